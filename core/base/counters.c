@@ -1,0 +1,3 @@
+#include "core/base/counters.h"
+
+adjx_stats_t adjx_counters;

@@ -1,0 +1,107 @@
+#include "core/base/error.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+ADJX_THREAD_LOCAL const char *adjx_current_call;
+
+/* On the heap, because a library loaded by dlopen gets little initial-exec storage. */
+static ADJX_THREAD_LOCAL char *thread_message;
+static ADJX_THREAD_LOCAL bool thread_has_failed;
+static pthread_key_t message_key;
+static pthread_once_t message_key_once = PTHREAD_ONCE_INIT;
+static int error_rank = -1;
+
+static void free_message(void *message)
+{
+    free(message);
+    thread_message = NULL;
+}
+
+static void create_message_key(void)
+{
+    (void)pthread_key_create(&message_key, free_message);
+}
+
+static char *message_buffer(void)
+{
+    thread_has_failed = true;
+    if (thread_message == NULL) {
+        (void)pthread_once(&message_key_once, create_message_key);
+        thread_message = malloc(ADJX_MESSAGE_BYTES);
+        (void)pthread_setspecific(message_key, thread_message);
+    }
+    return thread_message;
+}
+
+void adjx_error_set_rank(int rank)
+{
+    error_rank = rank;
+}
+
+void adjx_error_describe(const char *format, ...)
+{
+    char text[ADJX_MESSAGE_BYTES - 128];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    char *const message = message_buffer();
+    const char *const call = adjx_current_call != NULL ? adjx_current_call : "adjx";
+    if (message == NULL)
+        return;
+    if (error_rank >= 0)
+        (void)snprintf(message, ADJX_MESSAGE_BYTES, "rank %d: %.64s: %s", error_rank, call, text);
+    else
+        (void)snprintf(message, ADJX_MESSAGE_BYTES, "%.64s: %s", call, text);
+}
+
+void adjx_failure_keep(adjx_failure_t *failure, adjx_status_t status)
+{
+    if (failure->status != ADJX_OK)
+        return;
+    failure->status = status;
+    (void)snprintf(failure->message, sizeof failure->message, "%s", adjx_error_message());
+}
+
+adjx_status_t adjx_failure_raise(const adjx_failure_t *failure)
+{
+    char *const message = message_buffer();
+    if (message != NULL)
+        (void)snprintf(message, ADJX_MESSAGE_BYTES, "%s", failure->message);
+    return failure->status;
+}
+
+const char *adjx_error_message(void)
+{
+    if (thread_message != NULL)
+        return thread_message;
+    return thread_has_failed ? "adjx: no memory is left to describe the failure" : "";
+}
+
+const char *adjx_status_name(adjx_status_t status)
+{
+#define NAME(constant) \
+    case constant:     \
+        return #constant
+    switch (status) {
+        NAME(ADJX_OK);
+        NAME(ADJX_ERR_ARGUMENT);
+        NAME(ADJX_ERR_HANDLE);
+        NAME(ADJX_ERR_STATE);
+        NAME(ADJX_ERR_SETTING);
+        NAME(ADJX_ERR_UNSUPPORTED);
+        NAME(ADJX_ERR_NO_MEMORY);
+        NAME(ADJX_ERR_LIMIT);
+        NAME(ADJX_ERR_TRUNCATED);
+        NAME(ADJX_ERR_MISMATCH);
+        NAME(ADJX_ERR_PEER);
+        NAME(ADJX_ERR_TRANSPORT);
+        NAME(ADJX_ERR_CALLBACK);
+    }
+#undef NAME
+    return "an unknown status";
+}

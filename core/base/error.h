@@ -1,0 +1,49 @@
+/* A failure is a status for the program and a message for the person. */
+#pragma once
+
+#include "adjx.h"
+#include "core/base/compiler.h"
+
+#define ADJX_MESSAGE_BYTES 1024
+
+/* The public call that this thread is in, for messages. */
+extern ADJX_THREAD_LOCAL const char *adjx_current_call;
+
+/* The rank in MPI_COMM_WORLD that messages name. */
+void adjx_error_set_rank(int rank);
+
+/* Sets this thread's message to "rank R: call: <text>". */
+void adjx_error_describe(const char *format, ...) ADJX_COLD ADJX_PRINTF(1, 2);
+
+/* A macro, so that compilers and analysers see which status comes out. */
+#define ADJX_FAIL(status, ...) (adjx_error_describe(__VA_ARGS__), (status))
+
+#define ADJX_FAIL_NULL(name) ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is NULL; pass a valid address", name)
+#define ADJX_FAIL_MEMORY(bytes, purpose)                                                \
+    ADJX_FAIL(ADJX_ERR_NO_MEMORY, "cannot allocate %zu bytes for %s; free some memory", \
+              (size_t)(bytes), purpose)
+
+#define ADJX_TRY(expression)                           \
+    do {                                               \
+        const adjx_status_t adjx_tried = (expression); \
+        if (ADJX_UNLIKELY(adjx_tried != ADJX_OK))      \
+            return adjx_tried;                         \
+    } while (0)
+
+#define ADJX_REQUIRE(pointer)                 \
+    do {                                      \
+        if (ADJX_UNLIKELY((pointer) == NULL)) \
+            return ADJX_FAIL_NULL(#pointer);  \
+    } while (0)
+
+/* The first failure of work that goes on after it, or that another thread will report. */
+typedef struct {
+    adjx_status_t status;
+    char message[ADJX_MESSAGE_BYTES];
+} adjx_failure_t;
+
+/* Keeps `status` with this thread's message, unless `failure` already holds one. */
+void adjx_failure_keep(adjx_failure_t *failure, adjx_status_t status) ADJX_COLD;
+
+/* Makes the kept message this thread's, and returns the kept status. */
+adjx_status_t adjx_failure_raise(const adjx_failure_t *failure) ADJX_COLD;

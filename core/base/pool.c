@@ -1,0 +1,54 @@
+#include "core/base/pool.h"
+
+#include "core/base/counters.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+adjx_free_block_t *adjx_pool_free_blocks[ADJX_POOL_CLASSES];
+
+static size_t class_bytes(size_t size_class)
+{
+    if (size_class < ADJX_POOL_LINEAR_BYTES / ADJX_CACHE_LINE)
+        return (size_class + 1) * ADJX_CACHE_LINE;
+    return (9 + size_class % 8) << (size_class / 8 + 5);
+}
+
+void *adjx_allocate_aligned(size_t bytes)
+{
+    void *block = NULL;
+    if (posix_memalign(&block, bytes >= HUGE_PAGE ? HUGE_PAGE : ADJX_CACHE_LINE, bytes) != 0)
+        return NULL;
+    if (bytes >= HUGE_PAGE)
+        (void)madvise(block, bytes & ~(HUGE_PAGE - 1), MADV_HUGEPAGE);
+    return block;
+}
+
+void *adjx_pool_allocate(size_t bytes)
+{
+    if (bytes > SIZE_MAX / 4)
+        return NULL;
+    const size_t rounded = class_bytes(adjx_pool_class(bytes));
+    void *block = adjx_allocate_aligned(rounded);
+    if (block == NULL) {
+        adjx_pool_trim();
+        block = adjx_allocate_aligned(rounded);
+    }
+    if (block != NULL)
+        adjx_counters.staging_bytes += rounded;
+    return block;
+}
+
+void adjx_pool_trim(void)
+{
+    for (size_t size_class = 0; size_class < ADJX_POOL_CLASSES; size_class++) {
+        while (adjx_pool_free_blocks[size_class] != NULL) {
+            adjx_free_block_t *const block = adjx_pool_free_blocks[size_class];
+            adjx_pool_free_blocks[size_class] = block->next;
+            adjx_counters.staging_bytes -= class_bytes(size_class);
+            free(block);
+        }
+    }
+}

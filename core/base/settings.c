@@ -1,0 +1,141 @@
+#include "core/base/settings.h"
+
+#include "core/base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+adjx_config_t adjx_settings;
+
+/* A setting's value is the position of its word in `choices`, counted from 1. */
+typedef struct {
+    adjx_setting_t text;
+    const char *field;
+    size_t offset;
+} setting_t;
+
+#define FIELD(name) #name, offsetof(adjx_config_t, name)
+
+static const setting_t settings[] = {
+    {{"ADJX_WORKER", "auto|borrowed|own", "auto",
+      "whether to use Open MPI's UCP worker or to create one"},
+     FIELD(worker)},
+    {{"ADJX_PROGRESS", "thread|inline", "thread",
+      "whether a thread moves messages while the caller computes"},
+     FIELD(progress)},
+    {{"ADJX_BOOTSTRAP", "auto|pmix|mpi", "auto", "how ranks learn each other's addresses"},
+     FIELD(bootstrap)},
+};
+
+const adjx_setting_t *adjx_get_setting(size_t index)
+{
+    return index < ADJX_COUNT_OF(settings) ? &settings[index].text : NULL;
+}
+
+/* The position of `word` among the choices, or 0. */
+static int find_choice(const char *choices, const char *word)
+{
+    for (int position = 1;; position++) {
+        const size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncasecmp(choices, word, length) == 0)
+            return position;
+        if (choices[length] == '\0')
+            return 0;
+        choices += length + 1;
+    }
+}
+
+static int count_choices(const char *choices)
+{
+    int count = 1;
+    for (; *choices != '\0'; choices++)
+        count += *choices == '|';
+    return count;
+}
+
+static adjx_status_t resolve(const setting_t *setting, adjx_config_t *config)
+{
+    char *const field = (char *)config + setting->offset;
+    int value = 0;
+    memcpy(&value, field, sizeof value);
+    if (value < 0 || value > count_choices(setting->text.choices))
+        return ADJX_FAIL(ADJX_ERR_SETTING, "config->%s is %d; use 0 or one of the %s_ constants",
+                         setting->field, value, setting->text.variable);
+    if (value != 0)
+        return ADJX_OK;
+
+    const char *word = getenv(setting->text.variable);
+    if (word == NULL || *word == '\0')
+        word = setting->text.default_value;
+    value = find_choice(setting->text.choices, word);
+    if (value == 0)
+        return ADJX_FAIL(ADJX_ERR_SETTING, "%s is \"%.64s\"; set it to one of %s",
+                         setting->text.variable, word, setting->text.choices);
+    memcpy(field, &value, sizeof value);
+    return ADJX_OK;
+}
+
+/* Whether one letter is missing, extra or wrong, or two are swapped. */
+static bool is_misspelling(const char *typed, size_t typed_length, const char *name)
+{
+    size_t name_length = strlen(name);
+    while (typed_length > 0 && name_length > 0 && *typed == *name) {
+        typed++, name++;
+        typed_length--, name_length--;
+    }
+    while (typed_length > 0 && name_length > 0 && typed[typed_length - 1] == name[name_length - 1])
+        typed_length--, name_length--;
+    if (typed_length == 2 && name_length == 2)
+        return typed[0] == name[1] && typed[1] == name[0];
+    return adjx_max(typed_length, name_length) == 1;
+}
+
+/* Other ADJX_ names pass: they may belong to the application, or to a later release. */
+static adjx_status_t refuse_misspelt_name(const char *name)
+{
+    for (char *const *entry = environ; *entry != NULL; entry++) {
+        const size_t length = strcspn(*entry, "=");
+        if (strncmp(*entry, "ADJX_", 5) == 0 && is_misspelling(*entry, length, name))
+            return ADJX_FAIL(ADJX_ERR_SETTING, "%.*s is not a setting; rename it to %s",
+                             (int)length, *entry, name);
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t copy_config(const adjx_config_t *config, adjx_config_t *copy)
+{
+    enum {
+        LARGEST_PLAUSIBLE = 4096
+    };
+    if (config->size < sizeof config->size || config->size > LARGEST_PLAUSIBLE)
+        return ADJX_FAIL(ADJX_ERR_SETTING, "config->size is %zu; start from ADJX_CONFIG_INIT",
+                         config->size);
+    for (size_t at = sizeof *copy; at < config->size; at++)
+        if (((const char *)config)[at] != 0)
+            return ADJX_FAIL(ADJX_ERR_SETTING,
+                             "config sets a field that adjx %s lacks; link a newer release",
+                             adjx_version());
+    memcpy(copy, config, adjx_min(config->size, sizeof *copy));
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_settings_load(const adjx_config_t *config)
+{
+    adjx_config_t loaded = ADJX_CONFIG_INIT;
+    if (config != NULL)
+        ADJX_TRY(copy_config(config, &loaded));
+    for (size_t i = 0; i < ADJX_COUNT_OF(settings); i++) {
+        ADJX_TRY(refuse_misspelt_name(settings[i].text.variable));
+        ADJX_TRY(resolve(&settings[i], &loaded));
+    }
+    adjx_settings = loaded;
+    return ADJX_OK;
+}
+
+const char *adjx_version(void)
+{
+#define TEXT(number) #number
+#define VERSION(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
+    return VERSION(ADJX_VERSION_MAJOR, ADJX_VERSION_MINOR, ADJX_VERSION_PATCH);
+}

@@ -1,0 +1,9 @@
+/* Settings, from the caller's configuration, the environment and the defaults, in that order. */
+#pragma once
+
+#include "adjx.h"
+
+/* Every field is resolved: none is 0. Written by adjx_init, and constant afterwards. */
+extern adjx_config_t adjx_settings;
+
+adjx_status_t adjx_settings_load(const adjx_config_t *config);

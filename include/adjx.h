@@ -1,0 +1,488 @@
+/* adjx: message passing that can run backwards.
+ *
+ * A call is the MPI call in lower case, with a shadow pointer after each buffer. A shadow has the
+ * layout of its buffer and holds derivatives. A NULL shadow, or one equal to its buffer, is
+ * passive. With k directions a shadow is k times as large, laid out [element][direction].
+ *
+ * A communicator is in one of three modes:
+ *   plain      shadows are ignored;
+ *   recording  each post and each completion goes on a tape, and reversing the tape applies the
+ *              exact transpose of the communication to the shadows;
+ *   tangent    shadows travel with their values.
+ * Both ends of a message must be in the same mode when they post it.
+ *
+ * Errors. Calls return ADJX_OK or a status, and adjx_error_message() then names the cause. Any call
+ * may return ADJX_ERR_ARGUMENT, ADJX_ERR_HANDLE or ADJX_ERR_STATE, and has then changed nothing;
+ * or ADJX_ERR_NO_MEMORY or ADJX_ERR_TRANSPORT. Other statuses are listed with their calls.
+ *
+ * Threads. Any number of threads may call adjx at once. A request, a message or a tape is used by
+ * one thread at a time. Collective calls also follow the thread level that MPI provides.
+ */
+#ifndef ADJX_H
+#define ADJX_H
+
+#include <mpi.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+#define ADJX_VERSION_MAJOR 0
+#define ADJX_VERSION_MINOR 1
+#define ADJX_VERSION_PATCH 0
+
+/* ---- Statuses ---------------------------------------------------------------------------- */
+
+typedef enum {
+    ADJX_OK = 0,
+    ADJX_ERR_ARGUMENT = 1,    /* a value is out of range, or a pointer is NULL */
+    ADJX_ERR_HANDLE = 2,      /* a handle is null, freed or was never valid */
+    ADJX_ERR_STATE = 3,       /* the call is not allowed now */
+    ADJX_ERR_SETTING = 4,     /* an ADJX_ variable or a configuration field is wrong */
+    ADJX_ERR_UNSUPPORTED = 5, /* this machine, launcher or MPI cannot do what was asked */
+    ADJX_ERR_NO_MEMORY = 6,
+    ADJX_ERR_LIMIT = 7,      /* a stated limit was reached */
+    ADJX_ERR_TRUNCATED = 8,  /* a message was longer than its receive buffer */
+    ADJX_ERR_MISMATCH = 9,   /* ranks disagree on a type, a mode or a width */
+    ADJX_ERR_PEER = 10,      /* another rank failed, so this rank's result is incomplete */
+    ADJX_ERR_TRANSPORT = 11, /* UCX, PMIx or MPI reported a failure */
+    ADJX_ERR_CALLBACK = 12   /* for the caller's own callbacks to return */
+} adjx_status_t;
+
+/* This thread's last failure: rank, call, cause and remedy. Empty if there was none. */
+const char *adjx_error_message(void);
+
+/* The constant's name, such as "ADJX_ERR_HANDLE". */
+const char *adjx_status_name(adjx_status_t status);
+
+/* ---- Handles and constants --------------------------------------------------------------- */
+
+/* Handles are numbers with a generation, so a stale one is caught. Compare them with ==. */
+typedef struct adjx_comm_handle *adjx_comm_t;
+typedef struct adjx_tape_handle *adjx_tape_t;
+typedef struct adjx_type_handle *adjx_type_t;
+typedef struct adjx_request_handle *adjx_request_t;
+typedef struct adjx_message_handle *adjx_message_t;
+typedef struct adjx_op_handle *adjx_op_t;
+
+#define ADJX_COMM_NULL ((adjx_comm_t)0)
+#define ADJX_TAPE_NULL ((adjx_tape_t)0)
+#define ADJX_TYPE_NULL ((adjx_type_t)0)
+#define ADJX_REQUEST_NULL ((adjx_request_t)0)
+#define ADJX_MESSAGE_NULL ((adjx_message_t)0)
+#define ADJX_OP_NULL ((adjx_op_t)0)
+
+/* Elements that can be active. A complex number's shadow is a complex number. */
+#define ADJX_F64 ((adjx_type_t)1)
+#define ADJX_F32 ((adjx_type_t)2)
+#define ADJX_COMPLEX_F64 ((adjx_type_t)3)
+#define ADJX_COMPLEX_F32 ((adjx_type_t)4)
+/* Elements that never are: their shadows are neither read nor written. */
+#define ADJX_I8 ((adjx_type_t)5)
+#define ADJX_I16 ((adjx_type_t)6)
+#define ADJX_I32 ((adjx_type_t)7)
+#define ADJX_I64 ((adjx_type_t)8)
+#define ADJX_U8 ((adjx_type_t)9)
+#define ADJX_U16 ((adjx_type_t)10)
+#define ADJX_U32 ((adjx_type_t)11)
+#define ADJX_U64 ((adjx_type_t)12)
+#define ADJX_BYTE ((adjx_type_t)13)
+
+#define ADJX_SUM ((adjx_op_t)1)
+#define ADJX_PROD ((adjx_op_t)2)
+
+#define ADJX_ANY_SOURCE (-1)
+#define ADJX_PROC_NULL (-2)
+#define ADJX_ANY_TAG (-1)
+#define ADJX_UNDEFINED ((size_t)-1)
+
+/* As x in a collective: the input is in y, and dx is ignored. */
+#define ADJX_IN_PLACE ((void *)1)
+
+/* As a shadow while recording: the buffer is active, and adjx_tape_reverse_entry gets its shadow.
+ */
+#define ADJX_SHADOW_LATE ((void *)2)
+
+/* What a completed operation or a probe found. */
+typedef struct {
+    int source;
+    int tag;
+    size_t count; /* whole items of the receive's type; after a probe, the sender's elements */
+    adjx_status_t status;
+    int cancelled;
+    size_t bytes; /* of values; after a truncation, as sent */
+    uint64_t reserved[4];
+} adjx_envelope_t;
+
+/* ---- Start and end ----------------------------------------------------------------------- */
+
+/* In each setting, 0 means the ADJX_ variable of the same name, or else the built-in default. */
+typedef enum {
+    ADJX_WORKER_DEFAULT = 0,
+    ADJX_WORKER_AUTO = 1,     /* borrowed where that works, otherwise own */
+    ADJX_WORKER_BORROWED = 2, /* Open MPI's UCP worker */
+    ADJX_WORKER_OWN = 3
+} adjx_worker_mode_t;
+
+typedef enum {
+    ADJX_PROGRESS_DEFAULT = 0,
+    ADJX_PROGRESS_THREAD = 1, /* a thread moves messages while the caller computes */
+    ADJX_PROGRESS_INLINE = 2  /* messages move only inside adjx calls */
+} adjx_progress_mode_t;
+
+typedef enum {
+    ADJX_BOOTSTRAP_DEFAULT = 0,
+    ADJX_BOOTSTRAP_AUTO = 1, /* PMIx where that works, otherwise MPI */
+    ADJX_BOOTSTRAP_PMIX = 2, /* fetch a peer's address on first contact */
+    ADJX_BOOTSTRAP_MPI = 3   /* gather all addresses at the start */
+} adjx_bootstrap_mode_t;
+
+/* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. */
+typedef struct {
+    size_t size;
+    adjx_worker_mode_t worker;
+    adjx_progress_mode_t progress;
+    adjx_bootstrap_mode_t bootstrap;
+    int reserved; /* 0 */
+} adjx_config_t;
+
+#ifdef __cplusplus
+#define ADJX_SIZED_INIT(type)      \
+    ([] {                          \
+        type value{};              \
+        value.size = sizeof value; \
+        return value;              \
+    }())
+#else
+#define ADJX_SIZED_INIT(type) \
+    {                         \
+        .size = sizeof(type)  \
+    }
+#endif
+#define ADJX_CONFIG_INIT ADJX_SIZED_INIT(adjx_config_t)
+
+/* Collective over MPI_COMM_WORLD, after MPI_Init. config may be NULL. It fails on all ranks or on
+ * none: ADJX_ERR_SETTING, ADJX_ERR_UNSUPPORTED, or ADJX_ERR_PEER where the fault is elsewhere. */
+adjx_status_t adjx_init(const adjx_config_t *config);
+
+/* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle.
+ * MPI_Finalize calls it if the program has not. adjx_init may be called again afterwards. */
+adjx_status_t adjx_finalize(void);
+
+/* ---- What is running --------------------------------------------------------------------- */
+
+/* The linked library's version as "major.minor.patch". Works at any time. */
+const char *adjx_version(void);
+
+/* Strings stay valid until adjx_finalize. */
+typedef struct {
+    size_t size;
+    adjx_worker_mode_t worker; /* borrowed or own */
+    adjx_progress_mode_t progress;
+    adjx_bootstrap_mode_t bootstrap; /* PMIx or MPI */
+    int worker_has_wakeup;           /* the thread can sleep until a message arrives */
+    const char *worker_reason;
+    const char *ucx_version;
+    const char *pmix_version; /* "none" in a build without PMIx */
+    int max_tag;
+    int max_ranks;
+    size_t max_comms;   /* alive at once */
+    size_t max_width;   /* directions */
+    size_t eager_bytes; /* a standard send up to this size does not wait for its receive */
+} adjx_info_t;
+#define ADJX_INFO_INIT ADJX_SIZED_INIT(adjx_info_t)
+
+adjx_status_t adjx_get_info(adjx_info_t *info);
+
+/* This process's counts since adjx_init. */
+typedef struct {
+    size_t size;
+    uint64_t endpoints;
+    uint64_t eager_sends;    /* primal messages that travelled in one packet */
+    uint64_t bulk_sends;     /* primal messages that UCX moved from buffer to buffer */
+    uint64_t eager_adjoints; /* the same for adjoint messages */
+    uint64_t bulk_adjoints;
+    uint64_t thread_wakeups;
+    uint64_t thread_kicks;  /* system calls made to wake the thread */
+    uint64_t staging_bytes; /* memory held for requests and data in flight, in use or not */
+} adjx_stats_t;
+#define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
+
+adjx_status_t adjx_get_stats(adjx_stats_t *stats);
+
+typedef struct {
+    const char *variable;
+    const char *choices;
+    const char *default_value;
+    const char *meaning;
+} adjx_setting_t;
+
+/* The setting with this index, or NULL past the last. Works at any time. */
+const adjx_setting_t *adjx_get_setting(size_t index);
+
+/* ---- Communicators ----------------------------------------------------------------------- */
+
+/* Collective over `from`, which may be any intracommunicator and may be freed afterwards. The new
+ * communicator is plain, and its messages match no other's. ADJX_ERR_LIMIT past max_comms. */
+adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm);
+
+/* Local. Open requests and tapes keep the communicator alive for their own use. */
+adjx_status_t adjx_comm_free(adjx_comm_t *comm);
+
+adjx_status_t adjx_comm_rank(adjx_comm_t comm, int *rank);
+adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size);
+
+/* Local; they apply to operations posted later. ADJX_TAPE_NULL, or width 0, returns to plain mode.
+ * Leave one mode before entering the other. */
+adjx_status_t adjx_comm_record(adjx_comm_t comm, adjx_tape_t tape);
+adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
+
+/* The UCX transport that carries packets to `rank`, such as "sysv" or "tcp", and whether that rank
+ * runs on this node. It connects if need be. Either output may be NULL. */
+adjx_status_t adjx_comm_transport(adjx_comm_t comm, int rank, const char **name, int *on_node);
+
+/* ---- Layouts ----------------------------------------------------------------------------- */
+
+/* A new type is ready at once, and is independent of the types that it was built from. Strides and
+ * indices count items of `item`. A type that names an element twice can be sent, and the adjoints
+ * add up; it cannot be received into. */
+adjx_status_t adjx_type_contiguous(size_t count, adjx_type_t item, adjx_type_t *type);
+adjx_status_t adjx_type_vector(size_t count, size_t block_length, ptrdiff_t stride,
+                               adjx_type_t item, adjx_type_t *type);
+
+/* block_lengths may be NULL: one item at each index. */
+adjx_status_t adjx_type_indexed(size_t count, const size_t *block_lengths, const ptrdiff_t *indices,
+                                adjx_type_t item, adjx_type_t *type);
+
+typedef enum {
+    ADJX_ORDER_C = 0,
+    ADJX_ORDER_FORTRAN = 1
+} adjx_order_t;
+
+adjx_status_t adjx_type_create_subarray(size_t dimensions, const size_t *sizes,
+                                        const size_t *subsizes, const size_t *starts,
+                                        adjx_order_t order, adjx_type_t item, adjx_type_t *type);
+
+/* Offsets are in bytes. The extent is padded as a C struct of these fields would be. In a shadow of
+ * width k, a field at offset o lies at k * o. */
+adjx_status_t adjx_type_create_struct(size_t count, const size_t *block_lengths,
+                                      const ptrdiff_t *offsets, const adjx_type_t *items,
+                                      adjx_type_t *type);
+adjx_status_t adjx_type_create_resized(adjx_type_t item, ptrdiff_t lower_bound, ptrdiff_t extent,
+                                       adjx_type_t *type);
+
+/* Open requests and tapes keep the type alive for their own use. */
+adjx_status_t adjx_type_free(adjx_type_t *type);
+
+adjx_status_t adjx_type_size(adjx_type_t type, size_t *bytes);
+adjx_status_t adjx_type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptrdiff_t *extent);
+
+/* ---- Sending ----------------------------------------------------------------------------- */
+
+/* Reversed, a send adds its receiver's adjoint to dx, at the place of the post on the tape.
+ * Standard sends may wait for the receive, synchronous ones (ssend) always do, and buffered ones
+ * (bsend) never do. A ready send (rsend) is a standard one. */
+adjx_status_t adjx_send(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
+                        adjx_comm_t comm);
+adjx_status_t adjx_ssend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
+                         adjx_comm_t comm);
+adjx_status_t adjx_bsend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
+                         adjx_comm_t comm);
+adjx_status_t adjx_rsend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
+                         adjx_comm_t comm);
+
+adjx_status_t adjx_isend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
+                         adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_issend(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                          int tag, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_ibsend(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                          int tag, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_irsend(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                          int tag, adjx_comm_t comm, adjx_request_t *request);
+
+/* ---- Receiving --------------------------------------------------------------------------- */
+
+/* Reversed, a receive sends the shadow of the elements that arrived back to their sender, and
+ * zeroes it. Its completion returns ADJX_ERR_TRUNCATED if the message is too long, and
+ * ADJX_ERR_MISMATCH if the sender's elements, mode or width differ (ADJX_BYTE matches any
+ * element). The message is then consumed, y is untouched, and both ranks' sweeps fail.
+ * Every envelope argument may be NULL. */
+adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
+                        adjx_comm_t comm, adjx_envelope_t *envelope);
+adjx_status_t adjx_irecv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
+                         adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_sendrecv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                            int dest, int send_tag, void *y, void *dy, size_t recv_count,
+                            adjx_type_t recv_type, int source, int recv_tag, adjx_comm_t comm,
+                            adjx_envelope_t *envelope);
+adjx_status_t adjx_sendrecv_replace(void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                                    int send_tag, int source, int recv_tag, adjx_comm_t comm,
+                                    adjx_envelope_t *envelope);
+
+/* Probes put nothing on the tape. A matching probe takes the message for adjx_mrecv alone. */
+adjx_status_t adjx_probe(int source, int tag, adjx_comm_t comm, adjx_envelope_t *envelope);
+adjx_status_t adjx_iprobe(int source, int tag, adjx_comm_t comm, int *found,
+                          adjx_envelope_t *envelope);
+adjx_status_t adjx_mprobe(int source, int tag, adjx_comm_t comm, adjx_message_t *message,
+                          adjx_envelope_t *envelope);
+adjx_status_t adjx_improbe(int source, int tag, adjx_comm_t comm, int *found,
+                           adjx_message_t *message, adjx_envelope_t *envelope);
+adjx_status_t adjx_mrecv(void *y, void *dy, size_t count, adjx_type_t type, adjx_message_t *message,
+                         adjx_envelope_t *envelope);
+adjx_status_t adjx_imrecv(void *y, void *dy, size_t count, adjx_type_t type,
+                          adjx_message_t *message, adjx_request_t *request);
+
+/* The message's length in items of `type`, or ADJX_UNDEFINED if that is not a whole number. */
+adjx_status_t adjx_get_count(const adjx_envelope_t *envelope, adjx_type_t type, size_t *count);
+
+/* ---- Persistent requests ----------------------------------------------------------------- */
+
+/* Each start is a post of its own, in the mode that the communicator has then. */
+adjx_status_t adjx_send_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                             int tag, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_ssend_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                              int tag, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_bsend_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                              int tag, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_rsend_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                              int tag, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_recv_init(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
+                             adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_start(adjx_request_t *request);
+adjx_status_t adjx_startall(size_t count, adjx_request_t *requests);
+
+/* ---- Completion -------------------------------------------------------------------------- */
+
+/* A completed request becomes ADJX_REQUEST_NULL, or inactive if it is persistent. Null and inactive
+ * requests count as complete, with an empty envelope. A test that succeeds is a wait. A call that
+ * completes several requests returns the first failure; each envelope has its own status. With no
+ * active request in the list, *index and *completed are ADJX_UNDEFINED. */
+adjx_status_t adjx_wait(adjx_request_t *request, adjx_envelope_t *envelope);
+adjx_status_t adjx_waitall(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes);
+adjx_status_t adjx_waitany(size_t count, adjx_request_t *requests, size_t *index,
+                           adjx_envelope_t *envelope);
+adjx_status_t adjx_waitsome(size_t count, adjx_request_t *requests, size_t *completed,
+                            size_t *indices, adjx_envelope_t *envelopes);
+adjx_status_t adjx_test(adjx_request_t *request, int *done, adjx_envelope_t *envelope);
+adjx_status_t adjx_testall(size_t count, adjx_request_t *requests, int *done,
+                           adjx_envelope_t *envelopes);
+adjx_status_t adjx_testany(size_t count, adjx_request_t *requests, size_t *index, int *done,
+                           adjx_envelope_t *envelope);
+adjx_status_t adjx_testsome(size_t count, adjx_request_t *requests, size_t *completed,
+                            size_t *indices, adjx_envelope_t *envelopes);
+
+/* Withdraws a receive that has not matched. Complete it as usual, and read envelope.cancelled. */
+adjx_status_t adjx_cancel(adjx_request_t *request);
+
+/* An active send goes on by itself. An active receive does too, unless it is being recorded: the
+ * tape needs its completion, so wait for it first. */
+adjx_status_t adjx_request_free(adjx_request_t *request);
+
+/* ---- Collectives ------------------------------------------------------------------------- */
+
+/* Reversed, dx gains the adjoint and dy becomes 0. Seeds add up over the ranks. */
+adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t count,
+                             adjx_type_t type, adjx_op_t op, adjx_comm_t comm);
+
+/* ---- Tapes ------------------------------------------------------------------------------- */
+
+/* Entries are numbered from 0. A mark is the id that the next entry will get. */
+typedef size_t adjx_entry_t;
+
+adjx_status_t adjx_tape_create(adjx_tape_t *tape);
+
+/* Communicators that record on the tape become plain. */
+adjx_status_t adjx_tape_free(adjx_tape_t *tape);
+
+/* Adds the adjoint of the caller's own arithmetic. `size` bytes at `data` are copied, and the
+ * callback gets the copy, aligned for any standard type. It may call adjx, but not on this tape. */
+adjx_status_t adjx_tape_push(adjx_tape_t tape, adjx_status_t (*adjoint)(void *data),
+                             const void *data, size_t size);
+
+/* The same, for a callback that needs the sweep's width. `destroy`, if not NULL, gets the copy when
+ * the entry leaves the tape (at once, if the tape is paused). */
+adjx_status_t adjx_tape_push_full(adjx_tape_t tape,
+                                  adjx_status_t (*adjoint)(void *data, size_t width),
+                                  void (*destroy)(void *data), const void *data, size_t size);
+
+/* Reverses every entry, newest first, and returns once this rank's adjoints have left. The tape
+ * stays, and can be reversed again. Both ends of a message must reverse it equally often.
+ *
+ * After a failure the sweep runs no more callbacks, and tells every rank that still expects an
+ * adjoint from it; their sweeps return ADJX_ERR_PEER. Shadows are then unspecified, and nothing of
+ * the failed sweep reaches a later one. ADJX_ERR_STATE if a recorded request is still open. */
+adjx_status_t adjx_tape_reverse(adjx_tape_t tape);
+
+/* The same for shadows that hold `width` directions. */
+adjx_status_t adjx_tape_reverse_vector(adjx_tape_t tape, size_t width);
+
+/* Reverses the entries from `begin` up to but not including `end`. ADJX_ERR_STATE if the range
+ * separates a post from its completion. Adjoints may still be leaving: see adjx_flush. */
+adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,
+                                      size_t width);
+
+/* Reverses one entry; an operation's completion comes before its post. A completion reads and
+ * zeroes dy, and a post adds to dx. NULL means the recorded shadow, which must then not be
+ * ADJX_SHADOW_LATE. No pointer given here is kept. */
+adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
+                                      size_t width);
+
+/* Runs an entry forwards again, with new values; later sweeps differentiate this run. A post takes
+ * the buffers, which must last until its completion is executed. Wildcards keep their recorded
+ * match. With width > 0, tangents travel in dx and dy. A callback entry does nothing. */
+adjx_status_t adjx_tape_execute_entry(adjx_tape_t tape, adjx_entry_t entry, const void *x, void *dx,
+                                      void *y, void *dy, size_t width);
+
+/* Waits until the adjoints sent from this tape have left this rank. */
+adjx_status_t adjx_flush(adjx_tape_t tape);
+
+adjx_status_t adjx_tape_mark(adjx_tape_t tape, adjx_entry_t *mark);
+
+/* Drops the entries from `mark` on, and keeps their memory for new ones. ADJX_ERR_STATE if that
+ * would separate a post from its completion. */
+adjx_status_t adjx_tape_truncate(adjx_tape_t tape, adjx_entry_t mark);
+
+/* While a tape is paused its communicators are plain and pushes are dropped. Pauses nest. */
+adjx_status_t adjx_tape_pause(adjx_tape_t tape);
+adjx_status_t adjx_tape_resume(adjx_tape_t tape);
+
+/* The memory that the entries occupy. */
+adjx_status_t adjx_tape_bytes(adjx_tape_t tape, size_t *bytes);
+
+typedef enum {
+    ADJX_ENTRY_CALLBACK = 0,
+    ADJX_ENTRY_POST = 1,
+    ADJX_ENTRY_COMPLETION = 2
+} adjx_entry_kind_t;
+
+/* What an entry is. *post is the id of a completion's post, and otherwise the entry's own. Either
+ * output may be NULL. */
+adjx_status_t adjx_tape_get_entry(adjx_tape_t tape, adjx_entry_t entry, adjx_entry_kind_t *kind,
+                                  adjx_entry_t *post);
+
+/* ---- Checking an exchange ---------------------------------------------------------------- */
+
+/* Updates `values` in place by communicating on `comm`, with `shadows` as their shadows. If it also
+ * computes, it pushes the adjoints of that on `tape`, or updates the tangents in `shadows` when
+ * `tape` is ADJX_TAPE_NULL. */
+typedef adjx_status_t (*adjx_exchange_t)(double *values, double *shadows, adjx_comm_t comm,
+                                         adjx_tape_t tape, void *data);
+
+/* Collective over a plain `comm`. Runs `exchange` on copies of `values`, once in tangent mode and
+ * once recorded and reversed, with random directions v and seeds w. *error, the same on all ranks,
+ * is |<Av,w> - <v,A'w>| relative to the size of the terms: near 1e-16 for a right adjoint. */
+adjx_status_t adjx_dot_product_test(adjx_exchange_t exchange, void *data, const double *values,
+                                    size_t count, adjx_comm_t comm, double *error);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
