@@ -59,6 +59,13 @@ void adjx_error_describe(const char *format, ...)
         (void)snprintf(message, ADJX_MESSAGE_BYTES, "%.64s: %s", call, text);
 }
 
+void adjx_error_clear(void)
+{
+    thread_has_failed = false;
+    if (thread_message != NULL)
+        thread_message[0] = '\0';
+}
+
 void adjx_failure_keep(adjx_failure_t *failure, adjx_status_t status)
 {
     if (failure->status != ADJX_OK)

@@ -15,8 +15,11 @@ void adjx_error_set_rank(int rank);
 /* Sets this thread's message to "rank R: call: <text>". */
 void adjx_error_describe(const char *format, ...) ADJX_COLD ADJX_PRINTF(1, 2);
 
+/* For a failure that was recovered from. */
+void adjx_error_clear(void);
+
 /* A macro, so that compilers and analysers see which status comes out. */
-#define ADJX_FAIL(status, ...) (adjx_error_describe(__VA_ARGS__), (status))
+#define ADJX_FAIL(status, ...) (adjx_error_describe(__VA_ARGS__), (adjx_status_t)(status))
 
 #define ADJX_FAIL_NULL(name) ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is NULL; pass a valid address", name)
 #define ADJX_FAIL_MEMORY(bytes, purpose)                                                \

@@ -27,7 +27,8 @@ void adjx_handle_table_destroy(adjx_handle_table_t *table);
 
 /* Says why `handle`, passed as the argument `name`, finds nothing. */
 void adjx_handle_describe(const void *handle, const char *name) ADJX_COLD;
-#define ADJX_FAIL_HANDLE(handle, name) (adjx_handle_describe(handle, name), ADJX_ERR_HANDLE)
+#define ADJX_FAIL_HANDLE(handle, name) \
+    (adjx_handle_describe(handle, name), (adjx_status_t)ADJX_ERR_HANDLE)
 
 ADJX_INLINE adjx_status_t adjx_handle_insert(adjx_handle_table_t *table, void *object,
                                              uint32_t *index)

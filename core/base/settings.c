@@ -105,10 +105,7 @@ static adjx_status_t refuse_misspelt_name(const char *name)
 
 static adjx_status_t copy_config(const adjx_config_t *config, adjx_config_t *copy)
 {
-    enum {
-        LARGEST_PLAUSIBLE = 4096
-    };
-    if (config->size < sizeof config->size || config->size > LARGEST_PLAUSIBLE)
+    if (config->size < sizeof config->size || config->size > ADJX_LARGEST_SIZED_STRUCT)
         return ADJX_FAIL(ADJX_ERR_SETTING, "config->size is %zu; start from ADJX_CONFIG_INIT",
                          config->size);
     for (size_t at = sizeof *copy; at < config->size; at++)

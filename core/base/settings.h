@@ -3,6 +3,9 @@
 
 #include "adjx.h"
 
+/* A larger `size` means that the struct was never initialised. */
+#define ADJX_LARGEST_SIZED_STRUCT 4096
+
 /* Every field is resolved: none is 0. Written by adjx_init, and constant afterwards. */
 extern adjx_config_t adjx_settings;
 

@@ -1,0 +1,123 @@
+#include "transports/host.h"
+
+#include "core/base/symbol.h"
+
+#include <limits.h>
+
+adjx_host_t adjx_host;
+
+/* Open MPI's polling loop is not part of MPI, so it is looked up and may be absent. */
+static struct {
+    void (*progress)(void);
+    int (*add_hook)(int (*)(void));
+    int (*remove_hook)(int (*)(void));
+    int (*hook)(void);
+} opal;
+
+static void (*finalize_callback)(void);
+
+adjx_status_t adjx_mpi_failure(int result, const char *call)
+{
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length = 0;
+    (void)MPI_Error_string(result, text, &length);
+    return ADJX_FAIL(ADJX_ERR_TRANSPORT, "%s failed: %s", call, text);
+}
+
+adjx_status_t adjx_host_open(void)
+{
+    int started = 0;
+    int ended = 0;
+    (void)MPI_Initialized(&started);
+    (void)MPI_Finalized(&ended);
+    if (!started || ended)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "MPI is not running; call adjx_init between MPI_Init and MPI_Finalize");
+
+    ADJX_TRY(ADJX_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &adjx_host.world));
+    (void)MPI_Comm_set_errhandler(adjx_host.world, MPI_ERRORS_RETURN);
+    (void)MPI_Comm_rank(adjx_host.world, &adjx_host.rank);
+    (void)MPI_Comm_size(adjx_host.world, &adjx_host.size);
+    (void)MPI_Query_thread(&adjx_host.thread_level);
+    adjx_error_set_rank(adjx_host.rank);
+
+    (void)adjx_find_function(RTLD_DEFAULT, "opal_progress", &opal.progress);
+    (void)adjx_find_function(RTLD_DEFAULT, "opal_progress_register", &opal.add_hook);
+    (void)adjx_find_function(RTLD_DEFAULT, "opal_progress_unregister", &opal.remove_hook);
+    return ADJX_OK;
+}
+
+void adjx_host_close(void)
+{
+    (void)MPI_Comm_free(&adjx_host.world);
+}
+
+adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local)
+{
+    int culprit = local == ADJX_OK ? INT_MAX : adjx_host.rank;
+    ADJX_TRY(ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &culprit, 1, MPI_INT, MPI_MIN, comm));
+    if (local == ADJX_OK && culprit != INT_MAX)
+        return ADJX_FAIL(ADJX_ERR_PEER, "the call failed on rank %d; read that rank's message",
+                         culprit);
+    return local;
+}
+
+adjx_status_t adjx_host_barrier(void (*step)(void))
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    ADJX_TRY(ADJX_MPI(PMPI_Ibarrier, adjx_host.world, &request));
+    for (int done = 0; !done;) {
+        step();
+        ADJX_TRY(ADJX_MPI(PMPI_Test, &request, &done, MPI_STATUS_IGNORE));
+    }
+    return ADJX_OK;
+}
+
+void adjx_host_set_hook(int (*hook)(void))
+{
+    if (opal.add_hook == NULL || opal.remove_hook == NULL)
+        return;
+    if (opal.hook != NULL)
+        (void)opal.remove_hook(opal.hook);
+    if (hook != NULL)
+        (void)opal.add_hook(hook);
+    opal.hook = hook;
+}
+
+void adjx_host_progress(void)
+{
+    int allowed = adjx_host.thread_level == MPI_THREAD_MULTIPLE;
+    /* Under MPI_THREAD_SERIALIZED another thread may be inside MPI. */
+    if (adjx_host.thread_level <= MPI_THREAD_FUNNELED)
+        (void)PMPI_Is_thread_main(&allowed);
+    if (allowed && opal.progress != NULL)
+        opal.progress();
+}
+
+bool adjx_host_caller_may_test(void)
+{
+    int allowed = adjx_host.thread_level >= MPI_THREAD_SERIALIZED;
+    if (!allowed)
+        (void)PMPI_Is_thread_main(&allowed);
+    return allowed;
+}
+
+static int on_self_freed(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    finalize_callback();
+    return MPI_SUCCESS;
+}
+
+adjx_status_t adjx_host_at_finalize(void (*callback)(void))
+{
+    if (finalize_callback == NULL) {
+        int key = MPI_KEYVAL_INVALID;
+        ADJX_TRY(
+            ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_self_freed, &key, NULL));
+        ADJX_TRY(ADJX_MPI(MPI_Comm_set_attr, MPI_COMM_SELF, key, NULL));
+        (void)MPI_Comm_free_keyval(&key);
+    }
+    finalize_callback = callback;
+    return ADJX_OK;
+}

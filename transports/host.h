@@ -1,0 +1,44 @@
+/* The MPI job that adjx runs inside. */
+#pragma once
+
+#include "core/base/error.h"
+
+typedef struct {
+    MPI_Comm world; /* a private duplicate, which returns errors */
+    int rank;
+    int size;
+    int thread_level;
+} adjx_host_t;
+
+extern adjx_host_t adjx_host;
+
+adjx_status_t adjx_host_open(void);
+void adjx_host_close(void);
+
+adjx_status_t adjx_mpi_failure(int result, const char *call) ADJX_COLD;
+
+ADJX_INLINE adjx_status_t adjx_mpi_status(int result, const char *call)
+{
+    return ADJX_LIKELY(result == MPI_SUCCESS) ? ADJX_OK : adjx_mpi_failure(result, call);
+}
+
+#define ADJX_MPI(function, ...) adjx_mpi_status(function(__VA_ARGS__), #function)
+
+/* Collective. Returns `local` if that failed, and ADJX_ERR_PEER if another rank's did. */
+adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local);
+
+/* A barrier over the whole job that calls `step` until it ends. */
+adjx_status_t adjx_host_barrier(void (*step)(void));
+
+/* Has Open MPI call `hook` whenever it polls. NULL removes the hook. */
+void adjx_host_set_hook(int (*hook)(void));
+
+/* Moves the application's own MPI operations, if this thread may. A peer may need one of them to
+ * finish before it sends what we wait for. */
+void adjx_host_progress(void);
+
+/* Whether this thread of the application may complete the nonblocking collectives it started. */
+bool adjx_host_caller_may_test(void);
+
+/* Has MPI_Finalize call `callback` first, while MPI still works. */
+adjx_status_t adjx_host_at_finalize(void (*callback)(void));

@@ -1,0 +1,172 @@
+#include "transports/peer.h"
+
+#include "core/base/counters.h"
+#include "transports/bootstrap.h"
+#include "transports/host.h"
+#include "transports/ucx.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    ucp_ep_h endpoint; /* NULL until first contact */
+    char *transport;   /* NULL until asked for */
+    uint32_t alias;
+    bool knows_us;
+} peer_t;
+
+/* The pages of peers that are never contacted are never touched. */
+static peer_t *peers;
+static uint32_t peer_count;
+
+#define FAIL_TOO_MANY() \
+    ADJX_FAIL(ADJX_ERR_LIMIT, "adjx can address %d processes; use fewer", ADJX_MAX_PEERS)
+
+adjx_status_t adjx_peers_open(void)
+{
+    if (adjx_host.size > ADJX_MAX_PEERS)
+        return FAIL_TOO_MANY();
+    peers = calloc((size_t)adjx_host.size, sizeof *peers);
+    if (peers == NULL)
+        return ADJX_FAIL_MEMORY((size_t)adjx_host.size * sizeof *peers, "peers");
+    peer_count = (uint32_t)adjx_host.size;
+    return ADJX_OK;
+}
+
+void adjx_peers_disconnect(void (*step)(void))
+{
+    const ucp_request_param_t flush = {0};
+    for (uint32_t peer = 0; peer < peer_count; peer++) {
+        if (peers[peer].endpoint == NULL)
+            continue;
+        void *const request = ucp_ep_close_nbx(peers[peer].endpoint, &flush);
+        peers[peer].endpoint = NULL;
+        if (!UCS_PTR_IS_PTR(request))
+            continue;
+        while (ucp_request_check_status(request) == UCS_INPROGRESS)
+            step();
+        ucp_request_free(request);
+    }
+}
+
+void adjx_peers_close(void)
+{
+    for (uint32_t peer = 0; peer < peer_count; peer++)
+        free(peers[peer].transport);
+    free(peers);
+    peers = NULL;
+    peer_count = 0;
+}
+
+adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
+{
+    if (peers[peer].endpoint != NULL)
+        return ADJX_OK;
+    /* Error mode PEER would drop the shared-memory transports, and could fail the endpoint of Open
+     * MPI's that this one pairs with. */
+    const ucp_ep_params_t params = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
+        .address = address,
+        .err_mode = UCP_ERR_HANDLING_MODE_NONE,
+    };
+    ucp_ep_h endpoint = NULL;
+    const ucs_status_t status = ucp_ep_create(adjx_ucp_worker, &params, &endpoint);
+    if (status != UCS_OK)
+        return ADJX_FAIL(ADJX_ERR_TRANSPORT,
+                         "UCX cannot reach rank %u: %s; check UCX_TLS and UCX_NET_DEVICES", peer,
+                         ucs_status_string(status));
+    peers[peer].endpoint = endpoint;
+    peers[peer].alias = (uint32_t)adjx_host.rank;
+    adjx_counters.endpoints++;
+    return ADJX_OK;
+}
+
+static ADJX_COLD adjx_status_t fetch_and_connect(uint32_t peer)
+{
+    void *address = NULL;
+    ADJX_TRY(adjx_bootstrap_fetch((int)peer, &address));
+    const adjx_status_t status = adjx_peer_connect_to(peer, address);
+    free(address);
+    return status;
+}
+
+adjx_status_t adjx_peer_connect(uint32_t peer)
+{
+    return ADJX_LIKELY(peers[peer].endpoint != NULL) ? ADJX_OK : fetch_and_connect(peer);
+}
+
+adjx_status_t adjx_peer_add(const void *address, uint32_t *peer)
+{
+    if (peer_count == ADJX_MAX_PEERS)
+        return FAIL_TOO_MANY();
+    peer_t *const grown = realloc(peers, (peer_count + 1) * sizeof *peers);
+    if (grown == NULL)
+        return ADJX_FAIL_MEMORY((peer_count + 1) * sizeof *peers, "peers");
+    peers = grown;
+    *peer = peer_count++;
+    peers[*peer] = (peer_t){.knows_us = true};
+    return adjx_peer_connect_to(*peer, address);
+}
+
+void adjx_peer_set_alias(uint32_t peer, uint32_t alias)
+{
+    peers[peer].alias = alias;
+}
+
+uint32_t adjx_peer_alias(uint32_t peer)
+{
+    return peers[peer].alias;
+}
+
+ucp_ep_h adjx_peer_endpoint(uint32_t peer)
+{
+    return peers[peer].endpoint;
+}
+
+bool adjx_peer_knows_us(uint32_t peer)
+{
+    return peers[peer].knows_us;
+}
+
+void adjx_peer_set_knows_us(uint32_t peer)
+{
+    peers[peer].knows_us = true;
+}
+
+bool adjx_peer_is_on_node(uint32_t peer)
+{
+    return adjx_bootstrap_is_on_node((int)peer);
+}
+
+/* Before 1.14, UCX only prints its choice, in lines such as
+ *   #   lane[0]:  2:sysv/memory.0 md[2]  -> md[2]/sysv/sysdev[255] am am_bw#0 */
+static char *find_packet_lane(char *report)
+{
+    char *rest = NULL;
+    for (const char *line = strtok_r(report, "\n", &rest); line != NULL;
+         line = strtok_r(NULL, "\n", &rest)) {
+        char name[32];
+        const char *const role = strstr(line, " am");
+        if (role != NULL && (role[3] == ' ' || role[3] == '\0') &&
+            sscanf(line, "# lane[%*[0-9]]: %*[0-9]:%31[^/]", name) == 1)
+            return strdup(name);
+    }
+    return strdup("unknown");
+}
+
+adjx_status_t adjx_peer_transport(uint32_t peer, const char **name)
+{
+    ADJX_TRY(adjx_peer_connect(peer));
+    char *report = NULL;
+    size_t length = 0;
+    FILE *const stream = peers[peer].transport == NULL ? open_memstream(&report, &length) : NULL;
+    if (stream != NULL) {
+        ucp_ep_print_info(peers[peer].endpoint, stream);
+        if (fclose(stream) == 0)
+            peers[peer].transport = find_packet_lane(report);
+        free(report);
+    }
+    *name = peers[peer].transport;
+    return *name != NULL ? ADJX_OK : ADJX_FAIL_MEMORY(length, "the endpoint's description");
+}

@@ -1,0 +1,35 @@
+/* The processes that this one can talk to, connected on first contact. A peer is a number: its
+ * rank in MPI_COMM_WORLD or, for a process of another job, one past those.
+ * Used under the driver's lock. */
+#pragma once
+
+#include "core/base/error.h"
+
+#define ADJX_PEER_BITS 21
+#define ADJX_MAX_PEERS (1 << ADJX_PEER_BITS)
+
+adjx_status_t adjx_peers_open(void);
+
+/* Closes every endpoint, calling `step` while it waits. */
+void adjx_peers_disconnect(void (*step)(void));
+void adjx_peers_close(void);
+
+/* May block, so it is not for the progress thread. */
+adjx_status_t adjx_peer_connect(uint32_t peer);
+
+/* Connects to an address that the peer itself sent. */
+adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address);
+
+/* Numbers a process of another job. Its alias must be set before the first message. */
+adjx_status_t adjx_peer_add(const void *address, uint32_t *peer);
+void adjx_peer_set_alias(uint32_t peer, uint32_t alias);
+
+/* The number by which a connected peer knows this process. */
+uint32_t adjx_peer_alias(uint32_t peer);
+
+/* Whether a connected peer has been sent this process's address. */
+bool adjx_peer_knows_us(uint32_t peer);
+void adjx_peer_set_knows_us(uint32_t peer);
+
+bool adjx_peer_is_on_node(uint32_t peer);
+adjx_status_t adjx_peer_transport(uint32_t peer, const char **name);

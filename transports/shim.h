@@ -1,0 +1,21 @@
+/* What libadjx_ompi.so tells libadjx.so, beyond the two functions of the Open MPI patch. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ADJX_SHIM_SYMBOL "adjx_ompi_shim_v1"
+
+typedef struct {
+    bool has_wakeup;
+    /* Counts Open MPI's entries to and exits from ucp_worker_progress, so it is odd inside. Only a
+     * hint: concurrent threads may lose counts. */
+    _Atomic uint64_t polls;
+    /* ucp_worker_progress without the counting. */
+    unsigned (*progress)(void *worker);
+    /* pml/ucx loses a completion that a foreign thread delivers during MPI_Start. The guard keeps
+     * MPI_Start out until it is left, and cannot be entered while MPI_Start runs. */
+    bool (*try_enter_guard)(void);
+    void (*leave_guard)(void);
+} adjx_shim_t;

@@ -1,0 +1,86 @@
+/* Tagged UCX operations: packets, which arrive in order in one inbox, and bulk transfers, which go
+ * from buffer to buffer under a key that a packet has carried. Used under the driver's lock.
+ *
+ * Any thread that polls a borrowed worker may run our UCX callbacks, with the worker's lock held.
+ * So they only leave a note; adjx_wire_progress and adjx_wire_peek act on it. */
+#pragma once
+
+#include "core/base/error.h"
+
+/* A packet starts this far before a cache line, so that what follows its header is aligned. */
+#define ADJX_PACKET_LEAD 20
+
+/* Fits one segment of UCX's shared-memory transports. */
+#define ADJX_PACKET_BYTES 8248
+
+typedef struct adjx_transfer adjx_transfer_t;
+typedef void (*adjx_transfer_done_t)(const adjx_transfer_t *transfer);
+
+/* Once started, a transfer always ends in one call of `done`, possibly at once, and is then freed.
+ */
+struct adjx_transfer {
+    adjx_transfer_t *next;
+    adjx_transfer_done_t done; /* may be NULL */
+    void *owner;
+    size_t block_bytes;
+    adjx_status_t status;
+    uint32_t slot;
+};
+
+/* True in the thread that holds the driver's lock. */
+extern ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
+
+/* `on_foreign_news` runs when a thread that is not the driver has left a note. */
+adjx_status_t adjx_wire_open(void (*on_foreign_news)(void));
+
+/* Collective. Discards whatever is unreceived, and closes the endpoints. */
+adjx_status_t adjx_wire_shut_down(void);
+void adjx_wire_close(void);
+
+/* Return NULL when memory runs out. */
+adjx_transfer_t *adjx_packet_create(size_t bytes);
+adjx_transfer_t *adjx_bulk_create(size_t staging_bytes);
+
+/* For a transfer that was never started. NULL is allowed. */
+void adjx_transfer_abandon(adjx_transfer_t *transfer);
+
+ADJX_INLINE void *adjx_packet_data(adjx_transfer_t *packet)
+{
+    return (char *)packet + ADJX_CACHE_LINE - ADJX_PACKET_LEAD;
+}
+
+ADJX_INLINE void *adjx_bulk_staging(const adjx_transfer_t *bulk)
+{
+    return (void *)((uintptr_t)bulk + ADJX_CACHE_LINE);
+}
+
+/* Peers must be connected. */
+void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer, size_t bytes);
+
+/* A bulk send is done only once the peer has asked for its key, so keys in use are unique. */
+adjx_status_t adjx_bulk_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key);
+void adjx_bulk_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes);
+
+/* With 0 bytes, it discards the data. */
+void adjx_bulk_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes);
+
+/* The oldest packet, or NULL. It stays valid until adjx_wire_consume. */
+const void *adjx_wire_peek(size_t *bytes);
+void adjx_wire_consume(void);
+
+enum {
+    ADJX_MOVED_WORKER = 1, /* something happened, perhaps for Open MPI */
+    ADJX_MOVED_OURS = 2
+};
+
+/* Polls the worker and ends finished transfers. Returns ADJX_MOVED_ bits. */
+unsigned adjx_wire_progress(void);
+
+/* Whether a note waits. Safe without the lock. */
+bool adjx_wire_has_news(void);
+
+/* Transfers that have started and are not done. */
+size_t adjx_wire_open_transfers(void);
+
+/* Reports, for good, a packet that was lost or a transfer that failed. */
+adjx_status_t adjx_wire_health(void);

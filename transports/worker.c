@@ -1,0 +1,151 @@
+#include "transports/worker.h"
+
+#include "core/base/settings.h"
+#include "core/base/symbol.h"
+#include "transports/host.h"
+#include "transports/shim.h"
+#include "transports/ucx.h"
+
+adjx_worker_t adjx_worker;
+ucp_worker_h adjx_ucp_worker;
+
+static ucp_context_h own_context;
+static ucp_address_t *address;
+static adjx_shim_t *shim; /* NULL unless the worker is borrowed through the shim */
+
+/* The patch leaves a dangling pointer when pml/ucx loses, so ask which PML won. The component's
+ * name lies in the head of its descriptor, whose layout is not public. */
+static bool another_pml_won(void)
+{
+    enum {
+        DESCRIPTOR_HEAD = 128
+    };
+    const void *const selected = dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component");
+    return selected != NULL && memmem(selected, DESCRIPTOR_HEAD, "ucx", sizeof "ucx") == NULL;
+}
+
+/* Returns why Open MPI's worker cannot be used, or NULL after setting *worker. */
+static const char *find_mpi_worker(ucp_worker_h *worker)
+{
+    void *(*get_worker)(void) = NULL;
+    if (!adjx_find_function(RTLD_DEFAULT, "MPI_mca_UCP_get_worker", &get_worker))
+        return "this Open MPI does not offer MPI_mca_UCP_get_worker; start the program with "
+               "adjx_run";
+    const ucp_worker_h *const handle = get_worker();
+    if (handle == NULL || another_pml_won() || *handle == NULL)
+        return "Open MPI is not using pml/ucx; start the program with adjx_run, and name no other "
+               "PML";
+
+    ucp_worker_attr_t attributes = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
+    if (adjx_host.thread_level != MPI_THREAD_MULTIPLE ||
+        ucp_worker_query(*handle, &attributes) != UCS_OK ||
+        attributes.thread_mode != UCS_THREAD_MODE_MULTI)
+        return "Open MPI locks its worker only under MPI_THREAD_MULTIPLE; ask MPI_Init_thread for "
+               "that level, or call MPI_Init under adjx_run";
+    *worker = *handle;
+    return NULL;
+}
+
+static adjx_status_t create_own_worker(void)
+{
+    const ucp_params_t context_params = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+        .estimated_num_eps = (size_t)adjx_host.size,
+    };
+    ucs_status_t status = ucp_init(&context_params, NULL, &own_context);
+    if (status != UCS_OK)
+        return ADJX_FAIL_UCX(status, "start");
+
+    /* The driver's lock already admits one thread at a time. */
+    const ucp_worker_params_t worker_params = {
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+        .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+    };
+    status = ucp_worker_create(own_context, &worker_params, &adjx_ucp_worker);
+    return status == UCS_OK ? ADJX_OK : ADJX_FAIL_UCX(status, "create a worker");
+}
+
+static adjx_status_t choose_worker(void)
+{
+    if (adjx_settings.worker == ADJX_WORKER_OWN) {
+        adjx_worker.reason = "the settings ask for an own worker";
+        return create_own_worker();
+    }
+    adjx_shim_t *const found_shim = dlsym(RTLD_DEFAULT, ADJX_SHIM_SYMBOL);
+    ucp_worker_h worker = NULL;
+    const char *obstacle = find_mpi_worker(&worker);
+    if (adjx_settings.worker == ADJX_WORKER_BORROWED && obstacle != NULL)
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "cannot borrow Open MPI's worker: %s (or set ADJX_WORKER=auto)", obstacle);
+    if (obstacle == NULL && adjx_settings.worker == ADJX_WORKER_AUTO && found_shim == NULL &&
+        adjx_settings.progress != ADJX_PROGRESS_INLINE)
+        obstacle =
+            "nothing guards MPI_Start against the progress thread; start the program with adjx_run";
+    if (obstacle != NULL) {
+        adjx_worker.reason = obstacle;
+        return create_own_worker();
+    }
+    shim = found_shim;
+    adjx_ucp_worker = worker;
+    adjx_worker.borrowed = true;
+    adjx_worker.reason =
+        shim != NULL ? "libadjx_ompi.so offers Open MPI's worker" : "Open MPI offers its worker";
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_worker_open(void)
+{
+    adjx_worker = (adjx_worker_t){.wakeup_fd = -1, .ucx_version = ucp_get_version_string()};
+    ADJX_TRY(choose_worker());
+
+    /* Asking a worker without the wakeup feature for its descriptor prints an error. */
+    const bool has_wakeup = !adjx_worker.borrowed || (shim != NULL && shim->has_wakeup);
+    if (has_wakeup && ucp_worker_get_efd(adjx_ucp_worker, &adjx_worker.wakeup_fd) != UCS_OK)
+        adjx_worker.wakeup_fd = -1;
+
+    const ucs_status_t status =
+        ucp_worker_get_address(adjx_ucp_worker, &address, &adjx_worker.address_bytes);
+    adjx_worker.address = address;
+    return status == UCS_OK ? ADJX_OK : ADJX_FAIL_UCX(status, "give the worker's address");
+}
+
+void adjx_worker_close(void)
+{
+    if (address != NULL)
+        ucp_worker_release_address(adjx_ucp_worker, address);
+    if (own_context != NULL && adjx_ucp_worker != NULL)
+        ucp_worker_destroy(adjx_ucp_worker);
+    if (own_context != NULL)
+        ucp_cleanup(own_context);
+    address = NULL;
+    own_context = NULL;
+    adjx_ucp_worker = NULL;
+    shim = NULL;
+}
+
+unsigned adjx_worker_progress(void)
+{
+    return shim != NULL ? shim->progress(adjx_ucp_worker) : ucp_worker_progress(adjx_ucp_worker);
+}
+
+bool adjx_worker_arm(void)
+{
+    return adjx_worker.wakeup_fd >= 0 && ucp_worker_arm(adjx_ucp_worker) == UCS_OK;
+}
+
+uint64_t adjx_worker_mpi_polls(void)
+{
+    return shim != NULL ? atomic_load_explicit(&shim->polls, memory_order_relaxed) : 0;
+}
+
+bool adjx_worker_try_enter_guard(void)
+{
+    return shim == NULL || shim->try_enter_guard();
+}
+
+void adjx_worker_leave_guard(void)
+{
+    if (shim != NULL)
+        shim->leave_guard();
+}

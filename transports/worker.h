@@ -1,0 +1,31 @@
+/* The UCP worker: Open MPI's, or one of our own. */
+#pragma once
+
+#include "core/base/error.h"
+
+typedef struct {
+    bool borrowed;
+    int wakeup_fd; /* readable after adjx_worker_arm once something arrives; -1 if there is none */
+    const char *reason;
+    const char *ucx_version;
+    const void *address;
+    size_t address_bytes;
+} adjx_worker_t;
+
+extern adjx_worker_t adjx_worker;
+
+adjx_status_t adjx_worker_open(void);
+void adjx_worker_close(void);
+
+/* Returns the number of events, Open MPI's included. */
+unsigned adjx_worker_progress(void);
+
+/* False if there is work to do first. */
+bool adjx_worker_arm(void);
+
+/* Changes whenever Open MPI polls a borrowed worker, and is odd during a poll. */
+uint64_t adjx_worker_mpi_polls(void);
+
+/* A thread that is not the application's drives the worker only inside the guard (see shim.h). */
+bool adjx_worker_try_enter_guard(void);
+void adjx_worker_leave_guard(void);
