@@ -1,0 +1,158 @@
+#include "progress/driver.h"
+
+#include "core/base/settings.h"
+#include "progress/thread.h"
+#include "transports/bootstrap.h"
+#include "transports/host.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    LOCK_SPINS = 64,
+    POLL_STEPS = 64,
+    IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
+    CROWDED_IDLE_ROUNDS_BEFORE_PAUSE = 4,
+    MPI_POLLS_PER_STEP = 8,
+    MPI_POLLS_PER_IDLE_STEP = 256
+};
+
+adjx_driver_t adjx_driver;
+
+static unsigned (*dispatch_step)(void);
+static bool is_crowded;
+static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
+
+void adjx_driver_contend(void)
+{
+    atomic_fetch_add_explicit(&adjx_driver.contenders, 1, memory_order_relaxed);
+    for (unsigned spins = 0;
+         atomic_load_explicit(&adjx_driver.locked, memory_order_relaxed) || !adjx_driver_try_lock();
+         spins++) {
+        /* The holder is often waiting for this very core. */
+        if (spins < LOCK_SPINS)
+            adjx_cpu_relax();
+        else
+            (void)sched_yield();
+    }
+    atomic_fetch_sub_explicit(&adjx_driver.contenders, 1, memory_order_relaxed);
+}
+
+void adjx_driver_kick(void)
+{
+    if (atomic_exchange(&adjx_driver.parked, false))
+        adjx_thread_kick();
+}
+
+void adjx_driver_depart(void)
+{
+    const uint64_t departures = atomic_load_explicit(&adjx_driver.departures, memory_order_relaxed);
+    atomic_store_explicit(&adjx_driver.departures, departures + 1, memory_order_relaxed);
+    adjx_driver_unlock();
+    if (ADJX_UNLIKELY(atomic_load_explicit(&adjx_driver.parked, memory_order_relaxed)))
+        adjx_driver_kick();
+}
+
+bool adjx_driver_may_call_mpi(void)
+{
+    if (is_inside_mpi)
+        return false;
+    return adjx_host.thread_level == MPI_THREAD_MULTIPLE ||
+           (!adjx_thread_is_current() && adjx_host_caller_may_test());
+}
+
+unsigned adjx_driver_step(void)
+{
+    return ADJX_LIKELY(adjx_driver.fault.status == ADJX_OK) ? dispatch_step() : 0;
+}
+
+static adjx_status_t check_health(void)
+{
+    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
+        return adjx_failure_raise(&adjx_driver.fault);
+    return adjx_wire_health();
+}
+
+adjx_status_t adjx_driver_poll(void)
+{
+    for (unsigned steps = 0; steps < POLL_STEPS && adjx_driver_step() != 0; steps++) {
+    }
+    return check_health();
+}
+
+static ADJX_COLD void pause_driving(void)
+{
+    adjx_driver_unlock();
+    adjx_host_progress();
+    (void)sched_yield();
+    adjx_driver_enter();
+}
+
+void adjx_driver_give_way(void)
+{
+    static unsigned calls;
+    if (is_crowded || ++calls % IDLE_ROUNDS_BEFORE_PAUSE == 0)
+        pause_driving();
+}
+
+adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)
+{
+    if (adjx_driver_step() != 0) {
+        *idle_rounds = 0;
+        return ADJX_OK;
+    }
+    const unsigned patience =
+        is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
+    if (ADJX_LIKELY(++*idle_rounds < patience && !adjx_driver_is_contended()))
+        return ADJX_OK;
+    *idle_rounds = 0;
+    ADJX_TRY(check_health());
+    pause_driving();
+    return ADJX_OK;
+}
+
+/* Runs in Open MPI's polling loop. A rank that waits in MPI may be what a peer's message waits for,
+ * and the progress thread stays away from a worker that Open MPI is polling. */
+static int on_mpi_poll(void)
+{
+    static ADJX_THREAD_LOCAL unsigned polls;
+    const bool has_news = adjx_wire_has_news();
+    if ((++polls % MPI_POLLS_PER_STEP != 0 && !has_news) || adjx_driver_is_contended() ||
+        !adjx_driver_try_lock())
+        return 0;
+    int steps = 0;
+    is_inside_mpi = true;
+    if (has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0)
+        while (steps < POLL_STEPS && adjx_driver_step() != 0)
+            steps++;
+    is_inside_mpi = false;
+    adjx_driver_leave();
+    return steps;
+}
+
+static bool ranks_outnumber_cores(void)
+{
+    const char *const launcher_says = getenv("OMPI_MCA_mpi_oversubscribe");
+    return (long)adjx_bootstrap_ranks_on_node() > sysconf(_SC_NPROCESSORS_ONLN) ||
+           (launcher_says != NULL && strcmp(launcher_says, "1") == 0);
+}
+
+adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
+{
+    const bool has_thread = adjx_settings.progress != ADJX_PROGRESS_INLINE;
+    dispatch_step = dispatch;
+    is_crowded = ranks_outnumber_cores();
+    adjx_driver.expectations = 0;
+    adjx_driver.polled_expectations = 0;
+    adjx_driver.fault.status = ADJX_OK;
+    adjx_host_set_hook(on_mpi_poll);
+    return has_thread ? adjx_thread_start() : ADJX_OK;
+}
+
+void adjx_driver_stop_helpers(void)
+{
+    adjx_host_set_hook(NULL);
+    adjx_thread_stop();
+}

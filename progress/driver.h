@@ -1,0 +1,99 @@
+/* Who drives the worker, and when. */
+#pragma once
+
+#include "core/base/error.h"
+#include "transports/wire.h"
+
+#include <stdatomic.h>
+
+/* Thread ownership. Whoever holds `locked` is the driver: it alone touches adjx's state and polls
+ * the worker. An application thread holds it for the length of a call, and lets go only to run the
+ * caller's callbacks, to block in MPI, or while it waits and another thread asks. The progress
+ * thread and Open MPI's polling loop only ever try the lock, so the caller always goes first. */
+typedef struct {
+    atomic_bool locked;
+    atomic_uint contenders;
+    /* The thread will not look again soon unless it is kicked. */
+    atomic_bool parked;
+    /* How often a caller has left with work in flight. Written by the driver. */
+    _Atomic uint64_t departures;
+    /* Operations that wait for a packet, and sweeps under way. Under the lock. */
+    size_t expectations;
+    /* Those among them that no packet will wake the thread for. */
+    size_t polled_expectations;
+    /* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
+    adjx_failure_t fault;
+} adjx_driver_t;
+
+extern adjx_driver_t adjx_driver;
+
+/* `dispatch` does one small step of work, and returns ADJX_MOVED_ bits. */
+adjx_status_t adjx_driver_open(unsigned (*dispatch)(void));
+
+/* Afterwards only the calling thread drives. */
+void adjx_driver_stop_helpers(void);
+
+void adjx_driver_contend(void) ADJX_COLD;
+void adjx_driver_depart(void);
+
+/* Wakes the progress thread shortly if it is parked. Safe in any thread, and in UCX callbacks. */
+void adjx_driver_kick(void);
+
+ADJX_INLINE bool adjx_driver_try_lock(void)
+{
+    if (ADJX_UNLIKELY(atomic_exchange_explicit(&adjx_driver.locked, true, memory_order_acquire)))
+        return false;
+    adjx_wire_is_driver = true;
+    return true;
+}
+
+ADJX_INLINE void adjx_driver_unlock(void)
+{
+    adjx_wire_is_driver = false;
+    atomic_store_explicit(&adjx_driver.locked, false, memory_order_release);
+}
+
+ADJX_INLINE bool adjx_driver_is_contended(void)
+{
+    return atomic_load_explicit(&adjx_driver.contenders, memory_order_relaxed) != 0;
+}
+
+ADJX_INLINE bool adjx_driver_has_work(void)
+{
+    return adjx_driver.expectations + adjx_wire_open_transfers() != 0;
+}
+
+ADJX_INLINE void adjx_driver_enter(void)
+{
+    if (!adjx_driver_try_lock())
+        adjx_driver_contend();
+}
+
+ADJX_INLINE void adjx_driver_leave(void)
+{
+    if (adjx_driver_has_work())
+        adjx_driver_depart();
+    else
+        adjx_driver_unlock();
+}
+
+/* Whether the driver may call MPI now. */
+bool adjx_driver_may_call_mpi(void);
+
+/* One step of work. Returns ADJX_MOVED_ bits. */
+unsigned adjx_driver_step(void);
+
+/* Does the work that is ready now, up to a bound, for a call that must not wait. */
+adjx_status_t adjx_driver_poll(void);
+
+/* Gives way to other ranks on a crowded node, after a poll that found nothing for its caller. */
+void adjx_driver_give_way(void);
+
+/* One round of a waiting loop. *idle_rounds starts at 0. Other threads may drive during it. */
+adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds);
+
+#define ADJX_WAIT_UNTIL(condition)                              \
+    do {                                                        \
+        for (unsigned adjx_idle_rounds = 0; !(condition);)      \
+            ADJX_TRY(adjx_driver_wait_step(&adjx_idle_rounds)); \
+    } while (0)

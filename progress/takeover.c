@@ -1,0 +1,141 @@
+/* The thread usually shares a core with its caller, so every wake-up is paid for by the
+ * application, and an armed worker costs the next sender a system call. Hence four ways to sleep:
+ *
+ *   watch   callers keep leaving work behind and coming back: a timer that backs off to 1 ms
+ *   armed   work is in flight and nobody else drives: the worker's descriptor alone
+ *   poll    the same, but the worker cannot be armed: a timer that backs off while nothing moves
+ *   idle    nothing is in flight: a timer that backs off far, for packets that nobody expects
+ */
+#include "progress/takeover.h"
+
+#include "progress/driver.h"
+#include "transports/worker.h"
+
+#define LONGEST_WATCH ADJX_MILLISECOND
+#define LONGEST_IDLE (32 * ADJX_MILLISECOND)
+#define USEFUL_WORK (20 * ADJX_MICROSECOND)
+
+static struct {
+    uint64_t departures;
+    _Atomic uint64_t mpi_polls;
+    uint64_t watch_interval;
+    uint64_t quiet_interval;
+    bool is_confirming;
+} seen;
+
+void adjx_takeover_reset(void)
+{
+    seen.departures = atomic_load(&adjx_driver.departures);
+    seen.watch_interval = ADJX_SHORTEST_SLEEP;
+    seen.quiet_interval = LONGEST_WATCH;
+}
+
+void adjx_takeover_forget_mpi(void)
+{
+    atomic_store_explicit(&seen.mpi_polls, adjx_worker_mpi_polls(), memory_order_relaxed);
+}
+
+static uint64_t back_off(uint64_t *interval, uint64_t longest)
+{
+    const uint64_t current = adjx_min(*interval, longest);
+    *interval = 2 * current;
+    return current;
+}
+
+static adjx_sleep_t watch(bool on_worker)
+{
+    seen.quiet_interval = seen.watch_interval;
+    return (adjx_sleep_t){back_off(&seen.watch_interval, LONGEST_WATCH), on_worker, false};
+}
+
+static adjx_sleep_t park(uint64_t longest)
+{
+    seen.watch_interval = ADJX_SHORTEST_SLEEP;
+    return (adjx_sleep_t){back_off(&seen.quiet_interval, longest), false, true};
+}
+
+static adjx_sleep_t sleep_armed(void)
+{
+    seen.watch_interval = ADJX_SHORTEST_SLEEP;
+    return (adjx_sleep_t){0, true, true};
+}
+
+/* Works until nothing moves or a caller wants the lock. Returns ADJX_MOVED_ bits. */
+static unsigned drive(bool *is_drained)
+{
+    const uint64_t start = adjx_now();
+    unsigned moved = 0;
+    *is_drained = false;
+    while (!*is_drained && !adjx_driver_is_contended() && adjx_worker_try_enter_guard()) {
+        const unsigned step = adjx_driver_step();
+        adjx_worker_leave_guard();
+        moved |= step;
+        *is_drained = step == 0;
+    }
+    /* Testing a nonblocking collective made Open MPI poll, in this thread. */
+    if (adjx_driver.polled_expectations != 0)
+        adjx_takeover_forget_mpi();
+    if ((moved & ADJX_MOVED_OURS) != 0 && adjx_now() - start > USEFUL_WORK)
+        seen.watch_interval = ADJX_SHORTEST_SLEEP;
+    return moved;
+}
+
+/* Open MPI may hold the worker's spinlock on this core. Touching the worker would then spin for a
+ * whole time slice, and Open MPI is moving our messages anyway. */
+static adjx_sleep_t stay_clear_of_mpi(bool is_mid_poll, bool caller_is_active)
+{
+    if (!caller_is_active && !adjx_driver_has_work() && !adjx_wire_has_news())
+        return park(LONGEST_IDLE);
+    /* It may have stopped long ago: look again soon, but not twice running. */
+    seen.is_confirming = !is_mid_poll && !seen.is_confirming;
+    return seen.is_confirming ? (adjx_sleep_t){ADJX_SHORTEST_SLEEP, false, false} : watch(false);
+}
+
+static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
+{
+    const uint64_t polls = adjx_worker_mpi_polls();
+    const bool is_mid_poll = polls % 2 != 0;
+    if (atomic_exchange_explicit(&seen.mpi_polls, polls, memory_order_relaxed) != polls ||
+        is_mid_poll)
+        return stay_clear_of_mpi(is_mid_poll, caller_is_active);
+    seen.is_confirming = false;
+
+    bool is_drained = false;
+    const unsigned moved = drive(&is_drained);
+    if (adjx_driver.fault.status != ADJX_OK)
+        return (adjx_sleep_t){0, false, false};
+    if (!is_drained)
+        return watch(false);
+    if (caller_is_active)
+        return watch(!woken_by_worker && adjx_driver_has_work() && adjx_worker_arm());
+    if (moved != 0 || woken_by_worker)
+        seen.quiet_interval = ADJX_SHORTEST_SLEEP;
+    /* A packet that nobody expected may well have successors. */
+    if (!adjx_driver_has_work() && (moved & ADJX_MOVED_OURS) == 0)
+        return park(LONGEST_IDLE);
+    return adjx_driver.polled_expectations == 0 && adjx_worker_arm() ? sleep_armed()
+                                                                     : park(LONGEST_WATCH);
+}
+
+adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
+{
+    const uint64_t departures = atomic_load(&adjx_driver.departures);
+    const bool caller_is_active = departures != seen.departures;
+    seen.departures = departures;
+    if (adjx_driver_is_contended() || !adjx_driver_try_lock()) {
+        /* The caller is inside. If it has been since the last look, it will kick on its way out. */
+        if (caller_is_active)
+            return watch(false);
+        seen.quiet_interval = adjx_max(seen.quiet_interval, LONGEST_WATCH);
+        return park(LONGEST_IDLE);
+    }
+    const adjx_sleep_t sleep = look_as_driver(woken_by_worker, caller_is_active);
+    adjx_driver_unlock();
+    return sleep;
+}
+
+bool adjx_takeover_missed_work(const adjx_sleep_t *sleep)
+{
+    return atomic_load(&adjx_driver.departures) != seen.departures ||
+           (sleep->on_worker && adjx_wire_has_news());
+}

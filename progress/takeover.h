@@ -1,0 +1,24 @@
+/* What the progress thread does when it wakes, and how it then sleeps. */
+#pragma once
+
+#include "core/base/clock.h"
+
+/* A kick sets the timer and wakes nobody, so an exchange shorter than this is never disturbed. */
+#define ADJX_SHORTEST_SLEEP (40 * ADJX_MICROSECOND)
+
+typedef struct {
+    uint64_t nanoseconds; /* 0 for no timer */
+    bool on_worker;       /* the worker is armed: wake on its descriptor too */
+    bool parked;          /* callers must kick the thread when they leave work behind */
+} adjx_sleep_t;
+
+void adjx_takeover_reset(void);
+
+/* Drives the worker if nobody else does. */
+adjx_sleep_t adjx_takeover_look(bool woken_by_worker);
+
+/* Whether something came up since the look began that a parked thread would miss. */
+bool adjx_takeover_missed_work(const adjx_sleep_t *sleep);
+
+/* Called by a kick: Open MPI's polls so far are no sign that it still polls. */
+void adjx_takeover_forget_mpi(void);

@@ -1,0 +1,187 @@
+#include "progress/thread.h"
+
+#include "progress/driver.h"
+#include "progress/libev.h"
+#include "progress/takeover.h"
+#include "transports/worker.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static struct {
+    pthread_t id;
+    pid_t process; /* 0 unless the thread runs; a forked child has no thread */
+    struct ev_loop *loop;
+    int timer_fd; /* libev's own timers wait at least 1 ms */
+    ev_io timer;
+    ev_io worker;
+    ev_async stop;
+    _Atomic uint64_t wakeups;
+    _Atomic uint64_t kicks;
+} thread;
+
+static ADJX_THREAD_LOCAL bool is_progress_thread;
+
+/* Setting the timer also clears its expiry, so it is never read. */
+static void set_timer(uint64_t nanoseconds)
+{
+    const struct itimerspec once = {
+        .it_value = {(time_t)(nanoseconds / ADJX_SECOND), (long)(nanoseconds % ADJX_SECOND)}};
+    (void)timerfd_settime(thread.timer_fd, 0, &once, NULL);
+}
+
+void adjx_thread_kick(void)
+{
+    atomic_fetch_add_explicit(&thread.kicks, 1, memory_order_relaxed);
+    adjx_takeover_forget_mpi();
+    set_timer(ADJX_SHORTEST_SLEEP);
+}
+
+static void on_wake(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)events;
+    atomic_fetch_add_explicit(&thread.wakeups, 1, memory_order_relaxed);
+    const adjx_sleep_t sleep = adjx_takeover_look(watcher == &thread.worker);
+    if (sleep.on_worker)
+        adjx_libev.ev_io_start(loop, &thread.worker);
+    else
+        adjx_libev.ev_io_stop(loop, &thread.worker);
+
+    /* In this order, a kick either comes after the timer is set or is seen by the check. */
+    set_timer(sleep.nanoseconds);
+    (void)atomic_exchange(&adjx_driver.parked, sleep.parked);
+    if (sleep.parked && adjx_takeover_missed_work(&sleep)) {
+        atomic_store(&adjx_driver.parked, false);
+        set_timer(ADJX_SHORTEST_SLEEP);
+    }
+}
+
+static void on_stop(struct ev_loop *loop, ev_async *watcher, int events)
+{
+    (void)watcher, (void)events;
+    adjx_libev.ev_break(loop, EVBREAK_ALL);
+}
+
+/* Since Linux 6.12, a thread with a short slice preempts a computing one when it wakes. Older
+ * kernels favour sleepers anyway, and ignore the request. */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = 500 * ADJX_MICROSECOND;
+    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void *run(void *unused)
+{
+    (void)unused;
+    is_progress_thread = true;
+    adjx_current_call = "progress thread";
+    (void)pthread_setname_np(pthread_self(), "adjx-progress");
+    ask_for_short_slices();
+    (void)adjx_libev.ev_run(thread.loop, 0);
+    return NULL;
+}
+
+static int create_loop(void)
+{
+    /* The default loop would take SIGCHLD from the application. */
+    thread.loop = adjx_libev.ev_loop_new(EVBACKEND_POLL | EVFLAG_NOENV | EVFLAG_NOSIGMASK);
+    if (thread.loop == NULL)
+        return ENOMEM;
+    ev_io_init(&thread.timer, on_wake, thread.timer_fd, EV_READ);
+    ev_io_init(&thread.worker, on_wake, adjx_worker.wakeup_fd, EV_READ);
+    ev_async_init(&thread.stop, on_stop);
+    adjx_libev.ev_io_start(thread.loop, &thread.timer);
+    adjx_libev.ev_async_start(thread.loop, &thread.stop);
+    return 0;
+}
+
+static int create_thread(void)
+{
+    sigset_t all;
+    sigset_t previous;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const int error = pthread_create(&thread.id, NULL, run, NULL);
+    (void)pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return error;
+}
+
+static void release_resources(void)
+{
+    atomic_store(&adjx_driver.parked, false);
+    if (thread.loop != NULL)
+        adjx_libev.ev_loop_destroy(thread.loop);
+    if (thread.timer_fd >= 0)
+        (void)close(thread.timer_fd);
+    thread.loop = NULL;
+    thread.timer_fd = -1;
+    thread.process = 0;
+    atomic_store(&thread.wakeups, 0);
+    atomic_store(&thread.kicks, 0);
+}
+
+adjx_status_t adjx_thread_start(void)
+{
+    ADJX_TRY(adjx_libev_load());
+    adjx_takeover_reset();
+    thread.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    int error = thread.timer_fd < 0 ? errno : create_loop();
+    if (error == 0) {
+        set_timer(ADJX_MILLISECOND);
+        atomic_store(&adjx_driver.parked, true);
+        error = create_thread();
+    }
+    if (error != 0) {
+        release_resources();
+        return ADJX_FAIL(
+            ADJX_ERR_LIMIT,
+            "cannot start the progress thread: %s; raise the limit, or set ADJX_PROGRESS=inline",
+            strerror(error));
+    }
+    thread.process = getpid();
+    return ADJX_OK;
+}
+
+/* Also a destructor: a program may exit without MPI_Finalize, and UCX's destructors come next. */
+__attribute__((destructor)) void adjx_thread_stop(void)
+{
+    if (thread.process != getpid())
+        return;
+    adjx_libev.ev_async_send(thread.loop, &thread.stop);
+    /* Counts as a caller that wants the lock, which ends a long drive. */
+    atomic_fetch_add(&adjx_driver.contenders, 1);
+    (void)pthread_join(thread.id, NULL);
+    atomic_fetch_sub(&adjx_driver.contenders, 1);
+    release_resources();
+}
+
+bool adjx_thread_is_current(void)
+{
+    return is_progress_thread;
+}
+
+uint64_t adjx_thread_wakeups(void)
+{
+    return atomic_load_explicit(&thread.wakeups, memory_order_relaxed);
+}
+
+uint64_t adjx_thread_kicks(void)
+{
+    return atomic_load_explicit(&thread.kicks, memory_order_relaxed);
+}
