@@ -16,7 +16,8 @@
  * or ADJX_ERR_NO_MEMORY or ADJX_ERR_TRANSPORT. Other statuses are listed with their calls.
  *
  * Threads. Any number of threads may call adjx at once. A request, a message or a tape is used by
- * one thread at a time. Collective calls also follow the thread level that MPI provides.
+ * one thread at a time. Collective calls are MPI calls, and so is every wait while a nonblocking
+ * one is open: they follow the thread level that MPI provides.
  */
 #ifndef ADJX_H
 #define ADJX_H
@@ -91,16 +92,33 @@ typedef struct adjx_op_handle *adjx_op_t;
 #define ADJX_U32 ((adjx_type_t)11)
 #define ADJX_U64 ((adjx_type_t)12)
 #define ADJX_BYTE ((adjx_type_t)13)
+/* struct { double value; int32_t index; }, and the same with a float: for minloc and maxloc. */
+#define ADJX_F64_I32 ((adjx_type_t)14)
+#define ADJX_F32_I32 ((adjx_type_t)15)
 
+/* Sum and product take any type with one kind of number in it; min and max take no complex ones.
+ * In min, max, minloc and maxloc a NaN beats every number. Among equals, or among NaNs, the lowest
+ * rank wins: it gets the whole derivative, and supplies the index. */
 #define ADJX_SUM ((adjx_op_t)1)
 #define ADJX_PROD ((adjx_op_t)2)
+#define ADJX_MIN ((adjx_op_t)3)
+#define ADJX_MAX ((adjx_op_t)4)
+#define ADJX_MINLOC ((adjx_op_t)5)
+#define ADJX_MAXLOC ((adjx_op_t)6)
+/* Logical and bitwise operators, for integers. */
+#define ADJX_LAND ((adjx_op_t)7)
+#define ADJX_LOR ((adjx_op_t)8)
+#define ADJX_LXOR ((adjx_op_t)9)
+#define ADJX_BAND ((adjx_op_t)10)
+#define ADJX_BOR ((adjx_op_t)11)
+#define ADJX_BXOR ((adjx_op_t)12)
 
 #define ADJX_ANY_SOURCE (-1)
 #define ADJX_PROC_NULL (-2)
 #define ADJX_ANY_TAG (-1)
 #define ADJX_UNDEFINED ((size_t)-1)
 
-/* As x in a collective: the input is in y, and dx is ignored. */
+/* As x in a collective: the input is in y, and dx is ignored. A scatter's root passes it as y. */
 #define ADJX_IN_PLACE ((void *)1)
 
 /* As a shadow while recording: the buffer is active, and adjx_tape_reverse_entry gets its shadow.
@@ -131,7 +149,7 @@ typedef enum {
 typedef enum {
     ADJX_PROGRESS_DEFAULT = 0,
     ADJX_PROGRESS_THREAD = 1, /* a thread moves messages while the caller computes */
-    ADJX_PROGRESS_INLINE = 2  /* messages move only inside adjx calls */
+    ADJX_PROGRESS_INLINE = 2  /* messages move only inside adjx and MPI calls */
 } adjx_progress_mode_t;
 
 typedef enum {
@@ -188,6 +206,7 @@ typedef struct {
     const char *worker_reason;
     const char *ucx_version;
     const char *pmix_version; /* "none" in a build without PMIx */
+    const char *kernels;      /* the vector instructions that add adjoints */
     int max_tag;
     int max_ranks;
     size_t max_comms;   /* alive at once */
@@ -385,9 +404,261 @@ adjx_status_t adjx_request_free(adjx_request_t *request);
 
 /* ---- Collectives ------------------------------------------------------------------------- */
 
-/* Reversed, dx gains the adjoint and dy becomes 0. Seeds add up over the ranks. */
+/* Reversed, dx gains the adjoint and the overwritten part of dy becomes 0; in place, the shadow is
+ * replaced. Seeds add up: a result seeded on all P ranks gives P times the gradient. All ranks must
+ * be in the same mode, and may differ in what is active. Arguments that MPI ignores on a rank are
+ * ignored here. Count and displacement arrays are copied; NULL displacements mean end to end.
+ * Neighbour collectives use the Cartesian or graph topology of the MPI communicator. */
+adjx_status_t adjx_barrier(adjx_comm_t comm);
+adjx_status_t adjx_ibarrier(adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_bcast(void *x, void *dx, size_t count, adjx_type_t type, int root,
+                         adjx_comm_t comm);
+adjx_status_t adjx_ibcast(void *x, void *dx, size_t count, adjx_type_t type, int root,
+                          adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_reduce(const void *x, void *dx, void *y, void *dy, size_t count,
+                          adjx_type_t type, adjx_op_t op, int root, adjx_comm_t comm);
+adjx_status_t adjx_ireduce(const void *x, void *dx, void *y, void *dy, size_t count,
+                           adjx_type_t type, adjx_op_t op, int root, adjx_comm_t comm,
+                           adjx_request_t *request);
+
 adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t count,
                              adjx_type_t type, adjx_op_t op, adjx_comm_t comm);
+adjx_status_t adjx_iallreduce(const void *x, void *dx, void *y, void *dy, size_t count,
+                              adjx_type_t type, adjx_op_t op, adjx_comm_t comm,
+                              adjx_request_t *request);
+
+adjx_status_t adjx_scan(const void *x, void *dx, void *y, void *dy, size_t count, adjx_type_t type,
+                        adjx_op_t op, adjx_comm_t comm);
+adjx_status_t adjx_iscan(const void *x, void *dx, void *y, void *dy, size_t count, adjx_type_t type,
+                         adjx_op_t op, adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_exscan(const void *x, void *dx, void *y, void *dy, size_t count,
+                          adjx_type_t type, adjx_op_t op, adjx_comm_t comm);
+adjx_status_t adjx_iexscan(const void *x, void *dx, void *y, void *dy, size_t count,
+                           adjx_type_t type, adjx_op_t op, adjx_comm_t comm,
+                           adjx_request_t *request);
+
+adjx_status_t adjx_reduce_scatter_block(const void *x, void *dx, void *y, void *dy,
+                                        size_t recv_count, adjx_type_t type, adjx_op_t op,
+                                        adjx_comm_t comm);
+adjx_status_t adjx_ireduce_scatter_block(const void *x, void *dx, void *y, void *dy,
+                                         size_t recv_count, adjx_type_t type, adjx_op_t op,
+                                         adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_reduce_scatter(const void *x, void *dx, void *y, void *dy,
+                                  const size_t *recv_counts, adjx_type_t type, adjx_op_t op,
+                                  adjx_comm_t comm);
+adjx_status_t adjx_ireduce_scatter(const void *x, void *dx, void *y, void *dy,
+                                   const size_t *recv_counts, adjx_type_t type, adjx_op_t op,
+                                   adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_gather(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                          void *y, void *dy, size_t recv_count, adjx_type_t recv_type, int root,
+                          adjx_comm_t comm);
+adjx_status_t adjx_igather(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                           void *y, void *dy, size_t recv_count, adjx_type_t recv_type, int root,
+                           adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_gatherv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                           void *y, void *dy, const size_t *recv_counts, const size_t *recv_displs,
+                           adjx_type_t recv_type, int root, adjx_comm_t comm);
+adjx_status_t adjx_igatherv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                            void *y, void *dy, const size_t *recv_counts, const size_t *recv_displs,
+                            adjx_type_t recv_type, int root, adjx_comm_t comm,
+                            adjx_request_t *request);
+
+adjx_status_t adjx_scatter(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                           void *y, void *dy, size_t recv_count, adjx_type_t recv_type, int root,
+                           adjx_comm_t comm);
+adjx_status_t adjx_iscatter(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                            void *y, void *dy, size_t recv_count, adjx_type_t recv_type, int root,
+                            adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_scatterv(const void *x, void *dx, const size_t *send_counts,
+                            const size_t *send_displs, adjx_type_t send_type, void *y, void *dy,
+                            size_t recv_count, adjx_type_t recv_type, int root, adjx_comm_t comm);
+adjx_status_t adjx_iscatterv(const void *x, void *dx, const size_t *send_counts,
+                             const size_t *send_displs, adjx_type_t send_type, void *y, void *dy,
+                             size_t recv_count, adjx_type_t recv_type, int root, adjx_comm_t comm,
+                             adjx_request_t *request);
+
+adjx_status_t adjx_allgather(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                             void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                             adjx_comm_t comm);
+adjx_status_t adjx_iallgather(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                              void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                              adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_allgatherv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                              void *y, void *dy, const size_t *recv_counts,
+                              const size_t *recv_displs, adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_iallgatherv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                               void *y, void *dy, const size_t *recv_counts,
+                               const size_t *recv_displs, adjx_type_t recv_type, adjx_comm_t comm,
+                               adjx_request_t *request);
+
+adjx_status_t adjx_alltoall(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                            void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                            adjx_comm_t comm);
+adjx_status_t adjx_ialltoall(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                             void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                             adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_alltoallv(const void *x, void *dx, const size_t *send_counts,
+                             const size_t *send_displs, adjx_type_t send_type, void *y, void *dy,
+                             const size_t *recv_counts, const size_t *recv_displs,
+                             adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_ialltoallv(const void *x, void *dx, const size_t *send_counts,
+                              const size_t *send_displs, adjx_type_t send_type, void *y, void *dy,
+                              const size_t *recv_counts, const size_t *recv_displs,
+                              adjx_type_t recv_type, adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_neighbor_allgather(const void *x, void *dx, size_t send_count,
+                                      adjx_type_t send_type, void *y, void *dy, size_t recv_count,
+                                      adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_ineighbor_allgather(const void *x, void *dx, size_t send_count,
+                                       adjx_type_t send_type, void *y, void *dy, size_t recv_count,
+                                       adjx_type_t recv_type, adjx_comm_t comm,
+                                       adjx_request_t *request);
+
+adjx_status_t adjx_neighbor_allgatherv(const void *x, void *dx, size_t send_count,
+                                       adjx_type_t send_type, void *y, void *dy,
+                                       const size_t *recv_counts, const size_t *recv_displs,
+                                       adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_ineighbor_allgatherv(const void *x, void *dx, size_t send_count,
+                                        adjx_type_t send_type, void *y, void *dy,
+                                        const size_t *recv_counts, const size_t *recv_displs,
+                                        adjx_type_t recv_type, adjx_comm_t comm,
+                                        adjx_request_t *request);
+
+adjx_status_t adjx_neighbor_alltoall(const void *x, void *dx, size_t send_count,
+                                     adjx_type_t send_type, void *y, void *dy, size_t recv_count,
+                                     adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_ineighbor_alltoall(const void *x, void *dx, size_t send_count,
+                                      adjx_type_t send_type, void *y, void *dy, size_t recv_count,
+                                      adjx_type_t recv_type, adjx_comm_t comm,
+                                      adjx_request_t *request);
+
+adjx_status_t adjx_neighbor_alltoallv(const void *x, void *dx, const size_t *send_counts,
+                                      const size_t *send_displs, adjx_type_t send_type, void *y,
+                                      void *dy, const size_t *recv_counts,
+                                      const size_t *recv_displs, adjx_type_t recv_type,
+                                      adjx_comm_t comm);
+adjx_status_t adjx_ineighbor_alltoallv(const void *x, void *dx, const size_t *send_counts,
+                                       const size_t *send_displs, adjx_type_t send_type, void *y,
+                                       void *dy, const size_t *recv_counts,
+                                       const size_t *recv_displs, adjx_type_t recv_type,
+                                       adjx_comm_t comm, adjx_request_t *request);
+
+/* These declare the result replicated: every rank holds the same, complete seed for it, so seeds
+ * are not summed. Use them where all ranks go on to compute the same objective. */
+adjx_status_t adjx_bcast_replicated(void *x, void *dx, size_t count, adjx_type_t type, int root,
+                                    adjx_comm_t comm);
+adjx_status_t adjx_ibcast_replicated(void *x, void *dx, size_t count, adjx_type_t type, int root,
+                                     adjx_comm_t comm, adjx_request_t *request);
+
+adjx_status_t adjx_allreduce_replicated(const void *x, void *dx, void *y, void *dy, size_t count,
+                                        adjx_type_t type, adjx_op_t op, adjx_comm_t comm);
+adjx_status_t adjx_iallreduce_replicated(const void *x, void *dx, void *y, void *dy, size_t count,
+                                         adjx_type_t type, adjx_op_t op, adjx_comm_t comm,
+                                         adjx_request_t *request);
+
+adjx_status_t adjx_allgather_replicated(const void *x, void *dx, size_t send_count,
+                                        adjx_type_t send_type, void *y, void *dy, size_t recv_count,
+                                        adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_iallgather_replicated(const void *x, void *dx, size_t send_count,
+                                         adjx_type_t send_type, void *y, void *dy,
+                                         size_t recv_count, adjx_type_t recv_type, adjx_comm_t comm,
+                                         adjx_request_t *request);
+
+adjx_status_t adjx_allgatherv_replicated(const void *x, void *dx, size_t send_count,
+                                         adjx_type_t send_type, void *y, void *dy,
+                                         const size_t *recv_counts, const size_t *recv_displs,
+                                         adjx_type_t recv_type, adjx_comm_t comm);
+adjx_status_t adjx_iallgatherv_replicated(const void *x, void *dx, size_t send_count,
+                                          adjx_type_t send_type, void *y, void *dy,
+                                          const size_t *recv_counts, const size_t *recv_displs,
+                                          adjx_type_t recv_type, adjx_comm_t comm,
+                                          adjx_request_t *request);
+
+/* Sets *right to *left combined with *right; left stems from lower ranks. Both are single items in
+ * the layout of the reduction's type. The operator must be associative. It may run in any thread,
+ * and must call neither adjx nor MPI. */
+typedef void (*adjx_op_apply_t)(const void *left, void *right, void *data);
+
+/* The result's partial derivatives. With m real numbers in an item's active fields, in the type's
+ * order, by_left[i * m + j] is that of the result's number i by left's number j. Both matrices
+ * start as zeros. The active fields must all be of one kind. */
+typedef void (*adjx_op_derivative_t)(const void *left, const void *right, double *by_left,
+                                     double *by_right, void *data);
+
+/* Local. Without a derivative the operator works only on plain communicators or passive types.
+ * `data` must last as long as any tape that holds the operator. */
+adjx_status_t adjx_op_create(adjx_op_apply_t apply, adjx_op_derivative_t derivative, int commutes,
+                             void *data, adjx_op_t *op);
+adjx_status_t adjx_op_free(adjx_op_t *op);
+
+/* ---- One descriptor for every operation -------------------------------------------------- */
+
+typedef enum {
+    ADJX_KIND_SEND = 1,
+    ADJX_KIND_SSEND = 2,
+    ADJX_KIND_BSEND = 3,
+    ADJX_KIND_RECV = 4,
+    ADJX_KIND_BARRIER = 5,
+    ADJX_KIND_BCAST = 6,
+    ADJX_KIND_REDUCE = 7,
+    ADJX_KIND_ALLREDUCE = 8,
+    ADJX_KIND_SCAN = 9,
+    ADJX_KIND_EXSCAN = 10,
+    ADJX_KIND_REDUCE_SCATTER_BLOCK = 11,
+    ADJX_KIND_REDUCE_SCATTER = 12,
+    ADJX_KIND_GATHER = 13,
+    ADJX_KIND_GATHERV = 14,
+    ADJX_KIND_SCATTER = 15,
+    ADJX_KIND_SCATTERV = 16,
+    ADJX_KIND_ALLGATHER = 17,
+    ADJX_KIND_ALLGATHERV = 18,
+    ADJX_KIND_ALLTOALL = 19,
+    ADJX_KIND_ALLTOALLV = 20,
+    ADJX_KIND_NEIGHBOR_ALLGATHER = 21,
+    ADJX_KIND_NEIGHBOR_ALLGATHERV = 22,
+    ADJX_KIND_NEIGHBOR_ALLTOALL = 23,
+    ADJX_KIND_NEIGHBOR_ALLTOALLV = 24
+} adjx_kind_t;
+
+/* The arguments that describe x or y. Where a call has one count and type, they go in x; only a
+ * receive has them in y. */
+typedef struct {
+    adjx_type_t type;
+    size_t count;
+    const size_t *counts;
+    const size_t *displs;
+} adjx_shape_t;
+
+#define ADJX_FLAG_REPLICATED 1U
+
+typedef struct {
+    size_t size;
+    adjx_kind_t kind;
+    unsigned flags;
+    adjx_comm_t comm;
+    adjx_op_t op;
+    int rank; /* destination, source or root */
+    int tag;
+    adjx_shape_t x;
+    adjx_shape_t y;
+} adjx_descriptor_t;
+#define ADJX_DESCRIPTOR_INIT ADJX_SIZED_INIT(adjx_descriptor_t)
+
+/* The blocking and the nonblocking call that `descriptor` describes. An AD tool needs a rule for
+ * these alone. A broadcast takes its buffer as both x and y. */
+adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
+                           void *dy, adjx_envelope_t *envelope);
+adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
+                        void *dy, adjx_request_t *request);
 
 /* ---- Tapes ------------------------------------------------------------------------------- */
 

@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/adjx.h version_lines REGEX "^#define ADJX_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
+list(JOIN version_parts "." version)
+project(adjx VERSION ${version} DESCRIPTION "Message passing that can run backwards" LANGUAGES C)
+
+option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ADJX_WITH_PMIX "Fetch addresses through PMIx, if its headers are found" ON)
+option(ADJX_WERROR "Treat warnings in the source as errors" OFF)
+set(ADJX_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(tools/cmake/compiler.cmake)
+
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(UCX REQUIRED IMPORTED_TARGET ucx>=1.13)
+# Only the header: see progress/libev.h for why the library is never linked.
+find_path(LIBEV_INCLUDE_DIR ev.h REQUIRED)
+if(ADJX_WITH_PMIX)
+  pkg_check_modules(PMIX IMPORTED_TARGET pmix>=4)
+endif()
+
+# The build tree has the shape of an installation, so adjx_run finds the shim in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c progress/*.c transports/*.c)
+list(FILTER sources EXCLUDE REGEX "transports/(ompi_shim|pmix_store|pmix_absent)\\.c$")
+add_library(adjx_objects OBJECT ${sources})
+adjx_library_options(adjx_objects)
+target_include_directories(adjx_objects PUBLIC . include)
+target_include_directories(adjx_objects SYSTEM PRIVATE ${LIBEV_INCLUDE_DIR})
+target_link_libraries(adjx_objects PUBLIC MPI::MPI_C PkgConfig::UCX Threads::Threads
+                                          ${CMAKE_DL_LIBS} m)
+if(ADJX_WITH_PMIX AND PMIX_FOUND)
+  target_sources(adjx_objects PRIVATE transports/pmix_store.c)
+  target_link_libraries(adjx_objects PUBLIC PkgConfig::PMIX)
+else()
+  target_sources(adjx_objects PRIVATE transports/pmix_absent.c)
+endif()
+
+add_library(adjx SHARED)
+add_library(adjx::adjx ALIAS adjx)
+adjx_library_options(adjx)
+set_target_properties(adjx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_libraries(adjx PRIVATE $<BUILD_INTERFACE:adjx_objects> PUBLIC MPI::MPI_C)
+target_include_directories(adjx PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# MPI_Finalize and exiting threads call back into the library, so it is never unloaded.
+target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
+
+add_library(adjx_ompi MODULE transports/ompi_shim.c)
+adjx_library_options(adjx_ompi)
+target_include_directories(adjx_ompi PRIVATE .)
+target_include_directories(adjx_ompi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS} ${UCX_INCLUDE_DIRS})
+target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# It is preloaded into shells too, where no sanitizer's runtime is.
+target_compile_options(adjx_ompi PRIVATE -fno-sanitize=all)
+target_link_options(adjx_ompi PRIVATE -fno-sanitize=all)
+
+add_subdirectory(tools)
+include(tools/cmake/install.cmake)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,36 @@
+/* The frame of every public call: name it for error messages, and hold the driver's lock. */
+#pragma once
+
+#include "progress/driver.h"
+
+/* True between adjx_init and adjx_finalize. */
+extern bool adjx_is_running;
+
+ADJX_INLINE adjx_status_t adjx_call_begin(const char *name)
+{
+    adjx_current_call = name;
+    if (ADJX_UNLIKELY(!adjx_is_running))
+        return ADJX_FAIL(ADJX_ERR_STATE, "adjx is not running; call adjx_init first");
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t adjx_call_end(adjx_status_t status)
+{
+    adjx_driver_leave();
+    return status;
+}
+
+/* The whole body of a public function that runs `expression` under the lock. */
+#define ADJX_RETURN_LOCKED(expression)       \
+    do {                                     \
+        ADJX_TRY(adjx_call_begin(__func__)); \
+        adjx_driver_enter();                 \
+        return adjx_call_end(expression);    \
+    } while (0)
+
+/* For a failure that no call can own, such as a lost packet. Every later wait reports it. */
+ADJX_INLINE void adjx_fault_on_failure(adjx_status_t status)
+{
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_failure_keep(&adjx_driver.fault, status);
+}

@@ -1,0 +1,288 @@
+/* A collective's adjoint. Its reversed completion takes dy, and its reversed post adds to dx. */
+#include "core/call.h"
+#include "core/collective/collective.h"
+#include "core/collective/nonlinear.h"
+#include "core/collective/precision.h"
+
+/* A rank whose sweep has failed still takes part, with every bit of its seeds set. That is a NaN in
+ * both precisions, sums keep its bits, and it costs the other ranks no extra message. */
+#define POISON 0xFF
+
+struct adjx_collective_adjoint {
+    adjx_link_t link; /* in held_adjoints */
+    adjx_collective_record_t *record;
+    adjx_job_t job;
+    adjx_derivatives_t derivatives;
+    adjx_pattern_call_t linear; /* from the seeds, in, to the adjoints of x, out */
+    adjx_pattern_call_t extra;  /* a nonlinear reduction's suffixes, or a nonlinear scan's maps */
+    bool runs_linear;
+    bool is_widened;
+    bool has_started;
+};
+
+static adjx_chain_t chain_of(const adjx_collective_record_t *record, const adjx_group_t *group)
+{
+    const adjx_collective_t *const collective = &record->collective;
+    return (adjx_chain_t){
+        group->rank > 0 ? record->saved.prefix : NULL, record->saved.operands, NULL,
+        collective->x.items * collective->x.layout->bytes / collective->reduction.operand_bytes};
+}
+
+/* Sets up the transposed pattern, with its input and output in place but not filled. */
+ADJX_INLINE adjx_status_t prepare_linear(adjx_collective_adjoint_t *adjoint,
+                                         const adjx_group_t *group)
+{
+    const adjx_collective_t *const collective = &adjoint->record->collective;
+    const adjx_pattern_t pattern = adjx_patterns[collective->pattern].transpose;
+    const adjx_side_t *const summed =
+        collective->y.layout != NULL ? &collective->y : &collective->x;
+    const bool is_scan = adjx_collective_is_scan(collective);
+    adjx_pattern_call_t *const call = &adjoint->linear;
+    adjx_collective_call(collective, group, pattern,
+                         is_scan ? group->descending : group->transposed, call);
+    call->in = adjx_side_packed(&collective->y, adjoint->derivatives.width);
+    call->out = adjx_side_packed(&collective->x, adjoint->derivatives.width);
+    adjoint->runs_linear =
+        !collective->is_replicated && !(is_scan && adjx_collective_is_nonlinear(collective));
+    adjoint->is_widened = false;
+    if (adjx_patterns[pattern].reduces) {
+        adjoint->is_widened = summed->layout->active_part_bytes == 0 && adjoint->runs_linear;
+        call->reduction =
+            adjx_sum_for_mpi(adjx_max(summed->layout->active_part_bytes, sizeof(float)));
+    }
+    if (ADJX_UNLIKELY(adjoint->is_widened)) {
+        call->reduction = adjx_sum_for_mpi(sizeof(double));
+        call->in.unit_bytes = adjx_widened_bytes(collective->y.layout) * adjoint->derivatives.width;
+        call->out.unit_bytes =
+            adjx_widened_bytes(collective->x.layout) * adjoint->derivatives.width;
+    }
+    /* A broadcast's root has no seeds, and joins the sum with zeros. */
+    if (pattern == ADJX_REDUCE && collective->y.layout == NULL)
+        call->in = call->out;
+
+    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, adjx_packed_bytes(&call->in), &call->in.data));
+    if (pattern == ADJX_ALLREDUCE || is_scan ||
+        ((pattern == ADJX_REDUCE || pattern == ADJX_BROADCAST) && group->rank == collective->root))
+        call->out.data = call->in.data;
+    else if (collective->is_replicated && pattern == ADJX_REDUCE_SCATTER)
+        call->out.data = call->in.data + adjx_packed_offset(&call->in, (size_t)group->rank);
+    else
+        return adjx_scratch_get(&adjoint->job.scratch, adjx_packed_bytes(&call->out),
+                                &call->out.data);
+    return ADJX_OK;
+}
+
+ADJX_INLINE void take_seeds(const adjx_collective_adjoint_t *adjoint, const adjx_sweep_t *sweep)
+{
+    const adjx_side_t *const y = &adjoint->record->collective.y;
+    const adjx_packed_t *const seeds = &adjoint->linear.in;
+    void *const dy = adjx_sweep_shadow(sweep, adjoint->record->dy, sweep->dy);
+    if (dy == NULL) {
+        memset(seeds->data, sweep->failure.status != ADJX_OK ? POISON : 0,
+               adjx_packed_bytes(seeds));
+        return;
+    }
+    adjx_side_move(y, ADJX_MOVE_PACK_AND_ZERO, dy, sweep->width, seeds->data);
+    if (ADJX_UNLIKELY(adjoint->is_widened))
+        adjx_widen(y->layout, y->items, sweep->width, seeds->data);
+}
+
+static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjoint,
+                                                 const adjx_group_t *group, bool has_failed)
+{
+    const adjx_collective_record_t *const record = adjoint->record;
+    const adjx_collective_t *const collective = &record->collective;
+    const adjx_chain_t chain = chain_of(record, group);
+    const bool is_scan = adjx_collective_is_scan(collective);
+    const size_t unit =
+        is_scan ? adjx_map_bytes(&adjoint->derivatives) : collective->reduction.operand_bytes;
+    adjx_pattern_call_t *const call = &adjoint->extra;
+    adjx_collective_call(collective, group, ADJX_EXSCAN, group->descending, call);
+    call->out = (adjx_packed_t){.parts = 1, .unit_bytes = unit, .count = chain.count};
+    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, chain.count * unit, &call->out.data));
+    call->in = call->out;
+    if (!is_scan) {
+        call->in.data = record->saved.operands;
+        return adjx_reduction_for_mpi(&collective->reduction, true, &adjoint->job.batch,
+                                      &call->reduction);
+    }
+    if (has_failed)
+        memset(call->in.data, POISON, chain.count * unit);
+    else
+        adjx_maps_build(&adjoint->derivatives, &chain, adjoint->linear.in.data,
+                        collective->pattern == ADJX_SCAN, call->in.data);
+    return adjx_batch_reduction(&adjoint->job.batch, adjx_maps_compose, &adjoint->derivatives, unit,
+                                false, &call->reduction);
+}
+
+ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
+{
+    adjoint->has_started = true;
+    comm->newest_adjoint_started = adjoint->record->number;
+    if (adjoint->runs_linear)
+        ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
+    if (adjx_collective_is_nonlinear(&adjoint->record->collective))
+        ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->extra));
+    adjx_job_detach(&adjoint->job);
+    return ADJX_OK;
+}
+
+/* Ranks wait in different orders, but all posted in one. */
+static adjx_status_t start_in_turn(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
+{
+    while (adjoint != NULL) {
+        ADJX_TRY(start_one(adjoint, comm));
+        adjoint = (adjx_collective_adjoint_t *)adjx_queue_map_pop(&comm->held_adjoints,
+                                                                  adjoint->record->number - 1);
+    }
+    return ADJX_OK;
+}
+
+static void drop_adjoint(adjx_collective_record_t *record)
+{
+    (void)adjx_job_release(&record->adjoint->job);
+    adjx_pool_put(record->adjoint, sizeof *record->adjoint);
+    record->adjoint = NULL;
+}
+
+ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const adjx_sweep_t *sweep)
+{
+    adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
+    adjx_collective_adjoint_t *const adjoint =
+        adjx_queue_map_reserve(&comm->held_adjoints, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
+    if (ADJX_UNLIKELY(adjoint == NULL))
+        return ADJX_FAIL_MEMORY(sizeof *adjoint, "a collective's adjoint");
+    record->adjoint = adjoint;
+    adjoint->record = record;
+    adjoint->derivatives = (adjx_derivatives_t){&record->collective.reduction, sweep->width};
+    adjoint->has_started = false;
+    adjx_job_init(&adjoint->job, record->collective.is_blocking);
+
+    ADJX_TRY(prepare_linear(adjoint, &comm->group));
+    take_seeds(adjoint, sweep);
+    if (adjx_collective_is_nonlinear(&record->collective))
+        ADJX_TRY(prepare_extra(adjoint, &comm->group, sweep->failure.status != ADJX_OK));
+    if (!record->was_overtaken || comm->newest_adjoint_started == record->number + 1)
+        return start_in_turn(adjoint, comm);
+    adjx_queue_map_push(&comm->held_adjoints, record->number, &adjoint->link);
+    return ADJX_OK;
+}
+
+static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
+    /* After a missed collective, the next one would match it. */
+    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
+        return adjx_failure_raise(&adjx_driver.fault);
+    const adjx_status_t status = begin_adjoint(record, sweep);
+    adjx_fault_on_failure(status);
+    if (ADJX_UNLIKELY(status != ADJX_OK) && record->adjoint != NULL)
+        drop_adjoint(record);
+    return status;
+}
+
+ADJX_INLINE bool is_poison(const char *data, size_t bytes)
+{
+    uint64_t bits = UINT64_MAX;
+    if (bytes >= sizeof(double))
+        memcpy(&bits, data, sizeof(double));
+    else if (bytes >= sizeof(float))
+        memcpy(&bits, data, sizeof(float));
+    return bytes != 0 && bits == UINT64_MAX;
+}
+
+/* Each part may stem from another rank. */
+ADJX_INLINE bool has_poison(const adjx_packed_t *packed)
+{
+    const char *data = packed->data;
+    for (size_t part = 0; part < packed->parts; data += adjx_packed_part_bytes(packed, part++))
+        if (is_poison(data, adjx_packed_part_bytes(packed, part)))
+            return true;
+    return false;
+}
+
+#define FAIL_POISONED()                                                                           \
+    ADJX_FAIL(ADJX_ERR_PEER, "a collective has no adjoint, because another rank's sweep failed; " \
+                             "read that rank's message")
+
+static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *adjoint,
+                                             const adjx_group_t *group)
+{
+    const adjx_collective_t *const collective = &adjoint->record->collective;
+    const bool is_last = group->rank == group->size - 1;
+    char *const adjoints = adjoint->linear.out.data;
+    adjx_chain_t chain = chain_of(adjoint->record, group);
+    if (!adjx_collective_is_scan(collective)) {
+        chain.suffix = is_last ? NULL : adjoint->extra.out.data;
+    } else if (!is_last) {
+        adjx_maps_add(&adjoint->derivatives, adjoint->extra.out.data, adjoints, chain.count);
+        /* A zero derivative stops the poison, so any operand may be the only one to show it. */
+        const adjx_packed_t operands = {adjoints, chain.count,
+                                        adjx_shadow_bytes(&adjoint->derivatives), 1, NULL};
+        if (has_poison(&operands))
+            return FAIL_POISONED();
+    }
+    adjx_chain_pull_back(&adjoint->derivatives, &chain, adjoints);
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const adjx_sweep_t *sweep)
+{
+    adjx_collective_adjoint_t *const adjoint = record->adjoint;
+    adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
+    const adjx_collective_t *const collective = &record->collective;
+    const adjx_packed_t *const adjoints = &adjoint->linear.out;
+    if (ADJX_UNLIKELY(!adjoint->has_started)) {
+        adjx_queue_map_remove(&comm->held_adjoints, record->number, &adjoint->link);
+        ADJX_TRY(start_in_turn(adjoint, comm));
+    }
+    ADJX_TRY(adjx_job_wait(&adjoint->job));
+    if (ADJX_UNLIKELY(sweep->width != adjoint->derivatives.width))
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "width is %zu, and the completion was reversed with %zu; use one width",
+                         sweep->width, adjoint->derivatives.width);
+
+    /* No rank is above an exscan's last, and a nonlinear exscan has put its seeds in the maps. */
+    if (collective->pattern == ADJX_EXSCAN &&
+        (!adjoint->runs_linear || comm->group.rank == comm->group.size - 1))
+        memset(adjoints->data, 0, adjx_packed_bytes(adjoints));
+    if (ADJX_UNLIKELY(adjoint->runs_linear && has_poison(adjoints)))
+        return FAIL_POISONED();
+    if (adjx_collective_is_nonlinear(collective))
+        ADJX_TRY(pull_back(adjoint, &comm->group));
+    void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->dx);
+    if (dx == NULL)
+        return ADJX_OK;
+    if (ADJX_UNLIKELY(adjoint->is_widened))
+        adjx_narrow(collective->x.layout, collective->x.items, sweep->width, adjoints->data);
+    adjx_side_move(&collective->x, ADJX_MOVE_ADD, dx, sweep->width, adjoints->data);
+    return ADJX_OK;
+}
+
+static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
+    if (ADJX_UNLIKELY(record->adjoint == NULL))
+        return adjx_failure_raise(&adjx_driver.fault);
+    const adjx_status_t status = end_adjoint(record, sweep);
+    drop_adjoint(record);
+    return status;
+}
+
+static void release(adjx_record_t *head)
+{
+    adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
+    adjx_comm_object_t *const comm = adjx_record_comm(head);
+    if (record->adjoint != NULL) {
+        if (!record->adjoint->has_started)
+            adjx_queue_map_remove(&comm->held_adjoints, record->number, &record->adjoint->link);
+        (void)adjx_job_wait(&record->adjoint->job);
+        drop_adjoint(record);
+    }
+    adjx_scratch_release(&record->saved.memory);
+    adjx_collective_release(&record->collective);
+    adjx_comm_release(comm);
+}
+
+const adjx_rule_t adjx_collective_rule = {reverse_completion, reverse_post, adjx_collective_repeat,
+                                          release};

@@ -1,0 +1,86 @@
+/* Every collective is a pattern between two sides. Its tangent is the same pattern on the shadows,
+ * and its adjoint is the transposed pattern with the sides swapped. Only reductions that are not
+ * sums need more: see nonlinear.h. */
+#pragma once
+
+#include "core/collective/operator.h"
+#include "core/collective/side.h"
+#include "core/request.h"
+
+/* A checked descriptor, as it concerns this rank. It holds references to what it names. */
+typedef struct {
+    adjx_side_t x;
+    adjx_side_t y;
+    adjx_reduction_t reduction; /* op is NULL unless the pattern reduces */
+    adjx_pattern_t pattern;
+    int root;
+    bool is_irregular;
+    bool is_replicated;
+    bool is_blocking;
+    bool x_is_in_y;
+    bool ignores_y; /* an exscan's first rank, and a scatter's root in place */
+} adjx_collective_t;
+
+/* For a nonlinear reduction: this rank's operands, and the reduction of the lower ranks'. */
+typedef struct {
+    adjx_scratch_block_t *memory;
+    char *operands;
+    char *prefix;
+} adjx_saved_t;
+
+typedef struct adjx_collective_adjoint adjx_collective_adjoint_t;
+
+typedef struct {
+    adjx_record_t head;
+    adjx_collective_t collective;
+    void *dx; /* NULL if passive */
+    void *dy;
+    uint64_t number;
+    bool was_overtaken; /* a later collective was posted before this one completed */
+    adjx_saved_t saved;
+    adjx_collective_adjoint_t *adjoint; /* between its reversed completion and post */
+} adjx_collective_record_t;
+
+adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
+                                       const adjx_comm_object_t *comm,
+                                       const adjx_buffers_t *buffers,
+                                       adjx_collective_t *collective);
+
+/* Checks the buffers, and leaves in `bound` those that this rank uses, with passive shadows NULL.
+ */
+adjx_status_t adjx_collective_bind(const adjx_collective_t *collective,
+                                   const adjx_buffers_t *buffers, adjx_buffers_t *bound);
+
+void adjx_collective_retain(const adjx_collective_t *collective);
+void adjx_collective_release(const adjx_collective_t *collective);
+
+adjx_status_t adjx_collective_run(const adjx_descriptor_t *descriptor,
+                                  const adjx_buffers_t *buffers);
+adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
+                                   const adjx_buffers_t *buffers, adjx_request_t *request);
+adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,
+                                     size_t width, adjx_request_object_t **request);
+
+ADJX_INLINE bool adjx_collective_is_nonlinear(const adjx_collective_t *collective)
+{
+    return collective->reduction.op != NULL && !collective->reduction.op->is_linear &&
+           collective->reduction.reals != 0;
+}
+
+ADJX_INLINE bool adjx_collective_is_scan(const adjx_collective_t *collective)
+{
+    return collective->pattern == ADJX_SCAN || collective->pattern == ADJX_EXSCAN;
+}
+
+/* A call with no data yet. */
+ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,
+                                      const adjx_group_t *group, adjx_pattern_t pattern,
+                                      MPI_Comm comm, adjx_pattern_call_t *call)
+{
+    call->pattern = pattern;
+    call->comm = comm;
+    call->rank = group->rank;
+    call->size = group->size;
+    call->root = collective->root;
+    call->is_irregular = collective->is_irregular;
+}

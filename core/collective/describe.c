@@ -1,0 +1,338 @@
+/* From a descriptor to the two sides that this rank has, with every argument checked. */
+#include "core/collective/collective.h"
+
+#include <stdlib.h>
+
+typedef enum {
+    ABSENT,
+    ONE,       /* a single part */
+    OWN,       /* a single part: this rank's among the counts */
+    EACH,      /* an equal part for each rank */
+    EACH_V,    /* a part for each rank */
+    NEIGHBOUR, /* an equal part for each neighbour */
+    NEIGHBOUR_V,
+    REPEATED /* one part, sent to each neighbour */
+} form_t;
+
+typedef enum {
+    EVERYWHERE,
+    AT_ROOT,
+    OFF_ROOT
+} where_t;
+
+typedef struct {
+    adjx_pattern_t pattern;
+    form_t x;
+    form_t y;
+    where_t x_is;
+    where_t y_is;
+} kind_t;
+
+static const kind_t kinds[] = {
+    [ADJX_KIND_BARRIER] = {ADJX_BARRIER, ABSENT, ABSENT, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_BCAST] = {ADJX_BROADCAST, ONE, ONE, AT_ROOT, OFF_ROOT},
+    [ADJX_KIND_REDUCE] = {ADJX_REDUCE, ONE, ONE, EVERYWHERE, AT_ROOT},
+    [ADJX_KIND_ALLREDUCE] = {ADJX_ALLREDUCE, ONE, ONE, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_SCAN] = {ADJX_SCAN, ONE, ONE, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_EXSCAN] = {ADJX_EXSCAN, ONE, ONE, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_REDUCE_SCATTER_BLOCK] = {ADJX_REDUCE_SCATTER, EACH, ONE, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_REDUCE_SCATTER] = {ADJX_REDUCE_SCATTER, EACH_V, OWN, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_GATHER] = {ADJX_GATHER, ONE, EACH, EVERYWHERE, AT_ROOT},
+    [ADJX_KIND_GATHERV] = {ADJX_GATHER, ONE, EACH_V, EVERYWHERE, AT_ROOT},
+    [ADJX_KIND_SCATTER] = {ADJX_SCATTER, EACH, ONE, AT_ROOT, EVERYWHERE},
+    [ADJX_KIND_SCATTERV] = {ADJX_SCATTER, EACH_V, ONE, AT_ROOT, EVERYWHERE},
+    [ADJX_KIND_ALLGATHER] = {ADJX_ALLGATHER, ONE, EACH, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_ALLGATHERV] = {ADJX_ALLGATHER, ONE, EACH_V, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_ALLTOALL] = {ADJX_ALLTOALL, EACH, EACH, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_ALLTOALLV] = {ADJX_ALLTOALL, EACH_V, EACH_V, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_NEIGHBOR_ALLGATHER] = {ADJX_NEIGHBOURS, REPEATED, NEIGHBOUR, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_NEIGHBOR_ALLGATHERV] = {ADJX_NEIGHBOURS, REPEATED, NEIGHBOUR_V, EVERYWHERE,
+                                       EVERYWHERE},
+    [ADJX_KIND_NEIGHBOR_ALLTOALL] = {ADJX_NEIGHBOURS, NEIGHBOUR, NEIGHBOUR, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_NEIGHBOR_ALLTOALLV] = {ADJX_NEIGHBOURS, NEIGHBOUR_V, NEIGHBOUR_V, EVERYWHERE,
+                                      EVERYWHERE},
+};
+
+ADJX_INLINE bool is_here(where_t where, bool is_root)
+{
+    return where == EVERYWHERE || (where == AT_ROOT) == is_root;
+}
+
+static ADJX_COLD adjx_status_t fail_count(const char *name, size_t count)
+{
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                     "a count or displacement of %s is %zu (%td as a signed number); a buffer "
+                     "holds at most %zu bytes",
+                     name, count, (ptrdiff_t)count, ADJX_MAX_BYTES);
+}
+
+static ptrdiff_t place_of(const adjx_shape_t *shape, form_t form, size_t block, size_t items_before)
+{
+    if (form == REPEATED)
+        return 0;
+    if (form == NEIGHBOUR)
+        return (ptrdiff_t)(block * shape->count);
+    if (shape->displs != NULL)
+        return (ptrdiff_t)shape->displs[block];
+    if (form == EACH_V)
+        return (ptrdiff_t)items_before;
+    const adjx_packed_t blocks = {.unit_bytes = 1, .counts = shape->counts};
+    return (ptrdiff_t)adjx_packed_offset(&blocks, block);
+}
+
+/* `blocks` maps parts to places in the caller's arrays; NULL if they are the same. */
+static ADJX_NOINLINE adjx_status_t list_parts(const adjx_shape_t *shape, form_t form,
+                                              const size_t *blocks, const char *name,
+                                              adjx_side_t *side)
+{
+    const bool has_counts = form == EACH_V || form == NEIGHBOUR_V;
+    if (has_counts && shape->counts == NULL && side->parts != 0)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "the counts of %s are NULL; pass one for each rank or neighbour", name);
+    ADJX_TRY(adjx_part_list_create(side->parts, &side->list));
+    const ptrdiff_t limit = (ptrdiff_t)side->layout->max_count;
+    for (size_t part = 0; part < side->parts; part++) {
+        const size_t block = blocks != NULL ? blocks[part] : part;
+        const size_t count = has_counts ? shape->counts[block] : shape->count;
+        const ptrdiff_t place =
+            count != 0 ? place_of(shape, form, block, side->items) : (ptrdiff_t)side->items;
+        if (count > (size_t)limit - side->items)
+            return fail_count(name, count);
+        if (place > limit || place < -limit)
+            return fail_count(name, (size_t)place);
+        side->is_contiguous &= place == (ptrdiff_t)side->items;
+        side->list->counts[part] = count;
+        adjx_part_places(side->list)[part] = place;
+        side->items += count;
+    }
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t describe_side(const adjx_shape_t *shape, form_t form,
+                                        const adjx_group_t *group, bool is_x, adjx_side_t *side)
+{
+    const char *const name = is_x ? "x" : "y";
+    ADJX_TRY(
+        adjx_layout_find(shape->type, is_x ? "the type of x" : "the type of y", &side->layout));
+    side->layout->references++;
+    side->is_contiguous = side->layout->is_dense;
+    if (form >= NEIGHBOUR) {
+        const adjx_neighbours_t *const neighbours = is_x ? &group->destinations : &group->sources;
+        side->parts = neighbours->edges;
+        return list_parts(shape, form, neighbours->blocks, name, side);
+    }
+    side->parts = form >= EACH ? (size_t)group->size : 1;
+    if (form == EACH_V)
+        return list_parts(shape, form, NULL, name, side);
+    side->count = form == OWN ? shape->counts[group->rank] : shape->count;
+    if (ADJX_UNLIKELY(__builtin_mul_overflow(side->count, side->parts, &side->items) ||
+                      side->items > side->layout->max_count))
+        return fail_count(name, side->count);
+    return ADJX_OK;
+}
+
+static size_t part_count(const adjx_side_t *side, size_t part)
+{
+    return side->list != NULL ? side->list->counts[part] : side->count;
+}
+
+static adjx_side_t own_part(const adjx_side_t *whole, int rank)
+{
+    const size_t part = (size_t)rank;
+    const size_t count = part_count(whole, part);
+    const ptrdiff_t first =
+        whole->list != NULL ? adjx_part_places(whole->list)[part] : (ptrdiff_t)(part * count);
+    return (adjx_side_t){whole->layout, NULL, 1, count, first, count, whole->layout->is_dense};
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    const ptrdiff_t left = *(const ptrdiff_t *)a;
+    const ptrdiff_t right = *(const ptrdiff_t *)b;
+    return (left > right) - (left < right);
+}
+
+static ADJX_NOINLINE adjx_status_t check_parts_are_apart(const adjx_side_t *side)
+{
+    const size_t bytes = side->parts * sizeof(ptrdiff_t[2]);
+    ptrdiff_t(*const spans)[2] = adjx_pool_get(bytes);
+    if (spans == NULL)
+        return ADJX_FAIL_MEMORY(bytes, "checking the displacements");
+    size_t count = 0;
+    for (size_t part = 0; part < side->parts; part++) {
+        spans[count][0] = adjx_part_places(side->list)[part];
+        spans[count][1] = spans[count][0] + (ptrdiff_t)side->list->counts[part];
+        count += side->list->counts[part] != 0;
+    }
+    qsort(spans, count, sizeof *spans, compare_places);
+    size_t i = 1;
+    while (i < count && spans[i][0] >= spans[i - 1][1])
+        i++;
+    const adjx_status_t status =
+        i >= count
+            ? ADJX_OK
+            : ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                        "two parts of y overlap at item %td; check the displacements", spans[i][0]);
+    adjx_pool_put(spans, bytes);
+    return status;
+}
+
+/* What a rank sends to itself is the one size that it can check alone. */
+static adjx_status_t check_own_part(const adjx_collective_t *collective, int rank)
+{
+    const adjx_side_t *const x = &collective->x;
+    const adjx_side_t *const y = &collective->y;
+    const size_t sent = part_count(x, (size_t)rank) * x->layout->bytes;
+    const size_t expected = part_count(y, (size_t)rank) * y->layout->bytes;
+    if (sent != expected)
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT,
+            "this rank's own part has %zu bytes in x and %zu in y; make the counts agree", sent,
+            expected);
+    if (part_count(x, (size_t)rank) * x->layout->active_bytes !=
+            part_count(y, (size_t)rank) * y->layout->active_bytes ||
+        (sent != 0 && x->layout->active_element != y->layout->active_element))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "the type of x holds %s and that of y holds %s; use the same elements",
+                         adjx_elements[x->layout->element].name,
+                         adjx_elements[y->layout->element].name);
+    return ADJX_OK;
+}
+
+static adjx_status_t check_kind(const adjx_descriptor_t *descriptor, const kind_t *kind,
+                                const adjx_comm_object_t *comm)
+{
+    const adjx_pattern_t pattern = kind->pattern;
+    const bool may_replicate =
+        pattern == ADJX_BROADCAST || pattern == ADJX_ALLREDUCE || pattern == ADJX_ALLGATHER;
+    if (ADJX_UNLIKELY((descriptor->flags & ~(may_replicate ? ADJX_FLAG_REPLICATED : 0)) != 0))
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT,
+            "flags is %#x; only a bcast, allreduce or allgather takes one, ADJX_FLAG_REPLICATED",
+            descriptor->flags);
+    if (ADJX_UNLIKELY(pattern == ADJX_NEIGHBOURS && !comm->group.has_topology))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "comm has no topology; make it from a Cartesian or graph communicator");
+    if (kind->x_is != EVERYWHERE || kind->y_is != EVERYWHERE)
+        return adjx_comm_check_rank(comm, descriptor->rank, "root");
+    return ADJX_OK;
+}
+
+static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const kind_t *kind,
+                                    const adjx_group_t *group, const adjx_buffers_t *buffers,
+                                    adjx_collective_t *collective)
+{
+    const adjx_pattern_t pattern = kind->pattern;
+    const bool has_x = is_here(kind->x_is, group->rank == descriptor->rank);
+    const bool has_y = is_here(kind->y_is, group->rank == descriptor->rank);
+    const bool has_one_shape = adjx_patterns[pattern].reduces || pattern == ADJX_BROADCAST;
+    const bool y_is_in_x = pattern == ADJX_SCATTER && has_x && buffers->y == ADJX_IN_PLACE;
+    collective->x_is_in_y = buffers->x == ADJX_IN_PLACE && has_x && has_y &&
+                            pattern != ADJX_SCATTER && pattern != ADJX_NEIGHBOURS;
+    collective->ignores_y = y_is_in_x || (pattern == ADJX_EXSCAN && group->rank == 0);
+
+    const bool x_has_own_shape = has_x && (!collective->x_is_in_y || has_one_shape);
+    if (x_has_own_shape)
+        ADJX_TRY(describe_side(&descriptor->x, kind->x, group, true, &collective->x));
+    if (has_y && !y_is_in_x)
+        ADJX_TRY(describe_side(has_one_shape ? &descriptor->x : &descriptor->y, kind->y, group,
+                               false, &collective->y));
+    if (y_is_in_x) {
+        collective->y = own_part(&collective->x, group->rank);
+        adjx_side_retain(&collective->y);
+    } else if (has_x && !x_has_own_shape) {
+        collective->x = kind->x == ONE ? own_part(&collective->y, group->rank) : collective->y;
+        adjx_side_retain(&collective->x);
+    }
+
+    if (has_y && !collective->ignores_y) {
+        ADJX_TRY(adjx_check_writable(collective->y.layout, collective->y.items));
+        if (collective->y.list != NULL && !collective->y.is_contiguous)
+            ADJX_TRY(check_parts_are_apart(&collective->y));
+    }
+    return has_x && has_y && !has_one_shape && pattern != ADJX_NEIGHBOURS
+               ? check_own_part(collective, group->rank)
+               : ADJX_OK;
+}
+
+adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
+                                       const adjx_comm_object_t *comm,
+                                       const adjx_buffers_t *buffers, adjx_collective_t *collective)
+{
+    const kind_t *const kind = &kinds[descriptor->kind];
+    *collective = (adjx_collective_t){
+        .pattern = kind->pattern,
+        .root = descriptor->rank,
+        .is_irregular = kind->x >= EACH_V || kind->y >= EACH_V,
+        .is_replicated = (descriptor->flags & ADJX_FLAG_REPLICATED) != 0,
+    };
+    ADJX_TRY(check_kind(descriptor, kind, comm));
+    if (kind->pattern == ADJX_BARRIER)
+        return ADJX_OK;
+    ADJX_TRY(describe_sides(descriptor, kind, &comm->group, buffers, collective));
+    if (!adjx_patterns[kind->pattern].reduces)
+        return ADJX_OK;
+    adjx_reduction_t reduction;
+    ADJX_TRY(adjx_reduction_resolve(
+        descriptor->op, collective->x.layout,
+        comm->width != 0 || (comm->tape != NULL && comm->tape->pauses == 0), &reduction));
+    collective->reduction = reduction;
+    reduction.op->references++;
+    return ADJX_OK;
+}
+
+/* Layouts with gaps may interleave in one array, and are staged, so only sure clashes count. */
+static bool buffers_clash(const adjx_side_t *x, const void *x_buffer, const adjx_side_t *y,
+                          const void *y_buffer)
+{
+    const size_t x_bytes = x->items * x->layout->bytes;
+    const size_t y_bytes = y->items * y->layout->bytes;
+    if (x_bytes == 0 || y_bytes == 0)
+        return false;
+    if (x->is_contiguous && y->is_contiguous)
+        return (uintptr_t)x_buffer < (uintptr_t)y_buffer + y_bytes &&
+               (uintptr_t)y_buffer < (uintptr_t)x_buffer + x_bytes;
+    return x_buffer == y_buffer && x->layout == y->layout && x->list == NULL && y->list == NULL;
+}
+
+adjx_status_t adjx_collective_bind(const adjx_collective_t *collective,
+                                   const adjx_buffers_t *buffers, adjx_buffers_t *bound)
+{
+    const adjx_side_t *const x = &collective->x;
+    const adjx_side_t *const y = &collective->y;
+    *bound = (adjx_buffers_t){0};
+    if (x->layout != NULL) {
+        bound->x = collective->x_is_in_y ? buffers->y : buffers->x;
+        bound->dx = adjx_active_shadow(bound->x, collective->x_is_in_y ? buffers->dy : buffers->dx,
+                                       x->layout);
+        ADJX_TRY(
+            adjx_check_buffer(bound->x, collective->x_is_in_y ? "y" : "x", x->items, x->layout));
+    }
+    if (y->layout == NULL || collective->ignores_y)
+        return ADJX_OK;
+    bound->y = buffers->y;
+    bound->dy = adjx_active_shadow(buffers->y, buffers->dy, y->layout);
+    ADJX_TRY(adjx_check_buffer(buffers->y, collective->pattern == ADJX_BROADCAST ? "x" : "y",
+                               y->items, y->layout));
+    if (ADJX_UNLIKELY(x->layout != NULL && !collective->x_is_in_y &&
+                      buffers_clash(x, bound->x, y, bound->y)))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "x and y overlap; pass separate buffers, or ADJX_IN_PLACE");
+    return ADJX_OK;
+}
+
+void adjx_collective_retain(const adjx_collective_t *collective)
+{
+    adjx_side_retain(&collective->x);
+    adjx_side_retain(&collective->y);
+    if (collective->reduction.op != NULL)
+        collective->reduction.op->references++;
+}
+
+void adjx_collective_release(const adjx_collective_t *collective)
+{
+    adjx_side_release(&collective->x);
+    adjx_side_release(&collective->y);
+    if (collective->reduction.op != NULL)
+        adjx_operator_release(collective->reduction.op);
+}

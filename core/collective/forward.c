@@ -1,0 +1,278 @@
+/* A collective's primal and tangent. */
+#include "core/call.h"
+#include "core/collective/collective.h"
+#include "core/collective/nonlinear.h"
+
+/* Values or tangents on their way through the pattern. */
+typedef struct {
+    adjx_pattern_call_t call;
+    bool is_staged; /* the output has yet to be unpacked */
+} pass_t;
+
+typedef struct {
+    adjx_request_object_t request;
+    adjx_collective_t collective;
+    adjx_buffers_t buffers;
+    adjx_job_t job;
+    adjx_derivatives_t derivatives;
+    pass_t values;
+    pass_t tangents;
+    /* For the record. They stay here until completion, because the tape may go first. */
+    adjx_saved_t saved;
+    const char *duals; /* a nonlinear reduction's output in tangent mode */
+} collective_request_t;
+
+/* MPI can reduce in place. Any other input that lies in the output is copied first. */
+ADJX_INLINE bool input_needs_copy(const adjx_collective_t *collective)
+{
+    return collective->x_is_in_y && collective->pattern != ADJX_ALLREDUCE &&
+           collective->pattern != ADJX_SCAN;
+}
+
+ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *input, void *output,
+                                       size_t width, pass_t *pass)
+{
+    const adjx_collective_t *const collective = &run->collective;
+    const adjx_group_t *const group = &run->request.comm->group;
+    const adjx_side_t *const x = &collective->x;
+    const adjx_side_t *const y = &collective->y;
+    adjx_pattern_call_t *const call = &pass->call;
+    adjx_collective_call(collective, group, collective->pattern, group->mpi, call);
+    call->in = adjx_side_packed(x, width);
+    call->out = adjx_side_packed(y, width);
+
+    if (input != NULL && x->is_contiguous && x->items != 0 && !input_needs_copy(collective)) {
+        call->in.data = adjx_side_place(x, input, width, x->first);
+    } else {
+        ADJX_TRY(
+            adjx_scratch_get(&run->job.scratch, x->items * call->in.unit_bytes, &call->in.data));
+        if (input != NULL)
+            adjx_side_move(x, ADJX_MOVE_PACK, input, width, call->in.data);
+        else
+            memset(call->in.data, 0, x->items * call->in.unit_bytes);
+    }
+    pass->is_staged = output == NULL || !y->is_contiguous || y->items == 0;
+    call->out.data = output;
+    return pass->is_staged ? adjx_scratch_get(&run->job.scratch, y->items * call->out.unit_bytes,
+                                              &call->out.data)
+                           : ADJX_OK;
+}
+
+static size_t operand_count(const adjx_collective_t *collective, const adjx_side_t *side)
+{
+    return side->layout != NULL
+               ? side->items * side->layout->bytes / collective->reduction.operand_bytes
+               : 0;
+}
+
+/* The reverse sweep may not read x, so keep it, and find the reduction of the lower ranks. */
+static ADJX_NOINLINE adjx_status_t save_operands(collective_request_t *run)
+{
+    adjx_pattern_call_t call = run->values.call;
+    const size_t bytes = adjx_packed_bytes(&call.in);
+    ADJX_TRY(adjx_scratch_get(&run->saved.memory, bytes, &run->saved.operands));
+    ADJX_TRY(adjx_scratch_get(&run->saved.memory, bytes, &run->saved.prefix));
+    memcpy(run->saved.operands, call.in.data, bytes);
+    call.pattern = ADJX_EXSCAN;
+    call.in.data = run->saved.operands;
+    call.out.data = run->saved.prefix;
+    return adjx_job_add(&run->job, &call);
+}
+
+static ADJX_NOINLINE adjx_status_t reduce_duals(collective_request_t *run)
+{
+    const adjx_collective_t *const collective = &run->collective;
+    const size_t dual = adjx_dual_bytes(&run->derivatives);
+    const size_t count = operand_count(collective, &collective->x);
+    adjx_pattern_call_t call = run->values.call;
+    call.in.unit_bytes += run->tangents.call.in.unit_bytes;
+    call.out.unit_bytes += run->tangents.call.out.unit_bytes;
+    ADJX_TRY(adjx_scratch_get(&run->job.scratch, count * dual, &call.in.data));
+    call.out.data = call.in.data;
+    if (collective->pattern == ADJX_REDUCE_SCATTER)
+        ADJX_TRY(adjx_scratch_get(&run->job.scratch, adjx_packed_bytes(&call.out), &call.out.data));
+    ADJX_TRY(adjx_batch_reduction(&run->job.batch, adjx_duals_combine, &run->derivatives, dual,
+                                  collective->reduction.op->commutes, &call.reduction));
+    adjx_duals_join(&run->derivatives, run->values.call.in.data, run->tangents.call.in.data,
+                    call.in.data, count);
+    run->duals = call.out.data;
+    return adjx_job_add(&run->job, &call);
+}
+
+static ADJX_NOINLINE adjx_status_t run_with_tangents(collective_request_t *run)
+{
+    const adjx_collective_t *const collective = &run->collective;
+    ADJX_TRY(prepare_pass(run, run->buffers.dx, run->buffers.dy, run->derivatives.width,
+                          &run->tangents));
+    if (adjx_collective_is_nonlinear(collective))
+        return reduce_duals(run);
+    if (collective->reduction.op != NULL)
+        run->tangents.call.reduction = adjx_sum_for_mpi(collective->x.layout->active_part_bytes);
+    ADJX_TRY(adjx_job_add(&run->job, &run->values.call));
+    return collective->pattern != ADJX_BARRIER ? adjx_job_add(&run->job, &run->tangents.call)
+                                               : ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
+{
+    adjx_request_object_t *const request = &run->request;
+    adjx_record_t *head = NULL;
+    ADJX_TRY(adjx_request_record_post(request, ADJX_RULE_COLLECTIVE,
+                                      sizeof(adjx_collective_record_t), &head));
+    if (head == NULL)
+        return ADJX_OK;
+    adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
+    head->context = request->comm->context;
+    record->collective = run->collective;
+    record->dx = run->buffers.dx;
+    record->dy = run->buffers.dy;
+    record->number = ++request->comm->collective_posts;
+    record->saved.memory = NULL;
+    record->adjoint = NULL;
+    request->comm->references++;
+    adjx_collective_retain(&run->collective);
+    adjx_tape_note_shadow(request->tape, head, record->dx, ADJX_RECORD_LATE_DX);
+    adjx_tape_note_shadow(request->tape, head, record->dy, ADJX_RECORD_LATE_DY);
+    return ADJX_OK;
+}
+
+static void on_job_done(adjx_job_t *job)
+{
+    adjx_request_part_done(&ADJX_CONTAINER_OF(job, collective_request_t, job)->request,
+                           job->status);
+}
+
+static adjx_status_t start(adjx_request_object_t *request)
+{
+    collective_request_t *const run = (collective_request_t *)request;
+    const adjx_collective_t *const collective = &run->collective;
+    if (ADJX_UNLIKELY(run->derivatives.width != 0) &&
+        (run->buffers.dx == ADJX_SHADOW_LATE || run->buffers.dy == ADJX_SHADOW_LATE))
+        return ADJX_FAIL_LATE_TANGENT();
+    if (ADJX_LIKELY(request->tape == NULL))
+        ADJX_TRY(record_post(run));
+
+    ADJX_TRY(prepare_pass(run, run->buffers.x, run->buffers.y, 0, &run->values));
+    if (collective->reduction.op != NULL)
+        ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
+                                        &run->values.call.reduction));
+    if (request->tape != NULL && adjx_collective_is_nonlinear(collective))
+        ADJX_TRY(save_operands(run));
+    ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)
+                                         : run_with_tangents(run));
+
+    request->pending = !collective->is_blocking;
+    run->job.done = on_job_done;
+    adjx_job_detach(&run->job);
+    return ADJX_OK;
+}
+
+ADJX_INLINE void update_record(collective_request_t *run, adjx_collective_record_t *record)
+{
+    if (run->request.post != ADJX_UNDEFINED)
+        record->was_overtaken = record->number != run->request.comm->collective_posts;
+    if (run->saved.memory != NULL) {
+        adjx_scratch_release(&record->saved.memory);
+        record->saved = run->saved;
+        run->saved.memory = NULL;
+    }
+}
+
+static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    collective_request_t *const run = (collective_request_t *)request;
+    const adjx_side_t *const y = &run->collective.y;
+    adjx_envelope_clear(envelope, request->status);
+    if (request->tape != NULL)
+        update_record(run, (adjx_collective_record_t *)request->record);
+    ADJX_TRY(adjx_job_wait(&run->job));
+    if (run->buffers.y == NULL)
+        return ADJX_OK;
+    if (run->duals != NULL)
+        adjx_duals_split(&run->derivatives, run->duals, run->values.call.out.data,
+                         run->tangents.call.out.data, operand_count(&run->collective, y));
+    if (run->values.is_staged)
+        adjx_side_move(y, ADJX_MOVE_UNPACK, run->buffers.y, 0, run->values.call.out.data);
+    if (run->derivatives.width != 0 && run->buffers.dy != NULL && run->tangents.is_staged)
+        adjx_side_move(y, ADJX_MOVE_UNPACK, run->buffers.dy, run->derivatives.width,
+                       run->tangents.call.out.data);
+    return ADJX_OK;
+}
+
+static void destroy(adjx_request_object_t *request)
+{
+    collective_request_t *const run = (collective_request_t *)request;
+    if (adjx_job_release(&run->job))
+        adjx_scratch_release(&run->saved.memory);
+    adjx_collective_release(&run->collective);
+}
+
+static const adjx_request_class_t collective_class = {start, conclude, destroy,
+                                                      .needs_its_wait = true};
+
+/* The caller fills in `collective` at once. */
+ADJX_INLINE adjx_status_t create(adjx_comm_object_t *comm, size_t width, bool is_blocking,
+                                 collective_request_t **created)
+{
+    collective_request_t *const run =
+        (collective_request_t *)adjx_request_create(&collective_class, comm, sizeof *run);
+    if (ADJX_UNLIKELY(run == NULL))
+        return ADJX_FAIL_MEMORY(sizeof *run, "a request");
+    adjx_job_init(&run->job, is_blocking);
+    run->derivatives = (adjx_derivatives_t){&run->collective.reduction, width};
+    run->saved.memory = NULL;
+    run->duals = NULL;
+    *created = run;
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t bind(collective_request_t *run, adjx_status_t status,
+                               const adjx_buffers_t *buffers, adjx_request_object_t **request)
+{
+    if (ADJX_LIKELY(status == ADJX_OK))
+        status = adjx_collective_bind(&run->collective, buffers, &run->buffers);
+    *request = &run->request;
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_request_destroy(&run->request);
+    return status;
+}
+
+static adjx_status_t create_from(const adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers,
+                                 bool is_blocking, adjx_request_object_t **request)
+{
+    adjx_comm_object_t *comm = NULL;
+    collective_request_t *run = NULL;
+    ADJX_TRY(adjx_comm_find(descriptor->comm, &comm));
+    ADJX_TRY(create(comm, comm->width, is_blocking, &run));
+    const adjx_status_t status =
+        adjx_collective_describe(descriptor, comm, buffers, &run->collective);
+    run->collective.is_blocking = is_blocking;
+    return bind(run, status, buffers, request);
+}
+
+adjx_status_t adjx_collective_run(const adjx_descriptor_t *descriptor,
+                                  const adjx_buffers_t *buffers)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(create_from(descriptor, buffers, true, &object));
+    return adjx_request_run(object, NULL);
+}
+
+adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
+                                   const adjx_buffers_t *buffers, adjx_request_t *request)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(create_from(descriptor, buffers, false, &object));
+    return adjx_request_launch(object, request);
+}
+
+adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,
+                                     size_t width, adjx_request_object_t **request)
+{
+    const adjx_collective_t *const collective = &((adjx_collective_record_t *)record)->collective;
+    collective_request_t *run = NULL;
+    ADJX_TRY(create(adjx_record_comm(record), width, collective->is_blocking, &run));
+    run->collective = *collective;
+    adjx_collective_retain(collective);
+    return bind(run, ADJX_OK, buffers, request);
+}

@@ -1,0 +1,53 @@
+/* Communicators. */
+#pragma once
+
+#include "core/base/handle_table.h"
+#include "core/message/match.h"
+#include "transports/group.h"
+
+#define ADJX_MAX_COMMS 65536
+
+typedef struct adjx_tape_object adjx_tape_object_t;
+
+typedef struct adjx_comm_object {
+    adjx_group_t group;
+    adjx_tape_object_t *tape; /* NULL unless recording */
+    size_t references;        /* the handle, requests, matched messages and tape records */
+    uint32_t width;           /* 0 unless in tangent mode */
+    uint32_t index;
+    uint16_t context; /* names the communicator in packets, on all its ranks */
+    adjx_matcher_t matcher;
+    /* Recorded collectives are numbered as posted. Their adjoints start in the opposite order. */
+    uint64_t collective_posts;
+    uint64_t newest_adjoint_started;
+    adjx_queue_map_t held_adjoints; /* by number: ready, but not yet in turn */
+    struct adjx_comm_object *next_dead;
+} adjx_comm_object_t;
+
+extern adjx_handle_table_t adjx_comms;
+extern adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
+
+void adjx_comm_destroy(adjx_comm_object_t *comm);
+void adjx_comms_stop_recording(const adjx_tape_object_t *tape);
+void adjx_comms_close(void);
+
+ADJX_INLINE adjx_status_t adjx_comm_find(adjx_comm_t handle, adjx_comm_object_t **comm)
+{
+    *comm = adjx_handle_find(&adjx_comms, handle);
+    return ADJX_LIKELY(*comm != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "comm");
+}
+
+ADJX_INLINE void adjx_comm_release(adjx_comm_object_t *comm)
+{
+    if (ADJX_UNLIKELY(--comm->references == 0))
+        adjx_comm_destroy(comm);
+}
+
+ADJX_INLINE adjx_status_t adjx_comm_check_rank(const adjx_comm_object_t *comm, int rank,
+                                               const char *name)
+{
+    if (ADJX_LIKELY((unsigned)rank < (unsigned)comm->group.size))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is %d; use a rank from 0 to %d", name, rank,
+                     comm->group.size - 1);
+}

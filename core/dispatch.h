@@ -1,0 +1,4 @@
+/* The unit of progress: handle one packet, or else poll the worker. Returns ADJX_MOVED_ bits. */
+#pragma once
+
+unsigned adjx_dispatch(void);

@@ -1,0 +1,153 @@
+/* The public calls that send and receive. */
+#include "core/message/message.h"
+
+typedef enum {
+    BLOCKING,
+    NONBLOCKING,
+    PERSISTENT
+} form_t;
+
+ADJX_INLINE adjx_status_t submit(form_t form, adjx_request_object_t *object,
+                                 adjx_request_t *request, adjx_envelope_t *envelope)
+{
+    if (form == BLOCKING)
+        return adjx_request_run(object, envelope);
+    return form == NONBLOCKING ? adjx_request_launch(object, request)
+                               : adjx_request_persist(object, request);
+}
+
+ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t mode,
+                               const adjx_message_arguments_t *arguments, adjx_comm_t handle,
+                               adjx_request_t *request)
+{
+    adjx_comm_object_t *comm = NULL;
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_send_create(arguments, mode, comm, &object));
+    return submit(form, object, request, NULL);
+}
+
+ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *arguments,
+                                  adjx_comm_t handle, adjx_request_t *request,
+                                  adjx_envelope_t *envelope)
+{
+    adjx_comm_object_t *comm = NULL;
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_receive_create(arguments, comm, &object));
+    return submit(form, object, request, envelope);
+}
+
+#define SEND_PARAMETERS \
+    const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag, adjx_comm_t comm
+#define SEND_ARGUMENTS (&(adjx_message_arguments_t){x, dx, count, type, dest, tag})
+
+#define DEFINE_SENDS(blocking, nonblocking, persistent, mode)                       \
+    adjx_status_t blocking(SEND_PARAMETERS)                                         \
+    {                                                                               \
+        ADJX_RETURN_LOCKED(send(BLOCKING, mode, SEND_ARGUMENTS, comm, NULL));       \
+    }                                                                               \
+    adjx_status_t nonblocking(SEND_PARAMETERS, adjx_request_t *request)             \
+    {                                                                               \
+        ADJX_RETURN_LOCKED(send(NONBLOCKING, mode, SEND_ARGUMENTS, comm, request)); \
+    }                                                                               \
+    adjx_status_t persistent(SEND_PARAMETERS, adjx_request_t *request)              \
+    {                                                                               \
+        ADJX_RETURN_LOCKED(send(PERSISTENT, mode, SEND_ARGUMENTS, comm, request));  \
+    }
+
+DEFINE_SENDS(adjx_send, adjx_isend, adjx_send_init, ADJX_SEND_STANDARD)
+DEFINE_SENDS(adjx_ssend, adjx_issend, adjx_ssend_init, ADJX_SEND_SYNCHRONOUS)
+DEFINE_SENDS(adjx_bsend, adjx_ibsend, adjx_bsend_init, ADJX_SEND_BUFFERED)
+DEFINE_SENDS(adjx_rsend, adjx_irsend, adjx_rsend_init, ADJX_SEND_STANDARD)
+
+adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
+                        adjx_comm_t comm, adjx_envelope_t *envelope)
+{
+    const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
+    ADJX_RETURN_LOCKED(receive(BLOCKING, &arguments, comm, NULL, envelope));
+}
+
+adjx_status_t adjx_irecv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
+                         adjx_comm_t comm, adjx_request_t *request)
+{
+    const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
+    ADJX_RETURN_LOCKED(receive(NONBLOCKING, &arguments, comm, request, NULL));
+}
+
+adjx_status_t adjx_recv_init(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
+                             adjx_comm_t comm, adjx_request_t *request)
+{
+    const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
+    ADJX_RETURN_LOCKED(receive(PERSISTENT, &arguments, comm, request, NULL));
+}
+
+/* The send is posted first. In place, the sweep then zeroes the shadow before it adds to it. */
+static adjx_status_t exchange(adjx_request_object_t *out, adjx_request_object_t *in,
+                              adjx_envelope_t *envelope)
+{
+    adjx_status_t status = adjx_request_start(out);
+    if (status == ADJX_OK)
+        status = adjx_request_start(in);
+    if (status == ADJX_OK)
+        status = adjx_request_wait(in, envelope);
+    else
+        adjx_request_destroy(in);
+    if (!out->is_active) {
+        adjx_request_destroy(out);
+        return status;
+    }
+    const adjx_status_t send_status = adjx_request_wait(out, NULL);
+    return send_status != ADJX_OK ? send_status : status;
+}
+
+static adjx_status_t send_and_receive(const adjx_message_arguments_t *outgoing,
+                                      adjx_send_mode_t mode,
+                                      const adjx_message_arguments_t *incoming, adjx_comm_t handle,
+                                      adjx_envelope_t *envelope)
+{
+    adjx_comm_object_t *comm = NULL;
+    adjx_request_object_t *out = NULL;
+    adjx_request_object_t *in = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    if (comm->width != 0 && incoming->shadow == ADJX_SHADOW_LATE)
+        return ADJX_FAIL_LATE_TANGENT();
+    ADJX_TRY(adjx_send_create(outgoing, mode, comm, &out));
+    const adjx_status_t status = adjx_receive_create(incoming, comm, &in);
+    if (status == ADJX_OK)
+        return exchange(out, in, envelope);
+    adjx_request_destroy(out);
+    return status;
+}
+
+adjx_status_t adjx_sendrecv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                            int dest, int send_tag, void *y, void *dy, size_t recv_count,
+                            adjx_type_t recv_type, int source, int recv_tag, adjx_comm_t comm,
+                            adjx_envelope_t *envelope)
+{
+    const adjx_message_arguments_t outgoing = {x, dx, send_count, send_type, dest, send_tag};
+    const adjx_message_arguments_t incoming = {y, dy, recv_count, recv_type, source, recv_tag};
+    ADJX_RETURN_LOCKED(send_and_receive(&outgoing, ADJX_SEND_STANDARD, &incoming, comm, envelope));
+}
+
+adjx_status_t adjx_sendrecv_replace(void *x, void *dx, size_t count, adjx_type_t type, int dest,
+                                    int send_tag, int source, int recv_tag, adjx_comm_t comm,
+                                    adjx_envelope_t *envelope)
+{
+    const adjx_message_arguments_t outgoing = {x, dx, count, type, dest, send_tag};
+    const adjx_message_arguments_t incoming = {x, dx, count, type, source, recv_tag};
+    ADJX_RETURN_LOCKED(send_and_receive(&outgoing, ADJX_SEND_COPIED, &incoming, comm, envelope));
+}
+
+static adjx_status_t cancel(const adjx_request_t *request)
+{
+    ADJX_REQUIRE(request);
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_request_find(*request, &object));
+    return adjx_receive_cancel(object);
+}
+
+adjx_status_t adjx_cancel(adjx_request_t *request)
+{
+    ADJX_RETURN_LOCKED(cancel(request));
+}

@@ -1,0 +1,174 @@
+/* What sends and receives share: their description, their request and their tape record. */
+#pragma once
+
+#include "core/call.h"
+#include "core/request.h"
+
+typedef enum {
+    ADJX_SEND_STANDARD,
+    ADJX_SEND_SYNCHRONOUS,
+    ADJX_SEND_BUFFERED,
+    ADJX_SEND_COPIED /* standard, but the buffer is free as soon as the send is posted */
+} adjx_send_mode_t;
+
+typedef struct {
+    const void *buffer;
+    void *shadow;
+    size_t count;
+    adjx_type_t type;
+    int rank;
+    int tag;
+} adjx_message_arguments_t;
+
+typedef struct {
+    adjx_request_object_t request;
+    adjx_layout_t *layout;
+    void *buffer;
+    void *shadow; /* NULL if passive */
+    size_t count;
+    int rank; /* as posted, perhaps a wildcard */
+    int tag;
+    uint32_t width; /* of this start; 0 without tangents */
+    bool is_recorded;
+    uint8_t mode;   /* of a send */
+    bool is_posted; /* a receive waits in the matcher */
+    bool is_cancelled;
+    adjx_posted_t posted; /* a synchronous send uses the link while it awaits its match */
+    /* What a receive found. */
+    adjx_header_t found;
+    uint32_t found_width;
+    size_t found_bytes;
+    adjx_early_t *probed; /* its message, if a matching probe chose one */
+} adjx_message_request_t;
+
+enum {
+    ADJX_MESSAGE_HAS_SENDER = 1,   /* a recorded send expects this receive's adjoint */
+    ADJX_MESSAGE_SENDER_WAITS = 2, /* see ADJX_PACKET_WAITS */
+    ADJX_MESSAGE_LENT = 4,         /* a transfer is reading the receive's shadow */
+    ADJX_MESSAGE_OUT_OF_TURN = 8   /* probed before another receive was posted */
+};
+
+typedef struct {
+    adjx_record_t head;
+    void *shadow;
+    size_t count;
+    uint64_t token;
+    size_t arrived_bytes;
+    uint32_t layout;
+    int32_t rank; /* once a receive completes, its sender; ADJX_PROC_NULL if there was none */
+    int32_t tag;
+    uint8_t mode;
+    uint8_t flags;
+    uint8_t failure; /* the receive's status */
+} adjx_message_record_t;
+
+_Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,
+               "a post takes at most 64 bytes");
+
+adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
+                               adjx_comm_object_t *comm, adjx_request_object_t **request);
+adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
+                                  adjx_comm_object_t *comm, adjx_request_object_t **request);
+adjx_status_t adjx_receive_cancel(adjx_request_object_t *request);
+
+/* Handlers of arriving packets. */
+adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
+void adjx_send_on_acknowledgement(const adjx_header_t *header);
+
+void adjx_sends_close(void);
+void adjx_probes_close(void);
+
+/* Removes a probed message's handle, and frees the message. */
+void adjx_probed_free(adjx_early_t *early);
+
+ADJX_INLINE adjx_status_t adjx_check_source_and_tag(const adjx_comm_object_t *comm, int source,
+                                                    int tag)
+{
+    if (source != ADJX_ANY_SOURCE && source != ADJX_PROC_NULL)
+        ADJX_TRY(adjx_comm_check_rank(comm, source, "source"));
+    if (ADJX_UNLIKELY(tag < ADJX_ANY_TAG))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "tag is %d; use 0 to %d, or ADJX_ANY_TAG", tag,
+                         INT32_MAX);
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
+                                              adjx_comm_object_t *comm, adjx_layout_t *layout,
+                                              const adjx_message_arguments_t *arguments,
+                                              adjx_request_object_t **request)
+{
+    *request = adjx_request_create(kind, comm, sizeof(adjx_message_request_t));
+    if (ADJX_UNLIKELY(*request == NULL))
+        return ADJX_FAIL_MEMORY(sizeof(adjx_message_request_t), "a request");
+    adjx_message_request_t *const message = (adjx_message_request_t *)*request;
+    layout->references++;
+    message->layout = layout;
+    message->buffer = (void *)(uintptr_t)arguments->buffer;
+    message->shadow = adjx_active_shadow(arguments->buffer, arguments->shadow, layout);
+    message->count = arguments->count;
+    message->rank = arguments->rank;
+    message->tag = arguments->tag;
+    message->mode = ADJX_SEND_STANDARD;
+    message->is_posted = false;
+    message->probed = NULL;
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_layout_t *adjx_record_layout(const adjx_message_record_t *record)
+{
+    return adjx_handle_object(&adjx_layouts, record->layout);
+}
+
+/* A request for a recorded message, with the buffers of a replay. */
+ADJX_INLINE adjx_status_t adjx_message_repeat(const adjx_request_class_t *kind,
+                                              const adjx_message_record_t *record,
+                                              const void *buffer, const char *name, void *shadow,
+                                              size_t width, adjx_request_object_t **request)
+{
+    const adjx_message_arguments_t arguments = {buffer,         shadow,       record->count,
+                                                ADJX_TYPE_NULL, record->rank, record->tag};
+    if (record->rank != ADJX_PROC_NULL)
+        ADJX_TRY(adjx_check_buffer(buffer, name, record->count, adjx_record_layout(record)));
+    ADJX_TRY(adjx_message_create(kind, adjx_record_comm(&record->head), adjx_record_layout(record),
+                                 &arguments, request));
+    ((adjx_message_request_t *)*request)->width = (uint32_t)width;
+    return ADJX_OK;
+}
+
+/* Takes this start's mode from the communicator, and records the post if it records. */
+ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, adjx_rule_id_t rule)
+{
+    adjx_request_object_t *const request = &message->request;
+    /* Only a replay has a tape before it starts. */
+    if (ADJX_LIKELY(request->tape == NULL)) {
+        adjx_record_t *head = NULL;
+        message->width = request->comm->width;
+        ADJX_TRY(adjx_request_record_post(request, rule, sizeof(adjx_message_record_t), &head));
+        if (head != NULL) {
+            *(adjx_message_record_t *)head = (adjx_message_record_t){
+                .head = {.rule = (uint8_t)rule, .context = request->comm->context},
+                .shadow = message->shadow,
+                .count = message->count,
+                .layout = message->layout->index,
+                .rank = message->rank,
+                .tag = message->tag,
+                .mode = message->mode,
+            };
+            request->comm->references++;
+            message->layout->references++;
+            adjx_tape_note_shadow(request->tape, head, message->shadow,
+                                  rule == ADJX_RULE_SEND ? ADJX_RECORD_LATE_DX
+                                                         : ADJX_RECORD_LATE_DY);
+        }
+    }
+    message->is_recorded = request->tape != NULL;
+    if (ADJX_UNLIKELY(message->width != 0) && message->shadow == ADJX_SHADOW_LATE)
+        return ADJX_FAIL_LATE_TANGENT();
+    return ADJX_OK;
+}
+
+ADJX_INLINE void adjx_message_release_record(adjx_record_t *record)
+{
+    adjx_layout_release(adjx_record_layout((adjx_message_record_t *)record));
+    adjx_comm_release(adjx_record_comm(record));
+}

@@ -1,0 +1,82 @@
+/* What packets hold. All ranks run one release on one architecture, so fields are native. */
+#pragma once
+
+#include "core/types/element.h"
+#include "transports/wire.h"
+
+/* The largest payload that travels inside its packet. */
+#define ADJX_EAGER_BYTES 8192
+
+/* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
+enum {
+    ADJX_PACKET_ADJOINT = 32,
+    ADJX_PACKET_ACKNOWLEDGEMENT, /* a synchronous send has matched */
+    ADJX_PACKET_ADDRESS          /* lets the receiver's progress thread answer without PMIx */
+};
+
+enum {
+    ADJX_PACKET_BULK = 1,     /* the payload follows in bulk transfers */
+    ADJX_PACKET_TANGENT = 2,  /* sent in tangent mode */
+    ADJX_PACKET_RECORDED = 4, /* the sender's tape expects an adjoint */
+    ADJX_PACKET_WAITS = 8,    /* the send cannot complete before its receive is posted */
+    ADJX_PACKET_LAST = 16     /* the final piece of an adjoint */
+};
+
+/* With UCX's own headers and one double, it fills one cache line of the shared-memory queue. */
+typedef struct __attribute__((packed, aligned(4))) {
+    uint8_t kind;
+    uint8_t flags;
+    union {
+        uint16_t context;
+        uint16_t failure; /* in an adjoint: the status that stands in for it, if any */
+    };
+    uint32_t source; /* a rank in a primal message, and otherwise a peer */
+    union {
+        int32_t tag;
+        uint32_t width; /* in an adjoint */
+    };
+    /* The message's identity. The sender counts it up and never reuses it; the adjoint returns it.
+     */
+    uint64_t token;
+} adjx_header_t;
+
+/* Follows the header of a bulk or tangent packet. A passive sender has no tangent bytes. */
+typedef struct __attribute__((packed, aligned(4))) {
+    uint64_t value_bytes;
+    uint64_t tangent_bytes;
+    uint64_t value_key;
+    uint64_t tangent_key;
+    uint32_t width;
+} adjx_extension_t;
+
+_Static_assert(sizeof(adjx_header_t) == ADJX_PACKET_LEAD, "payloads are aligned");
+_Static_assert(sizeof(adjx_header_t) + sizeof(adjx_extension_t) + ADJX_EAGER_BYTES <=
+                   ADJX_PACKET_BYTES,
+               "an eager message fits a packet");
+
+ADJX_INLINE bool adjx_header_is_extended(const adjx_header_t *header)
+{
+    return (header->flags & (ADJX_PACKET_BULK | ADJX_PACKET_TANGENT)) != 0;
+}
+
+ADJX_INLINE const adjx_extension_t *adjx_header_extension(const adjx_header_t *header)
+{
+    return (const adjx_extension_t *)(header + 1);
+}
+
+ADJX_INLINE size_t adjx_packet_value_bytes(const adjx_header_t *header, size_t packet_bytes)
+{
+    return adjx_header_is_extended(header) ? adjx_header_extension(header)->value_bytes
+                                           : packet_bytes - sizeof *header;
+}
+
+/* Sends a header and a small payload to a connected peer, and forgets them. */
+adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const void *payload,
+                               size_t bytes);
+
+/* Sends this process's address to a connected peer, once. */
+adjx_status_t adjx_packet_introduce(uint32_t peer);
+
+/* Takes and drops the bulk data of a message that nobody will receive. */
+adjx_status_t adjx_packet_discard_bulk(const adjx_header_t *header);
+adjx_status_t adjx_packet_discard_key(uint64_t key);

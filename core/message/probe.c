@@ -1,0 +1,167 @@
+/* Probes, and receives of the messages that matching probes have taken. */
+#include "core/message/message.h"
+
+/* A probe of ADJX_PROC_NULL yields a message too, whose source is that rank. */
+static adjx_handle_table_t probed_messages;
+
+static void describe(const adjx_early_t *early, adjx_envelope_t *envelope)
+{
+    if (envelope == NULL)
+        return;
+    const size_t bytes = adjx_packet_value_bytes(&early->header, early->packet_bytes);
+    *envelope = (adjx_envelope_t){.source = (int)early->header.source,
+                                  .tag = early->header.tag,
+                                  .count = bytes / adjx_elements[early->header.kind].bytes,
+                                  .bytes = bytes};
+}
+
+static adjx_status_t look(adjx_matcher_t *matcher, int source, int tag, bool waits,
+                          adjx_early_t **early)
+{
+    ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));
+    if (*early == NULL && !waits) {
+        adjx_driver_give_way();
+        ADJX_TRY(adjx_driver_poll());
+        return adjx_matcher_find_early(matcher, source, tag, early);
+    }
+    for (unsigned idle_rounds = 0; *early == NULL;) {
+        ADJX_TRY(adjx_driver_wait_step(&idle_rounds));
+        ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t take(adjx_comm_object_t *comm, adjx_early_t *early, adjx_message_t *message)
+{
+    ADJX_TRY(adjx_handle_insert(&probed_messages, early, &early->index));
+    early->comm = comm;
+    early->receives_before = comm->matcher.receives;
+    comm->references++;
+    *message = adjx_handle_of(&probed_messages, early->index);
+    return ADJX_OK;
+}
+
+static adjx_status_t probe_null_rank(adjx_comm_object_t *comm, adjx_message_t *message,
+                                     adjx_envelope_t *envelope)
+{
+    const adjx_early_t nothing = {
+        .packet_bytes = sizeof(adjx_header_t),
+        .header = {.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG}};
+    describe(&nothing, envelope);
+    if (message == NULL)
+        return ADJX_OK;
+    adjx_early_t *const early = adjx_pool_get(sizeof *early);
+    if (early == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *early, "a message");
+    *early = nothing;
+    const adjx_status_t status = take(comm, early, message);
+    if (status != ADJX_OK)
+        adjx_early_free(early);
+    return status;
+}
+
+/* Waits if `found` is NULL, and takes the message if `message` is not. */
+static adjx_status_t probe(int source, int tag, adjx_comm_t handle, int *found,
+                           adjx_message_t *message, adjx_envelope_t *envelope)
+{
+    adjx_comm_object_t *comm = NULL;
+    adjx_early_t *early = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_check_source_and_tag(comm, source, tag));
+    if (source != ADJX_PROC_NULL)
+        ADJX_TRY(look(&comm->matcher, source, tag, found == NULL, &early));
+    if (found != NULL)
+        *found = early != NULL || source == ADJX_PROC_NULL;
+    if (source == ADJX_PROC_NULL)
+        return probe_null_rank(comm, message, envelope);
+    if (early == NULL)
+        return ADJX_OK;
+    describe(early, envelope);
+    if (message != NULL) {
+        ADJX_TRY(take(comm, early, message));
+        adjx_matcher_remove_early(&comm->matcher, early);
+    }
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_probe(int source, int tag, adjx_comm_t comm, adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(probe(source, tag, comm, NULL, NULL, envelope));
+}
+
+adjx_status_t adjx_iprobe(int source, int tag, adjx_comm_t comm, int *found,
+                          adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(found != NULL ? probe(source, tag, comm, found, NULL, envelope)
+                                     : ADJX_FAIL_NULL("found"));
+}
+
+adjx_status_t adjx_mprobe(int source, int tag, adjx_comm_t comm, adjx_message_t *message,
+                          adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(message != NULL ? probe(source, tag, comm, NULL, message, envelope)
+                                       : ADJX_FAIL_NULL("message"));
+}
+
+adjx_status_t adjx_improbe(int source, int tag, adjx_comm_t comm, int *found,
+                           adjx_message_t *message, adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(found != NULL && message != NULL
+                           ? probe(source, tag, comm, found, message, envelope)
+                           : ADJX_FAIL_NULL(found == NULL ? "found" : "message"));
+}
+
+void adjx_probed_free(adjx_early_t *early)
+{
+    adjx_handle_remove(&probed_messages, early->index);
+    adjx_comm_release(early->comm);
+    adjx_early_free(early);
+}
+
+static adjx_status_t receive_probed(void *y, void *dy, size_t count, adjx_type_t type,
+                                    adjx_message_t *message, adjx_request_t *request)
+{
+    ADJX_REQUIRE(message);
+    adjx_early_t *const early = adjx_handle_find(&probed_messages, *message);
+    if (early == NULL)
+        return ADJX_FAIL_HANDLE(*message, "message");
+    const adjx_message_arguments_t arguments = {
+        y, dy, count, type, (int)early->header.source, early->header.tag};
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_receive_create(&arguments, early->comm, &object));
+    if (arguments.rank != ADJX_PROC_NULL)
+        ((adjx_message_request_t *)object)->probed = early;
+    ADJX_TRY(adjx_request_launch(object, request));
+    if (arguments.rank == ADJX_PROC_NULL)
+        adjx_probed_free(early);
+    *message = ADJX_MESSAGE_NULL;
+    return ADJX_OK;
+}
+
+static adjx_status_t receive_probed_and_wait(void *y, void *dy, size_t count, adjx_type_t type,
+                                             adjx_message_t *message, adjx_envelope_t *envelope)
+{
+    adjx_request_t request = ADJX_REQUEST_NULL;
+    ADJX_TRY(receive_probed(y, dy, count, type, message, &request));
+    return adjx_request_wait(adjx_handle_find(&adjx_requests, request), envelope);
+}
+
+adjx_status_t adjx_mrecv(void *y, void *dy, size_t count, adjx_type_t type, adjx_message_t *message,
+                         adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(receive_probed_and_wait(y, dy, count, type, message, envelope));
+}
+
+adjx_status_t adjx_imrecv(void *y, void *dy, size_t count, adjx_type_t type,
+                          adjx_message_t *message, adjx_request_t *request)
+{
+    ADJX_RETURN_LOCKED(receive_probed(y, dy, count, type, message, request));
+}
+
+void adjx_probes_close(void)
+{
+    for (uint32_t index = 0; index < probed_messages.capacity; index++)
+        if (adjx_handle_object(&probed_messages, index) != NULL)
+            adjx_probed_free(adjx_handle_object(&probed_messages, index));
+    adjx_handle_table_destroy(&probed_messages);
+}

@@ -1,0 +1,409 @@
+/* Receives: the primal and tangent protocols, and the adjoint rule. */
+#include "core/message/message.h"
+#include "core/message/outflow.h"
+#include "core/types/cursor.h"
+
+/* ---- Forwards ---- */
+
+ADJX_INLINE size_t tangent_bytes_of(const adjx_message_request_t *receive)
+{
+    return adjx_layout_active_bytes(receive->layout, receive->found_bytes) * receive->width;
+}
+
+ADJX_INLINE bool is_too_long(const adjx_message_request_t *receive)
+{
+    return receive->found_bytes > receive->count * receive->layout->bytes;
+}
+
+ADJX_INLINE bool modes_differ(const adjx_message_request_t *receive)
+{
+    return receive->found_width != receive->width ||
+           ((receive->found.flags & ADJX_PACKET_RECORDED) != 0) != receive->is_recorded;
+}
+
+ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
+{
+    const adjx_element_t sent = receive->found.kind;
+    const adjx_element_t wanted = receive->layout->element;
+    return sent != wanted && receive->found_bytes != 0 && sent != ADJX_ELEMENT_BYTE &&
+           wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
+           wanted != ADJX_ELEMENT_MIXED;
+}
+
+static void on_values_arrived(const adjx_transfer_t *transfer)
+{
+    adjx_message_request_t *const receive = transfer->owner;
+    if (!receive->layout->is_dense && transfer->status == ADJX_OK)
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0,
+                  adjx_bulk_staging(transfer), receive->found_bytes);
+    adjx_request_part_done(&receive->request, transfer->status);
+}
+
+static void on_tangents_arrived(const adjx_transfer_t *transfer)
+{
+    adjx_message_request_t *const receive = transfer->owner;
+    if (!receive->layout->is_dense && transfer->status == ADJX_OK)
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->shadow, receive->width,
+                  adjx_bulk_staging(transfer), tangent_bytes_of(receive));
+    adjx_request_part_done(&receive->request, transfer->status);
+}
+
+static adjx_status_t fetch(adjx_message_request_t *receive, uint64_t key, void *into, size_t bytes,
+                           adjx_transfer_done_t done)
+{
+    adjx_transfer_t *const transfer = adjx_bulk_create(receive->layout->is_dense ? 0 : bytes);
+    if (transfer == NULL)
+        return ADJX_FAIL_MEMORY(bytes, "an arriving message");
+    transfer->done = done;
+    transfer->owner = receive;
+    receive->request.pending++;
+    adjx_bulk_receive(transfer, key, receive->layout->is_dense ? into : adjx_bulk_staging(transfer),
+                      bytes);
+    return ADJX_OK;
+}
+
+static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive,
+                                                 const adjx_header_t *header)
+{
+    const adjx_extension_t *const extension = adjx_header_extension(header);
+    const char *const payload = (const char *)(extension + 1);
+    const bool is_bulk = (header->flags & ADJX_PACKET_BULK) != 0;
+    const size_t wanted = receive->shadow != NULL ? tangent_bytes_of(receive) : 0;
+    const size_t sent = extension->tangent_bytes;
+    if (wanted != 0 && sent != 0 && sent != wanted) {
+        receive->request.status = ADJX_ERR_MISMATCH;
+        return adjx_packet_discard_bulk(header);
+    }
+
+    if (is_bulk)
+        ADJX_TRY(fetch(receive, extension->value_key, receive->buffer, receive->found_bytes,
+                       on_values_arrived));
+    else
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload,
+                  receive->found_bytes);
+
+    if (sent == 0)
+        adjx_move(ADJX_MOVE_ZERO, receive->layout, receive->shadow, receive->width, NULL, wanted);
+    else if (!is_bulk)
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->shadow, receive->width,
+                  payload + receive->found_bytes, wanted);
+    else if (wanted != 0)
+        return fetch(receive, extension->tangent_key, receive->shadow, wanted, on_tangents_arrived);
+    else
+        return adjx_packet_discard_key(extension->tangent_key);
+    return ADJX_OK;
+}
+
+static ADJX_NOINLINE adjx_status_t acknowledge(const adjx_comm_object_t *comm,
+                                               const adjx_header_t *header)
+{
+    const adjx_header_t reply = {.kind = ADJX_PACKET_ACKNOWLEDGEMENT, .token = header->token};
+    return adjx_packet_post(adjx_group_peer(&comm->group, (int)header->source), &reply, NULL, 0);
+}
+
+/* Gives a matched message to its receive. If that fails, the receive never becomes ready. */
+ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_header_t *header,
+                                  size_t packet_bytes)
+{
+    const bool is_extended = adjx_header_is_extended(header);
+    receive->found = *header;
+    receive->found_bytes = adjx_packet_value_bytes(header, packet_bytes);
+    receive->found_width = is_extended ? adjx_header_extension(header)->width : 0;
+    if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_BULK)) ==
+                      ADJX_PACKET_WAITS))
+        ADJX_TRY(acknowledge(receive->request.comm, header));
+
+    if (ADJX_UNLIKELY(elements_differ(receive) || modes_differ(receive) || is_too_long(receive))) {
+        receive->request.status = elements_differ(receive) || modes_differ(receive)
+                                      ? ADJX_ERR_MISMATCH
+                                      : ADJX_ERR_TRUNCATED;
+        ADJX_TRY(adjx_packet_discard_bulk(header));
+    } else if (is_extended) {
+        ADJX_TRY(take_extended(receive, header));
+    } else {
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, header + 1,
+                  receive->found_bytes);
+    }
+    adjx_request_part_done(&receive->request, ADJX_OK);
+    return ADJX_OK;
+}
+
+ADJX_INLINE void leave_matcher(adjx_message_request_t *receive)
+{
+    receive->is_posted = false;
+    adjx_driver.expectations--;
+}
+
+adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes)
+{
+    adjx_comm_object_t *const comm = adjx_comm_by_context[header->context];
+    if (ADJX_UNLIKELY(comm == NULL))
+        return adjx_packet_discard_bulk(header);
+    adjx_posted_t *const posted = adjx_matcher_take_posted(&comm->matcher, header);
+    if (posted == NULL)
+        return adjx_matcher_keep_early(&comm->matcher, header, packet_bytes);
+    adjx_message_request_t *const receive =
+        ADJX_CONTAINER_OF(posted, adjx_message_request_t, posted);
+    leave_matcher(receive);
+    return deliver(receive, header, packet_bytes);
+}
+
+static ADJX_NOINLINE void deliver_early(adjx_message_request_t *receive, const adjx_early_t *early)
+{
+    receive->request.pending = 1;
+    adjx_fault_on_failure(deliver(receive, &early->header, early->packet_bytes));
+}
+
+static void find_nothing(adjx_message_request_t *receive, bool is_cancelled)
+{
+    receive->found = (adjx_header_t){.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG};
+    receive->found_bytes = 0;
+    receive->is_cancelled = is_cancelled;
+}
+
+static void take_probed(adjx_message_request_t *receive)
+{
+    adjx_request_object_t *const request = &receive->request;
+    if (receive->is_recorded && receive->probed->receives_before != request->comm->matcher.receives)
+        ((adjx_message_record_t *)request->record)->flags |= ADJX_MESSAGE_OUT_OF_TURN;
+    request->comm->matcher.receives++;
+    deliver_early(receive, receive->probed);
+    adjx_probed_free(receive->probed);
+    receive->probed = NULL;
+}
+
+static adjx_status_t start(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    adjx_matcher_t *const matcher = &request->comm->matcher;
+    ADJX_TRY(adjx_message_begin(receive, ADJX_RULE_RECEIVE));
+    receive->is_cancelled = false;
+    if (ADJX_UNLIKELY(receive->rank == ADJX_PROC_NULL)) {
+        find_nothing(receive, false);
+        return ADJX_OK;
+    }
+    if (ADJX_UNLIKELY(receive->probed != NULL)) {
+        take_probed(receive);
+        return ADJX_OK;
+    }
+    adjx_early_t *early = NULL;
+    matcher->receives++;
+    ADJX_TRY(adjx_matcher_find_early(matcher, receive->rank, receive->tag, &early));
+    if (early != NULL) {
+        adjx_matcher_remove_early(matcher, early);
+        deliver_early(receive, early);
+        adjx_early_free(early);
+        return ADJX_OK;
+    }
+    ADJX_TRY(adjx_matcher_post(matcher, receive->rank, receive->tag, &receive->posted));
+    receive->is_posted = true;
+    request->pending = 1;
+    adjx_driver.expectations++;
+    return ADJX_OK;
+}
+
+static const char *mode_name(bool is_recorded, uint32_t width)
+{
+    if (width != 0)
+        return "in tangent mode";
+    return is_recorded ? "recording" : "plain";
+}
+
+static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *receive)
+{
+    const adjx_layout_t *const layout = receive->layout;
+    const adjx_element_info_t *const sent = &adjx_elements[receive->found.kind];
+    const int source = (int)receive->found.source;
+    const int tag = receive->found.tag;
+    const bool was_recorded = (receive->found.flags & ADJX_PACKET_RECORDED) != 0;
+    if (receive->request.status == ADJX_ERR_TRANSPORT)
+        return adjx_wire_health();
+    if (receive->request.status == ADJX_ERR_TRUNCATED)
+        return ADJX_FAIL(ADJX_ERR_TRUNCATED,
+                         "the message from rank %d with tag %d was truncated: it has %zu items "
+                         "(%zu bytes), and y has room for %zu (%zu bytes); raise count",
+                         source, tag, receive->found_bytes / adjx_max(layout->bytes, 1),
+                         receive->found_bytes, receive->count, receive->count * layout->bytes);
+    if (!modes_differ(receive))
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "the message from rank %d with tag %d holds %s, and the receive's type "
+                         "holds %s; use the same elements on both ranks",
+                         source, tag, sent->name, adjx_elements[layout->element].name);
+    /* No tape here will ever answer, and the sender's sweep would wait for good. */
+    if (was_recorded && !receive->is_recorded)
+        adjx_fault_on_failure(
+            adjx_outflow_refuse(NULL, adjx_group_peer(&receive->request.comm->group, source),
+                                receive->found.token, ADJX_ERR_MISMATCH));
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %d was %s (width %u) when it sent tag %d, and this rank was %s (width "
+                     "%u); put both in the same mode",
+                     source, mode_name(was_recorded, receive->found_width), receive->found_width,
+                     tag, mode_name(receive->is_recorded, receive->width), receive->width);
+}
+
+ADJX_INLINE void update_record(const adjx_message_request_t *receive, adjx_message_record_t *record)
+{
+    record->rank = (int32_t)receive->found.source;
+    record->tag = receive->found.tag;
+    record->token = receive->found.token;
+    record->arrived_bytes = receive->found_bytes;
+    record->failure = (uint8_t)receive->request.status;
+    record->flags =
+        (uint8_t)((record->flags & ADJX_MESSAGE_OUT_OF_TURN) |
+                  ((receive->found.flags & ADJX_PACKET_RECORDED) != 0 ? ADJX_MESSAGE_HAS_SENDER
+                                                                      : 0) |
+                  ((receive->found.flags & ADJX_PACKET_WAITS) != 0 ? ADJX_MESSAGE_SENDER_WAITS
+                                                                   : 0));
+}
+
+static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
+    if (request->tape != NULL)
+        update_record(receive, (adjx_message_record_t *)request->record);
+    if (envelope != NULL) {
+        *envelope = (adjx_envelope_t){
+            .source = receive->is_cancelled ? ADJX_ANY_SOURCE : (int)receive->found.source,
+            .tag = receive->found.tag,
+            .count = request->status == ADJX_OK
+                         ? receive->found_bytes / adjx_max(receive->layout->bytes, 1)
+                         : 0,
+            .status = request->status,
+            .cancelled = receive->is_cancelled,
+            .bytes = receive->found_bytes,
+        };
+    }
+    return ADJX_LIKELY(request->status == ADJX_OK) ? ADJX_OK : describe_failure(receive);
+}
+
+static void withdraw(adjx_message_request_t *receive)
+{
+    adjx_matcher_withdraw(&receive->request.comm->matcher, receive->rank, receive->tag,
+                          &receive->posted);
+    leave_matcher(receive);
+}
+
+static void destroy(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    if (ADJX_UNLIKELY(receive->is_posted))
+        withdraw(receive);
+    adjx_layout_release(receive->layout);
+}
+
+static const adjx_request_class_t receive_class = {start, conclude, destroy,
+                                                   .may_be_freed_while_recorded = false};
+
+adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
+                                  adjx_comm_object_t *comm, adjx_request_object_t **request)
+{
+    adjx_layout_t *layout = NULL;
+    ADJX_TRY(adjx_layout_find(arguments->type, "type", &layout));
+    ADJX_TRY(adjx_check_source_and_tag(comm, arguments->rank, arguments->tag));
+    if (ADJX_LIKELY(arguments->rank != ADJX_PROC_NULL)) {
+        ADJX_TRY(adjx_check_buffer(arguments->buffer, "y", arguments->count, layout));
+        ADJX_TRY(adjx_check_writable(layout, arguments->count));
+    }
+    return adjx_message_create(&receive_class, comm, layout, arguments, request);
+}
+
+adjx_status_t adjx_receive_cancel(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    if (request->kind != &receive_class)
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT,
+            "the request is not a receive, and only receives can be cancelled; wait for it");
+    if (!request->is_active)
+        return ADJX_FAIL(ADJX_ERR_STATE, "the request is inactive; start it before cancelling it");
+    if (receive->is_posted) {
+        withdraw(receive);
+        find_nothing(receive, true);
+        adjx_request_part_done(request, ADJX_OK);
+    }
+    return ADJX_OK;
+}
+
+/* ---- Backwards ---- */
+
+static ADJX_COLD adjx_status_t refuse(const adjx_message_record_t *receive,
+                                      const adjx_sweep_t *sweep, uint32_t peer)
+{
+    const adjx_status_t failure = receive->failure;
+    if ((receive->flags & ADJX_MESSAGE_HAS_SENDER) != 0)
+        adjx_fault_on_failure(adjx_outflow_refuse(sweep->tape, peer, receive->token,
+                                                  failure != ADJX_OK ? failure : ADJX_ERR_PEER));
+    if (failure == ADJX_OK)
+        return ADJX_OK;
+    return ADJX_FAIL(failure,
+                     "the receive from rank %d with tag %d failed with %s, so it has no adjoint; "
+                     "fix that and record again",
+                     receive->rank, receive->tag, adjx_status_name(failure));
+}
+
+/* Starts sending dy back, and zeroing it. */
+static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    adjx_message_record_t *const receive = (adjx_message_record_t *)record;
+    if (receive->rank == ADJX_PROC_NULL)
+        return ADJX_OK;
+    const uint32_t peer = adjx_group_peer(&adjx_record_comm(record)->group, receive->rank);
+    if (ADJX_UNLIKELY(receive->failure != ADJX_OK || sweep->failure.status != ADJX_OK))
+        return refuse(receive, sweep, peer);
+
+    const adjx_layout_t *const layout = adjx_record_layout(receive);
+    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->dy);
+    /* A shadow given for this entry must be done with when the call returns. */
+    const bool may_lend = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0 && sweep->dy == NULL;
+    const adjx_outflow_t outflow = {
+        .tape = sweep->tape,
+        .peer = peer,
+        .token = receive->token,
+        .cursor = adjx_cursor_at(layout, shadow, sweep->width),
+        .bytes = shadow != NULL
+                     ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
+                     : 0,
+        .lender = may_lend ? receive : NULL,
+    };
+    const adjx_status_t status = adjx_outflow_start(&outflow);
+    if (ADJX_UNLIKELY(status != ADJX_OK)) {
+        adjx_failure_keep(&sweep->failure, status);
+        return refuse(receive, sweep, peer);
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t wait_for_shadow(const adjx_message_record_t *receive)
+{
+    ADJX_WAIT_UNTIL((receive->flags & ADJX_MESSAGE_LENT) == 0);
+    return ADJX_OK;
+}
+
+/* From here on the caller may use dy, so it must have been read and zeroed. */
+static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    (void)sweep;
+    return wait_for_shadow((const adjx_message_record_t *)record);
+}
+
+static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
+                            adjx_request_object_t **request)
+{
+    const adjx_message_record_t *const receive = (const adjx_message_record_t *)record;
+    if ((receive->flags & ADJX_MESSAGE_OUT_OF_TURN) != 0)
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "other receives were posted between this one and its adjx_mprobe, so it "
+                         "could match another message now; record again");
+    return adjx_message_repeat(&receive_class, receive, buffers->y, "y", buffers->dy, width,
+                               request);
+}
+
+static void release(adjx_record_t *record)
+{
+    adjx_message_record_t *const receive = (adjx_message_record_t *)record;
+    if (ADJX_UNLIKELY(wait_for_shadow(receive) != ADJX_OK))
+        adjx_outflow_forget_lender(receive);
+    adjx_message_release_record(record);
+}
+
+const adjx_rule_t adjx_receive_rule = {reverse_completion, reverse_post, repeat, release};

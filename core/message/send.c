@@ -1,0 +1,260 @@
+/* Sends: the primal and tangent protocols, and the adjoint rule. */
+#include "core/base/counters.h"
+#include "core/message/intake.h"
+#include "core/message/message.h"
+#include "core/types/cursor.h"
+#include "transports/peer.h"
+
+/* Starts just short of 2^32, so that every program shows a token cut to 32 bits. */
+static uint64_t next_token = UINT32_MAX - 16;
+
+static adjx_queue_map_t unacknowledged; /* by token */
+
+/* ---- Forwards ---- */
+
+static void on_transfer_done(const adjx_transfer_t *transfer)
+{
+    adjx_request_part_done(transfer->owner, transfer->status);
+}
+
+ADJX_INLINE void await_transfer(adjx_message_request_t *send, adjx_transfer_t *transfer)
+{
+    if (send->mode == ADJX_SEND_BUFFERED)
+        return;
+    transfer->done = on_transfer_done;
+    transfer->owner = send;
+    send->request.pending++;
+}
+
+static ADJX_NOINLINE adjx_status_t prepare_acknowledgement(uint32_t peer)
+{
+    if (!adjx_queue_map_reserve(&unacknowledged, 1))
+        return ADJX_FAIL_MEMORY(4 * unacknowledged.keys * sizeof(adjx_bucket_t),
+                                "synchronous sends");
+    return adjx_packet_introduce(peer);
+}
+
+void adjx_send_on_acknowledgement(const adjx_header_t *header)
+{
+    adjx_link_t *const link = adjx_queue_map_pop(&unacknowledged, header->token);
+    if (link == NULL)
+        return;
+    adjx_driver.expectations--;
+    adjx_request_part_done(&ADJX_CONTAINER_OF(link, adjx_message_request_t, posted.link)->request,
+                           ADJX_OK);
+}
+
+ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer,
+                                     adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
+{
+    if (send->mode == ADJX_SEND_SYNCHRONOUS) {
+        ADJX_TRY(prepare_acknowledgement(peer));
+        header.flags |= ADJX_PACKET_WAITS;
+    }
+    const size_t lead = sizeof header + (send->width != 0 ? sizeof(adjx_extension_t) : 0);
+    const size_t bytes = lead + value_bytes + tangent_bytes;
+    adjx_transfer_t *const packet = adjx_packet_create(bytes);
+    if (ADJX_UNLIKELY(packet == NULL))
+        return ADJX_FAIL_MEMORY(bytes, "a packet");
+
+    adjx_header_t *const data = adjx_packet_data(packet);
+    *data = header;
+    adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)data + lead, value_bytes);
+    if (send->width != 0) {
+        *(adjx_extension_t *)(data + 1) =
+            (adjx_extension_t){value_bytes, tangent_bytes, .width = send->width};
+        adjx_move(ADJX_MOVE_PACK, send->layout, send->shadow, send->width,
+                  (char *)data + lead + value_bytes, tangent_bytes);
+    }
+    if (send->mode == ADJX_SEND_SYNCHRONOUS) {
+        adjx_queue_map_push(&unacknowledged, header.token, &send->posted.link);
+        send->request.pending++;
+        adjx_driver.expectations++;
+    }
+    await_transfer(send, packet);
+    adjx_packet_send(packet, peer, bytes);
+    adjx_counters.eager_sends++;
+    return ADJX_OK;
+}
+
+/* The values or the tangents of a bulk message. */
+typedef struct {
+    const void *data;
+    size_t width;
+    size_t bytes;
+    adjx_transfer_t *transfer;
+    uint64_t key;
+} bulk_part_t;
+
+static adjx_status_t prepare_part(const adjx_message_request_t *send, uint32_t peer,
+                                  bulk_part_t *part)
+{
+    if (part->bytes == 0)
+        return ADJX_OK;
+    const bool is_staged = !send->layout->is_dense || send->mode == ADJX_SEND_BUFFERED ||
+                           send->mode == ADJX_SEND_COPIED;
+    part->transfer = adjx_bulk_create(is_staged ? part->bytes : 0);
+    if (part->transfer == NULL)
+        return ADJX_FAIL_MEMORY(part->bytes, "a copy of the message");
+    if (is_staged) {
+        adjx_move(ADJX_MOVE_PACK, send->layout, part->data, part->width,
+                  adjx_bulk_staging(part->transfer), part->bytes);
+        part->data = adjx_bulk_staging(part->transfer);
+    }
+    return adjx_bulk_make_key(part->transfer, peer, &part->key);
+}
+
+static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint32_t peer,
+                                             adjx_header_t header, size_t value_bytes,
+                                             size_t tangent_bytes)
+{
+    bulk_part_t parts[] = {
+        {.data = send->buffer, .bytes = value_bytes},
+        {.data = send->shadow, .width = send->width, .bytes = tangent_bytes},
+    };
+    adjx_status_t status = prepare_part(send, peer, &parts[0]);
+    if (status == ADJX_OK)
+        status = prepare_part(send, peer, &parts[1]);
+    if (status == ADJX_OK) {
+        const adjx_extension_t extension = {value_bytes, tangent_bytes, parts[0].key, parts[1].key,
+                                            send->width};
+        header.flags |= ADJX_PACKET_BULK;
+        if (send->mode != ADJX_SEND_BUFFERED)
+            header.flags |= ADJX_PACKET_WAITS;
+        status = adjx_packet_post(peer, &header, &extension, sizeof extension);
+    }
+    for (const bulk_part_t *part = parts; part < parts + ADJX_COUNT_OF(parts); part++) {
+        if (status != ADJX_OK) {
+            adjx_transfer_abandon(part->transfer);
+        } else if (part->transfer != NULL) {
+            await_transfer(send, part->transfer);
+            adjx_bulk_send(part->transfer, peer, part->data, part->bytes);
+        }
+    }
+    adjx_counters.bulk_sends += status == ADJX_OK;
+    return status;
+}
+
+static adjx_status_t start(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const send = (adjx_message_request_t *)request;
+    ADJX_TRY(adjx_message_begin(send, ADJX_RULE_SEND));
+    if (ADJX_UNLIKELY(send->rank == ADJX_PROC_NULL))
+        return ADJX_OK;
+    const uint32_t peer = adjx_group_peer(&request->comm->group, send->rank);
+    ADJX_TRY(adjx_peer_connect(peer));
+
+    const adjx_header_t header = {
+        .kind = (uint8_t)send->layout->element,
+        .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
+                           (send->width != 0 ? ADJX_PACKET_TANGENT : 0)),
+        .context = request->comm->context,
+        .source = (uint32_t)request->comm->group.rank,
+        .tag = send->tag,
+        .token = next_token++,
+    };
+    const size_t value_bytes = send->count * send->layout->bytes;
+    const size_t tangent_bytes =
+        send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
+    if (value_bytes + tangent_bytes <= ADJX_EAGER_BYTES)
+        ADJX_TRY(send_eager(send, peer, header, value_bytes, tangent_bytes));
+    else
+        ADJX_TRY(send_bulk(send, peer, header, value_bytes, tangent_bytes));
+    if (send->is_recorded)
+        ((adjx_message_record_t *)request->record)->token = header.token;
+    return ADJX_OK;
+}
+
+static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    adjx_envelope_clear(envelope, request->status);
+    return ADJX_LIKELY(request->status == ADJX_OK) ? ADJX_OK : adjx_wire_health();
+}
+
+static void destroy(adjx_request_object_t *request)
+{
+    adjx_layout_release(((adjx_message_request_t *)request)->layout);
+}
+
+static const adjx_request_class_t send_class = {start, conclude, destroy,
+                                                .may_be_freed_while_recorded = true};
+
+adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
+                               adjx_comm_object_t *comm, adjx_request_object_t **request)
+{
+    adjx_layout_t *layout = NULL;
+    ADJX_TRY(adjx_layout_find(arguments->type, "type", &layout));
+    if (ADJX_LIKELY(arguments->rank != ADJX_PROC_NULL)) {
+        ADJX_TRY(adjx_comm_check_rank(comm, arguments->rank, "dest"));
+        ADJX_TRY(adjx_check_buffer(arguments->buffer, "x", arguments->count, layout));
+    }
+    if (ADJX_UNLIKELY(arguments->tag < 0))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "tag is %d; send with a tag from 0 to %d",
+                         arguments->tag, INT32_MAX);
+    ADJX_TRY(adjx_message_create(&send_class, comm, layout, arguments, request));
+    ((adjx_message_request_t *)*request)->mode = (uint8_t)mode;
+    return ADJX_OK;
+}
+
+void adjx_sends_close(void)
+{
+    adjx_queue_map_destroy(&unacknowledged);
+}
+
+/* ---- Backwards ---- */
+
+/* Nothing to start: an adjoint is taken into memory of ours whenever it arrives. */
+static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    (void)record, (void)sweep;
+    return ADJX_OK;
+}
+
+static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *send,
+                                                const adjx_intake_t *intake)
+{
+    if (intake->is_misfit)
+        return ADJX_FAIL(
+            ADJX_ERR_MISMATCH,
+            "the adjoint of the send to rank %d with tag %d does not fit its shadow (width %zu "
+            "here, %u there); use the same width and elements on both ranks",
+            send->rank, send->tag, intake->cursor.width, intake->found_width);
+    if (intake->status == ADJX_ERR_TRUNCATED || intake->status == ADJX_ERR_MISMATCH)
+        return ADJX_FAIL(intake->status,
+                         "the send to rank %d with tag %d has no adjoint, because its receive "
+                         "failed with %s; fix that and record again",
+                         send->rank, send->tag, adjx_status_name(intake->status));
+    return ADJX_FAIL(intake->status,
+                     "the send to rank %d with tag %d has no adjoint, because that rank's sweep or "
+                     "the link to it failed; read that rank's message",
+                     send->rank, send->tag);
+}
+
+/* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure. */
+static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    const adjx_message_record_t *const send = (const adjx_message_record_t *)record;
+    if (send->rank == ADJX_PROC_NULL)
+        return ADJX_OK;
+    const adjx_layout_t *const layout = adjx_record_layout(send);
+    adjx_intake_t intake;
+    adjx_intake_init(
+        &intake, send->token,
+        adjx_cursor_at(layout, adjx_sweep_shadow(sweep, send->shadow, sweep->dx), sweep->width),
+        send->count * layout->active_bytes * sweep->width);
+    ADJX_TRY(adjx_intake_run(&intake));
+    return ADJX_LIKELY(intake.status == ADJX_OK) ? ADJX_OK : describe_failure(send, &intake);
+}
+
+static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
+                            adjx_request_object_t **request)
+{
+    const adjx_message_record_t *const send = (const adjx_message_record_t *)record;
+    ADJX_TRY(adjx_message_repeat(&send_class, send, buffers->x, "x", buffers->dx, width, request));
+    ((adjx_message_request_t *)*request)->mode =
+        (record->flags & ADJX_RECORD_FREED_EARLY) != 0 ? (uint8_t)ADJX_SEND_BUFFERED : send->mode;
+    return ADJX_OK;
+}
+
+const adjx_rule_t adjx_send_rule = {reverse_completion, reverse_post, repeat,
+                                    adjx_message_release_record};

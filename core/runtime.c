@@ -1,0 +1,160 @@
+/* Starting and ending adjx, and reporting what runs. */
+#include "core/base/counters.h"
+#include "core/base/settings.h"
+#include "core/call.h"
+#include "core/collective/operator.h"
+#include "core/dispatch.h"
+#include "core/message/intake.h"
+#include "core/message/message.h"
+#include "progress/thread.h"
+#include "transports/bootstrap.h"
+#include "transports/host.h"
+#include "transports/peer.h"
+#include "transports/pmix_store.h"
+#include "transports/worker.h"
+
+bool adjx_is_running;
+
+static void finalize_with_mpi(void)
+{
+    if (adjx_is_running)
+        (void)adjx_finalize();
+}
+
+/* Safe after any part of the start-up. */
+static void close_all(void)
+{
+    adjx_probes_close();
+    adjx_requests_close();
+    adjx_sends_close();
+    adjx_intakes_close();
+    adjx_comms_close();
+    adjx_operators_close();
+    adjx_layouts_close();
+    adjx_wire_close();
+    adjx_peers_close();
+    adjx_bootstrap_close();
+    adjx_worker_close();
+    adjx_pool_trim();
+    adjx_host_close();
+}
+
+static adjx_status_t open_locally(const adjx_config_t *config)
+{
+    adjx_counters = (adjx_stats_t)ADJX_STATS_INIT;
+    ADJX_TRY(adjx_settings_load(config));
+    adjx_kernels_choose();
+    ADJX_TRY(adjx_host_at_finalize(finalize_with_mpi));
+    ADJX_TRY(adjx_layouts_open());
+    ADJX_TRY(adjx_operators_open());
+    ADJX_TRY(adjx_worker_open());
+    ADJX_TRY(adjx_peers_open());
+    return adjx_wire_open(adjx_driver_kick);
+}
+
+static adjx_status_t open_all(const adjx_config_t *config)
+{
+    ADJX_TRY(adjx_host_agree(adjx_host.world, open_locally(config)));
+    ADJX_TRY(adjx_bootstrap_open());
+    return adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch));
+}
+
+adjx_status_t adjx_init(const adjx_config_t *config)
+{
+    adjx_current_call = __func__;
+    if (adjx_is_running)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "adjx is already running; call adjx_finalize before starting it again");
+    ADJX_TRY(adjx_host_open());
+    const adjx_status_t status = open_all(config);
+    adjx_is_running = status == ADJX_OK;
+    if (!adjx_is_running) {
+        adjx_driver_stop_helpers();
+        close_all();
+    }
+    return status;
+}
+
+static void serve_peers(void)
+{
+    if (adjx_driver_step() == 0)
+        adjx_driver_give_way();
+}
+
+static adjx_status_t check_no_sweep(void)
+{
+    for (uint32_t index = 0; index < adjx_tapes.capacity; index++) {
+        const adjx_tape_object_t *const tape = adjx_handle_object(&adjx_tapes, index);
+        if (tape != NULL && tape->is_busy)
+            return ADJX_FAIL(ADJX_ERR_STATE, "a tape is being reversed; finalize after the sweep");
+    }
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_finalize(void)
+{
+    ADJX_TRY(adjx_call_begin(__func__));
+    ADJX_TRY(check_no_sweep());
+    adjx_driver_stop_helpers();
+    adjx_driver_enter();
+    adjx_tapes_close();
+    /* A late rank may still need what this one has sent. */
+    adjx_status_t status = adjx_host_barrier(serve_peers);
+    if (status == ADJX_OK)
+        status = adjx_wire_shut_down();
+    adjx_is_running = false;
+    close_all();
+    adjx_driver_unlock();
+    return status;
+}
+
+/* Fills as much of a sized struct as the caller's version of it has. */
+static adjx_status_t copy_sized(void *to, const void *from, size_t bytes, const char *name)
+{
+    if (to == NULL)
+        return ADJX_FAIL_NULL(name);
+    const size_t size = *(const size_t *)to;
+    if (size < sizeof size || size > ADJX_LARGEST_SIZED_STRUCT)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s->size is %zu; start from the struct's _INIT value",
+                         name, size);
+    memcpy((char *)to + sizeof size, (const char *)from + sizeof size,
+           adjx_min(size, bytes) - sizeof size);
+    return ADJX_OK;
+}
+
+static adjx_status_t get_info(adjx_info_t *info)
+{
+    const adjx_info_t found = {
+        .worker = adjx_worker.borrowed ? ADJX_WORKER_BORROWED : ADJX_WORKER_OWN,
+        .progress = adjx_settings.progress,
+        .bootstrap = adjx_bootstrap_mode(),
+        .worker_has_wakeup = adjx_worker.wakeup_fd >= 0,
+        .worker_reason = adjx_worker.reason,
+        .ucx_version = adjx_worker.ucx_version,
+        .pmix_version = adjx_pmix_version(),
+        .kernels = adjx_kernels.name,
+        .max_tag = INT32_MAX,
+        .max_ranks = ADJX_MAX_PEERS,
+        .max_comms = ADJX_MAX_COMMS,
+        .max_width = ADJX_MAX_WIDTH,
+        .eager_bytes = ADJX_EAGER_BYTES,
+    };
+    return copy_sized(info, &found, sizeof found, "info");
+}
+
+adjx_status_t adjx_get_info(adjx_info_t *info)
+{
+    ADJX_RETURN_LOCKED(get_info(info));
+}
+
+static adjx_status_t get_stats(adjx_stats_t *stats)
+{
+    adjx_counters.thread_wakeups = adjx_thread_wakeups();
+    adjx_counters.thread_kicks = adjx_thread_kicks();
+    return copy_sized(stats, &adjx_counters, sizeof adjx_counters, "stats");
+}
+
+adjx_status_t adjx_get_stats(adjx_stats_t *stats)
+{
+    ADJX_RETURN_LOCKED(get_stats(stats));
+}

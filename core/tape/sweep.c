@@ -1,0 +1,287 @@
+/* Running a tape's entries backwards, and forwards again. */
+#include "core/call.h"
+#include "core/request.h"
+#include "core/tape/tape.h"
+
+ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size_t width)
+{
+    sweep->tape = tape;
+    sweep->width = width;
+    sweep->dx = NULL;
+    sweep->dy = NULL;
+    sweep->failure.status = ADJX_OK;
+    tape->is_busy = true;
+    /* Keeps the progress thread alert while callbacks compute. */
+    adjx_driver.expectations++;
+}
+
+ADJX_INLINE adjx_status_t end_sweep(const adjx_sweep_t *sweep)
+{
+    adjx_driver.expectations--;
+    sweep->tape->is_busy = false;
+    return ADJX_LIKELY(sweep->failure.status == ADJX_OK) ? ADJX_OK
+                                                         : adjx_failure_raise(&sweep->failure);
+}
+
+ADJX_INLINE bool is_callback(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    return !adjx_tape_is_completion(tape, entry) &&
+           adjx_tape_record(tape, entry)->rule == ADJX_RULE_CALLBACK;
+}
+
+static ADJX_COLD void fail_in_callback(adjx_sweep_t *sweep, adjx_entry_t entry,
+                                       adjx_status_t status)
+{
+    const char *const cause = status != ADJX_ERR_CALLBACK ? adjx_error_message() : "";
+    adjx_error_describe("the callback at entry %zu returned %s, so the gradient is incomplete%s%s",
+                        entry, adjx_status_name(status),
+                        *cause != '\0' ? "; the last failure in this thread was: " : "", cause);
+    adjx_failure_keep(&sweep->failure, status);
+}
+
+/* Runs the callbacks just below `end`, and returns the id of the oldest. */
+static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+{
+    const char *const call = adjx_current_call;
+    adjx_driver_leave();
+    do {
+        end--;
+        if (sweep->failure.status != ADJX_OK)
+            continue;
+        const adjx_status_t status =
+            adjx_callback_run(adjx_tape_record(sweep->tape, end), sweep->width);
+        adjx_current_call = call;
+        if (ADJX_UNLIKELY(status != ADJX_OK))
+            fail_in_callback(sweep, end, status);
+    } while (end > begin && is_callback(sweep->tape, end - 1));
+    adjx_driver_enter();
+    return end;
+}
+
+ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+{
+    const adjx_tape_object_t *const tape = sweep->tape;
+    while (end > begin) {
+        adjx_record_t *const record = adjx_tape_record(tape, end - 1);
+        if (record->rule == ADJX_RULE_CALLBACK) {
+            end = run_callbacks(sweep, begin, end);
+            continue;
+        }
+        const adjx_rule_t *const rule = adjx_rules[record->rule];
+        const adjx_status_t status = adjx_tape_is_completion(tape, --end)
+                                         ? rule->reverse_completion(record, sweep)
+                                         : rule->reverse_post(record, sweep);
+        if (ADJX_UNLIKELY(status != ADJX_OK))
+            adjx_failure_keep(&sweep->failure, status);
+    }
+}
+
+static adjx_status_t check_not_replaying(const adjx_record_t *record, adjx_entry_t entry)
+{
+    if (record->replay == 0)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_STATE,
+                     "the post of entry %zu is being executed again; execute its completion first",
+                     entry);
+}
+
+static adjx_status_t check_not_reversing(const adjx_record_t *record, adjx_entry_t entry)
+{
+    if ((record->flags & ADJX_RECORD_REVERSING) == 0)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_STATE,
+                     "the completion of entry %zu is already reversed; reverse its post first",
+                     entry);
+}
+
+/* Only tapes that were used entry by entry need this pass. */
+static ADJX_NOINLINE adjx_status_t check_records(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                                 adjx_entry_t end)
+{
+    for (adjx_entry_t entry = begin; entry < end; entry++) {
+        const adjx_record_t *const record = adjx_tape_record(tape, entry);
+        if ((record->flags & (ADJX_RECORD_LATE_DX | ADJX_RECORD_LATE_DY)) != 0)
+            return ADJX_FAIL(
+                ADJX_ERR_STATE,
+                "entry %zu has ADJX_SHADOW_LATE; give its shadow to adjx_tape_reverse_entry",
+                entry);
+        ADJX_TRY(check_not_reversing(record, entry));
+        ADJX_TRY(check_not_replaying(record, entry));
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t drain(const adjx_tape_object_t *tape)
+{
+    ADJX_WAIT_UNTIL(tape->departing == 0);
+    return adjx_wire_health();
+}
+
+static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
+                                   size_t width, bool drains)
+{
+    ADJX_TRY(adjx_check_width(width, 1));
+    ADJX_TRY(adjx_tape_check_range(tape, begin, end));
+    if (ADJX_UNLIKELY(tape->has_late_shadows || tape->was_replayed || tape->half_reversed != 0))
+        ADJX_TRY(check_records(tape, begin, end));
+    adjx_sweep_t sweep;
+    begin_sweep(&sweep, tape, width);
+    reverse_entries(&sweep, begin, end);
+    const adjx_status_t status = drains ? drain(tape) : ADJX_OK;
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_failure_keep(&sweep.failure, status);
+    return end_sweep(&sweep);
+}
+
+static adjx_status_t reverse_whole(adjx_tape_t handle, size_t width)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    return reverse_range(tape, 0, tape->count, width, true);
+}
+
+adjx_status_t adjx_tape_reverse(adjx_tape_t tape)
+{
+    ADJX_RETURN_LOCKED(reverse_whole(tape, 1));
+}
+
+adjx_status_t adjx_tape_reverse_vector(adjx_tape_t tape, size_t width)
+{
+    ADJX_RETURN_LOCKED(reverse_whole(tape, width));
+}
+
+static adjx_status_t reverse_part(adjx_tape_t handle, adjx_entry_t begin, adjx_entry_t end,
+                                  size_t width)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    return reverse_range(tape, begin, end, width, false);
+}
+
+adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,
+                                      size_t width)
+{
+    ADJX_RETURN_LOCKED(reverse_part(tape, begin, end, width));
+}
+
+static adjx_status_t find_closed_entry(adjx_tape_t handle, adjx_entry_t entry,
+                                       adjx_tape_object_t **tape)
+{
+    ADJX_TRY(adjx_tape_find_idle(handle, tape));
+    ADJX_TRY(adjx_tape_check_entry(*tape, entry));
+    if (is_callback(*tape, entry) ||
+        (adjx_tape_record(*tape, entry)->flags & ADJX_RECORD_COMPLETED) != 0)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_STATE,
+                     "the request posted at entry %zu is still open; wait for it first", entry);
+}
+
+/* Moves an operation to its next half, if that is the one asked for and its shadow is known. */
+static adjx_status_t take_turn(adjx_tape_object_t *tape, adjx_entry_t entry, const void *dx,
+                               const void *dy)
+{
+    adjx_record_t *const record = adjx_tape_record(tape, entry);
+    const bool is_completion = adjx_tape_is_completion(tape, entry);
+    ADJX_TRY(check_not_replaying(record, entry));
+    if (is_completion)
+        ADJX_TRY(check_not_reversing(record, entry));
+    else if ((record->flags & ADJX_RECORD_REVERSING) == 0)
+        return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a post; reverse its completion first",
+                         entry);
+
+    const void *const shadow = is_completion ? dy : dx;
+    const bool is_late =
+        (record->flags & (is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX)) != 0;
+    if (shadow == ADJX_SHADOW_LATE || (shadow == NULL && is_late))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "entry %zu needs its shadow now; pass it as %s", entry,
+                         is_completion ? "dy" : "dx");
+
+    record->flags ^= ADJX_RECORD_REVERSING;
+    const size_t change = is_completion ? 1 : (size_t)-1;
+    tape->half_reversed += change;
+    adjx_driver.expectations += change;
+    return ADJX_OK;
+}
+
+static adjx_status_t reverse_entry(adjx_tape_t handle, adjx_entry_t entry, void *dx, void *dy,
+                                   size_t width)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(find_closed_entry(handle, entry, &tape));
+    ADJX_TRY(adjx_check_width(width, 1));
+    if (!is_callback(tape, entry))
+        ADJX_TRY(take_turn(tape, entry, dx, dy));
+    adjx_sweep_t sweep;
+    begin_sweep(&sweep, tape, width);
+    sweep.dx = dx;
+    sweep.dy = dy;
+    reverse_entries(&sweep, entry, entry + 1);
+    return end_sweep(&sweep);
+}
+
+adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
+                                      size_t width)
+{
+    ADJX_RETURN_LOCKED(reverse_entry(tape, entry, dx, dy, width));
+}
+
+static adjx_status_t flush(adjx_tape_t handle)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find(handle, &tape));
+    return drain(tape);
+}
+
+adjx_status_t adjx_flush(adjx_tape_t tape)
+{
+    ADJX_RETURN_LOCKED(flush(tape));
+}
+
+static adjx_status_t execute_post(adjx_tape_object_t *tape, adjx_entry_t entry,
+                                  const adjx_buffers_t *buffers, size_t width)
+{
+    adjx_record_t *const record = adjx_tape_record(tape, entry);
+    ADJX_TRY(check_not_replaying(record, entry));
+    ADJX_TRY(check_not_reversing(record, entry));
+    adjx_request_object_t *request = NULL;
+    ADJX_TRY(adjx_rules[record->rule]->repeat(record, buffers, width, &request));
+    request->tape = tape;
+    request->record = record;
+    request->post = ADJX_UNDEFINED;
+    adjx_request_t handle = ADJX_REQUEST_NULL;
+    ADJX_TRY(adjx_request_launch(request, &handle));
+    record->replay = request->index;
+    tape->was_replayed = true;
+    return ADJX_OK;
+}
+
+static adjx_status_t execute_completion(adjx_record_t *record, adjx_entry_t entry)
+{
+    if (record->replay == 0)
+        return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a completion; execute its post first",
+                         entry);
+    adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
+    ADJX_WAIT_UNTIL(request->pending == 0);
+    record->replay = 0;
+    return adjx_request_complete(request, NULL);
+}
+
+static adjx_status_t execute_entry(adjx_tape_t handle, adjx_entry_t entry,
+                                   const adjx_buffers_t *buffers, size_t width)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(find_closed_entry(handle, entry, &tape));
+    ADJX_TRY(adjx_check_width(width, 0));
+    if (is_callback(tape, entry))
+        return ADJX_OK;
+    if (adjx_tape_is_completion(tape, entry))
+        return execute_completion(adjx_tape_record(tape, entry), entry);
+    return execute_post(tape, entry, buffers, width);
+}
+
+adjx_status_t adjx_tape_execute_entry(adjx_tape_t tape, adjx_entry_t entry, const void *x, void *dx,
+                                      void *y, void *dy, size_t width)
+{
+    const adjx_buffers_t buffers = {x, dx, y, dy};
+    ADJX_RETURN_LOCKED(execute_entry(tape, entry, &buffers, width));
+}

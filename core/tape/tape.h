@@ -1,0 +1,191 @@
+/* A tape is a list of entries. An operation has two, its post and its completion, which share one
+ * record; a callback has one. Each kind of record has a rule that reverses and replays it. */
+#pragma once
+
+#include "core/base/arena.h"
+#include "core/base/handle_table.h"
+
+typedef enum {
+    ADJX_RULE_CALLBACK,
+    ADJX_RULE_SEND,
+    ADJX_RULE_RECEIVE,
+    ADJX_RULE_COLLECTIVE,
+    ADJX_RULE_END
+} adjx_rule_id_t;
+
+enum {
+    ADJX_RECORD_COMPLETED = 1,
+    ADJX_RECORD_REVERSING = 2, /* its completion is reversed, and its post is not yet */
+    ADJX_RECORD_LATE_DX = 4,
+    ADJX_RECORD_LATE_DY = 8,
+    ADJX_RECORD_FREED_EARLY = 16 /* its completion stands for adjx_request_free */
+};
+
+/* The head of every record. */
+typedef struct {
+    uint8_t rule;
+    uint8_t flags;
+    uint16_t context; /* of the communicator */
+    uint32_t replay;  /* the request of a post that was executed again, until its completion is */
+} adjx_record_t;
+
+/* A post or a callback is its record's address. A completion is its post's id, shifted, plus 1. */
+typedef uintptr_t adjx_entry_word_t;
+
+typedef struct adjx_tape_object {
+    adjx_entry_word_t *entries;
+    size_t count;
+    size_t capacity; /* always has room for the completions of open posts */
+    size_t open_posts;
+    adjx_arena_t records;
+    size_t pauses;
+    size_t half_reversed; /* by adjx_tape_reverse_entry */
+    size_t departing;     /* adjoint transfers under way; they keep a freed tape's object */
+    uint32_t index;       /* 0 once freed */
+    bool is_busy;         /* in a sweep, or dropping entries */
+    bool has_late_shadows;
+    bool was_replayed;
+} adjx_tape_object_t;
+
+/* One call that reverses entries. */
+typedef struct {
+    adjx_tape_object_t *tape;
+    size_t width;
+    void *dx; /* shadows given for this entry alone, or NULL */
+    void *dy;
+    /* Once set, rules add nothing, but still answer every peer and consume every adjoint. So peers
+     * fail too, nobody hangs, and nothing is left over for the next sweep. */
+    adjx_failure_t failure;
+} adjx_sweep_t;
+
+typedef struct {
+    const void *x;
+    void *dx;
+    void *y;
+    void *dy;
+} adjx_buffers_t;
+
+struct adjx_request_object;
+
+typedef struct {
+    adjx_status_t (*reverse_completion)(adjx_record_t *record, adjx_sweep_t *sweep);
+    adjx_status_t (*reverse_post)(adjx_record_t *record, adjx_sweep_t *sweep);
+    /* Makes a request, not yet started, that repeats the operation and updates the record. */
+    adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
+                            struct adjx_request_object **request);
+    void (*release)(adjx_record_t *record);
+} adjx_rule_t;
+
+extern const adjx_rule_t adjx_callback_rule;
+extern const adjx_rule_t adjx_send_rule;
+extern const adjx_rule_t adjx_receive_rule;
+extern const adjx_rule_t adjx_collective_rule;
+extern const adjx_rule_t *const adjx_rules[ADJX_RULE_END];
+
+extern adjx_handle_table_t adjx_tapes;
+
+adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape);
+
+void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark);
+
+/* Takes back the newest entry, a post that could not start. */
+void adjx_tape_withdraw_post(adjx_tape_object_t *tape);
+
+/* Fails if the range is out of bounds, or separates a post from its completion. */
+adjx_status_t adjx_tape_check_range(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                    adjx_entry_t end);
+
+void adjx_tape_adjoint_departed(adjx_tape_object_t *tape);
+void adjx_tapes_close(void);
+
+/* Runs a callback entry, without the driver's lock. */
+adjx_status_t adjx_callback_run(adjx_record_t *record, size_t width);
+
+#define ADJX_FAIL_BUSY()                                                                           \
+    ADJX_FAIL(ADJX_ERR_STATE, "the tape is being reversed or freed; in its callbacks use another " \
+                              "tape, or a plain communicator")
+
+ADJX_INLINE adjx_status_t adjx_tape_find(adjx_tape_t handle, adjx_tape_object_t **tape)
+{
+    *tape = adjx_handle_find(&adjx_tapes, handle);
+    return ADJX_LIKELY(*tape != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "tape");
+}
+
+ADJX_INLINE adjx_status_t adjx_tape_find_idle(adjx_tape_t handle, adjx_tape_object_t **tape)
+{
+    ADJX_TRY(adjx_tape_find(handle, tape));
+    return ADJX_LIKELY(!(*tape)->is_busy) ? ADJX_OK : ADJX_FAIL_BUSY();
+}
+
+ADJX_INLINE adjx_status_t adjx_tape_check_entry(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    if (ADJX_LIKELY(entry < tape->count))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                     "entry is %zu, and the tape has %zu entries; take ids from adjx_tape_mark",
+                     entry, tape->count);
+}
+
+ADJX_INLINE bool adjx_tape_is_completion(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    return (tape->entries[entry] & 1) != 0;
+}
+
+ADJX_INLINE adjx_entry_t adjx_tape_post_of(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    return adjx_tape_is_completion(tape, entry) ? tape->entries[entry] >> 1 : entry;
+}
+
+ADJX_INLINE adjx_record_t *adjx_tape_record(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    return (adjx_record_t *)tape->entries[adjx_tape_post_of(tape, entry)];
+}
+
+/* `bytes` is a multiple of 8. Only the record's head is initialised. */
+ADJX_INLINE adjx_status_t adjx_tape_append(adjx_tape_object_t *tape, adjx_rule_id_t rule,
+                                           size_t bytes, adjx_record_t **record)
+{
+    if (ADJX_UNLIKELY(tape->is_busy))
+        return ADJX_FAIL_BUSY();
+    if (ADJX_UNLIKELY(tape->count + tape->open_posts + 2 > tape->capacity))
+        ADJX_TRY(adjx_tape_make_room(tape));
+    *record = adjx_arena_push(&tape->records, bytes);
+    if (ADJX_UNLIKELY(*record == NULL))
+        return ADJX_FAIL_MEMORY(bytes, "a tape entry");
+    **record = (adjx_record_t){.rule = (uint8_t)rule};
+    tape->entries[tape->count++] = (adjx_entry_word_t)*record;
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t adjx_tape_append_post(adjx_tape_object_t *tape, adjx_rule_id_t rule,
+                                                size_t bytes, adjx_record_t **record)
+{
+    ADJX_TRY(adjx_tape_append(tape, rule, bytes, record));
+    tape->open_posts++;
+    return ADJX_OK;
+}
+
+ADJX_INLINE void adjx_tape_append_completion(adjx_tape_object_t *tape, adjx_entry_t post)
+{
+    ((adjx_record_t *)tape->entries[post])->flags |= ADJX_RECORD_COMPLETED;
+    tape->entries[tape->count++] = post << 1 | 1;
+    tape->open_posts--;
+}
+
+/* Notes on a fresh record that `shadow` is ADJX_SHADOW_LATE, if it is. */
+ADJX_INLINE void adjx_tape_note_shadow(adjx_tape_object_t *tape, adjx_record_t *record,
+                                       const void *shadow, uint8_t late_flag)
+{
+    if (ADJX_UNLIKELY(shadow == ADJX_SHADOW_LATE)) {
+        record->flags |= late_flag;
+        tape->has_late_shadows = true;
+    }
+}
+
+/* The shadow that a rule works on: the one given for this entry, if the buffer is active. */
+ADJX_INLINE void *adjx_sweep_shadow(const adjx_sweep_t *sweep, void *recorded, void *given)
+{
+    if (ADJX_UNLIKELY(sweep->failure.status != ADJX_OK))
+        return NULL;
+    return recorded != NULL && given != NULL ? given : recorded;
+}

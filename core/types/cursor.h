@@ -1,0 +1,102 @@
+/* Moves data between a buffer with a layout and its packed form, a part at a time.
+ *
+ * A shadow of width k is its buffer with every offset and length multiplied by k, and its packed
+ * form leaves out the elements that cannot be active. */
+#pragma once
+
+#include "core/types/kernels.h"
+#include "core/types/layout.h"
+
+#include <string.h>
+
+typedef enum {
+    ADJX_MOVE_PACK,
+    ADJX_MOVE_UNPACK,
+    ADJX_MOVE_PACK_AND_ZERO,
+    ADJX_MOVE_ADD, /* packed into the buffer */
+    ADJX_MOVE_ZERO /* has no packed side */
+} adjx_move_t;
+
+typedef struct {
+    const adjx_layout_t *layout;
+    char *item;   /* in a dense layout, the next byte */
+    size_t width; /* 0 for values */
+    size_t run;
+    size_t block;
+    size_t within_block;
+} adjx_cursor_t;
+
+ADJX_INLINE adjx_cursor_t adjx_cursor_at(const adjx_layout_t *layout, const void *buffer,
+                                         size_t width)
+{
+    return (adjx_cursor_t){.layout = layout, .item = (char *)(uintptr_t)buffer, .width = width};
+}
+
+size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed, size_t bytes);
+
+ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, size_t bytes,
+                                 size_t part_bytes)
+{
+    /* One double is the commonest block, and a call would cost more than the move. */
+    if (bytes == sizeof(double) && (move != ADJX_MOVE_ADD || part_bytes == sizeof(double))) {
+        if (move == ADJX_MOVE_PACK || move == ADJX_MOVE_PACK_AND_ZERO)
+            memcpy(packed, block, sizeof(double));
+        if (move == ADJX_MOVE_ZERO || move == ADJX_MOVE_PACK_AND_ZERO)
+            memset(block, 0, sizeof(double));
+        if (move == ADJX_MOVE_UNPACK)
+            memcpy(block, packed, sizeof(double));
+        if (move == ADJX_MOVE_ADD) {
+            double sum = 0;
+            double term = 0;
+            memcpy(&sum, block, sizeof sum);
+            memcpy(&term, packed, sizeof term);
+            sum += term;
+            memcpy(block, &sum, sizeof sum);
+        }
+        return;
+    }
+    switch (move) {
+    case ADJX_MOVE_PACK:
+        memcpy(packed, block, bytes);
+        break;
+    case ADJX_MOVE_UNPACK:
+        memcpy(block, packed, bytes);
+        break;
+    case ADJX_MOVE_PACK_AND_ZERO:
+        adjx_kernels.copy_and_zero(packed, block, bytes);
+        break;
+    case ADJX_MOVE_ADD:
+        (part_bytes == sizeof(double) ? adjx_kernels.add_f64 : adjx_kernels.add_f32)(block, packed,
+                                                                                     bytes);
+        break;
+    case ADJX_MOVE_ZERO:
+        memset(block, 0, bytes);
+        break;
+    }
+}
+
+/* Moves the next `bytes` packed bytes, and returns how many it moved. That is fewer only in a
+ * shadow, where it never stops inside a real number. */
+ADJX_INLINE size_t adjx_cursor_move(adjx_cursor_t *cursor, adjx_move_t move, const void *packed,
+                                    size_t bytes)
+{
+    char *const stream = (char *)(uintptr_t)packed;
+    if (ADJX_UNLIKELY(bytes == 0))
+        return 0;
+    if (!cursor->layout->is_dense)
+        return adjx_cursor_walk(cursor, move, stream, bytes);
+    const size_t part_bytes = cursor->layout->alignment;
+    if (cursor->width != 0)
+        bytes &= ~(part_bytes - 1);
+    adjx_move_block(move, cursor->item, stream, bytes, part_bytes);
+    cursor->item += bytes;
+    return bytes;
+}
+
+/* The first `bytes` packed bytes of a buffer, in one go. */
+ADJX_INLINE void adjx_move(adjx_move_t move, const adjx_layout_t *layout, const void *buffer,
+                           size_t width, const void *packed, size_t bytes)
+{
+    adjx_cursor_t cursor = adjx_cursor_at(layout, buffer, width);
+    (void)adjx_cursor_move(&cursor, move, packed, bytes);
+}

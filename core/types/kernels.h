@@ -1,0 +1,19 @@
+/* Vector loops over unaligned memory, chosen for the processor at start-up. Each element is added
+ * once, so all choices give the same bits. */
+#pragma once
+
+#include "core/base/compiler.h"
+
+typedef struct {
+    const char *name;
+    void (*add_f64)(void *restrict sum, const void *restrict term, size_t bytes);
+    void (*add_f32)(void *restrict sum, const void *restrict term, size_t bytes);
+    void (*copy_and_zero)(void *restrict to, void *restrict from, size_t bytes);
+} adjx_kernels_t;
+
+extern adjx_kernels_t adjx_kernels;
+
+void adjx_kernels_choose(void);
+
+/* The sets that this processor can run, best first; NULL past the last. */
+const adjx_kernels_t *adjx_kernels_supported(size_t index);

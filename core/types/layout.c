@@ -1,0 +1,239 @@
+#include "core/types/layout.h"
+
+#include "core/call.h"
+
+#include <stdlib.h>
+
+const adjx_element_info_t adjx_elements[ADJX_ELEMENT_END] = {{"mixed elements", 1, 1, false},
+#define DESCRIBE(name, part, parts, mpi, active) \
+    {"ADJX_" #name, (parts) * sizeof(part), sizeof(part), active},
+                                                             ADJX_ELEMENTS(DESCRIBE)
+#undef DESCRIBE
+};
+
+adjx_handle_table_t adjx_layouts;
+
+typedef struct {
+    ptrdiff_t begin;
+    ptrdiff_t end;
+} span_t;
+
+static int compare_spans(const void *a, const void *b)
+{
+    const ptrdiff_t left = ((const span_t *)a)->begin;
+    const ptrdiff_t right = ((const span_t *)b)->begin;
+    return (left > right) - (left < right);
+}
+
+static span_t block_span(const adjx_run_t *run, size_t block)
+{
+    const ptrdiff_t begin = run->offset + (ptrdiff_t)block * run->stride;
+    return (span_t){begin, begin + (ptrdiff_t)run->block_bytes};
+}
+
+/* Most layouts ascend, which settles the question without listing their blocks. */
+static bool runs_ascend(const adjx_layout_t *layout)
+{
+    for (size_t i = 0; i < layout->run_count; i++) {
+        const adjx_run_t *const run = &layout->runs[i];
+        if (run->blocks > 1 && run->stride < (ptrdiff_t)run->block_bytes)
+            return false;
+        if (i > 0 && run->offset < block_span(run - 1, run[-1].blocks - 1).end)
+            return false;
+    }
+    return true;
+}
+
+static adjx_status_t find_overlap(adjx_layout_t *layout)
+{
+    if (runs_ascend(layout))
+        return ADJX_OK;
+    size_t count = 0;
+    for (size_t i = 0; i < layout->run_count; i++)
+        count += layout->runs[i].blocks;
+    span_t *const spans = calloc(count + 1, sizeof *spans);
+    if (spans == NULL)
+        return ADJX_FAIL_MEMORY(count * sizeof *spans, "checking the type");
+    span_t *next = spans;
+    for (size_t i = 0; i < layout->run_count; i++)
+        for (size_t block = 0; block < layout->runs[i].blocks; block++)
+            *next++ = block_span(&layout->runs[i], block);
+    qsort(spans, count, sizeof *spans, compare_spans);
+    for (size_t i = 1; i < count; i++)
+        layout->overlaps |= spans[i].begin < spans[i - 1].end;
+    free(spans);
+    return ADJX_OK;
+}
+
+static void add_active_run(adjx_layout_t *layout, const adjx_run_t *run)
+{
+    const bool is_first = layout->active_bytes == 0;
+    const uint8_t part_bytes = adjx_elements[run->element].part_bytes;
+    layout->active_element =
+        is_first || layout->active_element == run->element ? run->element : ADJX_ELEMENT_MIXED;
+    layout->active_part_bytes =
+        is_first || layout->active_part_bytes == part_bytes ? part_bytes : 0;
+    layout->active_bytes += run->blocks * run->block_bytes;
+}
+
+static void summarise(adjx_layout_t *layout)
+{
+    const adjx_run_t *const first = layout->runs;
+    layout->bytes = 0;
+    layout->active_bytes = 0;
+    layout->active_element = ADJX_ELEMENT_MIXED;
+    layout->active_part_bytes = sizeof(double);
+    layout->alignment = 1;
+    layout->overlaps = false;
+    layout->element = layout->run_count > 0 ? first->element : ADJX_ELEMENT_MIXED;
+    for (const adjx_run_t *run = first; run < first + layout->run_count; run++) {
+        const adjx_element_info_t *const element = &adjx_elements[run->element];
+        layout->bytes += run->blocks * run->block_bytes;
+        if (element->can_be_active)
+            add_active_run(layout, run);
+        layout->alignment = (uint8_t)adjx_max(layout->alignment, element->part_bytes);
+        if (run->element != first->element)
+            layout->element = ADJX_ELEMENT_MIXED;
+    }
+    layout->is_dense = layout->run_count == 1 && first->blocks == 1 && first->offset == 0 &&
+                       (ptrdiff_t)layout->bytes == layout->extent;
+    layout->max_count =
+        ADJX_MAX_BYTES / adjx_max(adjx_max(layout->bytes, (size_t)labs(layout->extent)), 1);
+    layout->references = 1;
+}
+
+adjx_status_t adjx_layout_publish(adjx_layout_t *layout, adjx_type_t *type)
+{
+    summarise(layout);
+    adjx_status_t status = find_overlap(layout);
+    if (status == ADJX_OK)
+        status = adjx_handle_insert(&adjx_layouts, layout, &layout->index);
+    if (status != ADJX_OK) {
+        free(layout);
+        return status;
+    }
+    *type = adjx_handle_of(&adjx_layouts, layout->index);
+    return ADJX_OK;
+}
+
+void adjx_layout_destroy(adjx_layout_t *layout)
+{
+    adjx_handle_remove(&adjx_layouts, layout->index);
+    free(layout);
+}
+
+size_t adjx_layout_active_bytes(const adjx_layout_t *layout, size_t bytes)
+{
+    if (layout->active_bytes == 0)
+        return 0;
+    if (layout->element != ADJX_ELEMENT_MIXED)
+        return bytes & ~((size_t)adjx_elements[layout->element].bytes - 1);
+    size_t active = bytes / layout->bytes * layout->active_bytes;
+    size_t rest = bytes % layout->bytes;
+    for (const adjx_run_t *run = layout->runs; rest > 0; run++) {
+        const adjx_element_info_t *const element = &adjx_elements[run->element];
+        const size_t taken = adjx_min(rest, run->blocks * run->block_bytes);
+        active += element->can_be_active ? taken - taken % element->bytes : 0;
+        rest -= taken;
+    }
+    return active;
+}
+
+/* Takes the next index, which is the public constant. A pair is followed by an int32_t. */
+static adjx_status_t predefine(adjx_element_t element, bool is_pair)
+{
+    adjx_layout_t *const layout = calloc(1, sizeof *layout + 2 * sizeof *layout->runs);
+    if (layout == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *layout, "a type");
+    const uint8_t bytes = adjx_elements[element].bytes;
+    layout->run_count = is_pair ? 2 : 1;
+    layout->extent = (ptrdiff_t)layout->run_count * bytes;
+    layout->runs[0] = (adjx_run_t){.block_bytes = bytes, .blocks = 1, .element = element};
+    layout->runs[1] = (adjx_run_t){bytes, .block_bytes = sizeof(int32_t), .blocks = 1,
+                                   .element = ADJX_ELEMENT_I32};
+    adjx_type_t type = ADJX_TYPE_NULL;
+    ADJX_TRY(adjx_layout_publish(layout, &type));
+    adjx_layouts.slots[layout->index].generation = ADJX_GENERATION_CONSTANT;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_layouts_open(void)
+{
+    for (adjx_element_t element = ADJX_ELEMENT_MIXED + 1; element < ADJX_ELEMENT_END; element++)
+        ADJX_TRY(predefine(element, false));
+    ADJX_TRY(predefine(ADJX_ELEMENT_F64, true));
+    return predefine(ADJX_ELEMENT_F32, true);
+}
+
+void adjx_layouts_close(void)
+{
+    for (uint32_t index = 0; index < adjx_layouts.capacity; index++)
+        free(adjx_handle_object(&adjx_layouts, index));
+    adjx_handle_table_destroy(&adjx_layouts);
+}
+
+static adjx_status_t type_free(adjx_type_t *type)
+{
+    ADJX_REQUIRE(type);
+    adjx_layout_t *layout = NULL;
+    ADJX_TRY(adjx_layout_find(*type, "type", &layout));
+    if (layout->index < ADJX_PREDEFINED_LAYOUTS_END)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "type is predefined; free only types that you created");
+    adjx_handle_retire(&adjx_layouts, layout->index);
+    adjx_layout_release(layout);
+    *type = ADJX_TYPE_NULL;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_type_free(adjx_type_t *type)
+{
+    ADJX_RETURN_LOCKED(type_free(type));
+}
+
+static adjx_status_t type_size(adjx_type_t type, size_t *bytes)
+{
+    ADJX_REQUIRE(bytes);
+    adjx_layout_t *layout = NULL;
+    ADJX_TRY(adjx_layout_find(type, "type", &layout));
+    *bytes = layout->bytes;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_type_size(adjx_type_t type, size_t *bytes)
+{
+    ADJX_RETURN_LOCKED(type_size(type, bytes));
+}
+
+static adjx_status_t type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptrdiff_t *extent)
+{
+    ADJX_REQUIRE(lower_bound);
+    ADJX_REQUIRE(extent);
+    adjx_layout_t *layout = NULL;
+    ADJX_TRY(adjx_layout_find(type, "type", &layout));
+    *lower_bound = layout->lower_bound;
+    *extent = layout->extent;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptrdiff_t *extent)
+{
+    ADJX_RETURN_LOCKED(type_get_extent(type, lower_bound, extent));
+}
+
+static adjx_status_t get_count(const adjx_envelope_t *envelope, adjx_type_t type, size_t *count)
+{
+    ADJX_REQUIRE(envelope);
+    ADJX_REQUIRE(count);
+    size_t bytes = 0;
+    ADJX_TRY(type_size(type, &bytes));
+    if (bytes == 0)
+        *count = envelope->bytes == 0 ? 0 : ADJX_UNDEFINED;
+    else
+        *count = envelope->bytes % bytes == 0 ? envelope->bytes / bytes : ADJX_UNDEFINED;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_get_count(const adjx_envelope_t *envelope, adjx_type_t type, size_t *count)
+{
+    ADJX_RETURN_LOCKED(get_count(envelope, type, count));
+}

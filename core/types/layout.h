@@ -1,0 +1,103 @@
+/* A type, flattened into runs of equally spaced blocks. Its values travel packed, in run order. */
+#pragma once
+
+#include "core/base/handle_table.h"
+#include "core/types/element.h"
+
+#define ADJX_MAX_WIDTH 65536
+
+/* Of one buffer. Times ADJX_MAX_WIDTH, it still fits a ptrdiff_t. */
+#define ADJX_MAX_BYTES ((size_t)1 << 46)
+
+typedef struct {
+    ptrdiff_t offset;
+    ptrdiff_t stride;
+    size_t block_bytes;
+    size_t blocks;
+    adjx_element_t element;
+} adjx_run_t;
+
+typedef struct {
+    size_t bytes;        /* of one item, packed */
+    size_t active_bytes; /* of those, in elements that can be active */
+    size_t max_count;
+    ptrdiff_t lower_bound;
+    ptrdiff_t extent;
+    size_t references; /* the handle, requests and tape records */
+    uint32_t index;
+    adjx_element_t element;
+    adjx_element_t active_element; /* among the elements that can be active */
+    uint8_t active_part_bytes;     /* their precision; 0 if they have both */
+    bool is_dense;                 /* one kind of element, and items are their own packed form */
+    bool overlaps;
+    uint8_t alignment;
+    size_t run_count;
+    adjx_run_t runs[];
+} adjx_layout_t;
+
+/* The elements, and then the two pairs. */
+#define ADJX_PREDEFINED_LAYOUTS_END (ADJX_ELEMENT_END + 2)
+
+extern adjx_handle_table_t adjx_layouts;
+
+adjx_status_t adjx_layouts_open(void);
+void adjx_layouts_close(void);
+
+/* Derives the other fields from the runs and bounds, and gives out a handle. It takes over
+ * `layout`, a block from malloc, even if it fails. */
+adjx_status_t adjx_layout_publish(adjx_layout_t *layout, adjx_type_t *type);
+void adjx_layout_destroy(adjx_layout_t *layout);
+
+/* How many of the first `bytes` packed bytes lie in whole elements that can be active. */
+size_t adjx_layout_active_bytes(const adjx_layout_t *layout, size_t bytes);
+
+ADJX_INLINE adjx_status_t adjx_layout_find(adjx_type_t type, const char *name,
+                                           adjx_layout_t **layout)
+{
+    *layout = adjx_handle_find(&adjx_layouts, type);
+    return ADJX_LIKELY(*layout != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(type, name);
+}
+
+ADJX_INLINE void adjx_layout_release(adjx_layout_t *layout)
+{
+    if (ADJX_UNLIKELY(--layout->references == 0))
+        adjx_layout_destroy(layout);
+}
+
+ADJX_INLINE adjx_status_t adjx_check_width(size_t width, size_t least)
+{
+    if (ADJX_LIKELY(width >= least && width <= ADJX_MAX_WIDTH))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT, "width is %zu; use %zu to %d directions", width, least,
+                     ADJX_MAX_WIDTH);
+}
+
+/* Checks a buffer argument called `name`. */
+ADJX_INLINE adjx_status_t adjx_check_buffer(const void *buffer, const char *name, size_t count,
+                                            const adjx_layout_t *layout)
+{
+    if (ADJX_UNLIKELY(count > layout->max_count))
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT,
+            "the count of %s is %zu (%td as a signed number); a buffer holds at most %zu bytes",
+            name, count, (ptrdiff_t)count, ADJX_MAX_BYTES);
+    if (ADJX_UNLIKELY((uintptr_t)buffer <= (uintptr_t)ADJX_SHADOW_LATE) && count != 0 &&
+        layout->bytes != 0)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is %s, with a count of %zu; pass a buffer", name,
+                         buffer == NULL ? "NULL" : "a marker such as ADJX_IN_PLACE", count);
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t adjx_check_writable(const adjx_layout_t *layout, size_t count)
+{
+    if (ADJX_UNLIKELY(layout->overlaps || (layout->extent == 0 && count > 1 && layout->bytes != 0)))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "the receiving type names an element twice; remove the duplicates");
+    return ADJX_OK;
+}
+
+/* The shadow if it is active, and otherwise NULL. */
+ADJX_INLINE void *adjx_active_shadow(const void *buffer, void *shadow, const adjx_layout_t *layout)
+{
+    return shadow != buffer && layout->active_bytes != 0 ? shadow : NULL;
+}

@@ -1,0 +1,16 @@
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+configure_file(adjx_run.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/adjx_run @ONLY)
+install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/adjx_run TYPE BIN)
+
+function(adjx_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE adjx m)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  adjx_strict_warnings(${name})
+endfunction()
+
+adjx_program(adjx_info adjx_info.c)
+install(TARGETS adjx_info)
+
+adjx_program(product_ring examples/product_ring.c examples/report.c)
+adjx_program(product_allreduce examples/product_allreduce.c examples/report.c)
