@@ -1,0 +1,70 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(harness OBJECT harness/main.c harness/helpers.c)
+target_include_directories(harness PUBLIC harness ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(harness PUBLIC MPI::MPI_C Threads::Threads m)
+target_compile_options(harness PUBLIC -Wall -Wextra)
+
+# One program holds every suite, because starting a job takes longer than most suites.
+file(GLOB suite_sources CONFIGURE_DEPENDS message/*.c tape/*.c progress/*.c collective/*.c random/*.c)
+add_executable(suites ${suite_sources} runtime/pmpi_counter.c)
+target_link_libraries(suites PRIVATE harness adjx)
+
+add_executable(lifecycle runtime/lifecycle.c)
+target_link_libraries(lifecycle PRIVATE adjx)
+
+add_executable(unit unit/base.c)
+target_link_libraries(unit PRIVATE adjx_objects PkgConfig::CMOCKA)
+add_test(NAME unit COMMAND unit)
+
+# `setup` is described in tests/launch.
+function(add_job name ranks setup program)
+  add_test(NAME ${name}.${setup}.${ranks}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/launch ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${ranks}
+                   ${setup} $<TARGET_FILE:${program}> ${ARGN})
+  set_tests_properties(${name}.${setup}.${ranks} PROPERTIES TIMEOUT 300)
+endfunction()
+
+set(everywhere message tape progress collective)
+foreach(worker borrowed own)
+  foreach(progress thread inline)
+    foreach(transport shm tcp)
+      foreach(ranks 1 2 3 4)
+        add_job(suites ${ranks} ${worker}-${progress}-${transport} suites ${everywhere})
+      endforeach()
+    endforeach()
+  endforeach()
+endforeach()
+foreach(setup borrowed-nocma borrowed-nowakeup own-nopmix)
+  add_job(suites 2 ${setup} suites ${everywhere})
+endforeach()
+foreach(ranks 5 12)
+  add_job(partition ${ranks} borrowed suites gradient_is_independent_of_the_partition)
+endforeach()
+foreach(setup borrowed-shm own-tcp borrowed-nowakeup)
+  add_job(wakeup 2 ${setup} suites wakeup)
+endforeach()
+
+foreach(scenario no_finalize late_rank loose_ends restart)
+  foreach(setup borrowed-shm borrowed-tcp own-shm own-inline-tcp)
+    add_job(${scenario} 3 ${setup} lifecycle ${scenario})
+  endforeach()
+endforeach()
+add_job(no_launcher 1 alone lifecycle without_adjx_run)
+add_job(bare_mpirun 2 own lifecycle without_adjx_run)
+add_job(another_pml 2 borrowed-ob1 lifecycle another_pml)
+add_job(funneled 2 borrowed lifecycle funneled)
+add_job(bad_settings 2 borrowed lifecycle bad_settings)
+add_job(lazy_endpoints 6 borrowed lifecycle lazy_endpoints)
+add_job(spawned 2 own lifecycle spawned)
+
+foreach(example product_ring product_allreduce)
+  add_job(${example} 4 borrowed ${example})
+  add_job(${example} 2 own ${example})
+endforeach()
+
+add_test(NAME symbols COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/symbols $<TARGET_FILE:adjx>)
+if(NOT ADJX_SANITIZE)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/install ${PROJECT_BINARY_DIR})
+  set_tests_properties(install PROPERTIES TIMEOUT 300)
+endif()

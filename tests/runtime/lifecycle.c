@@ -1,0 +1,228 @@
+/* Usage: lifecycle SCENARIO. Each starts and ends adjx in its own way; the launcher checks that the
+ * job exits with 0 and prints nothing on stderr. */
+#include <adjx.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXPECT(condition) expect(condition, __LINE__)
+#define OK(call) EXPECT((call) == ADJX_OK)
+#define FAILS(call, status, words) \
+    EXPECT((call) == (status) && strstr(adjx_error_message(), words) != NULL)
+
+enum {
+    LARGE = 100000
+};
+
+static int rank;
+static int size;
+static adjx_comm_t comm;
+static adjx_tape_t tape;
+static double values[LARGE];
+static double shadows[LARGE];
+
+static void expect(int condition, int line)
+{
+    if (condition)
+        return;
+    (void)fprintf(stderr, "lifecycle.c:%d failed; the last message is: %s\n", line,
+                  adjx_error_message());
+    exit(1);
+}
+
+static adjx_info_t info(void)
+{
+    adjx_info_t found = ADJX_INFO_INIT;
+    OK(adjx_get_info(&found));
+    return found;
+}
+
+static void record_ring(MPI_Comm on)
+{
+    MPI_Comm_rank(on, &rank);
+    MPI_Comm_size(on, &size);
+    OK(adjx_comm_from_mpi(on, &comm));
+    OK(adjx_tape_create(&tape));
+    OK(adjx_comm_record(comm, tape));
+    OK(adjx_sendrecv_replace(values, shadows, LARGE, ADJX_F64, (rank + 1) % size, 0,
+                             (rank + size - 1) % size, 0, comm, NULL));
+}
+
+static void check_gradient(MPI_Comm on)
+{
+    record_ring(on);
+    shadows[LARGE - 1] = rank;
+    OK(adjx_tape_reverse(tape));
+    EXPECT(shadows[LARGE - 1] == (rank + 1) % size);
+}
+
+static void no_finalize(void)
+{
+    OK(adjx_init(NULL));
+    check_gradient(MPI_COMM_WORLD);
+}
+
+static void late_rank(void)
+{
+    OK(adjx_init(NULL));
+    check_gradient(MPI_COMM_WORLD);
+    values[LARGE - 1] = rank == 0 ? 42 : 0;
+    if (rank == 0)
+        OK(adjx_bsend(values, NULL, LARGE, ADJX_F64, size - 1, 0, comm));
+    if (rank == size - 1) {
+        usleep(200000); /* the lateness itself */
+        OK(adjx_recv(values, NULL, LARGE, ADJX_F64, 0, 0, comm, NULL));
+        EXPECT(values[LARGE - 1] == 42);
+    }
+    OK(adjx_finalize());
+}
+
+/* An unreversed tape, and every kind of unfinished message. */
+static void loose_ends(void)
+{
+    static double never_filled[LARGE];
+    adjx_request_t request;
+    adjx_message_t message;
+    OK(adjx_init(NULL));
+    record_ring(MPI_COMM_WORLD);
+    const int next = (rank + 1) % size;
+    OK(adjx_irecv(never_filled, NULL, LARGE, ADJX_F64, ADJX_ANY_SOURCE, 1, comm, &request));
+    OK(adjx_isend(values, NULL, LARGE, ADJX_F64, next, 2, comm, &request));
+    OK(adjx_issend(values, NULL, 1, ADJX_F64, next, 3, comm, &request));
+    for (int i = 0; i < 200; i++)
+        OK(adjx_bsend(values, NULL, i == 0 ? LARGE : 1, ADJX_F64, next, 4, comm));
+    OK(adjx_mprobe(ADJX_ANY_SOURCE, 4, comm, &message, NULL));
+    if (rank == 0)
+        OK(adjx_tape_free(&tape));
+}
+
+static void restart(void)
+{
+    double x = 0;
+    for (int round = 0; round < 3; round++) {
+        adjx_config_t config = ADJX_CONFIG_INIT;
+        config.worker = round == 1 ? ADJX_WORKER_OWN : ADJX_WORKER_DEFAULT;
+        config.bootstrap = round == 2 ? ADJX_BOOTSTRAP_MPI : ADJX_BOOTSTRAP_DEFAULT;
+        OK(adjx_init(&config));
+        EXPECT(round != 1 || info().worker == ADJX_WORKER_OWN);
+        EXPECT(round != 2 || info().bootstrap == ADJX_BOOTSTRAP_MPI);
+        adjx_comm_t stale = comm;
+        check_gradient(MPI_COMM_WORLD);
+        EXPECT(adjx_send(&x, NULL, 1, ADJX_F64, 0, 0, stale) == ADJX_ERR_HANDLE);
+        OK(adjx_finalize());
+        FAILS(adjx_send(&x, NULL, 1, ADJX_F64, 0, 0, comm), ADJX_ERR_STATE, "call adjx_init first");
+        MPI_Sendrecv_replace(values, LARGE, MPI_DOUBLE, (rank + 1) % size, 0,
+                             (rank + size - 1) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+static void bad_settings(void)
+{
+    FAILS(adjx_tape_create(&tape), ADJX_ERR_STATE, "call adjx_init first");
+    setenv("ADJX_PROGRESS", "thraed", 1);
+    FAILS(adjx_init(NULL), ADJX_ERR_SETTING,
+          "ADJX_PROGRESS is \"thraed\"; set it to one of thread|inline");
+    if (rank != 0)
+        unsetenv("ADJX_PROGRESS");
+    FAILS(adjx_init(NULL), rank == 0 ? ADJX_ERR_SETTING : ADJX_ERR_PEER, "rank 0");
+    unsetenv("ADJX_PROGRESS");
+    setenv("ADJX_WOKRER", "own", 1);
+    FAILS(adjx_init(NULL), ADJX_ERR_SETTING, "rename it to ADJX_WORKER");
+    unsetenv("ADJX_WOKRER");
+    FAILS(adjx_init(&(adjx_config_t){0}), ADJX_ERR_SETTING, "ADJX_CONFIG_INIT");
+    FAILS(adjx_init(&(adjx_config_t){.size = sizeof(adjx_config_t), .worker = 9}), ADJX_ERR_SETTING,
+          "config->worker is 9");
+    setenv("ADJX_SOMETHING_OF_THE_APPLICATION", "1", 1);
+    no_finalize();
+}
+
+static void cannot_borrow(const char *fix)
+{
+    FAILS(
+        adjx_init(&(adjx_config_t){.size = sizeof(adjx_config_t), .worker = ADJX_WORKER_BORROWED}),
+        ADJX_ERR_UNSUPPORTED, fix);
+    no_finalize();
+    EXPECT(info().worker == ADJX_WORKER_OWN && strstr(info().worker_reason, fix) != NULL);
+}
+
+static void without_adjx_run(void)
+{
+    cannot_borrow("start the program with adjx_run");
+}
+
+static void another_pml(void)
+{
+    cannot_borrow("not using pml/ucx");
+}
+
+static void funneled(void)
+{
+    cannot_borrow("MPI_THREAD_MULTIPLE");
+}
+
+static void lazy_endpoints(void)
+{
+    adjx_stats_t stats = ADJX_STATS_INIT;
+    int on_node = 0;
+    no_finalize();
+    OK(adjx_get_stats(&stats));
+    OK(adjx_comm_transport(comm, 0, NULL, &on_node));
+    EXPECT(size > 3 && stats.endpoints == 2 && on_node);
+    EXPECT(info().bootstrap ==
+           (strcmp(info().pmix_version, "none") == 0 ? ADJX_BOOTSTRAP_MPI : ADJX_BOOTSTRAP_PMIX));
+}
+
+static void spawned(void)
+{
+    char program[4096] = "";
+    MPI_Comm other = MPI_COMM_NULL;
+    MPI_Comm merged = MPI_COMM_NULL;
+    MPI_Comm_get_parent(&other);
+    const int is_child = other != MPI_COMM_NULL;
+    EXPECT(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    if (!is_child)
+        MPI_Comm_spawn(program, (char *[]){"spawned", NULL}, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                       &other, MPI_ERRCODES_IGNORE);
+    MPI_Intercomm_merge(other, is_child, &merged);
+    OK(adjx_init(NULL));
+    FAILS(adjx_comm_from_mpi(other, &comm), ADJX_ERR_ARGUMENT, "intercommunicator");
+    check_gradient(merged);
+    MPI_Barrier(merged);
+    OK(adjx_finalize());
+    MPI_Barrier(merged);
+    MPI_Comm_free(&merged);
+}
+
+int main(int argc, char **argv)
+{
+#define SCENARIO(name) \
+    {                  \
+#name, name    \
+    }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } scenarios[] = {
+        SCENARIO(no_finalize), SCENARIO(late_rank),    SCENARIO(loose_ends),
+        SCENARIO(restart),     SCENARIO(bad_settings), SCENARIO(without_adjx_run),
+        SCENARIO(another_pml), SCENARIO(funneled),     SCENARIO(lazy_endpoints),
+        SCENARIO(spawned),
+    };
+    EXPECT(argc == 2);
+    FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");
+    int provided = 0;
+    if (strcmp(argv[1], "funneled") == 0)
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    else
+        MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    size_t chosen = 0;
+    while (strcmp(scenarios[chosen].name, argv[1]) != 0)
+        EXPECT(++chosen < sizeof scenarios / sizeof *scenarios);
+    scenarios[chosen].run();
+    MPI_Finalize();
+    FAILS(adjx_finalize(), ADJX_ERR_STATE, "not running");
+    return 0;
+}

@@ -1,0 +1,160 @@
+/* The containers and kernels, against plain arrays and loops. */
+#include "core/base/arena.h"
+#include "core/base/handle_table.h"
+#include "core/base/pool.h"
+#include "core/base/queue_map.h"
+#include "core/types/kernels.h"
+
+#include <malloc.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static unsigned draw(unsigned below)
+{
+    static uint64_t state = 1;
+    state = state * UINT64_C(6364136223846793005) + 1;
+    return (unsigned)(state >> 33) % below;
+}
+
+static void queue_map_keeps_each_key_in_order(void **state)
+{
+    enum {
+        NODES = 500,
+        KEYS = 200
+    };
+    static struct {
+        adjx_link_t link;
+        uint64_t key;
+        int pushed_at; /* 0 while outside the map */
+    } nodes[NODES];
+    adjx_queue_map_t map = {0};
+    (void)state;
+    for (int step = 1; step < 100000; step++) {
+        const unsigned chosen = draw(NODES);
+        if (nodes[chosen].pushed_at == 0) {
+            nodes[chosen].key = (uint64_t)draw(KEYS) << draw(2) * 32;
+            assert_true(adjx_queue_map_reserve(&map, 1));
+            adjx_queue_map_push(&map, nodes[chosen].key, &nodes[chosen].link);
+        } else {
+            adjx_queue_map_remove(&map, nodes[chosen].key, &nodes[chosen].link);
+        }
+        nodes[chosen].pushed_at = nodes[chosen].pushed_at == 0 ? step : 0;
+
+        const uint64_t key = nodes[draw(NODES)].key;
+        int oldest = -1;
+        for (int i = 0; i < NODES; i++)
+            if (nodes[i].pushed_at != 0 && nodes[i].key == key &&
+                (oldest < 0 || nodes[i].pushed_at < nodes[oldest].pushed_at))
+                oldest = i;
+        assert_ptr_equal(adjx_queue_map_first(&map, key), oldest < 0 ? NULL : &nodes[oldest].link);
+    }
+    adjx_queue_map_destroy(&map);
+}
+
+static void handles_stay_distinct_across_the_generation_wrap(void **state)
+{
+    adjx_handle_table_t table = {.generation = UINT32_MAX - 2};
+    void *previous = NULL;
+    (void)state;
+    for (int i = 0; i < 6; i++) {
+        uint32_t index = 0;
+        assert_int_equal(adjx_handle_insert(&table, &table, &index), ADJX_OK);
+        assert_null(adjx_handle_find(&table, previous));
+        previous = adjx_handle_of(&table, index);
+        assert_ptr_equal(adjx_handle_find(&table, previous), &table);
+        adjx_handle_remove(&table, index);
+        assert_null(adjx_handle_find(&table, previous));
+    }
+    adjx_handle_table_destroy(&table);
+}
+
+static void pool_blocks_fit_every_size_of_their_class(void **state)
+{
+    (void)state;
+    for (size_t bytes = 0; bytes < 5 << 20; bytes += 1 + bytes / 37) {
+        char *const block = adjx_pool_get(bytes);
+        assert_int_equal((uintptr_t)block % ADJX_CACHE_LINE, 0);
+        assert_in_range(malloc_usable_size(block), bytes, bytes + bytes / 8 + 8192);
+        adjx_pool_put(block, bytes);
+        assert_ptr_equal(adjx_pool_get(bytes), block);
+        adjx_pool_put(block, bytes);
+    }
+    assert_true(adjx_pool_class(SIZE_MAX) < ADJX_POOL_CLASSES);
+    assert_null(adjx_pool_get(SIZE_MAX));
+    adjx_pool_trim();
+}
+
+static void arena_records_survive_pushes_and_rewinds(void **state)
+{
+    enum {
+        DEPTH = 400
+    };
+    unsigned char *records[DEPTH];
+    size_t sizes[DEPTH];
+    size_t depth = 0;
+    adjx_arena_t arena = {0};
+    (void)state;
+    for (int step = 0; step < 5000; step++) {
+        if (depth == DEPTH || (depth > 0 && draw(100) == 0)) {
+            depth = draw(depth);
+            adjx_arena_rewind(&arena, records[depth]);
+        }
+        sizes[depth] = (size_t)8 * (1 + draw(draw(200) == 0 ? 400000 : 100));
+        records[depth] = adjx_arena_push(&arena, sizes[depth]);
+        memset(records[depth], (int)depth, sizes[depth]);
+        size_t used = 0;
+        for (size_t i = 0; i <= depth; used += sizes[i++])
+            assert_true(records[i][0] == i % 256 && records[i][sizes[i] - 1] == i % 256);
+        assert_int_equal(adjx_arena_used(&arena), used);
+        depth++;
+    }
+    adjx_arena_destroy(&arena);
+}
+
+static void check_kernels(const adjx_kernels_t *kernels, size_t first, size_t count)
+{
+    enum {
+        ROOM = 100
+    };
+    double wide[2][ROOM];
+    float narrow[3][ROOM];
+    for (int i = 0; i < ROOM; i++) {
+        wide[0][i] = narrow[0][i] = narrow[2][i] = (float)i;
+        wide[1][i] = narrow[1][i] = (float)(1000 * i + 1);
+    }
+    kernels->add_f64(wide[0] + first, wide[1] + first, count * sizeof(double));
+    kernels->add_f32(narrow[0] + first, narrow[1] + first, count * sizeof(float));
+    kernels->copy_and_zero(narrow[2] + first, narrow[1] + first, count * sizeof(float));
+    for (size_t i = 0; i < ROOM; i++) {
+        const bool inside = i >= first && i < first + count;
+        assert_int_equal(wide[0][i], inside ? 1001 * i + 1 : i);
+        assert_int_equal(narrow[0][i], inside ? 1001 * i + 1 : i);
+        assert_int_equal(narrow[1][i], inside ? 0 : 1000 * i + 1);
+        assert_int_equal(narrow[2][i], inside ? 1000 * i + 1 : i);
+    }
+}
+
+static void every_kernel_handles_every_length_and_alignment(void **state)
+{
+    (void)state;
+    assert_non_null(adjx_kernels_supported(0));
+    for (size_t set = 0; adjx_kernels_supported(set) != NULL; set++)
+        for (size_t first = 0; first < 17; first++)
+            for (size_t count = 0; count < 80; count++)
+                check_kernels(adjx_kernels_supported(set), first, count);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(queue_map_keeps_each_key_in_order),
+        cmocka_unit_test(handles_stay_distinct_across_the_generation_wrap),
+        cmocka_unit_test(pool_blocks_fit_every_size_of_their_class),
+        cmocka_unit_test(arena_records_survive_pushes_and_rewinds),
+        cmocka_unit_test(every_kernel_handles_every_length_and_alignment),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
