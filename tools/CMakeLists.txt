@@ -14,3 +14,10 @@ install(TARGETS adjx_info)
 
 adjx_program(product_ring examples/product_ring.c examples/report.c)
 adjx_program(product_allreduce examples/product_allreduce.c examples/report.c)
+
+file(GLOB perftest_sources CONFIGURE_DEPENDS perftest/*.c)
+adjx_program(adjx_perftest ${perftest_sources})
+target_link_libraries(adjx_perftest PRIVATE PkgConfig::UCX)
+# The hand-written baselines deserve the compiler's best.
+target_compile_options(adjx_perftest PRIVATE -O3)
+install(TARGETS adjx_perftest)
