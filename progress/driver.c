@@ -13,6 +13,7 @@
 enum {
     LOCK_SPINS = 64,
     POLL_STEPS = 64,
+    SHORT_SPIN_POLLS = 256,          /* a few microseconds */
     IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
     CROWDED_IDLE_ROUNDS_BEFORE_PAUSE = 4,
     MPI_POLLS_PER_STEP = 8,
@@ -95,6 +96,13 @@ void adjx_driver_give_way(void)
     static unsigned calls;
     if (is_crowded || ++calls % IDLE_ROUNDS_BEFORE_PAUSE == 0)
         pause_driving();
+}
+
+const void *adjx_driver_await_packet(size_t *bytes)
+{
+    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
+        return NULL;
+    return adjx_wire_await(is_crowded ? 1 : SHORT_SPIN_POLLS, bytes);
 }
 
 adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)

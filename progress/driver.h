@@ -89,6 +89,9 @@ adjx_status_t adjx_driver_poll(void);
 /* Gives way to other ranks on a crowded node, after a poll that found nothing for its caller. */
 void adjx_driver_give_way(void);
 
+/* Spins briefly for the next packet, without letting go of the lock. NULL if none came. */
+const void *adjx_driver_await_packet(size_t *bytes);
+
 /* One round of a waiting loop. *idle_rounds starts at 0. Other threads may drive during it. */
 adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds);
 

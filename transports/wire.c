@@ -215,6 +215,14 @@ void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer, size_t bytes)
                                          PACKET_TAG, &params));
 }
 
+bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes)
+{
+    static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    ucp_ep_h endpoint = adjx_peer_endpoint(peer);
+    return endpoint != NULL &&
+           ucp_tag_send_nbx(endpoint, data, bytes, PACKET_TAG, &at_once) == NULL;
+}
+
 static uint64_t key_of(const adjx_transfer_t *bulk, uint32_t peer)
 {
     return (uint64_t)adjx_peer_alias(peer) << SLOT_BITS | bulk->slot;
@@ -274,6 +282,21 @@ unsigned adjx_wire_progress(void)
 {
     refill_inbox();
     return poll_worker();
+}
+
+const void *adjx_wire_await(unsigned polls, size_t *bytes)
+{
+    const inbox_slot_t *const slot = &wire.inbox[consumed() % INBOX_DEPTH];
+    if (!atomic_load_explicit(&slot->filled, memory_order_acquire)) {
+        refill_inbox();
+        while (!atomic_load_explicit(&slot->filled, memory_order_acquire)) {
+            if (polls-- == 0 || atomic_load_explicit(&wire.finished, memory_order_relaxed) != NULL)
+                return NULL;
+            (void)adjx_worker_progress();
+        }
+    }
+    *bytes = slot->bytes;
+    return slot->packet;
 }
 
 bool adjx_wire_has_news(void)

@@ -57,6 +57,9 @@ ADJX_INLINE void *adjx_bulk_staging(const adjx_transfer_t *bulk)
 /* Peers must be connected. */
 void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer, size_t bytes);
 
+/* Sends a packet only if UCX takes it at once. The peer need not be connected. */
+bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes);
+
 /* A bulk send is done only once the peer has asked for its key, so keys in use are unique. */
 adjx_status_t adjx_bulk_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key);
 void adjx_bulk_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes);
@@ -75,6 +78,9 @@ enum {
 
 /* Polls the worker and ends finished transfers. Returns ADJX_MOVED_ bits. */
 unsigned adjx_wire_progress(void);
+
+/* Polls up to `polls` times for a packet, and stops early if a transfer has finished. */
+const void *adjx_wire_await(unsigned polls, size_t *bytes);
 
 /* Whether a note waits. Safe without the lock. */
 bool adjx_wire_has_news(void);

@@ -1,5 +1,6 @@
 /* The public calls that send and receive. */
 #include "core/message/message.h"
+#include "core/message/shortcut.h"
 
 typedef enum {
     BLOCKING,
@@ -20,10 +21,13 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t mode,
                                const adjx_message_arguments_t *arguments, adjx_comm_t handle,
                                adjx_request_t *request)
 {
+    if (form == BLOCKING && mode == ADJX_SEND_STANDARD && adjx_shortcut_send(arguments, handle))
+        return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
+    const adjx_message_arguments_t copy = *arguments; /* so that the shortcut's stay in registers */
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    ADJX_TRY(adjx_send_create(arguments, mode, comm, &object));
+    ADJX_TRY(adjx_send_create(&copy, mode, comm, &object));
     return submit(form, object, request, NULL);
 }
 
@@ -31,10 +35,13 @@ ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *a
                                   adjx_comm_t handle, adjx_request_t *request,
                                   adjx_envelope_t *envelope)
 {
+    if (form == BLOCKING && adjx_shortcut_receive(arguments, handle, envelope))
+        return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
+    const adjx_message_arguments_t copy = *arguments;
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    ADJX_TRY(adjx_receive_create(arguments, comm, &object));
+    ADJX_TRY(adjx_receive_create(&copy, comm, &object));
     return submit(form, object, request, envelope);
 }
 

@@ -59,3 +59,8 @@ adjx_status_t adjx_matcher_find_early(adjx_matcher_t *matcher, int source, int t
                                       adjx_early_t **early);
 void adjx_matcher_remove_early(adjx_matcher_t *matcher, const adjx_early_t *early);
 void adjx_early_free(adjx_early_t *early);
+
+ADJX_INLINE bool adjx_matcher_is_empty(const adjx_matcher_t *matcher)
+{
+    return matcher->posted.keys + matcher->early.keys == 0;
+}

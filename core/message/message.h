@@ -65,6 +65,8 @@ typedef struct {
 _Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,
                "a post takes at most 64 bytes");
 
+extern uint64_t adjx_next_token;
+
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
                                adjx_comm_object_t *comm, adjx_request_object_t **request);
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,

@@ -5,8 +5,8 @@
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 
-/* Starts just short of 2^32, so that every program shows a token cut to 32 bits. */
-static uint64_t next_token = UINT32_MAX - 16;
+/* Starts just short of 2^32, so that every program would show a token cut to 32 bits. */
+uint64_t adjx_next_token = UINT32_MAX - 16;
 
 static adjx_queue_map_t unacknowledged; /* by token */
 
@@ -151,7 +151,7 @@ static adjx_status_t start(adjx_request_object_t *request)
         .context = request->comm->context,
         .source = (uint32_t)request->comm->group.rank,
         .tag = send->tag,
-        .token = next_token++,
+        .token = adjx_next_token++,
     };
     const size_t value_bytes = send->count * send->layout->bytes;
     const size_t tangent_bytes =

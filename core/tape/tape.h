@@ -172,6 +172,27 @@ ADJX_INLINE void adjx_tape_append_completion(adjx_tape_object_t *tape, adjx_entr
     tape->open_posts--;
 }
 
+/* Whether the tape is recording, and an operation fits without allocating. */
+ADJX_INLINE bool adjx_tape_is_ready_for(const adjx_tape_object_t *tape, size_t bytes)
+{
+    return tape->pauses == 0 && !tape->is_busy &&
+           tape->count + tape->open_posts + 2 <= tape->capacity &&
+           (size_t)(tape->records.end - tape->records.top) >= bytes;
+}
+
+/* Appends a post and its completion to a tape that is ready. The record is not initialised. */
+ADJX_INLINE void *adjx_tape_append_completed(adjx_tape_object_t *tape, size_t bytes)
+{
+    const adjx_entry_t post = tape->count;
+    adjx_entry_word_t *const entries = tape->entries + post;
+    char *const record = tape->records.top;
+    tape->records.top = record + bytes;
+    tape->count = post + 2;
+    entries[0] = (adjx_entry_word_t)record;
+    entries[1] = post << 1 | 1;
+    return record;
+}
+
 /* Notes on a fresh record that `shadow` is ADJX_SHADOW_LATE, if it is. */
 ADJX_INLINE void adjx_tape_note_shadow(adjx_tape_object_t *tape, adjx_record_t *record,
                                        const void *shadow, uint8_t late_flag)

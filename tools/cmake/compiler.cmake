@@ -23,6 +23,12 @@ function(adjx_library_options target)
   adjx_strict_warnings(${target})
   # Structs that begin with another are reached through pointers to either.
   target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-plt)
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64"
+     AND adjx_has_lto)
+    # GCC would clear a small struct with `rep stos`, which takes longer than the rest of a post.
+    target_compile_options(${target} PRIVATE -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign
+                                             -mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+  endif()
   set_target_properties(${target} PROPERTIES
     C_VISIBILITY_PRESET hidden
     POSITION_INDEPENDENT_CODE ON

@@ -6,7 +6,8 @@
 static uint64_t adjx_recorded(bench_t *bench)
 {
     const uint64_t start = ticks();
-    check(adjx_allreduce(bench->x, bench->dx, bench->y, bench->dy, bench->count, ADJX_F64, ADJX_SUM, bench->recorder));
+    check(adjx_allreduce(bench->x, bench->dx, bench->y, bench->dy, bench->count, ADJX_F64, ADJX_SUM,
+                         bench->recorder));
     return ticks() - start;
 }
 
@@ -39,7 +40,8 @@ static uint64_t mpi_reversed(bench_t *bench)
 {
     write_seeds(bench, bench->count);
     const uint64_t start = ticks();
-    MPI_Allreduce(bench->dy, bench->staging, (int)bench->count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(bench->dy, bench->staging, (int)bench->count, MPI_DOUBLE, MPI_SUM,
+                  MPI_COMM_WORLD);
     add_into(bench->dx, bench->staging, bench->count);
     memset(bench->dy, 0, bench->count * sizeof(double));
     return ticks() - start;
@@ -51,7 +53,17 @@ static void verify_reversed(const bench_t *bench)
 }
 
 const benchmark_t collective_benchmarks[] = {
-    {"allreduce_lat", "a recorded sum allreduce", ONE_EXCHANGE, verify_sum, {{"adjx", .step = adjx_recorded}, {"mpi", .step = mpi_primal}}, .takes_any_job = true},
-    {"adj_allreduce_lat", "the reverse of a sum allreduce", ONE_EXCHANGE, verify_reversed, {{"adjx", adjx_reversed, .begin = record_once}, {"mpi", .step = mpi_reversed}}, .takes_any_job = true},
+    {"allreduce_lat",
+     "a recorded sum allreduce",
+     ONE_EXCHANGE,
+     verify_sum,
+     {{"adjx", .step = adjx_recorded}, {"mpi", .step = mpi_primal}},
+     .takes_any_job = true},
+    {"adj_allreduce_lat",
+     "the reverse of a sum allreduce",
+     ONE_EXCHANGE,
+     verify_reversed,
+     {{"adjx", adjx_reversed, .begin = record_once}, {"mpi", .step = mpi_reversed}},
+     .takes_any_job = true},
     {0},
 };

@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const benchmark_t *const families[] = {tagged_benchmarks, adjoint_benchmarks, collective_benchmarks, tape_benchmarks, NULL};
+static const benchmark_t *const families[] = {tagged_benchmarks,     adjoint_benchmarks,
+                                              collective_benchmarks, progress_benchmarks,
+                                              tape_benchmarks,       NULL};
 
 typedef struct {
     options_t options;
@@ -79,7 +81,8 @@ static size_t read_number(int option, const char **text, char separator, size_t 
     const bool has_digits = end != *text;
     const char *const suffix = *end != '\0' ? strchr("kKmM", *end) : NULL;
     const unsigned shift = suffix == NULL ? 0 : (*end++ | ' ') == 'k' ? 10 : 20;
-    if (!has_digits || (*end != '\0' && *end != separator) || number > most >> shift || number << shift < least)
+    if (!has_digits || (*end != '\0' && *end != separator) || number > most >> shift ||
+        number << shift < least)
         die("-%c %s: expected a number from %zu to %zu", option, *text, least, most);
     *text = end + (*end != '\0');
     return number << shift;
@@ -103,7 +106,9 @@ static void take_option(int option, const char *value, command_t *command)
         break;
     case 's':
         options->first_bytes = read_number(option, &value, ':', 1);
-        options->last_bytes = *value != '\0' ? read_number(option, &value, '\0', options->first_bytes) : options->first_bytes;
+        options->last_bytes = *value != '\0'
+                                  ? read_number(option, &value, '\0', options->first_bytes)
+                                  : options->first_bytes;
         break;
     case 'n':
         options->iterations = read_number(option, &value, '\0', 1);
@@ -145,9 +150,11 @@ static void take_option(int option, const char *value, command_t *command)
 
 static void parse(int argc, char **argv, command_t *command)
 {
-    static const struct option long_options[] = {{"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
+    static const struct option long_options[] = {
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
     optind = 0;
-    for (int option = 0; (option = getopt_long(argc, argv, "t:s:n:w:O:r:R:c:b:fvh", long_options, NULL)) != -1;)
+    for (int option = 0;
+         (option = getopt_long(argc, argv, "t:s:n:w:O:r:R:c:b:fvh", long_options, NULL)) != -1;)
         take_option(option, optarg, command);
     if (optind < argc)
         die("unexpected argument %s; try --help", argv[optind]);
@@ -181,7 +188,9 @@ static void run(const options_t *options, bench_t *bench)
 
 static void run_batch(const command_t *command, bench_t *bench)
 {
-    enum { MOST_WORDS = 64 };
+    enum {
+        MOST_WORDS = 64
+    };
     FILE *const file = fopen(command->batch, "r");
     if (file == NULL)
         die("cannot read %s: %s", command->batch, strerror(errno));
@@ -190,7 +199,9 @@ static void run_batch(const command_t *command, bench_t *bench)
         char *words[MOST_WORDS + 1] = {NULL};
         char *rest = NULL;
         int count = 0;
-        for (char *word = strtok_r(line, " \t\r\n", &rest); word != NULL && *word != '#' && count < MOST_WORDS; word = strtok_r(NULL, " \t\r\n", &rest))
+        for (char *word = strtok_r(line, " \t\r\n", &rest);
+             word != NULL && *word != '#' && count < MOST_WORDS;
+             word = strtok_r(NULL, " \t\r\n", &rest))
             words[count++] = word;
         if (count == 0)
             continue;
@@ -208,12 +219,19 @@ static void print_setup(const bench_t *bench)
     const char *transport = NULL;
     check(adjx_get_info(&info));
     check(adjx_comm_transport(bench->comm, bench->peer, &transport, NULL));
-    printf("adjx %s, %d ranks, %s worker, %s progress, %s transport, %s kernels\n", adjx_version(), bench->size, info.worker == ADJX_WORKER_BORROWED ? "borrowed" : "own", info.progress == ADJX_PROGRESS_INLINE ? "inline" : "thread", transport, info.kernels);
+    printf("adjx %s, %d ranks, %s worker, %s progress, %s transport, %s kernels\n", adjx_version(),
+           bench->size, info.worker == ADJX_WORKER_BORROWED ? "borrowed" : "own",
+           info.progress == ADJX_PROGRESS_INLINE ? "inline" : "thread", transport, info.kernels);
 }
 
 int main(int argc, char **argv)
 {
-    command_t command = {.options = {.first_bytes = 8, .last_bytes = 8, .warm_up = SIZE_MAX, .window = 32, .rounds = 31, .percentile = 50}};
+    command_t command = {.options = {.first_bytes = 8,
+                                     .last_bytes = 8,
+                                     .warm_up = SIZE_MAX,
+                                     .window = 32,
+                                     .rounds = 31,
+                                     .percentile = 50}};
     parse(argc, argv, &command);
     bench_t bench = {0};
     MPI_Init(NULL, NULL);

@@ -20,8 +20,8 @@ typedef struct {
     adjx_comm_t comm;     /* plain */
     adjx_comm_t recorder; /* records on `tape`, which is empty when a turn begins */
     adjx_tape_t tape;
-    /* `count` doubles each, times the benchmark's `buffers`. x[i] = i and the rest are 0 when a turn
-     * begins. */
+    /* `count` doubles each, times the benchmark's `buffers`. x[i] = i and the rest are 0 when a
+     * turn begins. */
     double *x;
     double *dx;
     double *y;
@@ -46,7 +46,7 @@ typedef enum {
     ONE_EXCHANGE, /* a step is what is reported */
     ROUND_TRIP,   /* half a step is */
     WINDOW,       /* a step moves `window` messages; means are compared, not medians */
-    OVERLAP       /* a step returns the hidden share of the communication, in millionths */
+    SHARE         /* a step returns a share in millionths, which is reported in percent */
 } measure_t;
 
 typedef struct {
@@ -77,6 +77,7 @@ typedef struct {
 extern const benchmark_t tagged_benchmarks[];
 extern const benchmark_t adjoint_benchmarks[];
 extern const benchmark_t collective_benchmarks[];
+extern const benchmark_t progress_benchmarks[];
 extern const benchmark_t tape_benchmarks[];
 
 void run_benchmark(const options_t *options, bench_t *bench);

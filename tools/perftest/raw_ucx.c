@@ -22,18 +22,24 @@ void raw_open(bench_t *bench)
 {
     if (context != NULL)
         return;
-    const ucp_params_t context_params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
-    const ucp_worker_params_t worker_params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SINGLE};
+    const ucp_params_t context_params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                         .features = UCP_FEATURE_TAG};
+    const ucp_worker_params_t worker_params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                               .thread_mode = UCS_THREAD_MODE_SINGLE};
     check_ucx(ucp_init(&context_params, NULL, &context));
     check_ucx(ucp_worker_create(context, &worker_params, &worker));
 
-    enum { ADDRESS_ROOM = 1 << 16 };
+    enum {
+        ADDRESS_ROOM = 1 << 16
+    };
     ucp_address_t *mine = NULL;
     size_t bytes = 0;
     void *const theirs = allocate(ADDRESS_ROOM, 1);
     check_ucx(ucp_worker_get_address(worker, &mine, &bytes));
-    MPI_Sendrecv(mine, (int)bytes, MPI_BYTE, bench->peer, 0, theirs, ADDRESS_ROOM, MPI_BYTE, bench->peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    const ucp_ep_params_t endpoint_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = theirs};
+    MPI_Sendrecv(mine, (int)bytes, MPI_BYTE, bench->peer, 0, theirs, ADDRESS_ROOM, MPI_BYTE,
+                 bench->peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    const ucp_ep_params_t endpoint_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                             .address = theirs};
     check_ucx(ucp_ep_create(worker, &endpoint_params, &endpoint));
     ucp_worker_release_address(worker, mine);
     free(theirs);

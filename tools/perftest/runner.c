@@ -59,6 +59,13 @@ static double mean(const double *values, size_t count)
     return sum / (double)count;
 }
 
+/* As robust as the median, and finer than one tick of the clock. Sorts the values. */
+static double middle_mean(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare);
+    return mean(values + count / 4, count - count / 4 * 2);
+}
+
 static size_t buffer_length(const run_t *run)
 {
     const size_t buffers = run->options->benchmark->buffers;
@@ -74,13 +81,14 @@ static size_t messages_per_step(const run_t *run)
 static double sample_scale(const run_t *run)
 {
     const measure_t measure = run->options->benchmark->measure;
-    if (measure == OVERLAP)
+    if (measure == SHARE)
         return 1e-4;
     return 1e6 * seconds_per_tick() / (measure == ROUND_TRIP ? 2 : (double)messages_per_step(run));
 }
 
 /* Returns the seconds that the measured steps took in all. `samples` may be NULL. */
-static double take_turn(const run_t *run, const variant_t *variant, size_t warm_up, size_t steps, double *samples)
+static double take_turn(const run_t *run, const variant_t *variant, size_t warm_up, size_t steps,
+                        double *samples)
 {
     bench_t *const bench = run->bench;
     const double scale = sample_scale(run);
@@ -120,7 +128,8 @@ static size_t choose_steps(const run_t *run)
         slowest = fmax(slowest, take_turn(run, &options->benchmark->variants[v], 3, 3, NULL) / 3);
     MPI_Allreduce(MPI_IN_PLACE, &slowest, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     if (options->iterations != 0)
-        return (size_t)ceil((double)options->iterations / (double)(options->rounds * messages_per_step(run)));
+        return (size_t)ceil((double)options->iterations /
+                            (double)(options->rounds * messages_per_step(run)));
     return (size_t)fmin(fmax(TURN_SECONDS / slowest, 5), 1e5);
 }
 
@@ -141,12 +150,18 @@ static void print_heading(const options_t *options)
     static bool has_csv_heading;
     const benchmark_t *const benchmark = options->benchmark;
     if (options->csv && !has_csv_heading)
-        printf("test,bytes,variant,iterations,%.1f_percentile_lat,avg_lat,99.0_percentile_lat,99.9_percentile_lat,avg_bw,avg_mr,ratio\n", options->percentile);
+        printf("test,bytes,variant,iterations,%.1f_percentile_lat,avg_lat,99.0_percentile_lat,99.9_"
+               "percentile_lat,avg_bw,avg_mr,ratio\n",
+               options->percentile);
     has_csv_heading |= options->csv;
     if (options->csv)
         return;
-    printf("\n%s: %s\nTimes are in %s. The ratio is %s's figure divided by the row's.\n", benchmark->name, benchmark->summary, benchmark->measure == OVERLAP ? "percent overlap instead" : "microseconds", benchmark->variants[0].name);
-    printf("%10s %-9s %10s %6.1f%%ile %10s %10s %10s %9s %10s %6s\n", "bytes", "variant", "iterations", options->percentile, "average", "99.0%ile", "99.9%ile", "MB/s", "msg/s", "ratio");
+    printf("\n%s: %s\nFigures are in %s. The ratio is %s's figure divided by the row's.\n",
+           benchmark->name, benchmark->summary,
+           benchmark->measure == SHARE ? "percent" : "microseconds", benchmark->variants[0].name);
+    printf("%10s %-9s %10s %6.1f%%ile %10s %10s %10s %9s %10s %6s\n", "bytes", "variant",
+           "iterations", options->percentile, "average", "99.0%ile", "99.9%ile", "MB/s", "msg/s",
+           "ratio");
 }
 
 static void print_row(const run_t *run, size_t variant, double *samples, size_t count, double ratio)
@@ -155,27 +170,34 @@ static void print_row(const run_t *run, size_t variant, double *samples, size_t 
     const size_t bytes = run->bench->count * sizeof(double);
     const size_t iterations = count * messages_per_step(run);
     const double average = mean(samples, count);
-    const double rate = benchmark->measure == OVERLAP ? 0 : 1e6 / average;
+    const double rate = benchmark->measure == SHARE ? 0 : 1e6 / average;
     const double chosen = percentile(samples, count, run->options->percentile / 100);
     const double p99 = percentile(samples, count, 0.99);
     const double p999 = percentile(samples, count, 0.999);
     if (run->options->csv)
-        printf("%s,%zu,%s,%zu,%.4f,%.4f,%.4f,%.4f,%.2f,%.0f,%.4f\n", benchmark->name, bytes, benchmark->variants[variant].name, iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate, ratio);
+        printf("%s,%zu,%s,%zu,%.4f,%.4f,%.4f,%.4f,%.2f,%.0f,%.4f\n", benchmark->name, bytes,
+               benchmark->variants[variant].name, iterations, chosen, average, p99, p999,
+               rate * (double)bytes / 1048576, rate, ratio);
     else
-        printf("%10zu %-9s %10zu %10.3f %10.3f %10.3f %10.3f %9.1f %10.0f %6.3f\n", bytes, benchmark->variants[variant].name, iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate, ratio);
+        printf("%10zu %-9s %10zu %10.3f %10.3f %10.3f %10.3f %9.1f %10.0f %6.3f\n", bytes,
+               benchmark->variants[variant].name, iterations, chosen, average, p99, p999,
+               rate * (double)bytes / 1048576, rate, ratio);
     (void)fflush(stdout);
 }
 
 static void run_round(const run_t *run, size_t round)
 {
     const options_t *const options = run->options;
-    const size_t warm_up = options->warm_up != SIZE_MAX ? options->warm_up / messages_per_step(run) : 1 + run->steps / 10;
+    const size_t warm_up = options->warm_up != SIZE_MAX ? options->warm_up / messages_per_step(run)
+                                                        : 1 + run->steps / 10;
     /* The order rotates, so no variant always inherits the same caches. */
     for (size_t turn = 0; turn < run->variants; turn++) {
         const size_t v = (turn + round) % run->variants;
         double *const samples = run->results[v].samples + round * run->steps;
         (void)take_turn(run, &options->benchmark->variants[v], warm_up, run->steps, samples);
-        run->results[v].typical[round] = options->benchmark->measure == WINDOW ? mean(samples, run->steps) : percentile(samples, run->steps, 0.5);
+        run->results[v].typical[round] = options->benchmark->measure == WINDOW
+                                             ? mean(samples, run->steps)
+                                             : middle_mean(samples, run->steps);
     }
 }
 
@@ -185,18 +207,21 @@ static void run_size(run_t *run)
     const bool prints = run->bench->rank == 0;
     run->steps = choose_steps(run);
     for (size_t v = 0; v < run->variants; v++)
-        run->results[v] = (results_t){allocate(options->rounds * run->steps, sizeof(double)), allocate(options->rounds, sizeof(double))};
+        run->results[v] = (results_t){allocate(options->rounds * run->steps, sizeof(double)),
+                                      allocate(options->rounds, sizeof(double))};
     double last_report = MPI_Wtime();
     for (size_t round = 0; round < options->rounds; round++) {
         run_round(run, round);
         if (prints && !options->final_only && !options->csv && MPI_Wtime() - last_report > 1) {
-            printf("%10s round %zu of %zu: %.3f\n", "...", round + 1, options->rounds, run->results[0].typical[round]);
+            printf("%10s round %zu of %zu: %.3f\n", "...", round + 1, options->rounds,
+                   run->results[0].typical[round]);
             (void)fflush(stdout);
             last_report = MPI_Wtime();
         }
     }
     for (size_t v = 0; prints && v < run->variants; v++)
-        print_row(run, v, run->results[v].samples, options->rounds * run->steps, ratio_to_first(run, v));
+        print_row(run, v, run->results[v].samples, options->rounds * run->steps,
+                  ratio_to_first(run, v));
     for (size_t v = 0; v < run->variants; v++) {
         free(run->results[v].samples);
         free(run->results[v].typical);

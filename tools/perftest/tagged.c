@@ -1,25 +1,26 @@
 /* Primal and tangent messages between two ranks. x[0] carries the step's number. */
 #include "raw_ucx.h"
 
-#define PING_PONG(name, send, receive) \
-    static uint64_t name(bench_t *bench) \
-    { \
-        bench->x[0] = (double)bench->step; \
-        const uint64_t start = ticks(); \
-        if (bench->rank == 0) { \
-            send; \
-            receive; \
-        } else { \
-            receive; \
-            send; \
-        } \
+#define PING_PONG(name, send, receive)         \
+    static uint64_t name(bench_t *bench)       \
+    {                                          \
+        bench->x[0] = (double)bench->step;     \
+        const uint64_t start = ticks();        \
+        if (bench->rank == 0) {                \
+            send;                              \
+            receive;                           \
+        } else {                               \
+            receive;                           \
+            send;                              \
+        }                                      \
         expect_data(bench->y[0], bench->x[0]); \
-        return ticks() - start; \
+        return ticks() - start;                \
     }
 
 #define ADJX_OUT bench->x, bench->dx, bench->count, ADJX_F64, bench->peer, 0, bench->comm
 #define ADJX_IN bench->y, bench->dy, bench->count, ADJX_F64, bench->peer, 0, bench->comm
-#define MPI_WITH(buffer) bench->buffer, (int)bench->count, MPI_DOUBLE, bench->peer, 0, MPI_COMM_WORLD
+#define MPI_WITH(buffer) \
+    bench->buffer, (int)bench->count, MPI_DOUBLE, bench->peer, 0, MPI_COMM_WORLD
 
 static void verify_values(const bench_t *bench)
 {
@@ -27,11 +28,13 @@ static void verify_values(const bench_t *bench)
 }
 
 PING_PONG(adjx_latency, check(adjx_send(ADJX_OUT)), check(adjx_recv(ADJX_IN, NULL)))
-PING_PONG(ucx_latency, raw_wait(raw_send(bench->x, bench->count)), raw_wait(raw_receive(bench->y, bench->count)))
+PING_PONG(ucx_latency, raw_wait(raw_send(bench->x, bench->count)),
+          raw_wait(raw_receive(bench->y, bench->count)))
 PING_PONG(mpi_latency, MPI_Send(MPI_WITH(x)), MPI_Recv(MPI_WITH(y), MPI_STATUS_IGNORE))
 
 PING_PONG(adjx_synchronous, check(adjx_ssend(ADJX_OUT)), check(adjx_recv(ADJX_IN, NULL)))
-PING_PONG(ucx_synchronous, raw_wait(raw_send_sync(bench->x, bench->count)), raw_wait(raw_receive(bench->y, bench->count)))
+PING_PONG(ucx_synchronous, raw_wait(raw_send_sync(bench->x, bench->count)),
+          raw_wait(raw_receive(bench->y, bench->count)))
 PING_PONG(mpi_synchronous, MPI_Ssend(MPI_WITH(x)), MPI_Recv(MPI_WITH(y), MPI_STATUS_IGNORE))
 
 /* ---- Persistent requests ---- */
@@ -72,8 +75,10 @@ static void mpi_start_and_wait(MPI_Request *request)
     MPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
-PING_PONG(adjx_persistent, adjx_start_and_wait(&bench->requests[0]), adjx_start_and_wait(&bench->requests[1]))
-PING_PONG(mpi_persistent, mpi_start_and_wait(&bench->mpi_requests[0]), mpi_start_and_wait(&bench->mpi_requests[1]))
+PING_PONG(adjx_persistent, adjx_start_and_wait(&bench->requests[0]),
+          adjx_start_and_wait(&bench->requests[1]))
+PING_PONG(mpi_persistent, mpi_start_and_wait(&bench->mpi_requests[0]),
+          mpi_start_and_wait(&bench->mpi_requests[1]))
 
 /* ---- Tangents: by hand, the values and the tangents are two messages ---- */
 
@@ -119,20 +124,20 @@ static void verify_tangents(const bench_t *bench)
 /* ---- Streams: rank 0 sends a window of messages from one buffer, and rank 1 receives them ---- */
 
 #define STREAM(name, post_send, post_receive, wait_all) \
-    static uint64_t name(bench_t *bench) \
-    { \
-        bench->x[0] = (double)bench->step; \
-        const uint64_t start = ticks(); \
-        for (size_t i = 0; i < bench->window; i++) { \
-            if (bench->rank == 0) \
-                post_send; \
-            else \
-                post_receive; \
-        } \
-        wait_all; \
-        if (bench->rank == 1) \
-            expect_data(bench->y[0], bench->x[0]); \
-        return ticks() - start; \
+    static uint64_t name(bench_t *bench)                \
+    {                                                   \
+        bench->x[0] = (double)bench->step;              \
+        const uint64_t start = ticks();                 \
+        for (size_t i = 0; i < bench->window; i++) {    \
+            if (bench->rank == 0)                       \
+                post_send;                              \
+            else                                        \
+                post_receive;                           \
+        }                                               \
+        wait_all;                                       \
+        if (bench->rank == 1)                           \
+            expect_data(bench->y[0], bench->x[0]);      \
+        return ticks() - start;                         \
     }
 
 static void raw_wait_all(const bench_t *bench)
@@ -141,9 +146,14 @@ static void raw_wait_all(const bench_t *bench)
         raw_wait(bench->ucx_requests[i]);
 }
 
-STREAM(adjx_stream, check(adjx_isend(ADJX_OUT, &bench->requests[i])), check(adjx_irecv(ADJX_IN, &bench->requests[i])), check(adjx_waitall(bench->window, bench->requests, NULL)))
-STREAM(ucx_stream, bench->ucx_requests[i] = raw_send(bench->x, bench->count), bench->ucx_requests[i] = raw_receive(bench->y, bench->count), raw_wait_all(bench))
-STREAM(mpi_stream, MPI_Isend(MPI_WITH(x), &bench->mpi_requests[i]), MPI_Irecv(MPI_WITH(y), &bench->mpi_requests[i]), MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
+STREAM(adjx_stream, check(adjx_isend(ADJX_OUT, &bench->requests[i])),
+       check(adjx_irecv(ADJX_IN, &bench->requests[i])),
+       check(adjx_waitall(bench->window, bench->requests, NULL)))
+STREAM(ucx_stream, bench->ucx_requests[i] = raw_send(bench->x, bench->count),
+       bench->ucx_requests[i] = raw_receive(bench->y, bench->count), raw_wait_all(bench))
+STREAM(mpi_stream, MPI_Isend(MPI_WITH(x), &bench->mpi_requests[i]),
+       MPI_Irecv(MPI_WITH(y), &bench->mpi_requests[i]),
+       MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
 
 static void verify_stream(const bench_t *bench)
 {
@@ -152,10 +162,23 @@ static void verify_stream(const bench_t *bench)
 }
 
 const benchmark_t tagged_benchmarks[] = {
-    {"tag_lat", "half a round trip of send and recv", ROUND_TRIP, verify_values, .variants = {{"adjx", .step = adjx_latency}, {"ucx", ucx_latency, .begin = raw_open}, {"mpi", .step = mpi_latency}}},
-    {"tag_bw", "bandwidth and message rate of isend and irecv", WINDOW, verify_stream, .variants = {{"adjx", .step = adjx_stream}, {"ucx", ucx_stream, .begin = raw_open}, {"mpi", .step = mpi_stream}}},
-    {"tag_sync_lat", "half a round trip of ssend and recv", ROUND_TRIP, verify_values, .variants = {{"adjx", .step = adjx_synchronous}, {"ucx", ucx_synchronous, .begin = raw_open}, {"mpi", .step = mpi_synchronous}}},
-    {"persistent_lat", "half a round trip of start and wait", ROUND_TRIP, verify_values, .variants = {{"adjx", adjx_persistent, adjx_create_requests, adjx_free_requests}, {"mpi", mpi_persistent, mpi_create_requests, mpi_free_requests}}},
-    {"tangent_lat", "half a round trip of values with their tangents", ROUND_TRIP, verify_tangents, .variants = {{"adjx", adjx_latency, enter_tangent_mode, leave_tangent_mode}, {"mpi", mpi_tangent, .begin = fill_tangents}}},
+    {"tag_lat", "half a round trip of send and recv", ROUND_TRIP, verify_values,
+     .variants = {{"adjx", .step = adjx_latency},
+                  {"ucx", ucx_latency, .begin = raw_open},
+                  {"mpi", .step = mpi_latency}}},
+    {"tag_bw", "bandwidth and message rate of isend and irecv", WINDOW, verify_stream,
+     .variants = {{"adjx", .step = adjx_stream},
+                  {"ucx", ucx_stream, .begin = raw_open},
+                  {"mpi", .step = mpi_stream}}},
+    {"tag_sync_lat", "half a round trip of ssend and recv", ROUND_TRIP, verify_values,
+     .variants = {{"adjx", .step = adjx_synchronous},
+                  {"ucx", ucx_synchronous, .begin = raw_open},
+                  {"mpi", .step = mpi_synchronous}}},
+    {"persistent_lat", "half a round trip of start and wait", ROUND_TRIP, verify_values,
+     .variants = {{"adjx", adjx_persistent, adjx_create_requests, adjx_free_requests},
+                  {"mpi", mpi_persistent, mpi_create_requests, mpi_free_requests}}},
+    {"tangent_lat", "half a round trip of values with their tangents", ROUND_TRIP, verify_tangents,
+     .variants = {{"adjx", adjx_latency, enter_tangent_mode, leave_tangent_mode},
+                  {"mpi", mpi_tangent, .begin = fill_tangents}}},
     {0},
 };

@@ -63,9 +63,11 @@ static uint64_t outstanding(bench_t *bench, int source, bool receives_first)
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < bench->window; i++) {
             if (receives_first == (pass == 0))
-                check(adjx_irecv(bench->y, bench->dy, 1, ADJX_F64, source, (int)i, bench->recorder, &bench->requests[i]));
+                check(adjx_irecv(bench->y, bench->dy, 1, ADJX_F64, source, (int)i, bench->recorder,
+                                 &bench->requests[i]));
             else
-                check(adjx_send(bench->x, bench->dx, 1, ADJX_F64, bench->rank, (int)(bench->window - 1 - i), bench->recorder));
+                check(adjx_send(bench->x, bench->dx, 1, ADJX_F64, bench->rank,
+                                (int)(bench->window - 1 - i), bench->recorder));
         }
     }
     check(adjx_waitall(bench->window, bench->requests, NULL));
@@ -90,8 +92,23 @@ static uint64_t wildcard(bench_t *bench)
 }
 
 const benchmark_t tape_benchmarks[] = {
-    {"record_cost", "a message to self, recorded on a growing tape and plain", WINDOW, verify_value, {{"recorded", recorded, .begin = renew_tape}, {"plain", plain, .begin = renew_tape}}, .takes_any_job = true},
-    {"reverse_cost", "reversing a tape of -O messages to self", WINDOW, verify_reversed, {{"adjx", reversed, .begin = record_window}}, .takes_any_job = true},
-    {"outstanding", "both sweeps of -O open receives, matched in reverse order", WINDOW, verify_value, {{"expected", .step = expected}, {"early", .step = early}, {"wildcard", .step = wildcard}}, .takes_any_job = true},
+    {"record_cost",
+     "a message to self, recorded on a growing tape and plain",
+     WINDOW,
+     verify_value,
+     {{"recorded", recorded, .begin = renew_tape}, {"plain", plain, .begin = renew_tape}},
+     .takes_any_job = true},
+    {"reverse_cost",
+     "reversing a tape of -O messages to self",
+     WINDOW,
+     verify_reversed,
+     {{"adjx", reversed, .begin = record_window}},
+     .takes_any_job = true},
+    {"outstanding",
+     "both sweeps of -O open receives, matched in reverse order",
+     WINDOW,
+     verify_value,
+     {{"expected", .step = expected}, {"early", .step = early}, {"wildcard", .step = wildcard}},
+     .takes_any_job = true},
     {0},
 };
