@@ -18,9 +18,8 @@ struct adjx_batch_resource {
 static int combiner_key = MPI_KEYVAL_INVALID;
 static MPI_Op combiner_ops[2]; /* by whether it commutes */
 
-static void
-combine_by_type(void *left, void *right, int *count,
-                MPI_Datatype *type) /* NOLINT(readability-non-const-parameter): MPI's signature */
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature */
+static void combine_by_type(void *left, void *right, int *count, MPI_Datatype *type)
 {
     const adjx_batch_resource_t *resource = NULL;
     int found = 0;

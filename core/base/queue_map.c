@@ -36,7 +36,7 @@ void adjx_queue_map_close_gap(adjx_queue_map_t *map, adjx_bucket_t *gap)
 
 adjx_link_t *adjx_queue_map_pop_any(adjx_queue_map_t *map, size_t *position)
 {
-    if (map->keys == 0)
+    if (map->buckets == NULL || map->keys == 0)
         return NULL;
     while (map->buckets[*position & map->mask].first == NULL)
         ++*position;

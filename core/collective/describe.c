@@ -124,7 +124,7 @@ ADJX_INLINE adjx_status_t describe_side(const adjx_shape_t *shape, form_t form,
     side->parts = form >= EACH ? (size_t)group->size : 1;
     if (form == EACH_V)
         return list_parts(shape, form, NULL, name, side);
-    side->count = form == OWN ? shape->counts[group->rank] : shape->count;
+    side->count = form == OWN && shape->counts != NULL ? shape->counts[group->rank] : shape->count;
     if (ADJX_UNLIKELY(__builtin_mul_overflow(side->count, side->parts, &side->items) ||
                       side->items > side->layout->max_count))
         return fail_count(name, side->count);

@@ -47,7 +47,7 @@ TEST(message, short_message, 2)
     double dx[5] = {0};
     double y[5] = {-1, -1, -1, -1, -1};
     double dy[5] = {1, 2, 3, 4, 5};
-    adjx_envelope_t envelope;
+    adjx_envelope_t envelope = {0};
     if (rank == 0)
         OK(adjx_send(x, dx, 3, ADJX_F64, 1, 9, comm));
     else

@@ -23,7 +23,7 @@ static atomic_int allreduce_calls;
              MPI_Comm on, MPI_Request *request),                                       \
             (buf, count, datatype, peer, tag, on, request))
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 SEND(Send)
 SEND(Ssend)
 SEND(Bsend)
@@ -43,7 +43,7 @@ COUNTED(Iprobe, point_to_point_calls,
 COUNTED(Allreduce, allreduce_calls,
         (const void *in, void *out, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm on),
         (in, out, count, datatype, op, on))
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 TEST(message, no_mpi_point_to_point_call_in_either_sweep, 0)
 {

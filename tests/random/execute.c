@@ -1,0 +1,315 @@
+/* Runs one rank's steps through adjx. */
+#include "program.h"
+
+typedef struct {
+    const program_t *program;
+    const runner_t *runner;
+    run_mode_t mode;
+    adjx_tape_t tape;
+    double *values;
+    double *shadows;
+    uint64_t delays;
+    adjx_request_t requests[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
+} run_t;
+
+typedef struct {
+    double *data;
+    double *shadow;
+    size_t count;
+    adjx_type_t type;
+} buffer_t;
+
+#define BUFFER(buffer) (buffer).data, (buffer).shadow, (buffer).count, (buffer).type
+
+static buffer_t open_buffer(const run_t *run, const access_t *access)
+{
+    const size_t first = index_of(run->program, access, 0);
+    buffer_t buffer = {run->values + first,
+                       access->is_passive ? NULL : run->shadows + first * run->program->width,
+                       access->count, ADJX_F64};
+    if (access->period != 0) {
+        ptrdiff_t *const indices = malloc(access->count * sizeof *indices);
+        EXPECT(indices != NULL);
+        for (size_t i = 0; i < access->count; i++)
+            indices[i] = (ptrdiff_t)(index_of(run->program, access, i) - first);
+        OK(adjx_type_indexed(access->count, NULL, indices, ADJX_F64, &buffer.type));
+        free(indices);
+        buffer.count = 1;
+    } else if (access->stride != 1) {
+        OK(adjx_type_create_resized(ADJX_F64, 0, (ptrdiff_t)(access->stride * sizeof(double)),
+                                    &buffer.type));
+    }
+    return buffer;
+}
+
+/* Straight after the post: requests and tapes must keep their types alive. */
+static void close_buffer(buffer_t *buffer)
+{
+    if (buffer->type != ADJX_F64)
+        OK(adjx_type_free(&buffer->type));
+}
+
+static void post_send(run_t *run, const operation_t *message, adjx_request_t *request)
+{
+    static __typeof__(adjx_send) *const blocking[] = {adjx_send, adjx_ssend, adjx_bsend,
+                                                      adjx_rsend};
+    static __typeof__(adjx_isend) *const nonblocking[] = {adjx_isend, adjx_issend, adjx_ibsend,
+                                                          adjx_irsend};
+    static __typeof__(adjx_isend) *const persistent[] = {adjx_send_init, adjx_ssend_init,
+                                                         adjx_bsend_init, adjx_rsend_init};
+    adjx_comm_t channel = run->runner->channels[message->channel];
+    const form_t form = message->parts[0].form;
+    buffer_t x = open_buffer(run, &message->parts[0].in);
+    if (form == BLOCKING)
+        OK(blocking[message->mode](BUFFER(x), message->dest, message->tag, channel));
+    else
+        OK((form == PERSISTENT ? persistent : nonblocking)[message->mode](
+            BUFFER(x), message->dest, message->tag, channel, request));
+    close_buffer(&x);
+    if (form == PERSISTENT)
+        OK(adjx_start(request));
+    if (form == FREED)
+        OK(adjx_request_free(request));
+}
+
+static void check_envelope(const operation_t *message, const adjx_envelope_t *envelope)
+{
+    EXPECT(envelope->source == message->source && envelope->tag == message->tag &&
+           envelope->count == message->parts[0].in.count);
+}
+
+static void post_receive(run_t *run, const operation_t *message, adjx_request_t *request)
+{
+    adjx_comm_t channel = run->runner->channels[message->channel];
+    const int source = message->source_pattern;
+    const int tag = message->tag_pattern;
+    const form_t form = message->parts[1].form;
+    buffer_t y = open_buffer(run, &message->parts[1].out);
+    adjx_envelope_t envelope;
+    adjx_message_t matched = ADJX_MESSAGE_NULL;
+    if (form == NONBLOCKING || form == PERSISTENT) {
+        OK((form == PERSISTENT ? adjx_recv_init : adjx_irecv)(BUFFER(y), source, tag, channel,
+                                                              request));
+        OK(adjx_startall(form == PERSISTENT, request));
+    } else if (form == BLOCKING) {
+        OK(adjx_recv(BUFFER(y), source, tag, channel, &envelope));
+    } else if (form == PROBED) {
+        OK(adjx_probe(source, tag, channel, &envelope));
+        for (int found = 0; !found;)
+            OK(adjx_iprobe(source, tag, channel, &found, NULL));
+        OK(adjx_recv(BUFFER(y), envelope.source, envelope.tag, channel, NULL));
+    } else if (form == MATCHED) {
+        OK(adjx_mprobe(source, tag, channel, &matched, NULL));
+        OK(adjx_mrecv(BUFFER(y), &matched, &envelope));
+    } else {
+        for (int found = 0; !found;)
+            OK(adjx_improbe(source, tag, channel, &found, &matched, &envelope));
+        OK(adjx_imrecv(BUFFER(y), &matched, request));
+    }
+    if (form != NONBLOCKING && form != PERSISTENT)
+        check_envelope(message, &envelope);
+    close_buffer(&y);
+}
+
+static void post_collective(run_t *run, const operation_t *operation, adjx_request_t *request)
+{
+    const part_t *const part = &operation->parts[run->runner->rank];
+    buffer_t x = open_buffer(run, &part->in);
+    buffer_t y = open_buffer(run, &part->out);
+    const adjx_descriptor_t descriptor = {sizeof descriptor,
+                                          operation->collective,
+                                          0,
+                                          run->runner->channels[operation->channel],
+                                          operation->op,
+                                          operation->source,
+                                          0,
+                                          {.type = x.type, x.count},
+                                          {.type = y.type, y.count}};
+    const void *const input =
+        operation->in_place && operation->collective != ADJX_KIND_BCAST ? ADJX_IN_PLACE : x.data;
+    if (part->form == BLOCKING)
+        OK(adjx_execute(&descriptor, input, x.shadow, y.data, y.shadow, NULL));
+    else
+        OK(adjx_post(&descriptor, input, x.shadow, y.data, y.shadow, request));
+    close_buffer(&x);
+    close_buffer(&y);
+}
+
+static void shift(run_t *run, const operation_t *ring)
+{
+    const operation_t *const out = &ring[run->runner->rank];
+    const operation_t *const in =
+        &ring[(run->runner->rank + run->program->ranks - 1) % run->program->ranks];
+    buffer_t x = open_buffer(run, &out->parts[0].in);
+    buffer_t y = open_buffer(run, &in->parts[1].out);
+    if (ring->in_place)
+        OK(adjx_sendrecv_replace(BUFFER(y), out->dest, 0, in->source, 0, run->runner->channels[0],
+                                 NULL));
+    else
+        OK(adjx_sendrecv(BUFFER(x), out->dest, 0, BUFFER(y), in->source, 0,
+                         run->runner->channels[0], NULL));
+    close_buffer(&x);
+    close_buffer(&y);
+}
+
+/* One call of the wait or test family. Returns how many requests it completed. */
+static size_t complete_some(int style, size_t count, size_t completed, adjx_request_t *requests)
+{
+    size_t indices[MOST_WAITED];
+    size_t number = 0;
+    int done = 1;
+    switch (style % 8) {
+    case 0:
+        OK(adjx_wait(&requests[completed], NULL));
+        return 1;
+    case 1:
+        OK(adjx_test(&requests[completed], &done, NULL));
+        return done;
+    case 2:
+        OK(adjx_waitall(count, requests, NULL));
+        return count;
+    case 3:
+        OK(adjx_testall(count, requests, &done, NULL));
+        return done ? count : 0;
+    case 4:
+        OK(adjx_waitany(count, requests, &number, NULL));
+        return 1;
+    case 5:
+        OK(adjx_testany(count, requests, &number, &done, NULL));
+        return done;
+    default:
+        OK((style % 8 == 6 ? adjx_waitsome : adjx_testsome)(count, requests, &number, indices,
+                                                            NULL));
+        return number;
+    }
+}
+
+static void wait_for(run_t *run, const step_t *step)
+{
+    adjx_request_t requests[MOST_WAITED] = {ADJX_REQUEST_NULL};
+    for (int i = 0; i < step->count; i++)
+        requests[i] = run->requests[step->targets[i].operation][step->targets[i].part];
+    for (size_t completed = 0; completed < (size_t)step->count;)
+        completed += complete_some(step->style, step->count, completed, requests);
+    for (int i = 0; i < step->count; i++) {
+        const bool is_persistent = run->program->operations[step->targets[i].operation]
+                                       .parts[step->targets[i].part]
+                                       .form == PERSISTENT;
+        EXPECT((requests[i] != ADJX_REQUEST_NULL) == is_persistent);
+        if (is_persistent)
+            OK(adjx_request_free(&requests[i]));
+    }
+}
+
+static void do_nothing(run_t *run, const step_t *step)
+{
+    adjx_comm_t channel = run->runner->channels[0];
+    buffer_t y = open_buffer(run, &step->out);
+    adjx_request_t request;
+    adjx_envelope_t envelope;
+    OK(adjx_sendrecv_replace(BUFFER(y), ADJX_PROC_NULL, 0, ADJX_PROC_NULL, 0, channel, NULL));
+    OK(adjx_irecv(BUFFER(y), ADJX_ANY_SOURCE, 999, channel, &request));
+    OK(adjx_cancel(&request));
+    OK(adjx_wait(&request, &envelope));
+    EXPECT(envelope.cancelled);
+    close_buffer(&y);
+}
+
+static void maybe_pause(run_t *run)
+{
+    if (run->runner->delays == 0 || next_random(&run->delays) % 4 != 0)
+        return;
+    for (const double end = seconds() + 1e-6 * (double)(next_random(&run->delays) % 100);
+         seconds() < end;) {
+    }
+}
+
+typedef struct {
+    run_t *run;
+    const step_t *step;
+    double slopes[];
+} arithmetic_t;
+
+static adjx_status_t reverse_arithmetic(void *data, size_t width)
+{
+    const arithmetic_t *const saved = data;
+    const step_t *const step = saved->step;
+    maybe_pause(saved->run);
+    for (size_t i = step->out.count; i-- > 0;) {
+        double *const to =
+            saved->run->shadows + index_of(saved->run->program, &step->out, i) * width;
+        double *const from =
+            saved->run->shadows + index_of(saved->run->program, &step->in, i) * width;
+        for (size_t k = 0; k < width; k++) {
+            from[k] += saved->slopes[i] * to[k];
+            to[k] *= step->keep;
+        }
+    }
+    return ADJX_OK;
+}
+
+static void compute(run_t *run, const step_t *step)
+{
+    const size_t width = run->program->width;
+    const size_t bytes = sizeof(arithmetic_t) + step->out.count * sizeof(double);
+    arithmetic_t *const saved = malloc(bytes);
+    EXPECT(saved != NULL);
+    *saved = (arithmetic_t){run, step};
+    for (size_t i = 0; i < step->out.count; i++) {
+        const size_t to = index_of(run->program, &step->out, i);
+        const size_t from = index_of(run->program, &step->in, i);
+        saved->slopes[i] = step->factor * cos(run->values[from]);
+        run->values[to] = step->keep * run->values[to] + step->factor * sin(run->values[from]);
+        for (size_t k = 0; run->mode == TANGENT && k < width; k++)
+            run->shadows[to * width + k] = step->keep * run->shadows[to * width + k] +
+                                           saved->slopes[i] * run->shadows[from * width + k];
+    }
+    if (run->mode == RECORDED)
+        OK(adjx_tape_push_full(run->tape, reverse_arithmetic, NULL, saved, bytes));
+    free(saved);
+}
+
+static void run_step(run_t *run, const step_t *step)
+{
+    const reference_t target = step->targets[0];
+    const operation_t *const operation = &run->program->operations[target.operation];
+    maybe_pause(run);
+    if (step->kind == POST && step->rank < 0)
+        post_collective(run, operation, &run->requests[target.operation][run->runner->rank]);
+    else if (step->kind == POST)
+        (target.part == 0 ? post_send : post_receive)(
+            run, operation, &run->requests[target.operation][target.part]);
+    else if (step->kind == SHIFT)
+        shift(run, operation);
+    else if (step->kind == WAIT)
+        wait_for(run, step);
+    else
+        (step->kind == ARITHMETIC ? compute : do_nothing)(run, step);
+}
+
+void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
+             double *shadows)
+{
+    run_t run = {program, runner, mode, ADJX_TAPE_NULL, values, shadows, .delays = runner->delays};
+    for (size_t i = 0; i < memory_length(program); i++)
+        values[i] = initial(runner->rank, 0, i);
+    for (size_t i = 0; i < memory_length(program) * program->width; i++)
+        shadows[i] = initial(runner->rank, mode == TANGENT ? 1 : 2, i);
+    if (mode == RECORDED)
+        OK(adjx_tape_create(&run.tape));
+    for (int i = 0; i < 2; i++) {
+        OK(adjx_comm_tangent(runner->channels[i], mode == TANGENT ? program->width : 0));
+        OK(adjx_comm_record(runner->channels[i], run.tape));
+    }
+    for (int i = 0; i < program->step_count; i++)
+        if (program->steps[i].rank < 0 || program->steps[i].rank == runner->rank)
+            run_step(&run, &program->steps[i]);
+    if (mode == RECORDED) {
+        OK(adjx_tape_reverse_vector(run.tape, program->width));
+        OK(adjx_tape_free(&run.tape));
+    }
+    /* A freed send reads its buffer until it is received, and a wildcard must not take the next
+     * run's message. */
+    OK(adjx_comm_tangent(runner->channels[0], 0));
+    OK(adjx_barrier(runner->channels[0]));
+}

@@ -1,0 +1,209 @@
+/* Runs a program serially on one array that holds all ranks' memories. Each assignment leaves its
+ * linearisation in a list; tangents go through the list forwards, and adjoints backwards. */
+#include "program.h"
+
+/* shadow[to] = keep * shadow[to] + slope * shadow[from] */
+typedef struct {
+    size_t to;
+    size_t from;
+    double keep;
+    double slope;
+} statement_t;
+
+typedef struct {
+    const program_t *program;
+    double *values; /* cell 0 is a constant, then come the ranks, then copies in flight */
+    size_t cells;
+    size_t cell_room;
+    statement_t *statements;
+    size_t count;
+    size_t room;
+    size_t in_flight[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
+} machine_t;
+
+static void *grow(void *block, size_t *room, size_t needed, size_t each)
+{
+    if (needed <= *room)
+        return block;
+    *room = 2 * needed;
+    void *const grown = realloc(block, *room * each);
+    EXPECT(grown != NULL);
+    return grown;
+}
+
+static void linearise(machine_t *m, size_t to, double keep, double slope, size_t from)
+{
+    m->statements = grow(m->statements, &m->room, m->count + 1, sizeof(statement_t));
+    m->statements[m->count++] = (statement_t){to, from, keep, slope};
+}
+
+static size_t new_cells(machine_t *m, size_t count)
+{
+    m->values = grow(m->values, &m->cell_room, m->cells + count, sizeof(double));
+    m->cells += count;
+    return m->cells - count;
+}
+
+static size_t cell(const machine_t *m, int of_rank, const access_t *access, size_t i)
+{
+    return 1 + of_rank * memory_length(m->program) + index_of(m->program, access, i);
+}
+
+static size_t read_out(machine_t *m, int of_rank, const access_t *access, size_t count)
+{
+    const size_t copy = new_cells(m, count);
+    for (size_t i = 0; i < count; i++) {
+        m->values[copy + i] = m->values[cell(m, of_rank, access, i)];
+        linearise(m, copy + i, 0, !access->is_passive, cell(m, of_rank, access, i));
+    }
+    return copy;
+}
+
+static void write_in(machine_t *m, int of_rank, const access_t *access, size_t i, size_t from)
+{
+    m->values[cell(m, of_rank, access, i)] = m->values[from];
+    if (!access->is_passive)
+        linearise(m, cell(m, of_rank, access, i), 0, 1, from);
+}
+
+static void deliver(machine_t *m, int number)
+{
+    const operation_t *const message = &m->program->operations[number];
+    for (size_t i = 0; i < message->parts[0].in.count; i++)
+        write_in(m, message->dest, &message->parts[1].out, i, m->in_flight[number][0] + i);
+}
+
+/* Reduces one element over the first `ranks` ranks, into a new cell. */
+static size_t reduce(machine_t *m, int number, int ranks, size_t element)
+{
+    adjx_op_t op = m->program->operations[number].op;
+    const size_t result = new_cells(m, 1);
+    m->values[result] = m->values[m->in_flight[number][0] + element];
+    linearise(m, result, 0, 1, m->in_flight[number][0] + element);
+    for (int r = 1; r < ranks; r++) {
+        const size_t from = m->in_flight[number][r] + element;
+        const double left = m->values[result];
+        const double right = m->values[from];
+        if (op == ADJX_MAX) {
+            linearise(m, result, right <= left, right > left, from);
+            m->values[result] = fmax(left, right);
+        } else {
+            linearise(m, result, op == ADJX_SUM ? 1 : right, op == ADJX_SUM ? 1 : left, from);
+            m->values[result] = op == ADJX_SUM ? left + right : left * right;
+        }
+    }
+    return result;
+}
+
+/* The cell that ends up as element i of rank r's output, or 0 if none does. */
+static size_t collective_output(machine_t *m, int number, int r, size_t i)
+{
+    const operation_t *const operation = &m->program->operations[number];
+    const size_t *const inputs = m->in_flight[number];
+    const size_t n = operation->parts[0].in.count;
+    const bool is_root = r == operation->source;
+    switch (operation->collective) {
+    case ADJX_KIND_GATHER:
+        return is_root ? inputs[i / n] + i % n : 0;
+    case ADJX_KIND_ALLGATHER:
+        return inputs[i / n] + i % n;
+    case ADJX_KIND_ALLTOALL:
+        return inputs[i / n] + r * n + i % n;
+    case ADJX_KIND_BCAST:
+        return i < n && !is_root ? inputs[operation->source] + i : 0;
+    case ADJX_KIND_SCATTER:
+        return i < n ? inputs[operation->source] + r * n + i : 0;
+    case ADJX_KIND_REDUCE_SCATTER_BLOCK:
+        return i < n ? reduce(m, number, m->program->ranks, r * n + i) : 0;
+    case ADJX_KIND_SCAN:
+        return i < n ? reduce(m, number, r + 1, i) : 0;
+    case ADJX_KIND_EXSCAN:
+        return i < n && r > 0 ? reduce(m, number, r, i) : 0;
+    default:
+        return i < n && (is_root || operation->collective == ADJX_KIND_ALLREDUCE)
+                   ? reduce(m, number, m->program->ranks, i)
+                   : 0;
+    }
+}
+
+/* Nobody may touch an open operation's output, so it can be written at the post. */
+static void run_collective(machine_t *m, int number)
+{
+    const operation_t *const operation = &m->program->operations[number];
+    const size_t all = operation->parts[0].in.count * m->program->ranks;
+    for (int r = 0; r < m->program->ranks; r++)
+        m->in_flight[number][r] = read_out(m, r, &operation->parts[r].in, all);
+    for (int r = 0; r < m->program->ranks; r++) {
+        for (size_t i = 0; i < all; i++) {
+            const size_t from = collective_output(m, number, r, i);
+            if (from != 0)
+                write_in(m, r, &operation->parts[r].out, i, from);
+        }
+    }
+}
+
+/* A message is delivered when the later of its two ends is posted. */
+static void post(machine_t *m, int number, int part)
+{
+    const operation_t *const message = &m->program->operations[number];
+    m->in_flight[number][part] =
+        part == 0 ? read_out(m, message->source, &message->parts[0].in, message->parts[0].in.count)
+                  : 1;
+    if (m->in_flight[number][1 - part] != 0)
+        deliver(m, number);
+}
+
+static void run_step(machine_t *m, const step_t *step)
+{
+    const reference_t target = step->targets[0];
+    if (step->kind == POST && step->rank < 0)
+        run_collective(m, target.operation);
+    else if (step->kind == POST)
+        post(m, target.operation, target.part);
+    for (int i = 0; step->kind == SHIFT && i < 2 * m->program->ranks; i++)
+        post(m, target.operation + i % m->program->ranks, i / m->program->ranks);
+    for (size_t i = 0; step->kind == ARITHMETIC && i < step->out.count; i++) {
+        const size_t to = cell(m, step->rank, &step->out, i);
+        const size_t from = cell(m, step->rank, &step->in, i);
+        linearise(m, to, step->keep, step->factor * cos(m->values[from]), from);
+        m->values[to] = step->keep * m->values[to] + step->factor * sin(m->values[from]);
+    }
+}
+
+static double *sweep(const machine_t *m, int of_rank, bool backwards)
+{
+    const size_t width = m->program->width;
+    const size_t length = memory_length(m->program) * width;
+    double *const shadows = calloc(m->cells * width, sizeof *shadows);
+    EXPECT(shadows != NULL);
+    for (int r = 0; r < m->program->ranks; r++)
+        for (size_t i = 0; i < length; i++)
+            shadows[width + r * length + i] = initial(r, 1 + backwards, i);
+    for (size_t n = 0; n < m->count; n++) {
+        const statement_t *const s = &m->statements[backwards ? m->count - 1 - n : n];
+        double *const to = shadows + s->to * width;
+        double *const from = shadows + s->from * width;
+        for (size_t k = 0; k < width; k++) {
+            if (backwards)
+                from[k] += s->slope * to[k];
+            to[k] = s->keep * to[k] + (backwards ? 0 : s->slope * from[k]);
+        }
+    }
+    return memmove(shadows, shadows + width + of_rank * length, length * sizeof *shadows);
+}
+
+outcome_t model(const program_t *program, int of_rank)
+{
+    const size_t length = memory_length(program);
+    machine_t m = {.program = program};
+    (void)new_cells(&m, 1 + program->ranks * length);
+    for (int r = 0; r < program->ranks; r++)
+        for (size_t i = 0; i < length; i++)
+            m.values[1 + r * length + i] = initial(r, 0, i);
+    for (int i = 0; i < program->step_count; i++)
+        run_step(&m, &program->steps[i]);
+    const outcome_t outcome = {m.values, sweep(&m, of_rank, false), sweep(&m, of_rank, true)};
+    memmove(m.values, m.values + 1 + of_rank * length, length * sizeof *m.values);
+    free(m.statements);
+    return outcome;
+}

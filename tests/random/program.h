@@ -1,0 +1,156 @@
+/* A random program is one list of steps for all ranks, in an order in which it can run serially.
+ * Every rank generates it from the seed, runs its own steps, and compares with the model. */
+#pragma once
+
+#include "harness.h"
+
+enum {
+    MOST_RANKS = 8,
+    SLOTS = 6,
+    LONGEST_SLOT = 40000,
+    MOST_WIDTH = 3,
+    MOST_OPERATIONS = 48,
+    MOST_STEPS = 400,
+    MOST_WAITED = 6
+};
+
+/* Some doubles of one slot of a rank's memory. */
+typedef struct {
+    int slot;
+    size_t first;
+    size_t count;
+    size_t stride;
+    size_t period; /* indices repeat after this many; 0 if they do not */
+    bool is_passive;
+} access_t;
+
+typedef enum {
+    STANDARD,
+    SYNCHRONOUS,
+    BUFFERED,
+    READY,
+    SEND_MODES
+} send_mode_t;
+
+typedef enum {
+    BLOCKING,
+    NONBLOCKING,
+    PERSISTENT,
+    PROBED,        /* probe, then a blocking receive */
+    MATCHED,       /* mprobe and mrecv */
+    MATCHED_LATER, /* improbe and imrecv */
+    FREED          /* isend and request_free */
+} form_t;
+
+typedef enum {
+    NOT_POSTED,
+    POSTED,
+    COMPLETED
+} phase_t;
+
+/* One rank's part in an operation. */
+typedef struct {
+    access_t in;
+    access_t out;
+    form_t form;
+    phase_t phase; /* while generating */
+} part_t;
+
+/* A message has its send as part 0 and its receive as part 1. A collective has a part for each
+ * rank. */
+typedef struct {
+    adjx_kind_t collective; /* 0 for a message */
+    adjx_op_t op;
+    bool in_place;
+    int channel; /* which communicator */
+    int source;  /* or root */
+    int dest;
+    int tag;
+    int source_pattern;
+    int tag_pattern;
+    send_mode_t mode;
+    part_t parts[MOST_RANKS];
+} operation_t;
+
+typedef enum {
+    POST,
+    WAIT,
+    ARITHMETIC, /* out = keep * out + factor * sin(in) */
+    SHIFT,      /* sendrecv round the ring: operation + r is rank r's outgoing message */
+    NOTHING     /* a cancelled receive, or traffic with the null rank */
+} step_kind_t;
+
+typedef struct {
+    int operation;
+    int part;
+} reference_t;
+
+typedef struct {
+    step_kind_t kind;
+    int rank; /* -1 for all */
+    int style;
+    int count;
+    reference_t targets[MOST_WAITED];
+    access_t in;
+    access_t out;
+    double keep;
+    double factor;
+} step_t;
+
+typedef struct {
+    uint64_t seed;
+    int ranks;
+    size_t width;
+    size_t slot_length;
+    int operation_count;
+    int step_count;
+    operation_t operations[MOST_OPERATIONS + MOST_RANKS];
+    step_t steps[MOST_STEPS];
+} program_t;
+
+/* One rank's memory: SLOTS * slot_length values, and `width` times as many of the others. */
+typedef struct {
+    double *values;
+    double *tangents;
+    double *adjoints;
+} outcome_t;
+
+static inline size_t memory_length(const program_t *program)
+{
+    return SLOTS * program->slot_length;
+}
+
+static inline size_t index_of(const program_t *program, const access_t *access, size_t i)
+{
+    return access->slot * program->slot_length + access->first +
+           (access->period != 0 ? i % access->period : i) * access->stride;
+}
+
+/* What a rank's values (0), tangents (1) and seeds (2) start as. */
+static inline double initial(int of_rank, int which, size_t i)
+{
+    return (double)((i * 2654435761U + (size_t)of_rank * 40503 + (size_t)which * 977) % 2003) /
+               1001.5 -
+           1;
+}
+
+void generate(uint64_t seed, int most_ranks, program_t *program);
+
+/* The serial model, which calls neither adjx nor MPI. The caller frees the outcome's arrays. */
+outcome_t model(const program_t *program, int of_rank);
+
+typedef enum {
+    PLAIN,
+    TANGENT,
+    RECORDED
+} run_mode_t;
+
+typedef struct {
+    adjx_comm_t channels[2];
+    int rank;
+    uint64_t delays; /* the seed of random pauses; 0 for none */
+} runner_t;
+
+/* Runs this rank's steps, and in RECORDED mode the reverse sweep, from the initial values. */
+void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
+             double *shadows);

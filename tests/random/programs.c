@@ -1,0 +1,110 @@
+/* Random programs against the serial model. RANDOM_SEED and RANDOM_PROGRAMS choose which. */
+#include "program.h"
+
+#include <stdio.h>
+
+static program_t program;
+static runner_t runners[MOST_RANKS + 1]; /* by rank count */
+
+static uint64_t number_from(const char *variable, uint64_t otherwise)
+{
+    const char *const text = getenv(variable);
+    return text != NULL ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static int most_ranks(void)
+{
+    return size < MOST_RANKS ? size : MOST_RANKS;
+}
+
+static void open_runners(void)
+{
+    EXPECT(size >= 2);
+    for (int ranks = 2; ranks <= most_ranks(); ranks++) {
+        MPI_Comm group = MPI_COMM_NULL;
+        const int place = (rank + ranks) % size; /* so that ranks differ from the job's */
+        MPI_Comm_split(world, place < ranks ? 0 : MPI_UNDEFINED, place, &group);
+        runners[ranks] = (runner_t){.rank = group != MPI_COMM_NULL ? place : -1};
+        for (int i = 0; i < 2 && group != MPI_COMM_NULL; i++)
+            OK(adjx_comm_from_mpi(group, &runners[ranks].channels[i]));
+        if (group != MPI_COMM_NULL)
+            MPI_Comm_free(&group);
+    }
+}
+
+static void close_runners(void)
+{
+    for (int ranks = 2; ranks <= most_ranks(); ranks++)
+        for (int i = 0; i < 2 && runners[ranks].rank >= 0; i++)
+            OK(adjx_comm_free(&runners[ranks].channels[i]));
+}
+
+/* Products may be reduced in another order, which rounds differently. */
+static void check_program(const runner_t *runner, double *values, double *shadows)
+{
+    const size_t length = memory_length(&program);
+    const outcome_t wanted = model(&program, runner->rank);
+    for (run_mode_t mode = PLAIN; mode <= RECORDED; mode++) {
+        set_context("RANDOM_SEED=%llu, mode %d", (unsigned long long)program.seed, (int)mode);
+        execute(&program, runner, mode, values, shadows);
+        EXPECT_ARRAYS(values, wanted.values, length, 1e-9);
+        if (mode != PLAIN)
+            EXPECT_ARRAYS(shadows, mode == TANGENT ? wanted.tangents : wanted.adjoints,
+                          length * program.width, 1e-9);
+        for (size_t i = 0; mode == PLAIN && i < length * program.width; i++)
+            EXPECT(shadows[i] == initial(runner->rank, 2, i));
+    }
+    free(wanted.values);
+    free(wanted.tangents);
+    free(wanted.adjoints);
+}
+
+static const size_t most_doubles = (size_t)SLOTS * LONGEST_SLOT * MOST_WIDTH;
+
+TEST(random, programs_agree_with_the_model, 0)
+{
+    const uint64_t first = number_from("RANDOM_SEED", 1);
+    const uint64_t count = number_from("RANDOM_PROGRAMS", 150);
+    double *const values = test_memory(most_doubles * sizeof(double));
+    double *const shadows = test_memory(most_doubles * sizeof(double));
+    const adjx_stats_t before = stats();
+    open_runners();
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        generate(seed, most_ranks(), &program);
+        if (runners[program.ranks].rank >= 0)
+            check_program(&runners[program.ranks], values, shadows);
+    }
+    close_runners();
+    const adjx_stats_t after = stats();
+    const double eager = global_sum((double)(after.eager_sends - before.eager_sends));
+    const double bulk = global_sum((double)(after.bulk_sends - before.bulk_sends));
+    if (rank == 0)
+        printf("  %llu programs, %.0f eager and %.0f bulk messages\n", (unsigned long long)count,
+               eager, bulk);
+    EXPECT(count < 20 || (eager > 0 && bulk > 0));
+}
+
+TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
+{
+    double *const values = test_memory(most_doubles * sizeof(double));
+    double *const shadows[] = {test_memory(most_doubles * sizeof(double)),
+                               test_memory(most_doubles * sizeof(double))};
+    open_runners();
+    uint64_t seed = 1000000;
+    for (int programs = 0; programs < 2; programs++) {
+        do
+            generate(seed++, most_ranks(), &program);
+        while (program.step_count < 120 || program.slot_length == LONGEST_SLOT ||
+               program.ranks > 4);
+        runner_t *const runner = &runners[program.ranks];
+        for (int run = 0; runner->rank >= 0 && run <= 100; run++) {
+            set_context("seed %llu, run %d", (unsigned long long)program.seed, run);
+            runner->delays = (uint64_t)run * (100 + rank);
+            execute(&program, runner, RECORDED, values, shadows[run > 0]);
+            EXPECT(run == 0 ||
+                   memcmp((char *)shadows[0], (char *)shadows[1],
+                          memory_length(&program) * program.width * sizeof(double)) == 0);
+        }
+    }
+    close_runners();
+}

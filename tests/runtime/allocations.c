@@ -1,0 +1,106 @@
+/* Counts the allocations that libadjx itself makes. UCX's and Open MPI's pools are theirs. */
+#include "harness.h"
+
+#include <errno.h>
+#include <link.h>
+#include <stdatomic.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): glibc's names */
+void *__libc_malloc(size_t bytes);
+void *__libc_calloc(size_t count, size_t each);
+void *__libc_realloc(void *block, size_t bytes);
+void *__libc_memalign(size_t alignment, size_t bytes);
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
+
+static uintptr_t library_begin;
+static uintptr_t library_end;
+static atomic_int allocations;
+
+#define COUNT()     \
+    (allocations += \
+     (uintptr_t)__builtin_return_address(0) - library_begin < library_end - library_begin)
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+void *malloc(size_t bytes)
+{
+    COUNT();
+    return __libc_malloc(bytes);
+}
+
+void *calloc(size_t count, size_t each)
+{
+    COUNT();
+    return __libc_calloc(count, each);
+}
+
+void *realloc(void *block, size_t bytes)
+{
+    COUNT();
+    return __libc_realloc(block, bytes);
+}
+
+int posix_memalign(void **block, size_t alignment, size_t bytes)
+{
+    COUNT();
+    *block = __libc_memalign(alignment, bytes);
+    return *block != NULL ? 0 : ENOMEM;
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+static int find_library(struct dl_phdr_info *object, size_t bytes, void *data)
+{
+    (void)bytes, (void)data;
+    for (int i = 0; strstr(object->dlpi_name, "libadjx.so") != NULL && i < object->dlpi_phnum;
+         i++) {
+        if (object->dlpi_phdr[i].p_type == PT_LOAD && (object->dlpi_phdr[i].p_flags & PF_X) != 0) {
+            library_begin = object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
+            library_end = library_begin + object->dlpi_phdr[i].p_memsz;
+        }
+    }
+    return 0;
+}
+
+__attribute__((constructor)) static void start_counting(void)
+{
+    (void)dl_iterate_phdr(find_library, NULL);
+}
+
+static void exchange(double *data, size_t n)
+{
+    OK(adjx_sendrecv(data, data + n, n, ADJX_F64, 1 - rank, 0, data + 2 * n, data + 3 * n, n,
+                     ADJX_F64, 1 - rank, 0, comm, NULL));
+}
+
+/* How far one rank runs ahead varies, so the high-water mark may come late. Until then, every
+ * allocation is staging that is kept. */
+TEST(allocations, repeated_sweeps_allocate_only_up_to_a_high_water_mark, 2)
+{
+    const size_t lengths[] = {1, 100, EAGER, LARGE};
+    for (size_t i = 0; i < COUNT_OF(lengths); i++)
+        exchange(ramp(4 * lengths[i], 0, 0), lengths[i]);
+    EXPECT(allocations > 0); /* so the counter works */
+    const int before = allocations;
+    for (int sweep = 0; sweep < 2000; sweep++) {
+        OK(adjx_tape_reverse(tape));
+    }
+    /* A rank is at most one exchange ahead: two of everything for each length, and two tables. */
+    EXPECT(allocations - before <= 6 * (int)COUNT_OF(lengths) + 2);
+}
+
+TEST(allocations, small_messages_allocate_nothing, 2)
+{
+    double value = 0;
+    int after_warm_up = 0;
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    for (int i = 0; i < 20000; i++) {
+        adjx_request_t requests[2];
+        if (i == 100)
+            after_warm_up = allocations;
+        OK(adjx_irecv(&value, NULL, 1, ADJX_F64, 1 - rank, 0, comm, &requests[0]));
+        MPI_Barrier(world);
+        OK(adjx_isend(&(double){i}, NULL, 1, ADJX_F64, 1 - rank, 0, comm, &requests[1]));
+        OK(adjx_waitall(2, requests, NULL));
+        EXPECT_EQUAL(value, i);
+    }
+    EXPECT(allocations == after_warm_up);
+}
