@@ -76,10 +76,19 @@ static adjx_status_t check_health(void)
     return adjx_wire_health();
 }
 
+static unsigned take_steps(void)
+{
+    unsigned moved = 0;
+    for (unsigned steps = 0, step = 1; steps < POLL_STEPS && step != 0; steps++) {
+        step = adjx_driver_step();
+        moved |= step;
+    }
+    return moved;
+}
+
 adjx_status_t adjx_driver_poll(void)
 {
-    for (unsigned steps = 0; steps < POLL_STEPS && adjx_driver_step() != 0; steps++) {
-    }
+    (void)take_steps();
     return check_health();
 }
 
@@ -130,14 +139,16 @@ static int on_mpi_poll(void)
     if ((++polls % MPI_POLLS_PER_STEP != 0 && !has_news) || adjx_driver_is_contended() ||
         !adjx_driver_try_lock())
         return 0;
-    int steps = 0;
     is_inside_mpi = true;
-    if (has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0)
-        while (steps < POLL_STEPS && adjx_driver_step() != 0)
-            steps++;
+    const unsigned moved =
+        has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0 ? take_steps()
+                                                                                   : 0;
     is_inside_mpi = false;
-    adjx_driver_leave();
-    return steps;
+    if ((moved & ADJX_MOVED_OURS) != 0)
+        adjx_driver_leave();
+    else
+        adjx_driver_unlock();
+    return moved != 0;
 }
 
 static bool ranks_outnumber_cores(void)

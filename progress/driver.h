@@ -21,6 +21,8 @@ typedef struct {
     size_t expectations;
     /* Those among them that no packet will wake the thread for. */
     size_t polled_expectations;
+    /* Callers inside an adjx call that have let go of the lock to be in MPI. Under the lock. */
+    size_t callers_in_mpi;
     /* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
     adjx_failure_t fault;
 } adjx_driver_t;
@@ -75,6 +77,19 @@ ADJX_INLINE void adjx_driver_leave(void)
         adjx_driver_depart();
     else
         adjx_driver_unlock();
+}
+
+/* Around an MPI call: Open MPI's polling loop moves our messages, and the thread stays out. */
+ADJX_INLINE void adjx_driver_step_into_mpi(void)
+{
+    adjx_driver.callers_in_mpi++;
+    adjx_driver_unlock();
+}
+
+ADJX_INLINE void adjx_driver_return_from_mpi(void)
+{
+    adjx_driver_enter();
+    adjx_driver.callers_in_mpi--;
 }
 
 /* Whether the driver may call MPI now. */

@@ -117,19 +117,25 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
                                                                      : park(LONGEST_WATCH);
 }
 
+/* If the caller has been inside since the last look, it will kick on its way out. */
+static adjx_sleep_t leave_it_to_the_caller(bool caller_is_active)
+{
+    if (caller_is_active)
+        return watch(false);
+    seen.quiet_interval = adjx_max(seen.quiet_interval, LONGEST_WATCH);
+    return park(LONGEST_IDLE);
+}
+
 adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
 {
     const uint64_t departures = atomic_load(&adjx_driver.departures);
     const bool caller_is_active = departures != seen.departures;
     seen.departures = departures;
-    if (adjx_driver_is_contended() || !adjx_driver_try_lock()) {
-        /* The caller is inside. If it has been since the last look, it will kick on its way out. */
-        if (caller_is_active)
-            return watch(false);
-        seen.quiet_interval = adjx_max(seen.quiet_interval, LONGEST_WATCH);
-        return park(LONGEST_IDLE);
-    }
-    const adjx_sleep_t sleep = look_as_driver(woken_by_worker, caller_is_active);
+    if (adjx_driver_is_contended() || !adjx_driver_try_lock())
+        return leave_it_to_the_caller(caller_is_active);
+    const adjx_sleep_t sleep = adjx_driver.callers_in_mpi != 0
+                                   ? leave_it_to_the_caller(caller_is_active)
+                                   : look_as_driver(woken_by_worker, caller_is_active);
     adjx_driver_unlock();
     return sleep;
 }

@@ -4,10 +4,6 @@
 #include "core/collective/nonlinear.h"
 #include "core/collective/precision.h"
 
-/* A rank whose sweep has failed still takes part, with every bit of its seeds set. That is a NaN in
- * both precisions, sums keep its bits, and it costs the other ranks no extra message. */
-#define POISON 0xFF
-
 struct adjx_collective_adjoint {
     adjx_link_t link; /* in held_adjoints */
     adjx_collective_record_t *record;
@@ -78,7 +74,7 @@ ADJX_INLINE void take_seeds(const adjx_collective_adjoint_t *adjoint, const adjx
     const adjx_packed_t *const seeds = &adjoint->linear.in;
     void *const dy = adjx_sweep_shadow(sweep, adjoint->record->dy, sweep->dy);
     if (dy == NULL) {
-        memset(seeds->data, sweep->failure.status != ADJX_OK ? POISON : 0,
+        memset(seeds->data, sweep->failure.status != ADJX_OK ? ADJX_POISON_BYTE : 0,
                adjx_packed_bytes(seeds));
         return;
     }
@@ -107,7 +103,7 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
                                       &call->reduction);
     }
     if (has_failed)
-        memset(call->in.data, POISON, chain.count * unit);
+        memset(call->in.data, ADJX_POISON_BYTE, chain.count * unit);
     else
         adjx_maps_build(&adjoint->derivatives, &chain, adjoint->linear.in.data,
                         collective->pattern == ADJX_SCAN, call->in.data);
@@ -181,29 +177,15 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     return status;
 }
 
-ADJX_INLINE bool is_poison(const char *data, size_t bytes)
-{
-    uint64_t bits = UINT64_MAX;
-    if (bytes >= sizeof(double))
-        memcpy(&bits, data, sizeof(double));
-    else if (bytes >= sizeof(float))
-        memcpy(&bits, data, sizeof(float));
-    return bytes != 0 && bits == UINT64_MAX;
-}
-
 /* Each part may stem from another rank. */
 ADJX_INLINE bool has_poison(const adjx_packed_t *packed)
 {
     const char *data = packed->data;
     for (size_t part = 0; part < packed->parts; data += adjx_packed_part_bytes(packed, part++))
-        if (is_poison(data, adjx_packed_part_bytes(packed, part)))
+        if (adjx_is_poison(data, adjx_packed_part_bytes(packed, part)))
             return true;
     return false;
 }
-
-#define FAIL_POISONED()                                                                           \
-    ADJX_FAIL(ADJX_ERR_PEER, "a collective has no adjoint, because another rank's sweep failed; " \
-                             "read that rank's message")
 
 static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *adjoint,
                                              const adjx_group_t *group)
@@ -220,7 +202,7 @@ static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *ad
         const adjx_packed_t operands = {adjoints, chain.count,
                                         adjx_shadow_bytes(&adjoint->derivatives), 1, NULL};
         if (has_poison(&operands))
-            return FAIL_POISONED();
+            return ADJX_FAIL_POISONED();
     }
     adjx_chain_pull_back(&adjoint->derivatives, &chain, adjoints);
     return ADJX_OK;
@@ -247,7 +229,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
         (!adjoint->runs_linear || comm->group.rank == comm->group.size - 1))
         memset(adjoints->data, 0, adjx_packed_bytes(adjoints));
     if (ADJX_UNLIKELY(adjoint->runs_linear && has_poison(adjoints)))
-        return FAIL_POISONED();
+        return ADJX_FAIL_POISONED();
     if (adjx_collective_is_nonlinear(collective))
         ADJX_TRY(pull_back(adjoint, &comm->group));
     void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->dx);

@@ -1,8 +1,17 @@
 /* The public collective calls. Each only fills in a descriptor. */
 #include "core/call.h"
 #include "core/collective/collective.h"
+#include "core/collective/sum.h"
 
 #define LIST(...) __VA_ARGS__
+
+#define DEFINE_NONBLOCKING(name, parameters, fields, buffers)                             \
+    adjx_status_t adjx_i##name(LIST parameters adjx_comm_t comm, adjx_request_t *request) \
+    {                                                                                     \
+        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                 \
+        ADJX_RETURN_LOCKED(                                                               \
+            adjx_collective_post(&descriptor, &(adjx_buffers_t){LIST buffers}, request)); \
+    }
 
 #define DEFINE(name, parameters, fields, buffers)                                              \
     adjx_status_t adjx_##name(LIST parameters adjx_comm_t comm)                                \
@@ -10,12 +19,21 @@
         const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                      \
         ADJX_RETURN_LOCKED(adjx_collective_run(&descriptor, &(adjx_buffers_t){LIST buffers})); \
     }                                                                                          \
-    adjx_status_t adjx_i##name(LIST parameters adjx_comm_t comm, adjx_request_t *request)      \
-    {                                                                                          \
-        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                      \
-        ADJX_RETURN_LOCKED(                                                                    \
-            adjx_collective_post(&descriptor, &(adjx_buffers_t){LIST buffers}, request));      \
-    }
+    DEFINE_NONBLOCKING(name, parameters, fields, buffers)
+
+adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t count,
+                             adjx_type_t type, adjx_op_t op, adjx_comm_t comm)
+{
+    adjx_status_t status = ADJX_OK;
+    ADJX_TRY(adjx_call_begin(__func__));
+    adjx_driver_enter();
+    if (op == ADJX_SUM &&
+        adjx_sum_shortcut(&(adjx_buffers_t){x, dx, y, dy}, count, type, comm, &status))
+        return status;
+    const adjx_descriptor_t descriptor = {
+        .kind = ADJX_KIND_ALLREDUCE, .comm = comm, .op = op, .x = {.type = type, count}};
+    return adjx_call_end(adjx_collective_run(&descriptor, &(adjx_buffers_t){x, dx, y, dy}));
+}
 
 /* clang-format off */
 /* Parameters, each list ending in a comma, and the descriptor's fields for them. */
@@ -45,7 +63,8 @@ DEFINE(barrier, (), (KIND(BARRIER)), (NULL, NULL, NULL, NULL))
 DEFINE(bcast, (BROADCAST ROOT), (KIND(BCAST), BROADCAST_IS, ROOT_IS), (x, dx, x, dx))
 DEFINE(reduce, (REDUCTION(size_t count) ROOT),
        (KIND(REDUCE), REDUCTION_IS(count, NULL), ROOT_IS), XY)
-DEFINE(allreduce, (REDUCTION(size_t count)), (KIND(ALLREDUCE), REDUCTION_IS(count, NULL)), XY)
+DEFINE_NONBLOCKING(allreduce, (REDUCTION(size_t count)),
+                   (KIND(ALLREDUCE), REDUCTION_IS(count, NULL)), XY)
 DEFINE(scan, (REDUCTION(size_t count)), (KIND(SCAN), REDUCTION_IS(count, NULL)), XY)
 DEFINE(exscan, (REDUCTION(size_t count)), (KIND(EXSCAN), REDUCTION_IS(count, NULL)), XY)
 DEFINE(reduce_scatter_block, (REDUCTION(size_t recv_count)),

@@ -84,3 +84,21 @@ ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,
     call->root = collective->root;
     call->is_irregular = collective->is_irregular;
 }
+
+/* A rank whose sweep has failed still takes part, with every bit of its seeds set. That is a NaN in
+ * both precisions, sums keep its bits, and it costs the other ranks no extra message. */
+#define ADJX_POISON_BYTE 0xFF
+
+#define ADJX_FAIL_POISONED()                                                                      \
+    ADJX_FAIL(ADJX_ERR_PEER, "a collective has no adjoint, because another rank's sweep failed; " \
+                             "read that rank's message")
+
+ADJX_INLINE bool adjx_is_poison(const char *data, size_t bytes)
+{
+    uint64_t bits = UINT64_MAX;
+    if (bytes >= sizeof(double))
+        memcpy(&bits, data, sizeof(double));
+    else if (bytes >= sizeof(float))
+        memcpy(&bits, data, sizeof(float));
+    return bytes != 0 && bits == UINT64_MAX;
+}

@@ -167,6 +167,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     return ADJX_OK;
 }
 
+/* A replay may stand for a smaller record than this, but then it has nothing to update. */
 ADJX_INLINE void update_record(collective_request_t *run, adjx_collective_record_t *record)
 {
     if (run->request.post != ADJX_UNDEFINED)

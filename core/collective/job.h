@@ -24,7 +24,7 @@ ADJX_INLINE void adjx_job_init(adjx_job_t *job, bool is_blocking)
     *job = (adjx_job_t){.batch = {.is_blocking = is_blocking}};
 }
 
-/* Lets go of the driver's lock during the MPI call. */
+/* Lets go of the driver's lock during the MPI call, so Open MPI's polling moves our messages. */
 adjx_status_t adjx_job_add(adjx_job_t *job, const adjx_pattern_call_t *call);
 
 /* After the last call is added: a nonblocking job goes on in the background. */

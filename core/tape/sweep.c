@@ -7,6 +7,7 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
 {
     sweep->tape = tape;
     sweep->width = width;
+    sweep->is_one_entry = false;
     sweep->dx = NULL;
     sweep->dy = NULL;
     sweep->failure.status = ADJX_OK;
@@ -213,6 +214,7 @@ static adjx_status_t reverse_entry(adjx_tape_t handle, adjx_entry_t entry, void 
         ADJX_TRY(take_turn(tape, entry, dx, dy));
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
+    sweep.is_one_entry = true;
     sweep.dx = dx;
     sweep.dy = dy;
     reverse_entries(&sweep, entry, entry + 1);

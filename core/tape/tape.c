@@ -8,10 +8,9 @@
 #include <sys/mman.h>
 
 const adjx_rule_t *const adjx_rules[ADJX_RULE_END] = {
-    [ADJX_RULE_CALLBACK] = &adjx_callback_rule,
-    [ADJX_RULE_SEND] = &adjx_send_rule,
-    [ADJX_RULE_RECEIVE] = &adjx_receive_rule,
-    [ADJX_RULE_COLLECTIVE] = &adjx_collective_rule,
+    [ADJX_RULE_CALLBACK] = &adjx_callback_rule, [ADJX_RULE_SEND] = &adjx_send_rule,
+    [ADJX_RULE_RECEIVE] = &adjx_receive_rule,   [ADJX_RULE_COLLECTIVE] = &adjx_collective_rule,
+    [ADJX_RULE_SUM] = &adjx_sum_rule,
 };
 
 adjx_handle_table_t adjx_tapes;

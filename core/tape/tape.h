@@ -10,6 +10,7 @@ typedef enum {
     ADJX_RULE_SEND,
     ADJX_RULE_RECEIVE,
     ADJX_RULE_COLLECTIVE,
+    ADJX_RULE_SUM,
     ADJX_RULE_END
 } adjx_rule_id_t;
 
@@ -51,7 +52,8 @@ typedef struct adjx_tape_object {
 typedef struct {
     adjx_tape_object_t *tape;
     size_t width;
-    void *dx; /* shadows given for this entry alone, or NULL */
+    bool is_one_entry;
+    void *dx; /* shadows given for that entry, or NULL */
     void *dy;
     /* Once set, rules add nothing, but still answer every peer and consume every adjoint. So peers
      * fail too, nobody hangs, and nothing is left over for the next sweep. */
@@ -80,6 +82,7 @@ extern const adjx_rule_t adjx_callback_rule;
 extern const adjx_rule_t adjx_send_rule;
 extern const adjx_rule_t adjx_receive_rule;
 extern const adjx_rule_t adjx_collective_rule;
+extern const adjx_rule_t adjx_sum_rule;
 extern const adjx_rule_t *const adjx_rules[ADJX_RULE_END];
 
 extern adjx_handle_table_t adjx_tapes;

@@ -4,47 +4,45 @@
 
 adjx_kernels_t adjx_kernels;
 
-/* memcpy is how C says "unaligned load": each one compiles to one instruction. */
-#define ADD_STEP(type)                                         \
-    for (; bytes - at >= sizeof(type); at += sizeof(type)) {   \
-        type left;                                             \
-        type right;                                            \
-        memcpy(&left, (char *)sum + at, sizeof left);          \
-        memcpy(&right, (const char *)term + at, sizeof right); \
-        left += right;                                         \
-        memcpy((char *)sum + at, &left, sizeof left);          \
+/* memcpy is how C says "unaligned load": each one compiles to one instruction. The empty asm stops
+ * the compiler from moving the zeroing into a second pass. */
+#define STEP(type, adds, zeroes)                                   \
+    for (; bytes - at >= sizeof(type); at += sizeof(type)) {       \
+        type value;                                                \
+        type old;                                                  \
+        memcpy(&value, (const char *)from + at, sizeof value);     \
+        if (adds) {                                                \
+            memcpy(&old, (char *)to + at, sizeof old);             \
+            value = old + value;                                   \
+        }                                                          \
+        memcpy((char *)to + at, &value, sizeof value);             \
+        if (zeroes) {                                              \
+            memset((char *)(uintptr_t)from + at, 0, sizeof value); \
+            __asm__ volatile("" ::: "memory");                     \
+        }                                                          \
     }
 
-#define DEFINE_ADD(name, scalar, vector_bytes, target)                                   \
-    target static void name(void *restrict sum, const void *restrict term, size_t bytes) \
-    {                                                                                    \
-        typedef scalar vector_t __attribute__((vector_size(vector_bytes)));              \
-        size_t at = 0;                                                                   \
-        ADD_STEP(vector_t)                                                               \
-        ADD_STEP(scalar)                                                                 \
+#define DEFINE_KERNEL(name, target, vector_bytes, source, scalar, adds, zeroes)     \
+    target static void name(void *restrict to, source *restrict from, size_t bytes) \
+    {                                                                               \
+        typedef scalar vector_t __attribute__((vector_size(vector_bytes)));         \
+        size_t at = 0;                                                              \
+        STEP(vector_t, adds, zeroes)                                                \
+        STEP(scalar, adds, zeroes)                                                  \
     }
 
-/* The empty asm stops the compiler from splitting the loop into a memcpy and a memset. */
-#define COPY_AND_ZERO_STEP(type)                             \
-    for (; bytes - at >= sizeof(type); at += sizeof(type)) { \
-        type value;                                          \
-        memcpy(&value, (char *)from + at, sizeof value);     \
-        memcpy((char *)to + at, &value, sizeof value);       \
-        memset((char *)from + at, 0, sizeof value);          \
-        __asm__ volatile("" ::: "memory");                   \
-    }
-
-#define DEFINE_KERNELS(set, vector_bytes, target)                                                \
-    DEFINE_ADD(add_f64_##set, double, vector_bytes, target)                                      \
-    DEFINE_ADD(add_f32_##set, float, vector_bytes, target)                                       \
-    target static void copy_and_zero_##set(void *restrict to, void *restrict from, size_t bytes) \
-    {                                                                                            \
-        typedef float vector_t __attribute__((vector_size(vector_bytes)));                       \
-        size_t at = 0;                                                                           \
-        COPY_AND_ZERO_STEP(vector_t)                                                             \
-        COPY_AND_ZERO_STEP(uint32_t)                                                             \
-    }                                                                                            \
-    static const adjx_kernels_t set = {#set, add_f64_##set, add_f32_##set, copy_and_zero_##set};
+#define DEFINE_KERNELS(set, bytes, target)                                         \
+    DEFINE_KERNEL(add_f64_##set, target, bytes, const void, double, true, false)   \
+    DEFINE_KERNEL(add_f32_##set, target, bytes, const void, float, true, false)    \
+    DEFINE_KERNEL(add_and_zero_f64_##set, target, bytes, void, double, true, true) \
+    DEFINE_KERNEL(add_and_zero_f32_##set, target, bytes, void, float, true, true)  \
+    DEFINE_KERNEL(copy_and_zero_##set, target, bytes, void, uint32_t, false, true) \
+    static const adjx_kernels_t set = {#set,                                       \
+                                       add_f64_##set,                              \
+                                       add_f32_##set,                              \
+                                       add_and_zero_f64_##set,                     \
+                                       add_and_zero_f32_##set,                     \
+                                       copy_and_zero_##set};
 
 DEFINE_KERNELS(portable, 16, )
 #ifdef __x86_64__

@@ -8,6 +8,8 @@ typedef struct {
     const char *name;
     void (*add_f64)(void *restrict sum, const void *restrict term, size_t bytes);
     void (*add_f32)(void *restrict sum, const void *restrict term, size_t bytes);
+    void (*add_and_zero_f64)(void *restrict sum, void *restrict term, size_t bytes);
+    void (*add_and_zero_f32)(void *restrict sum, void *restrict term, size_t bytes);
     void (*copy_and_zero)(void *restrict to, void *restrict from, size_t bytes);
 } adjx_kernels_t;
 
@@ -17,3 +19,9 @@ void adjx_kernels_choose(void);
 
 /* The sets that this processor can run, best first; NULL past the last. */
 const adjx_kernels_t *adjx_kernels_supported(size_t index);
+
+ADJX_INLINE void adjx_add_and_zero(void *sum, void *term, size_t bytes, size_t real_bytes)
+{
+    (real_bytes == sizeof(double) ? adjx_kernels.add_and_zero_f64
+                                  : adjx_kernels.add_and_zero_f32)(sum, term, bytes);
+}

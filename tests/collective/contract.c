@@ -128,6 +128,29 @@ TEST(collective, late_shadows_and_different_types, 0)
            dx[2 - rank % 2] == 0);
 }
 
+/* The first call on a tape, a passive rank and a single entry each leave the short path. */
+TEST(collective, sum_allreduce_on_every_path, 0)
+{
+    double x[2] = {1, 2};
+    double y[2];
+    for (int variant = 0; variant < 4; variant++) {
+        double dx[2] = {1, 1};
+        double dy[2] = {rank, 1};
+        const bool is_passive = variant == 2 && rank == 0;
+        OK(adjx_allreduce(x, is_passive ? NULL : dx, y, dy, 2, ADJX_F64, ADJX_SUM, comm));
+        OK(adjx_tape_execute_entry(tape, 0, (double[]){3, 4}, NULL, y, NULL, 0));
+        OK(adjx_tape_execute_entry(tape, 1, NULL, NULL, NULL, NULL, 0));
+        for (adjx_entry_t entry = 2; variant == 3 && entry-- > 0;)
+            OK(adjx_tape_reverse_entry(tape, entry, NULL, NULL, 1));
+        if (variant != 3)
+            OK(adjx_tape_reverse(tape));
+        EXPECT_VALUES(y, 3 * size, 4 * size);
+        EXPECT_VALUES(dx, is_passive ? 1 : 1 + size * (size - 1) / 2.0, is_passive ? 1 : 1 + size);
+        EXPECT_VALUES(dy, 0, 0);
+        clear_tape();
+    }
+}
+
 /* Rank 0 enters the collective only once its send is done. */
 TEST(collective, messages_move_while_a_rank_is_in_a_collective, 2)
 {

@@ -114,26 +114,31 @@ static void arena_records_survive_pushes_and_rewinds(void **state)
     adjx_arena_destroy(&arena);
 }
 
+/* Rows 0 and 1 are added; 2 and 3 added and zeroed; in single precision, 4 and 5 copied and zeroed.
+ */
 static void check_kernels(const adjx_kernels_t *kernels, size_t first, size_t count)
 {
     enum {
         ROOM = 100
     };
-    double wide[2][ROOM];
-    float narrow[3][ROOM];
-    for (int i = 0; i < ROOM; i++) {
-        wide[0][i] = narrow[0][i] = narrow[2][i] = (float)i;
-        wide[1][i] = narrow[1][i] = (float)(1000 * i + 1);
-    }
+    double wide[6][ROOM];
+    float narrow[6][ROOM];
+    for (int row = 0; row < 6; row++)
+        for (int i = 0; i < ROOM; i++)
+            wide[row][i] = narrow[row][i] = (float)(row % 2 == 0 ? i : 1000 * i + 1);
     kernels->add_f64(wide[0] + first, wide[1] + first, count * sizeof(double));
     kernels->add_f32(narrow[0] + first, narrow[1] + first, count * sizeof(float));
-    kernels->copy_and_zero(narrow[2] + first, narrow[1] + first, count * sizeof(float));
+    kernels->add_and_zero_f64(wide[2] + first, wide[3] + first, count * sizeof(double));
+    kernels->add_and_zero_f32(narrow[2] + first, narrow[3] + first, count * sizeof(float));
+    kernels->copy_and_zero(narrow[4] + first, narrow[5] + first, count * sizeof(float));
     for (size_t i = 0; i < ROOM; i++) {
-        const bool inside = i >= first && i < first + count;
-        assert_int_equal(wide[0][i], inside ? 1001 * i + 1 : i);
-        assert_int_equal(narrow[0][i], inside ? 1001 * i + 1 : i);
-        assert_int_equal(narrow[1][i], inside ? 0 : 1000 * i + 1);
-        assert_int_equal(narrow[2][i], inside ? 1000 * i + 1 : i);
+        const size_t term = 1000 * i + 1;
+        const size_t inside[] = {i + term, term, i + term, 0, term, 0};
+        for (int row = 0; row < 6; row++) {
+            const size_t outside = row % 2 == 0 ? i : term;
+            assert_int_equal(narrow[row][i], i - first < count ? inside[row] : outside);
+            assert_int_equal(wide[row][i], i - first < count && row < 4 ? inside[row] : outside);
+        }
     }
 }
 

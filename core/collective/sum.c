@@ -1,0 +1,161 @@
+#include "core/collective/sum.h"
+
+#include "core/call.h"
+#include "core/collective/collective.h"
+#include "transports/host.h"
+
+typedef struct {
+    adjx_record_t head;
+    void *dx;
+    void *dy;
+    uint64_t number;
+    adjx_collective_record_t *general; /* while the general rule is reversing it */
+    uint32_t count;
+    uint8_t element;
+    bool is_in_place;
+} sum_record_t;
+
+ADJX_INLINE bool are_apart(const void *a, const void *b, size_t bytes)
+{
+    return (uintptr_t)a - (uintptr_t)b >= bytes && (uintptr_t)b - (uintptr_t)a >= bytes;
+}
+
+ADJX_INLINE size_t real_bytes(adjx_element_t element)
+{
+    return element == ADJX_ELEMENT_F64 ? sizeof(double) : sizeof(float);
+}
+
+ADJX_INLINE adjx_status_t sum(const void *in, void *out, size_t count, adjx_element_t element,
+                              MPI_Comm comm)
+{
+    return ADJX_MPI(MPI_Allreduce, in, out, (int)count,
+                    element == ADJX_ELEMENT_F64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, comm);
+}
+
+bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t type,
+                       adjx_comm_t handle, adjx_status_t *status)
+{
+    adjx_comm_object_t *const comm = adjx_handle_find(&adjx_comms, handle);
+    const adjx_element_t element = type == ADJX_F64 ? ADJX_ELEMENT_F64 : ADJX_ELEMENT_F32;
+    const bool is_in_place = buffers->x == ADJX_IN_PLACE;
+    if (comm == NULL || comm->width != 0 || (type != ADJX_F64 && type != ADJX_F32) ||
+        count - 1 >= adjx_largest_mpi_bytes / sizeof(double) ||
+        (uintptr_t)buffers->y <= (uintptr_t)ADJX_SHADOW_LATE)
+        return false;
+    if (!is_in_place && ((uintptr_t)buffers->x <= (uintptr_t)ADJX_SHADOW_LATE ||
+                         !are_apart(buffers->x, buffers->y, count * real_bytes(element))))
+        return false;
+    adjx_tape_object_t *const tape = comm->tape;
+    if (tape != NULL) {
+        void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
+        void *const dx = is_in_place ? dy : buffers->dx != buffers->x ? buffers->dx : NULL;
+        if (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)) || dx == ADJX_SHADOW_LATE ||
+            dy == ADJX_SHADOW_LATE)
+            return false;
+        *(sum_record_t *)adjx_tape_append_completed(tape, sizeof(sum_record_t)) =
+            (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},
+                           dx,
+                           dy,
+                           ++comm->collective_posts,
+                           NULL,
+                           (uint32_t)count,
+                           (uint8_t)element,
+                           is_in_place};
+        comm->references++;
+    }
+    MPI_Comm mpi = comm->group.mpi;
+    adjx_driver_leave();
+    *status = sum(is_in_place ? MPI_IN_PLACE : buffers->x, buffers->y, count, element, mpi);
+    return true;
+}
+
+/* What the general path would have recorded. It holds no references of its own. */
+static void expand(const sum_record_t *record, adjx_collective_record_t *general)
+{
+    adjx_layout_t *const layout = adjx_handle_object(&adjx_layouts, record->element);
+    const adjx_side_t side = {.layout = layout,
+                              .parts = 1,
+                              .count = record->count,
+                              .items = record->count,
+                              .is_contiguous = true};
+    *general = (adjx_collective_record_t){
+        .head = record->head,
+        .collective = {side, side, .pattern = ADJX_ALLREDUCE, .is_blocking = true,
+                       .x_is_in_y = record->is_in_place},
+        .dx = record->dx,
+        .dy = record->dy,
+        .number = record->number,
+    };
+    (void)adjx_reduction_resolve(ADJX_SUM, layout, true, &general->collective.reduction);
+}
+
+static ADJX_NOINLINE adjx_status_t reverse_generally(sum_record_t *record, adjx_sweep_t *sweep)
+{
+    record->general = adjx_pool_get(sizeof *record->general);
+    if (record->general == NULL) {
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *record->general, "a collective's adjoint"));
+        return ADJX_ERR_NO_MEMORY;
+    }
+    expand(record, record->general);
+    adjx_collective_retain(&record->general->collective);
+    adjx_record_comm(&record->head)->references++;
+    return adjx_collective_rule.reverse_completion(&record->general->head, sweep);
+}
+
+/* In a range the post comes next, so dy can be summed where it lies and then moved to dx. */
+static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    sum_record_t *const record = (sum_record_t *)head;
+    adjx_comm_object_t *const comm = adjx_record_comm(head);
+    const size_t count = record->count * sweep->width;
+    const size_t bytes = count * real_bytes(record->element);
+    if (sweep->is_one_entry || sweep->failure.status != ADJX_OK ||
+        adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||
+        bytes > adjx_largest_mpi_bytes ||
+        (record->dx != record->dy && !are_apart(record->dx, record->dy, bytes)))
+        return reverse_generally(record, sweep);
+
+    comm->newest_adjoint_started = record->number;
+    adjx_driver_step_into_mpi();
+    const adjx_status_t status =
+        sum(MPI_IN_PLACE, record->dy, count, record->element, comm->group.transposed);
+    const bool is_poisoned = adjx_is_poison(record->dy, bytes);
+    if (record->dx != record->dy)
+        adjx_add_and_zero(record->dx, record->dy, bytes, real_bytes(record->element));
+    adjx_driver_return_from_mpi();
+    return ADJX_UNLIKELY(is_poisoned) && status == ADJX_OK ? ADJX_FAIL_POISONED() : status;
+}
+
+static void drop_general(sum_record_t *record)
+{
+    adjx_collective_rule.release(&record->general->head);
+    adjx_pool_put(record->general, sizeof *record->general);
+    record->general = NULL;
+}
+
+static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    sum_record_t *const record = (sum_record_t *)head;
+    if (ADJX_LIKELY(record->general == NULL))
+        return ADJX_OK;
+    const adjx_status_t status = adjx_collective_rule.reverse_post(&record->general->head, sweep);
+    drop_general(record);
+    return status;
+}
+
+static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, size_t width,
+                            adjx_request_object_t **request)
+{
+    adjx_collective_record_t general;
+    expand((const sum_record_t *)head, &general);
+    return adjx_collective_repeat(&general.head, buffers, width, request);
+}
+
+static void release(adjx_record_t *head)
+{
+    if (((sum_record_t *)head)->general != NULL)
+        drop_general((sum_record_t *)head);
+    adjx_comm_release(adjx_record_comm(head));
+}
+
+const adjx_rule_t adjx_sum_rule = {reverse_completion, reverse_post, repeat, release};
