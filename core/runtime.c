@@ -35,7 +35,7 @@ static void close_all(void)
     adjx_peers_close();
     adjx_bootstrap_close();
     adjx_worker_close();
-    adjx_pool_trim();
+    adjx_pool_close();
     adjx_host_close();
 }
 
@@ -104,7 +104,7 @@ adjx_status_t adjx_finalize(void)
         status = adjx_wire_shut_down();
     adjx_is_running = false;
     close_all();
-    adjx_driver_unlock();
+    adjx_lock_release();
     return status;
 }
 

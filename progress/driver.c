@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-    LOCK_SPINS = 64,
+
     POLL_STEPS = 64,
     SHORT_SPIN_POLLS = 256,          /* a few microseconds */
     IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
@@ -26,21 +26,6 @@ static unsigned (*dispatch_step)(void);
 static bool is_crowded;
 static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
 
-void adjx_driver_contend(void)
-{
-    atomic_fetch_add_explicit(&adjx_driver.contenders, 1, memory_order_relaxed);
-    for (unsigned spins = 0;
-         atomic_load_explicit(&adjx_driver.locked, memory_order_relaxed) || !adjx_driver_try_lock();
-         spins++) {
-        /* The holder is often waiting for this very core. */
-        if (spins < LOCK_SPINS)
-            adjx_cpu_relax();
-        else
-            (void)sched_yield();
-    }
-    atomic_fetch_sub_explicit(&adjx_driver.contenders, 1, memory_order_relaxed);
-}
-
 void adjx_driver_kick(void)
 {
     if (atomic_exchange(&adjx_driver.parked, false))
@@ -51,7 +36,7 @@ void adjx_driver_depart(void)
 {
     const uint64_t departures = atomic_load_explicit(&adjx_driver.departures, memory_order_relaxed);
     atomic_store_explicit(&adjx_driver.departures, departures + 1, memory_order_relaxed);
-    adjx_driver_unlock();
+    adjx_lock_release();
     if (ADJX_UNLIKELY(atomic_load_explicit(&adjx_driver.parked, memory_order_relaxed)))
         adjx_driver_kick();
 }
@@ -94,7 +79,7 @@ adjx_status_t adjx_driver_poll(void)
 
 static ADJX_COLD void pause_driving(void)
 {
-    adjx_driver_unlock();
+    adjx_lock_release();
     adjx_host_progress();
     (void)sched_yield();
     adjx_driver_enter();
@@ -122,7 +107,7 @@ adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)
     }
     const unsigned patience =
         is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
-    if (ADJX_LIKELY(++*idle_rounds < patience && !adjx_driver_is_contended()))
+    if (ADJX_LIKELY(++*idle_rounds < patience && !adjx_lock_is_contended()))
         return ADJX_OK;
     *idle_rounds = 0;
     ADJX_TRY(check_health());
@@ -136,8 +121,8 @@ static int on_mpi_poll(void)
 {
     static ADJX_THREAD_LOCAL unsigned polls;
     const bool has_news = adjx_wire_has_news();
-    if ((++polls % MPI_POLLS_PER_STEP != 0 && !has_news) || adjx_driver_is_contended() ||
-        !adjx_driver_try_lock())
+    if ((++polls % MPI_POLLS_PER_STEP != 0 && !has_news) || adjx_wire_is_driver ||
+        adjx_lock_is_contended() || !adjx_lock_try())
         return 0;
     is_inside_mpi = true;
     const unsigned moved =
@@ -147,7 +132,7 @@ static int on_mpi_poll(void)
     if ((moved & ADJX_MOVED_OURS) != 0)
         adjx_driver_leave();
     else
-        adjx_driver_unlock();
+        adjx_lock_release();
     return moved != 0;
 }
 
@@ -161,6 +146,7 @@ static bool ranks_outnumber_cores(void)
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
 {
     const bool has_thread = adjx_settings.progress != ADJX_PROGRESS_INLINE;
+    adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
     is_crowded = ranks_outnumber_cores();
     adjx_driver.expectations = 0;

@@ -2,17 +2,16 @@
 #pragma once
 
 #include "core/base/error.h"
-#include "transports/wire.h"
+#include "progress/lock.h"
 
 #include <stdatomic.h>
 
-/* Thread ownership. Whoever holds `locked` is the driver: it alone touches adjx's state and polls
+/* Thread ownership. Whoever holds the lock is the driver: it alone touches adjx's state and polls
  * the worker. An application thread holds it for the length of a call, and lets go only to run the
  * caller's callbacks, to block in MPI, or while it waits and another thread asks. The progress
  * thread and Open MPI's polling loop only ever try the lock, so the caller always goes first. */
 typedef struct {
-    atomic_bool locked;
-    atomic_uint contenders;
+
     /* The thread will not look again soon unless it is kicked. */
     atomic_bool parked;
     /* How often a caller has left with work in flight. Written by the driver. */
@@ -35,30 +34,10 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void));
 /* Afterwards only the calling thread drives. */
 void adjx_driver_stop_helpers(void);
 
-void adjx_driver_contend(void) ADJX_COLD;
 void adjx_driver_depart(void);
 
 /* Wakes the progress thread shortly if it is parked. Safe in any thread, and in UCX callbacks. */
 void adjx_driver_kick(void);
-
-ADJX_INLINE bool adjx_driver_try_lock(void)
-{
-    if (ADJX_UNLIKELY(atomic_exchange_explicit(&adjx_driver.locked, true, memory_order_acquire)))
-        return false;
-    adjx_wire_is_driver = true;
-    return true;
-}
-
-ADJX_INLINE void adjx_driver_unlock(void)
-{
-    adjx_wire_is_driver = false;
-    atomic_store_explicit(&adjx_driver.locked, false, memory_order_release);
-}
-
-ADJX_INLINE bool adjx_driver_is_contended(void)
-{
-    return atomic_load_explicit(&adjx_driver.contenders, memory_order_relaxed) != 0;
-}
 
 ADJX_INLINE bool adjx_driver_has_work(void)
 {
@@ -67,8 +46,8 @@ ADJX_INLINE bool adjx_driver_has_work(void)
 
 ADJX_INLINE void adjx_driver_enter(void)
 {
-    if (!adjx_driver_try_lock())
-        adjx_driver_contend();
+    if (!adjx_lock_try())
+        adjx_lock_contend();
 }
 
 ADJX_INLINE void adjx_driver_leave(void)
@@ -76,14 +55,14 @@ ADJX_INLINE void adjx_driver_leave(void)
     if (adjx_driver_has_work())
         adjx_driver_depart();
     else
-        adjx_driver_unlock();
+        adjx_lock_release();
 }
 
 /* Around an MPI call: Open MPI's polling loop moves our messages, and the thread stays out. */
 ADJX_INLINE void adjx_driver_step_into_mpi(void)
 {
     adjx_driver.callers_in_mpi++;
-    adjx_driver_unlock();
+    adjx_lock_release();
 }
 
 ADJX_INLINE void adjx_driver_return_from_mpi(void)

@@ -66,7 +66,7 @@ static unsigned drive(bool *is_drained)
     const uint64_t start = adjx_now();
     unsigned moved = 0;
     *is_drained = false;
-    while (!*is_drained && !adjx_driver_is_contended() && adjx_worker_try_enter_guard()) {
+    while (!*is_drained && !adjx_lock_is_contended() && adjx_worker_try_enter_guard()) {
         const unsigned step = adjx_driver_step();
         adjx_worker_leave_guard();
         moved |= step;
@@ -131,12 +131,12 @@ adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
     const uint64_t departures = atomic_load(&adjx_driver.departures);
     const bool caller_is_active = departures != seen.departures;
     seen.departures = departures;
-    if (adjx_driver_is_contended() || !adjx_driver_try_lock())
+    if (adjx_lock_is_contended() || !adjx_lock_try())
         return leave_it_to_the_caller(caller_is_active);
     const adjx_sleep_t sleep = adjx_driver.callers_in_mpi != 0
                                    ? leave_it_to_the_caller(caller_is_active)
                                    : look_as_driver(woken_by_worker, caller_is_active);
-    adjx_driver_unlock();
+    adjx_lock_release();
     return sleep;
 }
 

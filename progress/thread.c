@@ -165,9 +165,9 @@ __attribute__((destructor)) void adjx_thread_stop(void)
         return;
     adjx_libev.ev_async_send(thread.loop, &thread.stop);
     /* Counts as a caller that wants the lock, which ends a long drive. */
-    atomic_fetch_add(&adjx_driver.contenders, 1);
+    atomic_fetch_add(&adjx_lock.contenders, 1);
     (void)pthread_join(thread.id, NULL);
-    atomic_fetch_sub(&adjx_driver.contenders, 1);
+    atomic_fetch_sub(&adjx_lock.contenders, 1);
     release_resources();
 }
 

@@ -40,13 +40,8 @@ static void leave_guard(void)
     (void)pthread_mutex_unlock(&guard);
 }
 
-static unsigned progress_uncounted(void *worker)
-{
-    return real.worker_progress(worker);
-}
-
 EXPORT adjx_shim_t adjx_ompi_shim_v1 = {
-    .progress = progress_uncounted,
+
     .try_enter_guard = try_enter_guard,
     .leave_guard = leave_guard,
 };
@@ -66,6 +61,7 @@ static void find_ucp(void)
     find_real("libucp.so.0", "ucp_worker_create", &real.worker_create);
     find_real("libucp.so.0", "ucp_worker_destroy", &real.worker_destroy);
     find_real("libucp.so.0", "ucp_worker_progress", &real.worker_progress);
+    adjx_ompi_shim_v1.progress = real.worker_progress;
 }
 
 static void find_mpi(void)

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <ucp/api/ucp.h>
 
 #define ADJX_SHIM_SYMBOL "adjx_ompi_shim_v1"
 
@@ -13,7 +14,7 @@ typedef struct {
      * hint: concurrent threads may lose counts. */
     _Atomic uint64_t polls;
     /* ucp_worker_progress without the counting. */
-    unsigned (*progress)(void *worker);
+    unsigned (*progress)(ucp_worker_h worker);
     /* pml/ucx loses a completion that a foreign thread delivers during MPI_Start. The guard keeps
      * MPI_Start out until it is left, and cannot be entered while MPI_Start runs. */
     bool (*try_enter_guard)(void);

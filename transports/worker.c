@@ -11,6 +11,7 @@ ucp_worker_h adjx_ucp_worker;
 
 static ucp_context_h own_context;
 static ucp_address_t *address;
+static unsigned (*progress)(ucp_worker_h worker);
 static adjx_shim_t *shim; /* NULL unless the worker is borrowed through the shim */
 
 /* The patch leaves a dangling pointer when pml/ucx loses, so ask which PML won. The component's
@@ -98,6 +99,7 @@ adjx_status_t adjx_worker_open(void)
 {
     adjx_worker = (adjx_worker_t){.wakeup_fd = -1, .ucx_version = ucp_get_version_string()};
     ADJX_TRY(choose_worker());
+    progress = shim != NULL ? shim->progress : ucp_worker_progress;
 
     /* Asking a worker without the wakeup feature for its descriptor prints an error. */
     const bool has_wakeup = !adjx_worker.borrowed || (shim != NULL && shim->has_wakeup);
@@ -126,7 +128,7 @@ void adjx_worker_close(void)
 
 unsigned adjx_worker_progress(void)
 {
-    return shim != NULL ? shim->progress(adjx_ucp_worker) : ucp_worker_progress(adjx_ucp_worker);
+    return progress(adjx_ucp_worker);
 }
 
 bool adjx_worker_arm(void)

@@ -12,7 +12,7 @@ struct adjx_arena_chunk {
     adjx_arena_chunk_t *next;
     size_t capacity;
     size_t used_before; /* by all earlier chunks */
-    char data[];
+    _Alignas(ADJX_CACHE_LINE) char data[];
 };
 
 static void free_from(adjx_arena_chunk_t *chunk)

@@ -25,8 +25,9 @@ extern adjx_free_block_t *adjx_pool_free_blocks[ADJX_POOL_CLASSES];
 
 void *adjx_pool_allocate(size_t bytes);
 
-/* Gives every unused block back to the system. */
+/* Gives unused blocks back to the system, except small ones. */
 void adjx_pool_trim(void);
+void adjx_pool_close(void);
 
 /* Aligned to a cache line, on huge pages if it is large enough. Release it with free(). */
 void *adjx_allocate_aligned(size_t bytes);
@@ -49,6 +50,7 @@ ADJX_INLINE void *adjx_pool_get(size_t bytes)
         return adjx_pool_allocate(bytes);
     ADJX_UNPOISON(block, bytes);
     *list = block->next;
+    __builtin_prefetch(block->next, 1);
     return block;
 }
 

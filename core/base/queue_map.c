@@ -1,16 +1,21 @@
 #include "core/base/queue_map.h"
 
+#include "core/base/pool.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 bool adjx_queue_map_grow(adjx_queue_map_t *map, size_t extra)
 {
     size_t capacity = 16;
     while (capacity <= 2 * (map->keys + extra))
         capacity *= 2;
-    const adjx_queue_map_t grown = {calloc(capacity, sizeof(adjx_bucket_t)), capacity - 1,
-                                    map->keys};
+    const size_t bytes = capacity * sizeof(adjx_bucket_t);
+    const adjx_queue_map_t grown = {adjx_allocate_aligned(bytes), capacity - 1, map->keys,
+                                    (unsigned)__builtin_clzl(capacity - 1)};
     if (grown.buckets == NULL)
         return false;
+    memset(grown.buckets, 0, bytes);
     for (size_t i = 0; map->buckets != NULL && i <= map->mask; i++)
         if (map->buckets[i].first != NULL)
             *adjx_queue_map_probe(&grown, map->buckets[i].key) = map->buckets[i];

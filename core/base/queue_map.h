@@ -13,6 +13,7 @@ typedef struct {
     adjx_bucket_t *buckets; /* linear probing, at most half full */
     size_t mask;
     size_t keys;
+    unsigned shift; /* 64 less the bits of the mask */
 } adjx_queue_map_t;
 
 /* Makes room for `extra` more keys, so that as many pushes cannot fail. */
@@ -23,9 +24,11 @@ void adjx_queue_map_destroy(adjx_queue_map_t *map);
 /* Removes and returns the first link of some queue, or NULL. *position starts at 0. */
 adjx_link_t *adjx_queue_map_pop_any(adjx_queue_map_t *map, size_t *position);
 
+/* Tags and tokens come in sequence, so four neighbours share a cache line. */
 ADJX_INLINE size_t adjx_queue_map_home(const adjx_queue_map_t *map, uint64_t key)
 {
-    return (size_t)((key * UINT64_C(0x9E3779B97F4A7C15)) >> 32) & map->mask;
+    const uint64_t mixed = ((key >> 2) * UINT64_C(0x9E3779B97F4A7C15)) >> map->shift;
+    return (size_t)(mixed ^ (key & 3));
 }
 
 /* The key's bucket, or the free one where it would go. */

@@ -70,11 +70,12 @@ TEST(memory, collectives_take_at_most_four_times_the_callers_buffers, 0)
             set_context("kind %d, variant %zu", (int)kind, variant);
             const double ratio = memory_ratio(kind, ops[variant / 2], types[variant / 2],
                                               variant % 2 && kind != ADJX_KIND_REDUCE, memory);
-            EXPECT(ratio > 0 && ratio <= 4);
+            EXPECT(ratio <= 4);
             worst = fmax(worst, ratio);
         }
     }
     MPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_DOUBLE, MPI_MAX, world);
+    EXPECT(worst > 1); /* so the measure does see the staging */
     if (rank == 0)
         printf("  at most %.2f times the caller's buffers\n", worst);
 }

@@ -77,14 +77,14 @@ static void pool_blocks_fit_every_size_of_their_class(void **state)
     for (size_t bytes = 0; bytes < 5 << 20; bytes += 1 + bytes / 37) {
         char *const block = adjx_pool_get(bytes);
         assert_int_equal((uintptr_t)block % ADJX_CACHE_LINE, 0);
-        assert_true(malloc_usable_size(block) >= bytes);
+        assert_true(bytes <= ADJX_POOL_LINEAR_BYTES || malloc_usable_size(block) >= bytes);
         adjx_pool_put(block, bytes);
         assert_ptr_equal(adjx_pool_get(bytes), block);
         adjx_pool_put(block, bytes);
     }
     assert_true(adjx_pool_class(SIZE_MAX) < ADJX_POOL_CLASSES);
     assert_null(adjx_pool_get(SIZE_MAX));
-    adjx_pool_trim();
+    adjx_pool_close();
 }
 
 static void arena_records_survive_pushes_and_rewinds(void **state)
