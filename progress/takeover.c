@@ -12,7 +12,7 @@
 #include "transports/worker.h"
 
 #define LONGEST_WATCH ADJX_MILLISECOND
-#define LONGEST_IDLE (32 * ADJX_MILLISECOND)
+#define LONGEST_IDLE (64 * ADJX_MILLISECOND)
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
 
 static struct {
