@@ -1,10 +1,15 @@
 #include "core/dispatch.h"
 
 #include "core/call.h"
+#include "core/chore.h"
 #include "core/collective/job.h"
+#include "core/memory/region.h"
 #include "core/message/intake.h"
-#include "core/message/message.h"
+#include "core/message/payload.h"
+#include "core/window/access.h"
 #include "transports/peer.h"
+
+adjx_link_t adjx_chores = ADJX_LIST_INIT(adjx_chores);
 
 ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
 {
@@ -15,9 +20,17 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
     switch (header->kind) {
     case ADJX_PACKET_ADJOINT:
         return adjx_intake_on_piece(header, bytes);
-    case ADJX_PACKET_ACKNOWLEDGEMENT:
-        adjx_send_on_acknowledgement(header);
+    case ADJX_PACKET_RECEIPT:
+        adjx_receipt_on_packet(header);
         return ADJX_OK;
+    case ADJX_PACKET_REGION:
+    case ADJX_PACKET_REGION_MAPPED:
+    case ADJX_PACKET_REGION_REFUSED:
+    case ADJX_PACKET_REGION_GONE:
+        return adjx_region_on_packet(header);
+    case ADJX_PACKET_ACCESS:
+    case ADJX_PACKET_ACCESS_REPLY:
+        return adjx_access_on_packet(header, bytes);
     case ADJX_PACKET_ADDRESS:
         return adjx_peer_connect_to(header->source, header + 1);
     default:
@@ -26,6 +39,17 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
             "a packet of unknown kind %d arrived; run the same adjx release on all ranks",
             header->kind);
     }
+}
+
+ADJX_INLINE unsigned do_background_work(void)
+{
+    if (ADJX_LIKELY(adjx_list_is_empty(&adjx_chores)))
+        return ADJX_LIKELY(adjx_driver.polled_expectations == 0) ? 0 : adjx_jobs_poll();
+    adjx_chore_t *const chore = (adjx_chore_t *)adjx_chores.next;
+    adjx_list_remove(&chore->link);
+    adjx_list_append(&adjx_chores, &chore->link);
+    chore->step(chore);
+    return ADJX_MOVED_OURS;
 }
 
 /* One packet at a time: the caller may then post the next receive before its message is copied. */
@@ -37,8 +61,7 @@ unsigned adjx_dispatch(void)
         const unsigned moved = adjx_wire_progress();
         header = adjx_wire_peek(&bytes);
         if (header == NULL)
-            return ADJX_LIKELY(adjx_driver.polled_expectations == 0) ? moved
-                                                                     : moved | adjx_jobs_poll();
+            return moved | do_background_work();
     }
     adjx_fault_on_failure(handle(header, bytes));
     adjx_wire_consume();

@@ -1,4 +1,5 @@
-/* The unit of progress: handle one packet, or else poll the worker. Returns ADJX_MOVED_ bits. */
+/* The unit of progress: handle one packet, or else poll the worker and do a slice of a chore.
+ * Returns ADJX_MOVED_ bits. */
 #pragma once
 
 unsigned adjx_dispatch(void);

@@ -2,10 +2,16 @@
 #include "core/base/counters.h"
 #include "core/base/settings.h"
 #include "core/call.h"
+#include "core/chore.h"
 #include "core/collective/operator.h"
 #include "core/dispatch.h"
+#include "core/memory/heap.h"
+#include "core/memory/region.h"
+#include "core/memory/staging.h"
 #include "core/message/intake.h"
-#include "core/message/message.h"
+#include "core/message/outflow.h"
+#include "core/message/payload.h"
+#include "core/window/access.h"
 #include "progress/thread.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
@@ -26,11 +32,18 @@ static void close_all(void)
 {
     adjx_probes_close();
     adjx_requests_close();
-    adjx_sends_close();
+    adjx_windows_close();
+    adjx_accesses_close();
+    adjx_list_init(&adjx_chores);
+    adjx_payloads_close();
+    adjx_outflows_close();
     adjx_intakes_close();
     adjx_comms_close();
     adjx_operators_close();
     adjx_layouts_close();
+    adjx_heap_close();
+    adjx_staging_close();
+    adjx_regions_close();
     adjx_wire_close();
     adjx_peers_close();
     adjx_bootstrap_close();
@@ -100,9 +113,9 @@ adjx_status_t adjx_finalize(void)
     adjx_tapes_close();
     /* A late rank may still need what this one has sent. */
     adjx_status_t status = adjx_host_barrier(serve_peers);
+    adjx_is_running = false;
     if (status == ADJX_OK)
         status = adjx_wire_shut_down();
-    adjx_is_running = false;
     close_all();
     adjx_lock_release();
     return status;

@@ -69,6 +69,7 @@ typedef struct adjx_type_handle *adjx_type_t;
 typedef struct adjx_request_handle *adjx_request_t;
 typedef struct adjx_message_handle *adjx_message_t;
 typedef struct adjx_op_handle *adjx_op_t;
+typedef struct adjx_win_handle *adjx_win_t;
 
 #define ADJX_COMM_NULL ((adjx_comm_t)0)
 #define ADJX_TAPE_NULL ((adjx_tape_t)0)
@@ -76,6 +77,7 @@ typedef struct adjx_op_handle *adjx_op_t;
 #define ADJX_REQUEST_NULL ((adjx_request_t)0)
 #define ADJX_MESSAGE_NULL ((adjx_message_t)0)
 #define ADJX_OP_NULL ((adjx_op_t)0)
+#define ADJX_WIN_NULL ((adjx_win_t)0)
 
 /* Elements that can be active. A complex number's shadow is a complex number. */
 #define ADJX_F64 ((adjx_type_t)1)
@@ -159,13 +161,19 @@ typedef enum {
     ADJX_BOOTSTRAP_MPI = 3   /* gather all addresses at the start */
 } adjx_bootstrap_mode_t;
 
+typedef enum {
+    ADJX_SHARING_DEFAULT = 0,
+    ADJX_SHARING_ON = 1, /* ranks on a node map each other's adjx memory and staging */
+    ADJX_SHARING_OFF = 2
+} adjx_sharing_mode_t;
+
 /* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. */
 typedef struct {
     size_t size;
     adjx_worker_mode_t worker;
     adjx_progress_mode_t progress;
     adjx_bootstrap_mode_t bootstrap;
-    int reserved; /* 0 */
+    adjx_sharing_mode_t sharing;
 } adjx_config_t;
 
 #ifdef __cplusplus
@@ -223,8 +231,14 @@ typedef struct {
     uint64_t endpoints;
     uint64_t eager_sends;    /* primal messages that travelled in one packet */
     uint64_t bulk_sends;     /* primal messages that UCX moved from buffer to buffer */
-    uint64_t eager_adjoints; /* the same for adjoint messages */
+    uint64_t direct_sends;   /* primal messages that the receiver copied out of adjx memory */
+    uint64_t eager_adjoints; /* the same three for adjoint messages */
     uint64_t bulk_adjoints;
+    uint64_t direct_adjoints;
+    uint64_t chunked_adjoints;   /* through staging that the peer maps */
+    uint64_t withdrawn_adjoints; /* meant to be direct, but the peer came too late */
+    uint64_t shared_bytes;       /* memory that peers can map, in use or not */
+    uint64_t mappings;           /* of peers' memory, now */
     uint64_t thread_wakeups;
     uint64_t thread_kicks;  /* system calls made to wake the thread */
     uint64_t staging_bytes; /* memory held for requests and data in flight, in use or not */
@@ -659,6 +673,79 @@ adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, v
                            void *dy, adjx_envelope_t *envelope);
 adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                         void *dy, adjx_request_t *request);
+
+/* ---- Shared memory ----------------------------------------------------------------------- */
+
+/* Local. Memory that peers on the node can map, aligned to 64 bytes and not zeroed. Large messages
+ * and adjoints in it are read in place by their receivers. It lasts until adjx_finalize at most. */
+adjx_status_t adjx_mem_alloc(size_t bytes, void **memory);
+
+/* NULL is allowed. ADJX_ERR_STATE while a window that has not been freed exposes the memory. */
+adjx_status_t adjx_mem_free(void *memory);
+
+/* ---- Windows ----------------------------------------------------------------------------- */
+
+/* Collective over `comm`, whose mode the window follows. Each fails on all ranks or on none.
+ * `base` and `dbase` point to the caller's pointers. The memory is zeroed, and with dbase NULL the
+ * window is passive on this rank. adjx_win_allocate_shared lays the ranks' parts end to end where
+ * all can share memory, and is otherwise adjx_win_allocate. */
+adjx_status_t adjx_win_allocate(size_t bytes, size_t disp_unit, adjx_comm_t comm, void *base,
+                                void *dbase, adjx_win_t *win);
+adjx_status_t adjx_win_allocate_shared(size_t bytes, size_t disp_unit, adjx_comm_t comm, void *base,
+                                       void *dbase, adjx_win_t *win);
+adjx_status_t adjx_win_create(void *base, void *dbase, size_t bytes, size_t disp_unit,
+                              adjx_comm_t comm, adjx_win_t *win);
+
+/* The same, with a shadow that has room for `width` directions. All ranks give the same width. */
+adjx_status_t adjx_win_allocate_vector(size_t bytes, size_t disp_unit, size_t width,
+                                       adjx_comm_t comm, void *base, void *dbase, adjx_win_t *win);
+adjx_status_t adjx_win_allocate_shared_vector(size_t bytes, size_t disp_unit, size_t width,
+                                              adjx_comm_t comm, void *base, void *dbase,
+                                              adjx_win_t *win);
+adjx_status_t adjx_win_create_vector(void *base, void *dbase, size_t bytes, size_t disp_unit,
+                                     size_t width, adjx_comm_t comm, adjx_win_t *win);
+
+/* Collective, after the fence that ends the last access. A tape keeps the window, and any memory
+ * that it allocated, alive. */
+adjx_status_t adjx_win_free(adjx_win_t *win);
+
+/* Local, for any window. Gives a rank's part as mapped here, or 0 bytes and NULL pointers where it
+ * cannot be shared. ADJX_PROC_NULL means the lowest rank whose part is not empty. Any output may be
+ * NULL. */
+adjx_status_t adjx_win_shared_query(adjx_win_t win, int rank, size_t *bytes, size_t *disp_unit,
+                                    void *base, void *dbase);
+
+/* Assertions for adjx_win_fence. Only the last has an effect: no epoch follows the fence. */
+#define ADJX_MODE_NOSTORE 1
+#define ADJX_MODE_NOPUT 2
+#define ADJX_MODE_NOPRECEDE 4
+#define ADJX_MODE_NOSUCCEED 8
+
+/* Collective. Completes the accesses since the last fence, and orders direct loads and stores. */
+adjx_status_t adjx_win_fence(int assertions, adjx_win_t win);
+
+/* Between fences, under MPI's rules for conflicting accesses. Reversed, a put moves the target's
+ * shadow to dx, a get moves dy to the target's shadow, and an accumulate adds the target's shadow
+ * to dx. Accumulates apply at the fence, by origin rank and then in program order. Of their
+ * operators only ADJX_SUM has derivatives, and users' and pair operators are ADJX_ERR_UNSUPPORTED.
+ */
+adjx_status_t adjx_put(const void *x, void *dx, size_t count, adjx_type_t type, int target_rank,
+                       size_t target_disp, size_t target_count, adjx_type_t target_type,
+                       adjx_win_t win);
+adjx_status_t adjx_get(void *y, void *dy, size_t count, adjx_type_t type, int target_rank,
+                       size_t target_disp, size_t target_count, adjx_type_t target_type,
+                       adjx_win_t win);
+adjx_status_t adjx_accumulate(const void *x, void *dx, size_t count, adjx_type_t type,
+                              int target_rank, size_t target_disp, size_t target_count,
+                              adjx_type_t target_type, adjx_op_t op, adjx_win_t win);
+
+/* For the callback that reverses a direct read of a rank's part: adds `adjoint`, in the sweep's
+ * width, to that part's shadow. It is copied now, and applied in a fixed order at the next fence
+ * that the sweep reverses. So any number of ranks may add to one element. `win` may have been
+ * freed. */
+adjx_status_t adjx_win_add_to_shadow(const void *adjoint, size_t count, adjx_type_t type,
+                                     int target_rank, size_t target_disp, size_t target_count,
+                                     adjx_type_t target_type, adjx_win_t win);
 
 /* ---- Tapes ------------------------------------------------------------------------------- */
 

@@ -14,6 +14,7 @@ typedef struct {
     char *transport;   /* NULL until asked for */
     uint32_t alias;
     bool knows_us;
+    bool shares_memory; /* valid once `transport` is */
 } peer_t;
 
 /* The pages of peers that are never contacted are never touched. */
@@ -166,7 +167,18 @@ adjx_status_t adjx_peer_transport(uint32_t peer, const char **name)
         if (fclose(stream) == 0)
             peers[peer].transport = find_packet_lane(report);
         free(report);
+        peers[peer].shares_memory = peers[peer].transport != NULL &&
+                                    strstr("sysv posix xpmem", peers[peer].transport) != NULL &&
+                                    adjx_peer_is_on_node(peer);
     }
     *name = peers[peer].transport;
     return *name != NULL ? ADJX_OK : ADJX_FAIL_MEMORY(length, "the endpoint's description");
+}
+
+bool adjx_peer_shares_memory(uint32_t peer)
+{
+    const char *name = NULL;
+    return (ADJX_LIKELY(peers[peer].transport != NULL) ||
+            adjx_peer_transport(peer, &name) == ADJX_OK) &&
+           peers[peer].shares_memory;
 }

@@ -32,4 +32,7 @@ bool adjx_peer_knows_us(uint32_t peer);
 void adjx_peer_set_knows_us(uint32_t peer);
 
 bool adjx_peer_is_on_node(uint32_t peer);
+
+/* Whether UCX chose shared memory for a peer. Being on one node does not imply that. */
+bool adjx_peer_shares_memory(uint32_t peer);
 adjx_status_t adjx_peer_transport(uint32_t peer, const char **name);

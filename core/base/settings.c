@@ -26,6 +26,9 @@ static const setting_t settings[] = {
      FIELD(progress)},
     {{"ADJX_BOOTSTRAP", "auto|pmix|mpi", "auto", "how ranks learn each other's addresses"},
      FIELD(bootstrap)},
+    {{"ADJX_SHARING", "on|off", "on",
+      "whether ranks on a node map each other's adjx memory and staging"},
+     FIELD(sharing)},
 };
 
 const adjx_setting_t *adjx_get_setting(size_t index)

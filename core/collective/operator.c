@@ -259,15 +259,11 @@ static unsigned class_of(const adjx_layout_t *layout)
 static adjx_status_t check_users_item(const adjx_reduction_t *reduction, bool needs_derivative)
 {
     const adjx_layout_t *const layout = reduction->layout;
-    for (const adjx_run_t *run = layout->runs; run < layout->runs + layout->run_count; run++) {
-        const ptrdiff_t last = run->offset + (ptrdiff_t)(run->blocks - 1) * run->stride;
-        const ptrdiff_t room = ADJX_MAX_OPERAND_SPAN - (ptrdiff_t)run->block_bytes;
-        if (run->offset < 0 || last < 0 || run->offset > room || last > room || layout->overlaps)
-            return ADJX_FAIL(ADJX_ERR_LIMIT,
-                             "a user's operator takes items whose fields lie within bytes 0 to %d; "
-                             "reduce a count of smaller items",
-                             ADJX_MAX_OPERAND_SPAN);
-    }
+    if (layout->first_byte < 0 || layout->end_byte > ADJX_MAX_OPERAND_SPAN || layout->overlaps)
+        return ADJX_FAIL(ADJX_ERR_LIMIT,
+                         "a user's operator takes items whose fields lie within bytes 0 to %d; "
+                         "reduce a count of smaller items",
+                         ADJX_MAX_OPERAND_SPAN);
     if (!needs_derivative || layout->active_bytes == 0)
         return ADJX_OK;
     if (reduction->op->differentiate == NULL)

@@ -2,8 +2,13 @@
 
 #include "core/base/pool.h"
 #include "core/base/queue_map.h"
-#include "progress/driver.h"
+#include "core/call.h"
+#include "core/memory/region.h"
+#include "core/memory/staging.h"
 
+#define IN_PEERS_MEMORY (ADJX_PACKET_CHUNK | ADJX_PACKET_OFFER)
+
+/* `data` is the adjoint, or for a chunk or an offer its place. */
 typedef struct {
     adjx_link_t link;
     adjx_header_t header;
@@ -16,25 +21,62 @@ typedef struct {
 static adjx_queue_map_t waiting_pieces;
 static adjx_queue_map_t open_intakes;
 
+/* Returns whether all of the data was taken. */
+ADJX_INLINE bool add(adjx_intake_t *intake, const adjx_header_t *header, adjx_move_t move,
+                     const void *data, size_t bytes)
+{
+    intake->is_done = (header->flags & ADJX_PACKET_LAST) != 0;
+    if (ADJX_UNLIKELY(header->failure != ADJX_OK))
+        intake->status = header->failure;
+    if (intake->cursor.item == NULL || intake->status != ADJX_OK || bytes == 0)
+        return false;
+    if (ADJX_UNLIKELY(header->width != intake->cursor.width || bytes > intake->room ||
+                      adjx_cursor_move(&intake->cursor, move, data, bytes) != bytes)) {
+        intake->status = ADJX_ERR_MISMATCH;
+        intake->is_misfit = true;
+        intake->found_width = header->width;
+        return false;
+    }
+    intake->room -= bytes;
+    return true;
+}
+
+static adjx_status_t add_chunk(adjx_intake_t *intake, const adjx_header_t *header,
+                               const adjx_piece_place_t *place)
+{
+    char *data = NULL;
+    ADJX_TRY(adjx_location_resolve(header->source, place->data, &data));
+    adjx_chunk_t *const chunk = (adjx_chunk_t *)(void *)data;
+    (void)add(intake, header, ADJX_MOVE_ADD, chunk->data, place->bytes);
+    adjx_chunk_release(chunk, place->state);
+    return ADJX_OK;
+}
+
+/* A withdrawn offer counts for nothing: its adjoint follows in other pieces. */
+static adjx_status_t add_offer(adjx_intake_t *intake, const adjx_header_t *header,
+                               const adjx_piece_place_t *place)
+{
+    char *data = NULL;
+    uint64_t open = place->state + ADJX_OFFER_OPEN;
+    ADJX_TRY(adjx_location_resolve(header->source, place->cell, &data));
+    adjx_cell_t *const cell = (adjx_cell_t *)(void *)data;
+    if (!atomic_compare_exchange_strong(&cell->state, &open, place->state + ADJX_OFFER_CLAIMED))
+        return ADJX_OK;
+    const adjx_status_t status = adjx_location_resolve(header->source, place->data, &data);
+    if (status == ADJX_OK && !add(intake, header, ADJX_MOVE_ADD_AND_ZERO, data, place->bytes))
+        memset(data, 0, place->bytes);
+    atomic_store_explicit(&cell->state, place->state + ADJX_OFFER_DONE, memory_order_release);
+    return status;
+}
+
 ADJX_INLINE void add_piece(adjx_intake_t *intake, const adjx_header_t *header, const void *data,
                            size_t bytes)
 {
-    if (ADJX_UNLIKELY(header->failure != ADJX_OK)) {
-        intake->status = header->failure;
-    } else if (intake->cursor.item != NULL && intake->status == ADJX_OK && bytes != 0) {
-        if (ADJX_UNLIKELY(header->width != intake->cursor.width || bytes > intake->room ||
-                          adjx_cursor_move(&intake->cursor, ADJX_MOVE_ADD, data, bytes) != bytes)) {
-            intake->status = ADJX_ERR_MISMATCH;
-            intake->is_misfit = true;
-            intake->found_width = header->width;
-        }
-        intake->room -= bytes;
-    }
-    intake->is_done = (header->flags & ADJX_PACKET_LAST) != 0;
-    if (intake->is_done && intake->is_open) {
-        adjx_queue_map_remove(&open_intakes, intake->token, &intake->link);
-        intake->is_open = false;
-    }
+    if ((header->flags & IN_PEERS_MEMORY) == 0)
+        (void)add(intake, header, ADJX_MOVE_ADD, data, bytes);
+    else
+        adjx_fault_on_failure(((header->flags & ADJX_PACKET_CHUNK) != 0 ? add_chunk : add_offer)(
+            intake, header, data));
 }
 
 static void add_waiting_pieces(adjx_intake_t *intake)
@@ -49,20 +91,26 @@ static void add_waiting_pieces(adjx_intake_t *intake)
     }
 }
 
+adjx_intake_t *adjx_intake_find(uint64_t token)
+{
+    return (adjx_intake_t *)adjx_queue_map_first(&open_intakes, token);
+}
+
 static void on_bulk_arrived(const adjx_transfer_t *transfer)
 {
     piece_t *const piece = transfer->owner;
     piece->has_arrived = true;
     piece->header.failure = (uint16_t)transfer->status;
-    adjx_intake_t *const intake =
-        (adjx_intake_t *)adjx_queue_map_first(&open_intakes, piece->header.token);
+    adjx_intake_t *const intake = adjx_intake_find(piece->header.token);
     if (intake != NULL)
         add_waiting_pieces(intake);
 }
 
-static ADJX_NOINLINE adjx_status_t keep_piece(const adjx_header_t *header, size_t bytes)
+static ADJX_NOINLINE adjx_status_t keep_piece(const adjx_header_t *header, size_t payload_bytes)
 {
+    const adjx_piece_place_t *const place = (const adjx_piece_place_t *)(header + 1);
     const bool is_bulk = (header->flags & ADJX_PACKET_BULK) != 0;
+    const size_t bytes = is_bulk ? place->bytes : payload_bytes;
     adjx_transfer_t *const bulk = is_bulk ? adjx_bulk_create(0) : NULL;
     piece_t *const piece = (bulk != NULL) == is_bulk && adjx_queue_map_reserve(&waiting_pieces, 1)
                                ? adjx_pool_get(sizeof *piece + bytes)
@@ -81,45 +129,37 @@ static ADJX_NOINLINE adjx_status_t keep_piece(const adjx_header_t *header, size_
     }
     bulk->done = on_bulk_arrived;
     bulk->owner = piece;
-    adjx_bulk_receive(bulk, adjx_header_extension(header)->value_key, piece->data, bytes);
+    adjx_bulk_receive(bulk, place->data, piece->data, bytes);
     return ADJX_OK;
 }
 
 adjx_status_t adjx_intake_on_piece(const adjx_header_t *header, size_t packet_bytes)
 {
-    const size_t bytes = adjx_packet_value_bytes(header, packet_bytes);
-    adjx_intake_t *const intake =
-        (adjx_intake_t *)adjx_queue_map_first(&open_intakes, header->token);
-    if (intake == NULL || (header->flags & ADJX_PACKET_BULK) != 0 ||
+    const size_t bytes = packet_bytes - sizeof *header;
+    adjx_intake_t *const intake = adjx_intake_find(header->token);
+    if (intake == NULL || intake->is_done || (header->flags & ADJX_PACKET_BULK) != 0 ||
         adjx_queue_map_first(&waiting_pieces, header->token) != NULL)
         return keep_piece(header, bytes);
     add_piece(intake, header, header + 1, bytes);
     return ADJX_OK;
 }
 
-static adjx_status_t wait_until_done(const adjx_intake_t *intake)
+adjx_intake_t *adjx_intake_open(uint64_t token, adjx_cursor_t cursor, size_t room)
 {
-    ADJX_WAIT_UNTIL(intake->is_done);
-    return ADJX_OK;
+    adjx_intake_t *const intake =
+        adjx_queue_map_reserve(&open_intakes, 1) ? adjx_pool_get(sizeof *intake) : NULL;
+    if (ADJX_UNLIKELY(intake == NULL))
+        return NULL;
+    *intake = (adjx_intake_t){.token = token, .cursor = cursor, .room = room};
+    adjx_queue_map_push(&open_intakes, token, &intake->link);
+    add_waiting_pieces(intake);
+    return intake;
 }
 
-adjx_status_t adjx_intake_run(adjx_intake_t *intake)
+void adjx_intake_close(adjx_intake_t *intake)
 {
-    add_waiting_pieces(intake);
-    if (intake->is_done)
-        return ADJX_OK;
-    if (ADJX_UNLIKELY(!adjx_queue_map_reserve(&open_intakes, 1))) {
-        /* The adjoint would be left over for the next sweep. */
-        adjx_failure_keep(&adjx_driver.fault,
-                          ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "awaiting an adjoint"));
-        return ADJX_ERR_NO_MEMORY;
-    }
-    adjx_queue_map_push(&open_intakes, intake->token, &intake->link);
-    intake->is_open = true;
-    const adjx_status_t status = wait_until_done(intake);
-    if (ADJX_UNLIKELY(intake->is_open))
-        adjx_queue_map_remove(&open_intakes, intake->token, &intake->link);
-    return status;
+    adjx_queue_map_remove(&open_intakes, intake->token, &intake->link);
+    adjx_pool_put(intake, sizeof *intake);
 }
 
 void adjx_intakes_close(void)

@@ -1,5 +1,5 @@
-/* Receiving an adjoint. It comes as one or more pieces that carry the message's token. Pieces wait
- * in memory of ours, in order, until an intake for that token is open to add them. */
+/* Receiving an adjoint. It comes as one or more pieces that carry the message's token. Pieces wait,
+ * in order, until an intake for that token is open to add them. */
 #pragma once
 
 #include "core/base/list.h"
@@ -11,22 +11,17 @@ typedef struct {
     uint64_t token;
     adjx_cursor_t cursor; /* on NULL, the adjoint is dropped */
     size_t room;
-    adjx_status_t status;
+    adjx_status_t status; /* what went wrong with the adjoint itself */
     uint32_t found_width;
     bool is_misfit; /* the failure was found here, not sent by the peer */
-    bool is_open;
     bool is_done;
 } adjx_intake_t;
 
-ADJX_INLINE void adjx_intake_init(adjx_intake_t *intake, uint64_t token, adjx_cursor_t cursor,
-                                  size_t room)
-{
-    *intake = (adjx_intake_t){.token = token, .cursor = cursor, .room = room};
-}
-
-/* Adds the next adjoint with the intake's token, waiting for it if need be. What went wrong with
- * the adjoint itself is left in intake->status. */
-adjx_status_t adjx_intake_run(adjx_intake_t *intake);
+/* Opens an intake for the next adjoint with this token, and adds what has come of it. From then on
+ * whoever drives adds the rest. Returns NULL when memory runs out. */
+adjx_intake_t *adjx_intake_open(uint64_t token, adjx_cursor_t cursor, size_t room);
+adjx_intake_t *adjx_intake_find(uint64_t token);
+void adjx_intake_close(adjx_intake_t *intake);
 
 adjx_status_t adjx_intake_on_piece(const adjx_header_t *header, size_t packet_bytes);
 void adjx_intakes_close(void);

@@ -33,7 +33,7 @@ typedef struct {
     uint8_t mode;   /* of a send */
     bool is_posted; /* a receive waits in the matcher */
     bool is_cancelled;
-    adjx_posted_t posted; /* a synchronous send uses the link while it awaits its match */
+    adjx_posted_t posted;
     /* What a receive found. */
     adjx_header_t found;
     uint32_t found_width;
@@ -44,8 +44,9 @@ typedef struct {
 enum {
     ADJX_MESSAGE_HAS_SENDER = 1,   /* a recorded send expects this receive's adjoint */
     ADJX_MESSAGE_SENDER_WAITS = 2, /* see ADJX_PACKET_WAITS */
-    ADJX_MESSAGE_LENT = 4,         /* a transfer is reading the receive's shadow */
-    ADJX_MESSAGE_OUT_OF_TURN = 8   /* probed before another receive was posted */
+    ADJX_MESSAGE_LENT = 4,         /* the receive's shadow has yet to be read */
+    ADJX_MESSAGE_HAS_INTAKE = 8,   /* a send's intake is open */
+    ADJX_MESSAGE_OUT_OF_TURN = 16  /* probed before another receive was posted */
 };
 
 typedef struct {
@@ -73,11 +74,11 @@ adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request);
 adjx_status_t adjx_receive_cancel(adjx_request_object_t *request);
 
-/* Handlers of arriving packets. */
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
-void adjx_send_on_acknowledgement(const adjx_header_t *header);
 
-void adjx_sends_close(void);
+/* Lets the send's adjoint be added to `shadow` from now on, if memory allows. */
+void adjx_send_open_intake(adjx_message_record_t *send, void *shadow, size_t width);
+
 void adjx_probes_close(void);
 
 /* Removes a probed message's handle, and frees the message. */

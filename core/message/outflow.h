@@ -1,4 +1,10 @@
-/* Sending an adjoint: read a receive's shadow, zero it, and get it to the message's sender. */
+/* Sending an adjoint: read a receive's shadow, zero it, and get it to the message's sender.
+ *
+ *   eager    small: packed into the packet
+ *   offer    in adjx memory that the peer maps: the peer adds and zeroes it in one pass
+ *   chunks   to a peer on the node: packed into shared staging, from which the peer adds
+ *   bulk     otherwise: UCX moves it, from the shadow itself or from a copy
+ */
 #pragma once
 
 #include "core/message/message.h"
@@ -12,14 +18,25 @@ typedef struct {
     size_t bytes; /* 0 for a passive receive */
     /* If set, the shadow may be read later. The record has ADJX_MESSAGE_LENT until it is zeroed. */
     adjx_message_record_t *lender;
+    bool may_wait_for_peer;
+    bool caller_computes; /* callbacks will run before the shadow is needed back */
 } adjx_outflow_t;
 
-/* If it fails, nothing was sent and the shadow is untouched. */
+/* If it fails, the adjoint is incomplete, and adjx_outflow_refuse must end it. */
 adjx_status_t adjx_outflow_start(const adjx_outflow_t *outflow);
+
+/* Readies the shared paths for the adjoint of a receive that has just completed. */
+void adjx_outflow_prepare(uint32_t peer, const void *shadow, size_t bytes);
+
+/* Waits until a lent shadow is read and zeroed. Even if it fails, the loan is over. */
+adjx_status_t adjx_outflow_recall(adjx_message_record_t *lender);
 
 /* Sends `failure` in place of an adjoint. `tape` may be NULL. */
 adjx_status_t adjx_outflow_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
                                   adjx_status_t failure);
 
-/* For a record that must go while its shadow is lent, which only a fault can cause. */
-void adjx_outflow_forget_lender(const adjx_message_record_t *lender);
+void adjx_outflows_close(void);
+
+/* From these sizes, an adjoint for a peer on the node goes in chunks, or is offered. */
+#define ADJX_SHARED_ADJOINT_BYTES 1024
+#define ADJX_DIRECT_ADJOINT_BYTES 8192

@@ -42,13 +42,3 @@ adjx_status_t adjx_packet_discard_key(uint64_t key)
     adjx_bulk_receive(sink, key, NULL, 0);
     return ADJX_OK;
 }
-
-adjx_status_t adjx_packet_discard_bulk(const adjx_header_t *header)
-{
-    if ((header->flags & ADJX_PACKET_BULK) == 0)
-        return ADJX_OK;
-    const adjx_extension_t *const extension = adjx_header_extension(header);
-    ADJX_TRY(adjx_packet_discard_key(extension->value_key));
-    return extension->tangent_bytes != 0 ? adjx_packet_discard_key(extension->tangent_key)
-                                         : ADJX_OK;
-}

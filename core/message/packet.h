@@ -10,8 +10,14 @@
 /* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
 enum {
     ADJX_PACKET_ADJOINT = 32,
-    ADJX_PACKET_ACKNOWLEDGEMENT, /* a synchronous send has matched */
-    ADJX_PACKET_ADDRESS          /* lets the receiver's progress thread answer without PMIx */
+    ADJX_PACKET_RECEIPT, /* a synchronous send has matched, or a location has been read */
+    ADJX_PACKET_REGION,  /* an invitation to map it; then its two answers */
+    ADJX_PACKET_REGION_MAPPED,
+    ADJX_PACKET_REGION_REFUSED,
+    ADJX_PACKET_REGION_GONE,
+    ADJX_PACKET_ACCESS, /* to a window */
+    ADJX_PACKET_ACCESS_REPLY,
+    ADJX_PACKET_ADDRESS /* lets the receiver's progress thread answer without PMIx */
 };
 
 enum {
@@ -19,7 +25,9 @@ enum {
     ADJX_PACKET_TANGENT = 2,  /* sent in tangent mode */
     ADJX_PACKET_RECORDED = 4, /* the sender's tape expects an adjoint */
     ADJX_PACKET_WAITS = 8,    /* the send cannot complete before its receive is posted */
-    ADJX_PACKET_LAST = 16     /* the final piece of an adjoint */
+    ADJX_PACKET_LAST = 16,    /* the final piece of an adjoint */
+    ADJX_PACKET_CHUNK = 32,   /* a piece in the sender's shared staging */
+    ADJX_PACKET_OFFER = 64    /* a piece that is the sender's shadow itself */
 };
 
 /* With UCX's own headers and one double, it fills one cache line of the shared-memory queue. */
@@ -40,7 +48,7 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint64_t token;
 } adjx_header_t;
 
-/* Follows the header of a bulk or tangent packet. A passive sender has no tangent bytes. */
+/* Follows the header of a bulk or tangent message. A passive sender has no tangent bytes. */
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t value_bytes;
     uint64_t tangent_bytes;
@@ -48,6 +56,14 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint64_t tangent_key;
     uint32_t width;
 } adjx_extension_t;
+
+/* Follows the header of a piece of an adjoint that is not in its packet. */
+typedef struct __attribute__((packed, aligned(4))) {
+    uint64_t bytes;
+    uint64_t data; /* a bulk key or a location */
+    uint64_t cell;
+    uint64_t state; /* of the offer's cell, or the chunk's turn */
+} adjx_piece_place_t;
 
 _Static_assert(sizeof(adjx_header_t) == ADJX_PACKET_LEAD, "payloads are aligned");
 _Static_assert(sizeof(adjx_header_t) + sizeof(adjx_extension_t) + ADJX_EAGER_BYTES <=
@@ -78,5 +94,5 @@ adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const
 adjx_status_t adjx_packet_introduce(uint32_t peer);
 
 /* Takes and drops the bulk data of a message that nobody will receive. */
-adjx_status_t adjx_packet_discard_bulk(const adjx_header_t *header);
+
 adjx_status_t adjx_packet_discard_key(uint64_t key);

@@ -1,6 +1,7 @@
 /* Receives: the primal and tangent protocols, and the adjoint rule. */
-#include "core/message/message.h"
+#include "core/message/lookahead.h"
 #include "core/message/outflow.h"
+#include "core/message/payload.h"
 #include "core/types/cursor.h"
 
 /* ---- Forwards ---- */
@@ -30,36 +31,16 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
            wanted != ADJX_ELEMENT_MIXED;
 }
 
-static void on_values_arrived(const adjx_transfer_t *transfer)
+static ADJX_COLD adjx_status_t drop_payloads(adjx_message_request_t *receive,
+                                             const adjx_header_t *header)
 {
-    adjx_message_request_t *const receive = transfer->owner;
-    if (!receive->layout->is_dense && transfer->status == ADJX_OK)
-        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0,
-                  adjx_bulk_staging(transfer), receive->found_bytes);
-    adjx_request_part_done(&receive->request, transfer->status);
-}
-
-static void on_tangents_arrived(const adjx_transfer_t *transfer)
-{
-    adjx_message_request_t *const receive = transfer->owner;
-    if (!receive->layout->is_dense && transfer->status == ADJX_OK)
-        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->shadow, receive->width,
-                  adjx_bulk_staging(transfer), tangent_bytes_of(receive));
-    adjx_request_part_done(&receive->request, transfer->status);
-}
-
-static adjx_status_t fetch(adjx_message_request_t *receive, uint64_t key, void *into, size_t bytes,
-                           adjx_transfer_done_t done)
-{
-    adjx_transfer_t *const transfer = adjx_bulk_create(receive->layout->is_dense ? 0 : bytes);
-    if (transfer == NULL)
-        return ADJX_FAIL_MEMORY(bytes, "an arriving message");
-    transfer->done = done;
-    transfer->owner = receive;
-    receive->request.pending++;
-    adjx_bulk_receive(transfer, key, receive->layout->is_dense ? into : adjx_bulk_staging(transfer),
-                      bytes);
-    return ADJX_OK;
+    const adjx_extension_t *const extension = adjx_header_extension(header);
+    if ((header->flags & ADJX_PACKET_BULK) == 0)
+        return ADJX_OK;
+    ADJX_TRY(adjx_payload_fetch(receive, extension->value_key, ADJX_PAYLOAD_VALUES, 0));
+    return extension->tangent_bytes != 0
+               ? adjx_payload_fetch(receive, extension->tangent_key, ADJX_PAYLOAD_TANGENTS, 0)
+               : ADJX_OK;
 }
 
 static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive,
@@ -72,12 +53,12 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
     const size_t sent = extension->tangent_bytes;
     if (wanted != 0 && sent != 0 && sent != wanted) {
         receive->request.status = ADJX_ERR_MISMATCH;
-        return adjx_packet_discard_bulk(header);
+        return drop_payloads(receive, header);
     }
 
     if (is_bulk)
-        ADJX_TRY(fetch(receive, extension->value_key, receive->buffer, receive->found_bytes,
-                       on_values_arrived));
+        ADJX_TRY(adjx_payload_fetch(receive, extension->value_key, ADJX_PAYLOAD_VALUES,
+                                    receive->found_bytes));
     else
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload,
                   receive->found_bytes);
@@ -87,18 +68,9 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
     else if (!is_bulk)
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->shadow, receive->width,
                   payload + receive->found_bytes, wanted);
-    else if (wanted != 0)
-        return fetch(receive, extension->tangent_key, receive->shadow, wanted, on_tangents_arrived);
     else
-        return adjx_packet_discard_key(extension->tangent_key);
+        return adjx_payload_fetch(receive, extension->tangent_key, ADJX_PAYLOAD_TANGENTS, wanted);
     return ADJX_OK;
-}
-
-static ADJX_NOINLINE adjx_status_t acknowledge(const adjx_comm_object_t *comm,
-                                               const adjx_header_t *header)
-{
-    const adjx_header_t reply = {.kind = ADJX_PACKET_ACKNOWLEDGEMENT, .token = header->token};
-    return adjx_packet_post(adjx_group_peer(&comm->group, (int)header->source), &reply, NULL, 0);
 }
 
 /* Gives a matched message to its receive. If that fails, the receive never becomes ready. */
@@ -111,13 +83,15 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
     receive->found_width = is_extended ? adjx_header_extension(header)->width : 0;
     if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_BULK)) ==
                       ADJX_PACKET_WAITS))
-        ADJX_TRY(acknowledge(receive->request.comm, header));
+        ADJX_TRY(
+            adjx_receipt_send(adjx_group_peer(&receive->request.comm->group, (int)header->source),
+                              header->token, ADJX_PAYLOAD_VALUES));
 
     if (ADJX_UNLIKELY(elements_differ(receive) || modes_differ(receive) || is_too_long(receive))) {
         receive->request.status = elements_differ(receive) || modes_differ(receive)
                                       ? ADJX_ERR_MISMATCH
                                       : ADJX_ERR_TRUNCATED;
-        ADJX_TRY(adjx_packet_discard_bulk(header));
+        ADJX_TRY(drop_payloads(receive, header));
     } else if (is_extended) {
         ADJX_TRY(take_extended(receive, header));
     } else {
@@ -137,8 +111,9 @@ ADJX_INLINE void leave_matcher(adjx_message_request_t *receive)
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes)
 {
     adjx_comm_object_t *const comm = adjx_comm_by_context[header->context];
+    /* Nobody will receive it. Its bulk data stays with UCX, where adjx_finalize discards it. */
     if (ADJX_UNLIKELY(comm == NULL))
-        return adjx_packet_discard_bulk(header);
+        return ADJX_OK;
     adjx_posted_t *const posted = adjx_matcher_take_posted(&comm->matcher, header);
     if (posted == NULL)
         return adjx_matcher_keep_early(&comm->matcher, header, packet_bytes);
@@ -261,6 +236,10 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
     if (request->tape != NULL)
         update_record(receive, (adjx_message_record_t *)request->record);
+    if (request->tape != NULL && receive->shadow != NULL &&
+        receive->found_bytes >= ADJX_SHARED_ADJOINT_BYTES)
+        adjx_outflow_prepare(adjx_group_peer(&request->comm->group, (int)receive->found.source),
+                             receive->shadow, receive->found_bytes);
     if (envelope != NULL) {
         *envelope = (adjx_envelope_t){
             .source = receive->is_cancelled ? ADJX_ANY_SOURCE : (int)receive->found.source,
@@ -353,17 +332,19 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
 
     const adjx_layout_t *const layout = adjx_record_layout(receive);
     void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->dy);
-    /* A shadow given for this entry must be done with when the call returns. */
-    const bool may_lend = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0 && sweep->dy == NULL;
+    const size_t bytes =
+        shadow != NULL ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
+                       : 0;
     const adjx_outflow_t outflow = {
         .tape = sweep->tape,
         .peer = peer,
         .token = receive->token,
         .cursor = adjx_cursor_at(layout, shadow, sweep->width),
-        .bytes = shadow != NULL
-                     ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
-                     : 0,
-        .lender = may_lend ? receive : NULL,
+        .bytes = bytes,
+        /* A shadow given for this entry must be done with when the call returns. */
+        .lender = sweep->dy == NULL ? receive : NULL,
+        .may_wait_for_peer = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0,
+        .caller_computes = bytes > ADJX_EAGER_BYTES && adjx_sweep_computes_before_post(sweep),
     };
     const adjx_status_t status = adjx_outflow_start(&outflow);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
@@ -373,17 +354,14 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
     return ADJX_OK;
 }
 
-static adjx_status_t wait_for_shadow(const adjx_message_record_t *receive)
-{
-    ADJX_WAIT_UNTIL((receive->flags & ADJX_MESSAGE_LENT) == 0);
-    return ADJX_OK;
-}
-
 /* From here on the caller may use dy, so it must have been read and zeroed. */
 static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
 {
-    (void)sweep;
-    return wait_for_shadow((const adjx_message_record_t *)record);
+    adjx_message_record_t *const receive = (adjx_message_record_t *)record;
+    if ((receive->flags & ADJX_MESSAGE_LENT) == 0)
+        return ADJX_OK;
+    adjx_look_ahead(sweep);
+    return adjx_outflow_recall(receive);
 }
 
 static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
@@ -401,8 +379,8 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
 static void release(adjx_record_t *record)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
-    if (ADJX_UNLIKELY(wait_for_shadow(receive) != ADJX_OK))
-        adjx_outflow_forget_lender(receive);
+    if (ADJX_UNLIKELY((receive->flags & ADJX_MESSAGE_LENT) != 0))
+        (void)adjx_outflow_recall(receive);
     adjx_message_release_record(record);
 }
 

@@ -1,62 +1,36 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
 #include "core/message/intake.h"
-#include "core/message/message.h"
+#include "core/message/lookahead.h"
+#include "core/message/outflow.h"
+#include "core/message/payload.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 
 /* Starts just short of 2^32, so that every program would show a token cut to 32 bits. */
 uint64_t adjx_next_token = UINT32_MAX - 16;
 
-static adjx_queue_map_t unacknowledged; /* by token */
-
 /* ---- Forwards ---- */
-
-static void on_transfer_done(const adjx_transfer_t *transfer)
-{
-    adjx_request_part_done(transfer->owner, transfer->status);
-}
-
-ADJX_INLINE void await_transfer(adjx_message_request_t *send, adjx_transfer_t *transfer)
-{
-    if (send->mode == ADJX_SEND_BUFFERED)
-        return;
-    transfer->done = on_transfer_done;
-    transfer->owner = send;
-    send->request.pending++;
-}
-
-static ADJX_NOINLINE adjx_status_t prepare_acknowledgement(uint32_t peer)
-{
-    if (!adjx_queue_map_reserve(&unacknowledged, 1))
-        return ADJX_FAIL_MEMORY(4 * unacknowledged.keys * sizeof(adjx_bucket_t),
-                                "synchronous sends");
-    return adjx_packet_introduce(peer);
-}
-
-void adjx_send_on_acknowledgement(const adjx_header_t *header)
-{
-    adjx_link_t *const link = adjx_queue_map_pop(&unacknowledged, header->token);
-    if (link == NULL)
-        return;
-    adjx_driver.expectations--;
-    adjx_request_part_done(&ADJX_CONTAINER_OF(link, adjx_message_request_t, posted.link)->request,
-                           ADJX_OK);
-}
 
 ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer,
                                      adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
 {
-    if (send->mode == ADJX_SEND_SYNCHRONOUS) {
-        ADJX_TRY(prepare_acknowledgement(peer));
-        header.flags |= ADJX_PACKET_WAITS;
-    }
     const size_t lead = sizeof header + (send->width != 0 ? sizeof(adjx_extension_t) : 0);
     const size_t bytes = lead + value_bytes + tangent_bytes;
     adjx_transfer_t *const packet = adjx_packet_create(bytes);
     if (ADJX_UNLIKELY(packet == NULL))
         return ADJX_FAIL_MEMORY(bytes, "a packet");
 
+    if (send->mode == ADJX_SEND_SYNCHRONOUS) {
+        adjx_receipt_t *receipt = NULL;
+        const adjx_status_t status = adjx_receipt_create(peer, &receipt);
+        if (status != ADJX_OK) {
+            adjx_transfer_abandon(packet);
+            return status;
+        }
+        adjx_receipt_await(receipt, send, header.token, ADJX_PAYLOAD_VALUES);
+        header.flags |= ADJX_PACKET_WAITS;
+    }
     adjx_header_t *const data = adjx_packet_data(packet);
     *data = header;
     adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)data + lead, value_bytes);
@@ -66,55 +40,23 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
         adjx_move(ADJX_MOVE_PACK, send->layout, send->shadow, send->width,
                   (char *)data + lead + value_bytes, tangent_bytes);
     }
-    if (send->mode == ADJX_SEND_SYNCHRONOUS) {
-        adjx_queue_map_push(&unacknowledged, header.token, &send->posted.link);
-        send->request.pending++;
-        adjx_driver.expectations++;
-    }
-    await_transfer(send, packet);
+    adjx_send_await_transfer(send, packet);
     adjx_packet_send(packet, peer, bytes);
     adjx_counters.eager_sends++;
     return ADJX_OK;
-}
-
-/* The values or the tangents of a bulk message. */
-typedef struct {
-    const void *data;
-    size_t width;
-    size_t bytes;
-    adjx_transfer_t *transfer;
-    uint64_t key;
-} bulk_part_t;
-
-static adjx_status_t prepare_part(const adjx_message_request_t *send, uint32_t peer,
-                                  bulk_part_t *part)
-{
-    if (part->bytes == 0)
-        return ADJX_OK;
-    const bool is_staged = !send->layout->is_dense || send->mode == ADJX_SEND_BUFFERED ||
-                           send->mode == ADJX_SEND_COPIED;
-    part->transfer = adjx_bulk_create(is_staged ? part->bytes : 0);
-    if (part->transfer == NULL)
-        return ADJX_FAIL_MEMORY(part->bytes, "a copy of the message");
-    if (is_staged) {
-        adjx_move(ADJX_MOVE_PACK, send->layout, part->data, part->width,
-                  adjx_bulk_staging(part->transfer), part->bytes);
-        part->data = adjx_bulk_staging(part->transfer);
-    }
-    return adjx_bulk_make_key(part->transfer, peer, &part->key);
 }
 
 static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint32_t peer,
                                              adjx_header_t header, size_t value_bytes,
                                              size_t tangent_bytes)
 {
-    bulk_part_t parts[] = {
+    adjx_payload_t parts[] = {
         {.data = send->buffer, .bytes = value_bytes},
         {.data = send->shadow, .width = send->width, .bytes = tangent_bytes},
     };
-    adjx_status_t status = prepare_part(send, peer, &parts[0]);
+    adjx_status_t status = adjx_payload_prepare(send, peer, &parts[0]);
     if (status == ADJX_OK)
-        status = prepare_part(send, peer, &parts[1]);
+        status = adjx_payload_prepare(send, peer, &parts[1]);
     if (status == ADJX_OK) {
         const adjx_extension_t extension = {value_bytes, tangent_bytes, parts[0].key, parts[1].key,
                                             send->width};
@@ -123,15 +65,14 @@ static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint3
             header.flags |= ADJX_PACKET_WAITS;
         status = adjx_packet_post(peer, &header, &extension, sizeof extension);
     }
-    for (const bulk_part_t *part = parts; part < parts + ADJX_COUNT_OF(parts); part++) {
-        if (status != ADJX_OK) {
-            adjx_transfer_abandon(part->transfer);
-        } else if (part->transfer != NULL) {
-            await_transfer(send, part->transfer);
-            adjx_bulk_send(part->transfer, peer, part->data, part->bytes);
-        }
+    for (adjx_payload_part_t part = ADJX_PAYLOAD_VALUES; part <= ADJX_PAYLOAD_TANGENTS; part++) {
+        if (status == ADJX_OK)
+            adjx_payload_launch(send, peer, header.token, part, &parts[part]);
+        else
+            adjx_payload_abandon(&parts[part]);
     }
-    adjx_counters.bulk_sends += status == ADJX_OK;
+    *(parts[0].receipt != NULL ? &adjx_counters.direct_sends : &adjx_counters.bulk_sends) +=
+        status == ADJX_OK;
     return status;
 }
 
@@ -196,11 +137,6 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
     return ADJX_OK;
 }
 
-void adjx_sends_close(void)
-{
-    adjx_queue_map_destroy(&unacknowledged);
-}
-
 /* ---- Backwards ---- */
 
 /* Nothing to start: an adjoint is taken into memory of ours whenever it arrives. */
@@ -230,20 +166,41 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *sen
                      send->rank, send->tag);
 }
 
+void adjx_send_open_intake(adjx_message_record_t *send, void *shadow, size_t width)
+{
+    const adjx_layout_t *const layout = adjx_record_layout(send);
+    if ((send->flags & ADJX_MESSAGE_HAS_INTAKE) == 0 &&
+        adjx_intake_open(send->token, adjx_cursor_at(layout, shadow, width),
+                         send->count * layout->active_bytes * width) != NULL)
+        send->flags |= ADJX_MESSAGE_HAS_INTAKE;
+}
+
+static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
+                                      const adjx_intake_t *intake, adjx_sweep_t *sweep)
+{
+    if (!intake->is_done && intake->room >= ADJX_SHARED_ADJOINT_BYTES)
+        adjx_look_ahead(sweep);
+    ADJX_WAIT_UNTIL(intake->is_done);
+    return ADJX_LIKELY(intake->status == ADJX_OK) ? ADJX_OK : describe_failure(send, intake);
+}
+
 /* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure. */
 static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
 {
-    const adjx_message_record_t *const send = (const adjx_message_record_t *)record;
+    adjx_message_record_t *const send = (adjx_message_record_t *)record;
     if (send->rank == ADJX_PROC_NULL)
         return ADJX_OK;
-    const adjx_layout_t *const layout = adjx_record_layout(send);
-    adjx_intake_t intake;
-    adjx_intake_init(
-        &intake, send->token,
-        adjx_cursor_at(layout, adjx_sweep_shadow(sweep, send->shadow, sweep->dx), sweep->width),
-        send->count * layout->active_bytes * sweep->width);
-    ADJX_TRY(adjx_intake_run(&intake));
-    return ADJX_LIKELY(intake.status == ADJX_OK) ? ADJX_OK : describe_failure(send, &intake);
+    adjx_send_open_intake(send, adjx_sweep_shadow(sweep, send->shadow, sweep->dx), sweep->width);
+    adjx_intake_t *const intake = adjx_intake_find(send->token);
+    if (ADJX_UNLIKELY(intake == NULL)) {
+        /* The adjoint would be left over for the next sweep. */
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *intake, "awaiting an adjoint"));
+        return ADJX_ERR_NO_MEMORY;
+    }
+    const adjx_status_t status = wait_for_adjoint(send, intake, sweep);
+    adjx_intake_close(intake);
+    send->flags &= (uint8_t)~ADJX_MESSAGE_HAS_INTAKE;
+    return status;
 }
 
 static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,

@@ -3,6 +3,8 @@
 #include "core/request.h"
 #include "core/tape/tape.h"
 
+ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
+
 ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size_t width)
 {
     sweep->tape = tape;
@@ -44,6 +46,8 @@ static ADJX_COLD void fail_in_callback(adjx_sweep_t *sweep, adjx_entry_t entry,
 static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     const char *const call = adjx_current_call;
+    const adjx_sweep_t *const outer = adjx_calling_sweep;
+    adjx_calling_sweep = sweep;
     adjx_driver_leave();
     do {
         end--;
@@ -56,12 +60,15 @@ static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_
             fail_in_callback(sweep, end, status);
     } while (end > begin && is_callback(sweep->tape, end - 1));
     adjx_driver_enter();
+    adjx_calling_sweep = outer;
     return end;
 }
 
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     const adjx_tape_object_t *const tape = sweep->tape;
+    sweep->begin = begin;
+    sweep->looked_to = end;
     while (end > begin) {
         adjx_record_t *const record = adjx_tape_record(tape, end - 1);
         if (record->rule == ADJX_RULE_CALLBACK) {
@@ -69,7 +76,8 @@ ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_e
             continue;
         }
         const adjx_rule_t *const rule = adjx_rules[record->rule];
-        const adjx_status_t status = adjx_tape_is_completion(tape, --end)
+        sweep->entry = --end;
+        const adjx_status_t status = adjx_tape_is_completion(tape, end)
                                          ? rule->reverse_completion(record, sweep)
                                          : rule->reverse_post(record, sweep);
         if (ADJX_UNLIKELY(status != ADJX_OK))
@@ -128,7 +136,12 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
     reverse_entries(&sweep, begin, end);
-    const adjx_status_t status = drains ? drain(tape) : ADJX_OK;
+    adjx_status_t status = drains ? drain(tape) : ADJX_OK;
+    if (status == ADJX_OK && drains && ADJX_UNLIKELY(tape->unfenced_additions))
+        status = ADJX_FAIL(ADJX_ERR_STATE,
+                           "no fence was reversed after adjx_win_add_to_shadow, so the gradient is "
+                           "incomplete; record the fence that opens the epoch");
+    tape->unfenced_additions &= !drains;
     if (ADJX_UNLIKELY(status != ADJX_OK))
         adjx_failure_keep(&sweep.failure, status);
     return end_sweep(&sweep);

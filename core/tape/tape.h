@@ -11,6 +11,8 @@ typedef enum {
     ADJX_RULE_RECEIVE,
     ADJX_RULE_COLLECTIVE,
     ADJX_RULE_SUM,
+    ADJX_RULE_ACCESS,
+    ADJX_RULE_FENCE,
     ADJX_RULE_END
 } adjx_rule_id_t;
 
@@ -46,12 +48,16 @@ typedef struct adjx_tape_object {
     bool is_busy;         /* in a sweep, or dropping entries */
     bool has_late_shadows;
     bool was_replayed;
+    bool unfenced_additions; /* to a window's shadow, by a callback of this tape */
 } adjx_tape_object_t;
 
 /* One call that reverses entries. */
 typedef struct {
     adjx_tape_object_t *tape;
     size_t width;
+    adjx_entry_t begin;
+    adjx_entry_t entry;     /* the one being reversed */
+    adjx_entry_t looked_to; /* see adjx_look_ahead */
     bool is_one_entry;
     void *dx; /* shadows given for that entry, or NULL */
     void *dy;
@@ -83,9 +89,14 @@ extern const adjx_rule_t adjx_send_rule;
 extern const adjx_rule_t adjx_receive_rule;
 extern const adjx_rule_t adjx_collective_rule;
 extern const adjx_rule_t adjx_sum_rule;
+extern const adjx_rule_t adjx_access_rule;
+extern const adjx_rule_t adjx_fence_rule;
 extern const adjx_rule_t *const adjx_rules[ADJX_RULE_END];
 
 extern adjx_handle_table_t adjx_tapes;
+
+/* The sweep whose callback this thread is in, or NULL. */
+extern ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
 adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape);
 

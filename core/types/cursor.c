@@ -78,6 +78,8 @@ size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed, s
         return walk(cursor, ADJX_MOVE_PACK_AND_ZERO, packed, bytes);
     case ADJX_MOVE_ADD:
         return walk(cursor, ADJX_MOVE_ADD, packed, bytes);
+    case ADJX_MOVE_ADD_AND_ZERO:
+        return walk(cursor, ADJX_MOVE_ADD_AND_ZERO, packed, bytes);
     case ADJX_MOVE_ZERO:
         return walk(cursor, ADJX_MOVE_ZERO, packed, bytes);
     }

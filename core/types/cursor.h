@@ -13,8 +13,9 @@ typedef enum {
     ADJX_MOVE_PACK,
     ADJX_MOVE_UNPACK,
     ADJX_MOVE_PACK_AND_ZERO,
-    ADJX_MOVE_ADD, /* packed into the buffer */
-    ADJX_MOVE_ZERO /* has no packed side */
+    ADJX_MOVE_ADD,          /* packed into the buffer */
+    ADJX_MOVE_ADD_AND_ZERO, /* and zero the packed side */
+    ADJX_MOVE_ZERO          /* has no packed side */
 } adjx_move_t;
 
 typedef struct {
@@ -37,15 +38,16 @@ size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed, s
 ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, size_t bytes,
                                  size_t part_bytes)
 {
+    const bool adds = move == ADJX_MOVE_ADD || move == ADJX_MOVE_ADD_AND_ZERO;
     /* One double is the commonest block, and a call would cost more than the move. */
-    if (bytes == sizeof(double) && (move != ADJX_MOVE_ADD || part_bytes == sizeof(double))) {
+    if (bytes == sizeof(double) && (!adds || part_bytes == sizeof(double))) {
         if (move == ADJX_MOVE_PACK || move == ADJX_MOVE_PACK_AND_ZERO)
             memcpy(packed, block, sizeof(double));
         if (move == ADJX_MOVE_ZERO || move == ADJX_MOVE_PACK_AND_ZERO)
             memset(block, 0, sizeof(double));
         if (move == ADJX_MOVE_UNPACK)
             memcpy(block, packed, sizeof(double));
-        if (move == ADJX_MOVE_ADD) {
+        if (adds) {
             double sum = 0;
             double term = 0;
             memcpy(&sum, block, sizeof sum);
@@ -53,6 +55,8 @@ ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, si
             sum += term;
             memcpy(block, &sum, sizeof sum);
         }
+        if (move == ADJX_MOVE_ADD_AND_ZERO)
+            memset(packed, 0, sizeof(double));
         return;
     }
     switch (move) {
@@ -68,6 +72,9 @@ ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, si
     case ADJX_MOVE_ADD:
         (part_bytes == sizeof(double) ? adjx_kernels.add_f64 : adjx_kernels.add_f32)(block, packed,
                                                                                      bytes);
+        break;
+    case ADJX_MOVE_ADD_AND_ZERO:
+        adjx_add_and_zero(block, packed, bytes, part_bytes);
         break;
     case ADJX_MOVE_ZERO:
         memset(block, 0, bytes);

@@ -76,6 +76,12 @@ static void add_active_run(adjx_layout_t *layout, const adjx_run_t *run)
     layout->active_bytes += run->blocks * run->block_bytes;
 }
 
+static void include_span(adjx_layout_t *layout, span_t span)
+{
+    layout->first_byte = span.begin < layout->first_byte ? span.begin : layout->first_byte;
+    layout->end_byte = span.end > layout->end_byte ? span.end : layout->end_byte;
+}
+
 static void summarise(adjx_layout_t *layout)
 {
     const adjx_run_t *const first = layout->runs;
@@ -85,10 +91,13 @@ static void summarise(adjx_layout_t *layout)
     layout->active_part_bytes = sizeof(double);
     layout->alignment = 1;
     layout->overlaps = false;
+    layout->first_byte = layout->end_byte = layout->run_count > 0 ? first->offset : 0;
     layout->element = layout->run_count > 0 ? first->element : ADJX_ELEMENT_MIXED;
     for (const adjx_run_t *run = first; run < first + layout->run_count; run++) {
         const adjx_element_info_t *const element = &adjx_elements[run->element];
         layout->bytes += run->blocks * run->block_bytes;
+        include_span(layout, block_span(run, 0));
+        include_span(layout, block_span(run, run->blocks - 1));
         if (element->can_be_active)
             add_active_run(layout, run);
         layout->alignment = (uint8_t)adjx_max(layout->alignment, element->part_bytes);

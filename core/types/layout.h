@@ -23,6 +23,8 @@ typedef struct {
     size_t max_count;
     ptrdiff_t lower_bound;
     ptrdiff_t extent;
+    ptrdiff_t first_byte; /* what one item touches */
+    ptrdiff_t end_byte;
     size_t references; /* the handle, requests and tape records */
     uint32_t index;
     adjx_element_t element;
@@ -62,6 +64,16 @@ ADJX_INLINE void adjx_layout_release(adjx_layout_t *layout)
 {
     if (ADJX_UNLIKELY(--layout->references == 0))
         adjx_layout_destroy(layout);
+}
+
+/* The bytes that `count` items touch lie from *begin up to *end. */
+ADJX_INLINE void adjx_layout_span(const adjx_layout_t *layout, size_t count, ptrdiff_t *begin,
+                                  ptrdiff_t *end)
+{
+    const ptrdiff_t last_item = (ptrdiff_t)(count - 1) * layout->extent;
+    const bool is_empty = count == 0 || layout->bytes == 0;
+    *begin = is_empty ? 0 : layout->first_byte + (last_item < 0 ? last_item : 0);
+    *end = is_empty ? 0 : layout->end_byte + (last_item > 0 ? last_item : 0);
 }
 
 ADJX_INLINE adjx_status_t adjx_check_width(size_t width, size_t least)

@@ -68,6 +68,12 @@ enum {
 /* Zeroed memory that lasts until the end of the test. */
 void *test_memory(size_t bytes);
 
+/* The same, from adjx_mem_alloc. */
+void *test_shared_memory(size_t bytes);
+
+/* Whether the launcher lets ranks map each other's memory. */
+bool shares_memory(void);
+
 /* first, first + step, ... in test memory. */
 double *ramp(size_t count, double first, double step);
 

@@ -24,6 +24,8 @@ static const test_t *current;
 static char context[256];
 static void *blocks[MOST_BLOCKS];
 static size_t block_count;
+static void *shared_blocks[MOST_BLOCKS];
+static size_t shared_block_count;
 static atomic_int *flags;
 
 void register_test(test_t *test)
@@ -62,6 +64,20 @@ void *test_memory(size_t bytes)
     return blocks[block_count++] = block;
 }
 
+void *test_shared_memory(size_t bytes)
+{
+    EXPECT(shared_block_count < MOST_BLOCKS);
+    OK(adjx_mem_alloc(bytes, &shared_blocks[shared_block_count]));
+    return memset(shared_blocks[shared_block_count++], 0, bytes);
+}
+
+bool shares_memory(void)
+{
+    const char *const transport = getenv("EXPECT_TRANSPORT");
+    return getenv("ADJX_SHARING") == NULL &&
+           (transport == NULL || strstr(transport, "tcp") == NULL);
+}
+
 void raise_flag(int flag)
 {
     atomic_store(&flags[flag], 1);
@@ -91,6 +107,8 @@ static void run_test(const test_t *test)
         OK(adjx_tape_free(&tape));
     if (comm != ADJX_COMM_NULL)
         OK(adjx_comm_free(&comm));
+    while (shared_block_count > 0)
+        OK(adjx_mem_free(shared_blocks[--shared_block_count]));
     while (block_count > 0)
         free(blocks[--block_count]);
 }
@@ -123,6 +141,13 @@ static void check_setup(int job_rank, int job_size)
     OK(adjx_comm_free(&comm));
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature */
+static void on_mpi_error(MPI_Comm *where, int *code, ...)
+{
+    (void)where;
+    FAIL("MPI failed with code %d", *code);
+}
+
 int main(int argc, char **argv)
 {
     int job_rank = 0;
@@ -134,6 +159,10 @@ int main(int argc, char **argv)
         MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &job_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job_size);
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    MPI_Comm_create_errhandler(on_mpi_error, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_free(&handler);
     OK(adjx_init(NULL));
     OK(adjx_get_info(&info));
     check_setup(job_rank, job_size);

@@ -9,6 +9,7 @@ typedef struct {
     double *values;
     double *shadows;
     uint64_t delays;
+    adjx_win_t window; /* all of the values */
     adjx_request_t requests[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
 } run_t;
 
@@ -152,6 +153,29 @@ static void shift(run_t *run, const operation_t *ring)
     close_buffer(&y);
 }
 
+static void run_epoch(run_t *run, const operation_t *accesses)
+{
+    OK(adjx_win_fence(0, run->window));
+    for (const operation_t *access = accesses; access < accesses + run->program->ranks; access++) {
+        if (run->runner->rank != (access->access == GET ? access->dest : access->source))
+            continue;
+        buffer_t x = open_buffer(run, &access->parts[0].in);
+        buffer_t y = open_buffer(run, &access->parts[1].out);
+        if (access->access == GET)
+            OK(adjx_get(BUFFER(y), access->source, x.data - run->values, x.count, x.type,
+                        run->window));
+        else if (access->access == PUT)
+            OK(adjx_put(BUFFER(x), access->dest, y.data - run->values, y.count, y.type,
+                        run->window));
+        else
+            OK(adjx_accumulate(BUFFER(x), access->dest, y.data - run->values, y.count, y.type,
+                               ADJX_SUM, run->window));
+        close_buffer(&x);
+        close_buffer(&y);
+    }
+    OK(adjx_win_fence(ADJX_MODE_NOSUCCEED, run->window));
+}
+
 /* One call of the wait or test family. Returns how many requests it completed. */
 static size_t complete_some(int style, size_t count, size_t completed, adjx_request_t *requests)
 {
@@ -281,6 +305,8 @@ static void run_step(run_t *run, const step_t *step)
             run, operation, &run->requests[target.operation][target.part]);
     else if (step->kind == SHIFT)
         shift(run, operation);
+    else if (step->kind == EPOCH)
+        run_epoch(run, operation);
     else if (step->kind == WAIT)
         wait_for(run, step);
     else
@@ -301,9 +327,15 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
         OK(adjx_comm_tangent(runner->channels[i], mode == TANGENT ? program->width : 0));
         OK(adjx_comm_record(runner->channels[i], run.tape));
     }
+    if (program->has_window)
+        OK(adjx_win_create_vector(values, shadows, memory_length(program) * sizeof *values,
+                                  sizeof *values, program->width, runner->channels[0],
+                                  &run.window));
     for (int i = 0; i < program->step_count; i++)
         if (program->steps[i].rank < 0 || program->steps[i].rank == runner->rank)
             run_step(&run, &program->steps[i]);
+    if (program->has_window)
+        OK(adjx_win_free(&run.window));
     if (mode == RECORDED) {
         OK(adjx_tape_reverse_vector(run.tape, program->width));
         OK(adjx_tape_free(&run.tape));

@@ -243,6 +243,35 @@ static void try_shift(generator_t *g)
                                   : draw_access(g, find_slot(g, r, false, slots[r]), count, true);
 }
 
+/* Each rank writes one slot. One rank puts into it or it gets, or else several accumulate into it.
+ */
+static void try_epoch(generator_t *g)
+{
+    program_t *const program = g->program;
+    int slots[MOST_RANKS] = {0};
+    if (!find_slot_everywhere(g, slots))
+        return;
+    operation_t *const accesses = &program->operations[program->operation_count];
+    const bool accumulates = draw(g, 3) == 0;
+    emit(g, EPOCH, -1)->targets[0].operation = program->operation_count;
+    program->operation_count += program->ranks;
+    program->has_window = true;
+    for (int r = 0; r < program->ranks; r++) {
+        operation_t *const access = &accesses[r];
+        const size_t count = draw_count(g);
+        *access = (operation_t){.source = draw(g, program->ranks),
+                                .dest = accumulates ? draw(g, 2) : r,
+                                .access = accumulates ? ACCUMULATE : draw(g, 2)};
+        access->parts[0] = (part_t){
+            .in = draw_access(g, find_slot(g, access->source, false, slots[access->source]), count,
+                              true),
+            .phase = COMPLETED};
+        access->parts[1] =
+            (part_t){.out = draw_access(g, slots[access->dest], count, false), .phase = COMPLETED};
+        (access->access == GET ? &access->parts[0].in : &access->parts[1].out)->is_passive = false;
+    }
+}
+
 static void try_collective(generator_t *g)
 {
     static const adjx_kind_t kinds[] = {ADJX_KIND_BCAST,     ADJX_KIND_REDUCE,
@@ -281,6 +310,8 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
     program->ranks = 2 + draw(&g, most_ranks - 1);
     program->width = 1 + draw(&g, MOST_WIDTH);
     program->slot_length = draw(&g, 25) == 0 ? LONGEST_SLOT : 2200;
+    program->shared_ranks = draw(&g, 1 << MOST_RANKS);
+    program->has_window = false;
     program->operation_count = program->step_count = 0;
     for (int tries = 20 + draw(&g, 160); tries > 0; tries--) {
         const int choice = draw(&g, 100);
@@ -294,7 +325,7 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
         else if (choice < 93)
             try_local(&g, choice < 91 ? ARITHMETIC : NOTHING);
         else if (has_room)
-            (choice < 96 ? try_shift : try_collective)(&g);
+            (choice < 95 ? try_shift : choice < 97 ? try_epoch : try_collective)(&g);
     }
     for (bool is_open = true; is_open;) {
         is_open = try_post(&g);

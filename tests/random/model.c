@@ -153,6 +153,26 @@ static void post(machine_t *m, int number, int part)
         deliver(m, number);
 }
 
+/* By origin rank, and then in program order. */
+static void run_epoch(machine_t *m, int first)
+{
+    const int ranks = m->program->ranks;
+    for (int i = 0; i < ranks * ranks; i++) {
+        const int number = first + i % ranks;
+        const operation_t *const access = &m->program->operations[number];
+        if (access->source != i / ranks)
+            continue;
+        post(m, number, 0);
+        if (access->access != ACCUMULATE)
+            post(m, number, 1);
+        for (size_t k = 0; access->access == ACCUMULATE && k < access->parts[0].in.count; k++) {
+            const size_t to = cell(m, access->dest, &access->parts[1].out, k);
+            m->values[to] += m->values[m->in_flight[number][0] + k];
+            linearise(m, to, 1, 1, m->in_flight[number][0] + k);
+        }
+    }
+}
+
 static void run_step(machine_t *m, const step_t *step)
 {
     const reference_t target = step->targets[0];
@@ -160,6 +180,8 @@ static void run_step(machine_t *m, const step_t *step)
         run_collective(m, target.operation);
     else if (step->kind == POST)
         post(m, target.operation, target.part);
+    else if (step->kind == EPOCH)
+        run_epoch(m, target.operation);
     for (int i = 0; step->kind == SHIFT && i < 2 * m->program->ranks; i++)
         post(m, target.operation + i % m->program->ranks, i / m->program->ranks);
     for (size_t i = 0; step->kind == ARITHMETIC && i < step->out.count; i++) {

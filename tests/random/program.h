@@ -56,6 +56,12 @@ typedef struct {
     phase_t phase; /* while generating */
 } part_t;
 
+typedef enum {
+    PUT,
+    GET,
+    ACCUMULATE
+} access_kind_t;
+
 /* A message has its send as part 0 and its receive as part 1. A collective has a part for each
  * rank. */
 typedef struct {
@@ -69,6 +75,7 @@ typedef struct {
     int source_pattern;
     int tag_pattern;
     send_mode_t mode;
+    access_kind_t access; /* in an epoch, where data goes from source to dest as in a message */
     part_t parts[MOST_RANKS];
 } operation_t;
 
@@ -77,6 +84,7 @@ typedef enum {
     WAIT,
     ARITHMETIC, /* out = keep * out + factor * sin(in) */
     SHIFT,      /* sendrecv round the ring: operation + r is rank r's outgoing message */
+    EPOCH,      /* window accesses between two fences: the next `ranks` operations */
     NOTHING     /* a cancelled receive, or traffic with the null rank */
 } step_kind_t;
 
@@ -102,6 +110,8 @@ typedef struct {
     int ranks;
     size_t width;
     size_t slot_length;
+    unsigned shared_ranks; /* a bit for each rank whose buffers are in adjx memory */
+    bool has_window;
     int operation_count;
     int step_count;
     operation_t operations[MOST_OPERATIONS + MOST_RANKS];

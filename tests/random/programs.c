@@ -65,19 +65,23 @@ TEST(random, programs_agree_with_the_model, 0)
 {
     const uint64_t first = number_from("RANDOM_SEED", 1);
     const uint64_t count = number_from("RANDOM_PROGRAMS", 150);
-    double *const values = test_memory(most_doubles * sizeof(double));
-    double *const shadows = test_memory(most_doubles * sizeof(double));
+    double *const memories[] = {test_memory(2 * most_doubles * sizeof(double)),
+                                test_shared_memory(2 * most_doubles * sizeof(double))};
     const adjx_stats_t before = stats();
     open_runners();
     for (uint64_t seed = first; seed < first + count; seed++) {
         generate(seed, most_ranks(), &program);
-        if (runners[program.ranks].rank >= 0)
-            check_program(&runners[program.ranks], values, shadows);
+        const runner_t *const runner = &runners[program.ranks];
+        if (runner->rank < 0)
+            continue;
+        double *const memory = memories[program.shared_ranks >> runner->rank & 1];
+        check_program(runner, memory, memory + most_doubles);
     }
     close_runners();
     const adjx_stats_t after = stats();
     const double eager = global_sum((double)(after.eager_sends - before.eager_sends));
-    const double bulk = global_sum((double)(after.bulk_sends - before.bulk_sends));
+    const double bulk = global_sum(
+        (double)(after.bulk_sends + after.direct_sends - before.bulk_sends - before.direct_sends));
     if (rank == 0)
         printf("  %llu programs, %.0f eager and %.0f bulk messages\n", (unsigned long long)count,
                eager, bulk);
@@ -87,15 +91,16 @@ TEST(random, programs_agree_with_the_model, 0)
 TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
 {
     double *const values = test_memory(most_doubles * sizeof(double));
+    /* The first run is on the heap, and the others take the direct paths where there are any. */
     double *const shadows[] = {test_memory(most_doubles * sizeof(double)),
-                               test_memory(most_doubles * sizeof(double))};
+                               test_shared_memory(most_doubles * sizeof(double))};
     open_runners();
     uint64_t seed = 1000000;
     for (int programs = 0; programs < 2; programs++) {
         do
             generate(seed++, most_ranks(), &program);
         while (program.step_count < 120 || program.slot_length == LONGEST_SLOT ||
-               program.ranks > 4);
+               program.ranks > 4 || !program.has_window);
         runner_t *const runner = &runners[program.ranks];
         for (int run = 0; runner->rank >= 0 && run <= 100; run++) {
             set_context("seed %llu, run %d", (unsigned long long)program.seed, run);

@@ -2,6 +2,7 @@
  * job exits with 0 and prints nothing on stderr. */
 #include <adjx.h>
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,6 +95,10 @@ static void loose_ends(void)
     for (int i = 0; i < 200; i++)
         OK(adjx_bsend(values, NULL, i == 0 ? LARGE : 1, ADJX_F64, next, 4, comm));
     OK(adjx_mprobe(ADJX_ANY_SOURCE, 4, comm, &message, NULL));
+    adjx_win_t win;
+    OK(adjx_win_create(shadows, NULL, sizeof shadows, 8, comm, &win));
+    OK(adjx_win_fence(0, win));
+    OK(adjx_put(values, NULL, LARGE, ADJX_F64, next, 0, LARGE, ADJX_F64, win));
     if (rank == 0)
         OK(adjx_tape_free(&tape));
 }
@@ -174,6 +179,20 @@ static void lazy_endpoints(void)
            (strcmp(info().pmix_version, "none") == 0 ? ADJX_BOOTSTRAP_MPI : ADJX_BOOTSTRAP_PMIX));
 }
 
+/* For tests/runtime/crash. */
+static void crash(void)
+{
+    adjx_win_t win;
+    double *base = NULL;
+    size_t bytes = 0;
+    no_finalize();
+    OK(adjx_win_allocate(1 << 20, 8, comm, &base, NULL, &win));
+    OK(adjx_win_shared_query(win, 1 - rank, &bytes, NULL, NULL, NULL));
+    EXPECT(bytes != 0 && printf("sharing as process %d\n", getpid()) > 0 && fflush(stdout) == 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    (void)raise(SIGKILL);
+}
+
 static void spawned(void)
 {
     char program[4096] = "";
@@ -208,7 +227,7 @@ int main(int argc, char **argv)
         SCENARIO(no_finalize), SCENARIO(late_rank),    SCENARIO(loose_ends),
         SCENARIO(restart),     SCENARIO(bad_settings), SCENARIO(without_adjx_run),
         SCENARIO(another_pml), SCENARIO(funneled),     SCENARIO(lazy_endpoints),
-        SCENARIO(spawned),
+        SCENARIO(spawned),     SCENARIO(crash),
     };
     EXPECT(argc == 2);
     FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");

@@ -1,0 +1,9 @@
+/* The allocator behind adjx_mem_alloc: first fit in a few regions, which grow with the demand. */
+#pragma once
+
+#include "core/base/error.h"
+
+/* Aligned to a cache line, and not zeroed. */
+adjx_status_t adjx_heap_allocate(size_t bytes, void **memory);
+void adjx_heap_free(void *memory);
+void adjx_heap_close(void);

@@ -1,0 +1,11 @@
+/* Reading the tape ahead of a sweep. Between adjacent entries none of the caller's code runs, so
+ * adjoints there can be added as they come, as long as their shadows do not overlap. */
+#pragma once
+
+#include "core/message/message.h"
+
+/* For a post that has to wait: opens the intakes of the sends that come next. */
+void adjx_look_ahead(adjx_sweep_t *sweep);
+
+/* For a completion: whether the caller may compute before the sweep reaches its post. */
+bool adjx_sweep_computes_before_post(const adjx_sweep_t *sweep);
