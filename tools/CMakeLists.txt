@@ -16,8 +16,13 @@ adjx_program(product_ring examples/product_ring.c examples/report.c)
 adjx_program(product_allreduce examples/product_allreduce.c examples/report.c)
 
 file(GLOB perftest_sources CONFIGURE_DEPENDS perftest/*.c)
+list(FILTER perftest_sources EXCLUDE REGEX "plain_mpi")
 adjx_program(adjx_perftest ${perftest_sources})
 target_link_libraries(adjx_perftest PRIVATE PkgConfig::UCX)
 # The hand-written baselines deserve the compiler's best.
 target_compile_options(adjx_perftest PRIVATE -O3)
 install(TARGETS adjx_perftest)
+
+add_executable(plain_mpi perftest/plain_mpi.c)
+target_link_libraries(plain_mpi PRIVATE MPI::MPI_C)
+adjx_strict_warnings(plain_mpi)

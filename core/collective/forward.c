@@ -22,11 +22,12 @@ typedef struct {
     const char *duals; /* a nonlinear reduction's output in tangent mode */
 } collective_request_t;
 
-/* MPI can reduce in place. Any other input that lies in the output is copied first. */
-ADJX_INLINE bool input_needs_copy(const adjx_collective_t *collective)
+/* MPI needs all ranks to agree on this, whatever their layouts and activity. Any other input that
+ * lies in the output is copied first. */
+ADJX_INLINE bool mpi_works_in_place(const adjx_collective_t *collective)
 {
-    return collective->x_is_in_y && collective->pattern != ADJX_ALLREDUCE &&
-           collective->pattern != ADJX_SCAN;
+    return collective->x_is_in_y &&
+           (collective->pattern == ADJX_ALLREDUCE || collective->pattern == ADJX_SCAN);
 }
 
 ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *input, void *output,
@@ -41,7 +42,8 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
     call->in = adjx_side_packed(x, width);
     call->out = adjx_side_packed(y, width);
 
-    if (input != NULL && x->is_contiguous && x->items != 0 && !input_needs_copy(collective)) {
+    const bool is_aliased = input == output && !mpi_works_in_place(collective);
+    if (input != NULL && x->is_contiguous && x->items != 0 && !is_aliased) {
         call->in.data = adjx_side_place(x, input, width, x->first);
     } else {
         ADJX_TRY(
@@ -52,10 +54,11 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
             memset(call->in.data, 0, x->items * call->in.unit_bytes);
     }
     pass->is_staged = output == NULL || !y->is_contiguous || y->items == 0;
-    call->out.data = output;
-    return pass->is_staged ? adjx_scratch_get(&run->job.scratch, y->items * call->out.unit_bytes,
-                                              &call->out.data)
-                           : ADJX_OK;
+    call->out.data = mpi_works_in_place(collective) ? call->in.data : output;
+    return pass->is_staged && !mpi_works_in_place(collective)
+               ? adjx_scratch_get(&run->job.scratch, y->items * call->out.unit_bytes,
+                                  &call->out.data)
+               : ADJX_OK;
 }
 
 static size_t operand_count(const adjx_collective_t *collective, const adjx_side_t *side)

@@ -151,6 +151,32 @@ TEST(collective, sum_allreduce_on_every_path, 0)
     }
 }
 
+/* Open MPI picks its algorithm for a large allreduce by whether the call is in place. That must not
+ * depend on one rank's layout or activity. */
+TEST(collective, in_place_with_different_layouts_and_activity, 4)
+{
+    const size_t stride = rank == 1 ? 2 : 1;
+    double *const values = ramp(LARGE * stride, 1, 0);
+    double *const tangents = ramp(LARGE * stride, 2, 0);
+    adjx_type_t type;
+    adjx_request_t request;
+    OK(adjx_type_create_resized(ADJX_F64, 0, (ptrdiff_t)(8 * stride), &type));
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    OK(adjx_comm_tangent(comm, 1));
+    OK(adjx_iallreduce(ADJX_IN_PLACE, NULL, values, rank == 2 ? NULL : tangents, LARGE, type,
+                       ADJX_SUM, comm, &request));
+    OK(adjx_wait(&request, NULL));
+    EXPECT(values[(LARGE - 1) * stride] == 4 &&
+           tangents[(LARGE - 1) * stride] == (rank == 2 ? 2 : 6));
+    /* Not in place, though rank 0's tangents are. */
+    double *const results = rank == 0 ? tangents : ramp(LARGE * stride, 0, 0);
+    OK(adjx_iallreduce(values, tangents, ramp(LARGE * stride, 0, 0), results, LARGE, type, ADJX_SUM,
+                       comm, &request));
+    OK(adjx_wait(&request, NULL));
+    EXPECT_EQUAL(results[(LARGE - 1) * stride], 20);
+    OK(adjx_type_free(&type));
+}
+
 /* Rank 0 enters the collective only once its send is done. */
 TEST(collective, messages_move_while_a_rank_is_in_a_collective, 2)
 {

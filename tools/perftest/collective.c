@@ -1,8 +1,6 @@
 /* A sum allreduce, recorded and reversed. */
 #include "by_hand.h"
 
-#include <string.h>
-
 static uint64_t adjx_recorded(bench_t *bench)
 {
     const uint64_t start = ticks();
@@ -30,10 +28,7 @@ static void record_once(bench_t *bench)
 
 static uint64_t adjx_reversed(bench_t *bench)
 {
-    write_seeds(bench, bench->count);
-    const uint64_t start = ticks();
-    check(adjx_tape_reverse(bench->tape));
-    return ticks() - start;
+    return time_reverse(bench, bench->count);
 }
 
 static uint64_t mpi_reversed(bench_t *bench)
@@ -42,8 +37,7 @@ static uint64_t mpi_reversed(bench_t *bench)
     const uint64_t start = ticks();
     MPI_Allreduce(bench->dy, bench->staging, (int)bench->count, MPI_DOUBLE, MPI_SUM,
                   MPI_COMM_WORLD);
-    add_into(bench->dx, bench->staging, bench->count);
-    memset(bench->dy, 0, bench->count * sizeof(double));
+    add_and_clear(bench, bench->count);
     return ticks() - start;
 }
 

@@ -8,7 +8,8 @@
 #include <time.h>
 
 enum {
-    MOST_VARIANTS = 4
+    MOST_VARIANTS = 4,
+    ONE_FOR_EACH_MESSAGE = 1000 /* as a benchmark's `buffers`: the window */
 };
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
     double *y;
     double *dy;
     double *staging;
-    adjx_request_t *requests; /* `window` each, and at least 64 */
+    adjx_request_t *requests; /* at least `window` each, and 64 */
     MPI_Request *mpi_requests;
     void **ucx_requests;
     uint64_t step; /* counts from 1 in each turn */
@@ -40,6 +41,7 @@ typedef struct {
     /* Untimed, around a turn. Either may be NULL. */
     void (*begin)(bench_t *bench);
     void (*end)(bench_t *bench);
+    bool uses_adjx_memory;
 } variant_t;
 
 typedef enum {
@@ -77,6 +79,8 @@ typedef struct {
 extern const benchmark_t tagged_benchmarks[];
 extern const benchmark_t adjoint_benchmarks[];
 extern const benchmark_t collective_benchmarks[];
+extern const benchmark_t window_benchmarks[];
+extern const benchmark_t halo_benchmarks[];
 extern const benchmark_t progress_benchmarks[];
 extern const benchmark_t tape_benchmarks[];
 

@@ -51,6 +51,6 @@ static void verify_exchange(const bench_t *bench)
 const benchmark_t progress_benchmarks[] = {
     {"idle_cpu", "the share of a core used while the caller sleeps", SHARE, verify_exchange,
      .variants = {{"idle", sleep_and_count, .begin = exchange_once},
-                  {"posted", sleep_and_count, post_receive, answer_receive}}},
+                  {"posted", sleep_and_count, post_receive, .end = answer_receive}}},
     {0},
 };

@@ -7,6 +7,10 @@
 
 #define TURN_SECONDS 0.01
 
+enum {
+    BUFFERS = 5
+};
+
 typedef struct {
     double *samples; /* of every round, in microseconds */
     double *typical; /* of each round */
@@ -18,6 +22,7 @@ typedef struct {
     size_t variants;
     size_t steps; /* in a turn */
     results_t results[MOST_VARIANTS];
+    double *buffers[2][BUFFERS]; /* on the heap, and in adjx memory */
 } run_t;
 
 double seconds_per_tick(void)
@@ -69,6 +74,8 @@ static double middle_mean(double *values, size_t count)
 static size_t buffer_length(const run_t *run)
 {
     const size_t buffers = run->options->benchmark->buffers;
+    if (buffers == ONE_FOR_EACH_MESSAGE)
+        return run->bench->count * run->bench->window;
     return run->bench->count * (buffers != 0 ? buffers : 1);
 }
 
@@ -92,6 +99,10 @@ static double take_turn(const run_t *run, const variant_t *variant, size_t warm_
 {
     bench_t *const bench = run->bench;
     const double scale = sample_scale(run);
+    double **const buffers[BUFFERS] = {&bench->x, &bench->dx, &bench->y, &bench->dy,
+                                       &bench->staging};
+    for (size_t i = 0; i < BUFFERS; i++)
+        *buffers[i] = run->buffers[variant->uses_adjx_memory][i];
     for (size_t i = 0; i < buffer_length(run); i++) {
         bench->x[i] = (double)i;
         bench->dx[i] = bench->y[i] = bench->dy[i] = bench->staging[i] = 0;
@@ -235,19 +246,24 @@ void run_benchmark(const options_t *options, bench_t *bench)
         run.variants++;
     bench->window = options->window;
     bench->requests = allocate(bench->window + 64, sizeof(adjx_request_t));
-    bench->mpi_requests = allocate(bench->window + 64, sizeof(MPI_Request));
+    bench->mpi_requests = allocate(2 * bench->window + 64, sizeof(MPI_Request));
     bench->ucx_requests = allocate(bench->window + 64, sizeof(void *));
     if (bench->rank == 0)
         print_heading(options);
 
-    double **const buffers[] = {&bench->x, &bench->dx, &bench->y, &bench->dy, &bench->staging};
     for (size_t bytes = options->first_bytes; bytes <= options->last_bytes; bytes *= 2) {
         bench->count = (bytes + sizeof(double) - 1) / sizeof(double);
-        for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
-            *buffers[i] = allocate(buffer_length(&run), sizeof(double));
+        for (size_t i = 0; i < BUFFERS; i++) {
+            run.buffers[0][i] = allocate(buffer_length(&run), sizeof(double));
+            if (options->benchmark->variants[0].uses_adjx_memory)
+                check(adjx_mem_alloc(buffer_length(&run) * sizeof(double),
+                                     (void **)&run.buffers[1][i]));
+        }
         run_size(&run);
-        for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
-            free(*buffers[i]);
+        for (size_t i = 0; i < BUFFERS; i++) {
+            free(run.buffers[0][i]);
+            check(adjx_mem_free(run.buffers[1][i]));
+        }
     }
     free(bench->requests);
     free(bench->mpi_requests);

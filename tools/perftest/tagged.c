@@ -155,6 +155,57 @@ STREAM(mpi_stream, MPI_Isend(MPI_WITH(x), &bench->mpi_requests[i]),
        MPI_Irecv(MPI_WITH(y), &bench->mpi_requests[i]),
        MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
 
+STREAM(adjx_sync_stream, check(adjx_issend(ADJX_OUT, &bench->requests[i])),
+       check(adjx_irecv(ADJX_IN, &bench->requests[i])),
+       check(adjx_waitall(bench->window, bench->requests, NULL)))
+STREAM(mpi_sync_stream, MPI_Issend(MPI_WITH(x), &bench->mpi_requests[i]),
+       MPI_Irecv(MPI_WITH(y), &bench->mpi_requests[i]),
+       MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
+STREAM(adjx_persistent_stream, check(adjx_start(&bench->requests[i])),
+       check(adjx_start(&bench->requests[i])),
+       check(adjx_waitall(bench->window, bench->requests, NULL)))
+STREAM(mpi_persistent_stream, MPI_Start(&bench->mpi_requests[i]),
+       MPI_Start(&bench->mpi_requests[i]),
+       MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
+STREAM(mpi_tangent_stream,
+       (MPI_Isend(MPI_WITH(x), &bench->mpi_requests[2 * i]),
+        MPI_Isend(MPI_WITH(dx), &bench->mpi_requests[2 * i + 1])),
+       (MPI_Irecv(MPI_WITH(y), &bench->mpi_requests[2 * i]),
+        MPI_Irecv(MPI_WITH(dy), &bench->mpi_requests[2 * i + 1])),
+       MPI_Waitall(2 * (int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
+
+static void adjx_create_window(bench_t *bench)
+{
+    for (size_t i = 0; i < bench->window; i++)
+        check(bench->rank == 0 ? adjx_send_init(ADJX_OUT, &bench->requests[i])
+                               : adjx_recv_init(ADJX_IN, &bench->requests[i]));
+}
+
+static void adjx_free_window(bench_t *bench)
+{
+    for (size_t i = 0; i < bench->window; i++)
+        check(adjx_request_free(&bench->requests[i]));
+}
+
+static void mpi_create_window(bench_t *bench)
+{
+    for (size_t i = 0; i < bench->window; i++)
+        (void)(bench->rank == 0 ? MPI_Send_init(MPI_WITH(x), &bench->mpi_requests[i])
+                                : MPI_Recv_init(MPI_WITH(y), &bench->mpi_requests[i]));
+}
+
+static void mpi_free_window(bench_t *bench)
+{
+    for (size_t i = 0; i < bench->window; i++)
+        MPI_Request_free(&bench->mpi_requests[i]);
+}
+
+static void verify_tangent_stream(const bench_t *bench)
+{
+    if (bench->rank == 1)
+        verify_tangents(bench);
+}
+
 static void verify_stream(const bench_t *bench)
 {
     if (bench->rank == 1)
@@ -175,10 +226,22 @@ const benchmark_t tagged_benchmarks[] = {
                   {"ucx", ucx_synchronous, .begin = raw_open},
                   {"mpi", .step = mpi_synchronous}}},
     {"persistent_lat", "half a round trip of start and wait", ROUND_TRIP, verify_values,
-     .variants = {{"adjx", adjx_persistent, adjx_create_requests, adjx_free_requests},
-                  {"mpi", mpi_persistent, mpi_create_requests, mpi_free_requests}}},
+     .variants = {{"adjx", adjx_persistent, adjx_create_requests, .end = adjx_free_requests},
+                  {"mpi", mpi_persistent, mpi_create_requests, .end = mpi_free_requests}}},
     {"tangent_lat", "half a round trip of values with their tangents", ROUND_TRIP, verify_tangents,
-     .variants = {{"adjx", adjx_latency, enter_tangent_mode, leave_tangent_mode},
+     .variants = {{"adjx", adjx_latency, enter_tangent_mode, .end = leave_tangent_mode},
                   {"mpi", mpi_tangent, .begin = fill_tangents}}},
+    {"tag_sync_bw", "bandwidth and rate of issend and irecv", WINDOW, verify_stream,
+     .variants = {{"adjx", .step = adjx_sync_stream}, {"mpi", .step = mpi_sync_stream}}},
+    {"persistent_bw", "bandwidth and rate of persistent requests", WINDOW, verify_stream,
+     .variants = {{"adjx", adjx_persistent_stream, adjx_create_window, .end = adjx_free_window},
+                  {"mpi", mpi_persistent_stream, mpi_create_window, .end = mpi_free_window}}},
+    {"tangent_bw", "bandwidth and rate of values with their tangents", WINDOW,
+     verify_tangent_stream,
+     .variants = {{"adjx", adjx_stream, enter_tangent_mode, .end = leave_tangent_mode},
+                  {"mpi", mpi_tangent_stream, .begin = fill_tangents}}},
+    {"tag_shared_lat", "tag_lat, with adjx's buffers from adjx_mem_alloc", ROUND_TRIP,
+     verify_values,
+     .variants = {{"adjx", adjx_latency, .uses_adjx_memory = true}, {"mpi", .step = mpi_latency}}},
     {0},
 };

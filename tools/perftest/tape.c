@@ -44,10 +44,7 @@ static void record_window(bench_t *bench)
 /* Only the newest receive has a seed: it zeroes dy for the older ones. */
 static uint64_t reversed(bench_t *bench)
 {
-    write_seeds(bench, 1);
-    const uint64_t start = ticks();
-    check(adjx_tape_reverse(bench->tape));
-    return ticks() - start;
+    return time_reverse(bench, 1);
 }
 
 static void verify_reversed(const bench_t *bench)
