@@ -31,7 +31,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c progress/*.c transports/*.c)
-list(FILTER sources EXCLUDE REGEX "transports/(ompi_shim|pmix_store|pmix_absent)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(shim/[a-z]*|daemon|watch|pmix_store|pmix_absent)\\.c$")
 add_library(adjx_objects OBJECT ${sources})
 adjx_library_options(adjx_objects)
 target_include_directories(adjx_objects PUBLIC . include)
@@ -56,14 +56,28 @@ target_include_directories(adjx PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
 
-add_library(adjx_ompi MODULE transports/ompi_shim.c)
+add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c)
 adjx_library_options(adjx_ompi)
 target_include_directories(adjx_ompi PRIVATE .)
 target_include_directories(adjx_ompi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS} ${UCX_INCLUDE_DIRS})
 target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# It is preloaded into shells too, where no sanitizer's runtime is.
-target_compile_options(adjx_ompi PRIVATE -fno-sanitize=all)
-target_link_options(adjx_ompi PRIVATE -fno-sanitize=all)
+
+file(GLOB daemon_sources CONFIGURE_DEPENDS core/base/*.c progress/*.c)
+add_library(adjx_daemon MODULE ${daemon_sources} transports/bootstrap.c transports/host.c
+            transports/peer.c transports/pmix_absent.c transports/watch.c transports/wire.c
+            transports/worker.c)
+adjx_library_options(adjx_daemon)
+target_include_directories(adjx_daemon PRIVATE . include)
+target_include_directories(adjx_daemon SYSTEM PRIVATE ${LIBEV_INCLUDE_DIR})
+target_link_libraries(adjx_daemon PRIVATE MPI::MPI_C PkgConfig::UCX Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(adjx_daemon PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/daemon.map)
+
+# These are preloaded into shells too, where no sanitizer's runtime is.
+foreach(preloaded adjx_ompi adjx_daemon)
+  target_compile_options(${preloaded} PRIVATE -fno-sanitize=all)
+  target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
+endforeach()
 
 add_subdirectory(tools)
 include(tools/cmake/install.cmake)

@@ -252,6 +252,19 @@ adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width)
     ADJX_RETURN_LOCKED(comm_tangent(comm, width));
 }
 
+static adjx_status_t comm_exclusive(adjx_comm_t handle, int is_exclusive)
+{
+    adjx_comm_object_t *comm = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    comm->is_exclusive = is_exclusive != 0;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive)
+{
+    ADJX_RETURN_LOCKED(comm_exclusive(comm, is_exclusive));
+}
+
 static adjx_status_t comm_transport(adjx_comm_t handle, int rank, const char **name, int *on_node)
 {
     adjx_comm_object_t *comm = NULL;

@@ -15,6 +15,7 @@ typedef struct adjx_comm_object {
     size_t references;        /* the handle, requests, matched messages and tape records */
     uint32_t width;           /* 0 unless in tangent mode */
     uint32_t index;
+    bool is_exclusive;
     uint16_t context; /* names the communicator in packets, on all its ranks */
     adjx_matcher_t matcher;
     /* Recorded collectives are numbered as posted. Their adjoints start in the opposite order. */

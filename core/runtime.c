@@ -11,8 +11,8 @@
 #include "core/message/intake.h"
 #include "core/message/outflow.h"
 #include "core/message/payload.h"
+#include "core/report.h"
 #include "core/window/access.h"
-#include "progress/thread.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
 #include "transports/peer.h"
@@ -69,7 +69,8 @@ static adjx_status_t open_all(const adjx_config_t *config)
 {
     ADJX_TRY(adjx_host_agree(adjx_host.world, open_locally(config)));
     ADJX_TRY(adjx_bootstrap_open());
-    return adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch));
+    ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
+    return adjx_reports_open();
 }
 
 adjx_status_t adjx_init(const adjx_config_t *config)
@@ -116,9 +117,10 @@ adjx_status_t adjx_finalize(void)
     adjx_is_running = false;
     if (status == ADJX_OK)
         status = adjx_wire_shut_down();
+    const adjx_status_t reported = adjx_reports_write();
     close_all();
     adjx_lock_release();
-    return status;
+    return status != ADJX_OK ? status : reported;
 }
 
 /* Fills as much of a sized struct as the caller's version of it has. */
@@ -162,8 +164,7 @@ adjx_status_t adjx_get_info(adjx_info_t *info)
 
 static adjx_status_t get_stats(adjx_stats_t *stats)
 {
-    adjx_counters.thread_wakeups = adjx_thread_wakeups();
-    adjx_counters.thread_kicks = adjx_thread_kicks();
+    adjx_counters_refresh();
     return copy_sized(stats, &adjx_counters, sizeof adjx_counters, "stats");
 }
 

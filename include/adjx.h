@@ -151,7 +151,8 @@ typedef enum {
 typedef enum {
     ADJX_PROGRESS_DEFAULT = 0,
     ADJX_PROGRESS_THREAD = 1, /* a thread moves messages while the caller computes */
-    ADJX_PROGRESS_INLINE = 2  /* messages move only inside adjx and MPI calls */
+    ADJX_PROGRESS_INLINE = 2, /* messages move only inside adjx and MPI calls */
+    ADJX_PROGRESS_SPIN = 3    /* the thread never sleeps: for a spare core */
 } adjx_progress_mode_t;
 
 typedef enum {
@@ -167,6 +168,12 @@ typedef enum {
     ADJX_SHARING_OFF = 2
 } adjx_sharing_mode_t;
 
+typedef enum {
+    ADJX_STATS_DEFAULT = 0,
+    ADJX_STATS_OFF = 1,
+    ADJX_STATS_ON = 2 /* adjx_finalize prints each rank's counts on stderr */
+} adjx_stats_mode_t;
+
 /* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. */
 typedef struct {
     size_t size;
@@ -174,6 +181,10 @@ typedef struct {
     adjx_progress_mode_t progress;
     adjx_bootstrap_mode_t bootstrap;
     adjx_sharing_mode_t sharing;
+    adjx_stats_mode_t stats;
+    int reserved;              /* 0 */
+    const char *progress_cpus; /* such as "3,7": the node's nth rank pins its thread to the nth */
+    const char *trace;         /* a file for adjx_finalize to write a Chrome trace to */
 } adjx_config_t;
 
 #ifdef __cplusplus
@@ -273,6 +284,11 @@ adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size);
  * Leave one mode before entering the other. */
 adjx_status_t adjx_comm_record(adjx_comm_t comm, adjx_tape_t tape);
 adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
+
+/* Local. While set, the caller promises that nothing else touches the shadow of a nonblocking send
+ * between its post and its completion: no callback, and no other operation. The sweep then adds the
+ * adjoint in the background, and the reversed post finds its work done. */
+adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive);
 
 /* The UCX transport that carries packets to `rank`, such as "sysv" or "tcp", and whether that rank
  * runs on this node. It connects if need be. Either output may be NULL. */

@@ -28,7 +28,7 @@ static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
 
 void adjx_driver_kick(void)
 {
-    if (atomic_exchange(&adjx_driver.parked, false))
+    if (atomic_load(&adjx_driver.parked) && atomic_exchange(&adjx_driver.parked, false))
         adjx_thread_kick();
 }
 
@@ -146,6 +146,9 @@ static bool ranks_outnumber_cores(void)
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
 {
     const bool has_thread = adjx_settings.progress != ADJX_PROGRESS_INLINE;
+    /* A spinning thread would interrupt the favourite all the time. */
+    if (adjx_settings.progress == ADJX_PROGRESS_SPIN)
+        adjx_lock_stop_favouring();
     adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
     is_crowded = ranks_outnumber_cores();
@@ -154,6 +157,14 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
     adjx_driver.fault.status = ADJX_OK;
     adjx_host_set_hook(on_mpi_poll);
     return has_thread ? adjx_thread_start() : ADJX_OK;
+}
+
+adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
+{
+    dispatch_step = dispatch;
+    adjx_lock_stop_favouring();
+    adjx_driver.expectations = 1;
+    return adjx_settings.progress != ADJX_PROGRESS_INLINE ? adjx_thread_start() : ADJX_OK;
 }
 
 void adjx_driver_stop_helpers(void)

@@ -31,6 +31,9 @@ extern adjx_driver_t adjx_driver;
 /* `dispatch` does one small step of work, and returns ADJX_MOVED_ bits. */
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void));
 
+/* For the daemon: all the work is Open MPI's, and some may always be in flight. */
+adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void));
+
 /* Afterwards only the calling thread drives. */
 void adjx_driver_stop_helpers(void);
 

@@ -22,11 +22,16 @@ static bool membarrier(int command)
 void adjx_lock_favour_this_thread(void)
 {
     static bool is_decided;
-    if (is_decided)
+    if (is_decided || atomic_load(&adjx_lock.is_impartial))
         return;
     is_decided = true;
     adjx_lock_favours_me = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     atomic_store(&adjx_lock.is_impartial, !adjx_lock_favours_me);
+}
+
+void adjx_lock_stop_favouring(void)
+{
+    atomic_store(&adjx_lock.is_impartial, true);
 }
 
 bool adjx_lock_try_as_other(void)

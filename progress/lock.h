@@ -20,6 +20,9 @@ extern ADJX_THREAD_LOCAL bool adjx_lock_favours_me;
 /* Only the first call in a process can favour its thread. */
 void adjx_lock_favour_this_thread(void);
 
+/* While nobody holds the lock. */
+void adjx_lock_stop_favouring(void);
+
 bool adjx_lock_try_as_other(void);
 void adjx_lock_contend(void) ADJX_COLD;
 

@@ -11,6 +11,8 @@
 #include "progress/driver.h"
 #include "transports/worker.h"
 
+#include <sched.h>
+
 #define LONGEST_WATCH ADJX_MILLISECOND
 #define LONGEST_IDLE (64 * ADJX_MILLISECOND)
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
@@ -138,6 +140,17 @@ adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
                                    : look_as_driver(woken_by_worker, caller_is_active);
     adjx_lock_release();
     return sleep;
+}
+
+void adjx_takeover_spin(void)
+{
+    bool is_drained = false;
+    if (!adjx_lock_is_contended() && adjx_lock_try()) {
+        (void)drive(&is_drained);
+        adjx_lock_release();
+    }
+    /* It leaves a gap for callers, and gives way if the core is not spare after all. */
+    (void)sched_yield();
 }
 
 bool adjx_takeover_missed_work(const adjx_sleep_t *sleep)

@@ -17,6 +17,9 @@ void adjx_takeover_reset(void);
 /* Drives the worker if nobody else does. */
 adjx_sleep_t adjx_takeover_look(bool woken_by_worker);
 
+/* One turn of a thread that never sleeps. It has its own core, so it need not keep clear of MPI. */
+void adjx_takeover_spin(void);
+
 /* Whether something came up since the look began that a parked thread would miss. */
 bool adjx_takeover_missed_work(const adjx_sleep_t *sleep);
 

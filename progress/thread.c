@@ -1,14 +1,17 @@
 #include "progress/thread.h"
 
+#include "core/base/settings.h"
 #include "progress/driver.h"
 #include "progress/libev.h"
 #include "progress/takeover.h"
+#include "transports/bootstrap.h"
 #include "transports/worker.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -22,6 +25,7 @@ static struct {
     ev_io timer;
     ev_io worker;
     ev_async stop;
+    atomic_bool spins;
     _Atomic uint64_t wakeups;
     _Atomic uint64_t kicks;
 } thread;
@@ -93,6 +97,8 @@ static void *run(void *unused)
     adjx_current_call = "progress thread";
     (void)pthread_setname_np(pthread_self(), "adjx-progress");
     ask_for_short_slices();
+    while (atomic_load_explicit(&thread.spins, memory_order_relaxed))
+        adjx_takeover_spin();
     (void)adjx_libev.ev_run(thread.loop, 0);
     return NULL;
 }
@@ -132,19 +138,45 @@ static void release_resources(void)
     thread.loop = NULL;
     thread.timer_fd = -1;
     thread.process = 0;
-    atomic_store(&thread.wakeups, 0);
-    atomic_store(&thread.kicks, 0);
+}
+
+/* A list shorter than the node's ranks repeats. */
+static adjx_status_t pin(const char *list)
+{
+    size_t cpus[CPU_SETSIZE];
+    size_t count = 0;
+    char *end = NULL;
+    for (const char *at = list; end == NULL || *end != '\0'; at = end + 1) {
+        cpus[count] = strtoul(at, &end, 10);
+        if (end == at || (*end != ',' && *end != '\0') || cpus[count] >= CPU_SETSIZE ||
+            ++count == CPU_SETSIZE)
+            return ADJX_FAIL(
+                ADJX_ERR_SETTING,
+                "ADJX_PROGRESS_CPUS is \"%.64s\"; give CPU numbers with commas between them", list);
+    }
+    const size_t cpu = cpus[adjx_bootstrap_place_on_node() % count];
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(cpu, &set);
+    if (pthread_setaffinity_np(thread.id, sizeof set, &set) != 0)
+        return ADJX_FAIL(
+            ADJX_ERR_SETTING,
+            "ADJX_PROGRESS_CPUS names CPU %zu, which this process cannot use; choose another", cpu);
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_thread_start(void)
 {
     ADJX_TRY(adjx_libev_load());
     adjx_takeover_reset();
+    atomic_store(&thread.wakeups, 0);
+    atomic_store(&thread.kicks, 0);
+    atomic_store(&thread.spins, adjx_settings.progress == ADJX_PROGRESS_SPIN);
     thread.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     int error = thread.timer_fd < 0 ? errno : create_loop();
     if (error == 0) {
         set_timer(ADJX_MILLISECOND);
-        atomic_store(&adjx_driver.parked, true);
+        atomic_store(&adjx_driver.parked, !atomic_load(&thread.spins));
         error = create_thread();
     }
     if (error != 0) {
@@ -155,7 +187,11 @@ adjx_status_t adjx_thread_start(void)
             strerror(error));
     }
     thread.process = getpid();
-    return ADJX_OK;
+    const adjx_status_t status =
+        adjx_settings.progress_cpus != NULL ? pin(adjx_settings.progress_cpus) : ADJX_OK;
+    if (status != ADJX_OK)
+        adjx_thread_stop();
+    return status;
 }
 
 /* Also a destructor: a program may exit without MPI_Finalize, and UCX's destructors come next. */
@@ -164,6 +200,7 @@ __attribute__((destructor)) void adjx_thread_stop(void)
     if (thread.process != getpid())
         return;
     adjx_libev.ev_async_send(thread.loop, &thread.stop);
+    atomic_store(&thread.spins, false);
     /* Counts as a caller that wants the lock, which ends a long drive. */
     atomic_fetch_add(&adjx_lock.contenders, 1);
     (void)pthread_join(thread.id, NULL);

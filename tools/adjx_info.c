@@ -18,7 +18,7 @@ static void print_settings(void)
         const char *const value = getenv(setting->variable);
         printf("  %s=%s  (%s; default %s)\n      %s\n", setting->variable,
                value != NULL && *value != '\0' ? value : setting->default_value, setting->choices,
-               setting->default_value, setting->meaning);
+               *setting->default_value != '\0' ? setting->default_value : "none", setting->meaning);
     }
 }
 
@@ -36,7 +36,7 @@ static void print_choices(const adjx_info_t *info)
 {
     printf("\nChosen\n  worker     %s (%s)\n",
            info->worker == ADJX_WORKER_BORROWED ? "borrowed" : "own", info->worker_reason);
-    printf("  progress   %s\n", info->progress == ADJX_PROGRESS_INLINE ? "inline" : "thread");
+    printf("  progress   %s\n", (const char *[]){"", "thread", "inline", "spin"}[info->progress]);
     printf("  wakeup     %s\n",
            info->worker_has_wakeup ? "by the worker's descriptor" : "by a timer");
     printf("  bootstrap  %s\n", info->bootstrap == ADJX_BOOTSTRAP_PMIX ? "pmix" : "mpi");

@@ -129,3 +129,13 @@ size_t adjx_bootstrap_ranks_on_node(void)
 {
     return local_count;
 }
+
+size_t adjx_bootstrap_place_on_node(void)
+{
+    /* The daemon has no bootstrap, and asks the launcher. */
+    const char *const from_launcher = getenv("OMPI_COMM_WORLD_NODE_RANK");
+    size_t place = local_count == 0 && from_launcher != NULL ? strtoul(from_launcher, NULL, 10) : 0;
+    while (place < local_count && local_ranks[place] != adjx_host.rank)
+        place++;
+    return place;
+}

@@ -20,4 +20,5 @@ adjx_bootstrap_mode_t adjx_bootstrap_mode(void);
 adjx_status_t adjx_bootstrap_fetch(int rank, void **address);
 
 bool adjx_bootstrap_is_on_node(int rank);
+size_t adjx_bootstrap_place_on_node(void);
 size_t adjx_bootstrap_ranks_on_node(void);

@@ -24,6 +24,14 @@ adjx_status_t adjx_mpi_failure(int result, const char *call)
     return ADJX_FAIL(ADJX_ERR_TRANSPORT, "%s failed: %s", call, text);
 }
 
+void adjx_host_inspect(void)
+{
+    (void)PMPI_Comm_rank(MPI_COMM_WORLD, &adjx_host.rank);
+    (void)PMPI_Comm_size(MPI_COMM_WORLD, &adjx_host.size);
+    (void)PMPI_Query_thread(&adjx_host.thread_level);
+    adjx_error_set_rank(adjx_host.rank);
+}
+
 adjx_status_t adjx_host_open(void)
 {
     int started = 0;
@@ -36,11 +44,7 @@ adjx_status_t adjx_host_open(void)
 
     ADJX_TRY(ADJX_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &adjx_host.world));
     (void)MPI_Comm_set_errhandler(adjx_host.world, MPI_ERRORS_RETURN);
-    (void)MPI_Comm_rank(adjx_host.world, &adjx_host.rank);
-    (void)MPI_Comm_size(adjx_host.world, &adjx_host.size);
-    (void)MPI_Query_thread(&adjx_host.thread_level);
-    adjx_error_set_rank(adjx_host.rank);
-
+    adjx_host_inspect();
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress", &opal.progress);
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress_register", &opal.add_hook);
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress_unregister", &opal.remove_hook);

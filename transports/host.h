@@ -12,6 +12,9 @@ typedef struct {
 
 extern adjx_host_t adjx_host;
 
+/* Fills in all but `world`, without communicating. */
+void adjx_host_inspect(void);
+
 adjx_status_t adjx_host_open(void);
 void adjx_host_close(void);
 

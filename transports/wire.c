@@ -60,6 +60,13 @@ adjx_status_t adjx_wire_health(void)
     return ADJX_LIKELY(failure == UCS_OK) ? ADJX_OK : ADJX_FAIL_UCX(failure, "move a message");
 }
 
+/* The fence orders the note before the look at whether the thread sleeps. */
+static ADJX_NOINLINE void announce_news(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    wire.on_foreign_news();
+}
+
 /* ---- The inbox ---- */
 
 static void on_packet(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
@@ -72,7 +79,7 @@ static void on_packet(void *request, ucs_status_t status, const ucp_tag_recv_inf
     slot->bytes = status == UCS_OK ? info->length : 0;
     atomic_store_explicit(&slot->filled, true, memory_order_release);
     if (ADJX_UNLIKELY(!adjx_wire_is_driver))
-        wire.on_foreign_news();
+        announce_news();
 }
 
 ADJX_INLINE unsigned consumed(void)
@@ -176,7 +183,7 @@ static void on_sent(void *request, ucs_status_t status, void *user_data)
                                                   memory_order_release, memory_order_relaxed)) {
     }
     if (!adjx_wire_is_driver)
-        wire.on_foreign_news();
+        announce_news();
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
@@ -301,6 +308,8 @@ const void *adjx_wire_await(unsigned polls, size_t *bytes)
 
 bool adjx_wire_has_news(void)
 {
+    if (wire.inbox == NULL) /* in the daemon */
+        return false;
     return atomic_load(&wire.inbox[consumed() % INBOX_DEPTH].filled) ||
            atomic_load(&wire.finished) != NULL;
 }

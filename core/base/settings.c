@@ -8,7 +8,8 @@
 
 adjx_config_t adjx_settings;
 
-/* A setting's value is the position of its word in `choices`, counted from 1. */
+/* A setting's value is the position of its word in `choices`, counted from 1. One with no default
+ * is a text, or NULL. */
 typedef struct {
     adjx_setting_t text;
     const char *field;
@@ -21,7 +22,7 @@ static const setting_t settings[] = {
     {{"ADJX_WORKER", "auto|borrowed|own", "auto",
       "whether to use Open MPI's UCP worker or to create one"},
      FIELD(worker)},
-    {{"ADJX_PROGRESS", "thread|inline", "thread",
+    {{"ADJX_PROGRESS", "thread|inline|spin", "thread",
       "whether a thread moves messages while the caller computes"},
      FIELD(progress)},
     {{"ADJX_BOOTSTRAP", "auto|pmix|mpi", "auto", "how ranks learn each other's addresses"},
@@ -29,6 +30,13 @@ static const setting_t settings[] = {
     {{"ADJX_SHARING", "on|off", "on",
       "whether ranks on a node map each other's adjx memory and staging"},
      FIELD(sharing)},
+    {{"ADJX_STATS", "off|on", "off", "whether each rank prints its counts at the end"},
+     FIELD(stats)},
+    {{"ADJX_PROGRESS_CPUS", "a list such as 3,7", "",
+      "the node's nth rank pins its progress thread to the nth CPU"},
+     FIELD(progress_cpus)},
+    {{"ADJX_TRACE", "a file", "", "where to write a Chrome trace of messages and their adjoints"},
+     FIELD(trace)},
 };
 
 const adjx_setting_t *adjx_get_setting(size_t index)
@@ -57,9 +65,24 @@ static int count_choices(const char *choices)
     return count;
 }
 
+static void resolve_text(const setting_t *setting, char *field)
+{
+    const char *text = NULL;
+    memcpy(&text, field, sizeof text);
+    if (text == NULL)
+        text = getenv(setting->text.variable);
+    if (text != NULL && *text == '\0')
+        text = NULL;
+    memcpy(field, &text, sizeof text);
+}
+
 static adjx_status_t resolve(const setting_t *setting, adjx_config_t *config)
 {
     char *const field = (char *)config + setting->offset;
+    if (*setting->text.default_value == '\0') {
+        resolve_text(setting, field);
+        return ADJX_OK;
+    }
     int value = 0;
     memcpy(&value, field, sizeof value);
     if (value < 0 || value > count_choices(setting->text.choices))

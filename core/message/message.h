@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/call.h"
+#include "core/report.h"
 #include "core/request.h"
 
 typedef enum {
@@ -45,8 +46,9 @@ enum {
     ADJX_MESSAGE_HAS_SENDER = 1,   /* a recorded send expects this receive's adjoint */
     ADJX_MESSAGE_SENDER_WAITS = 2, /* see ADJX_PACKET_WAITS */
     ADJX_MESSAGE_LENT = 4,         /* the receive's shadow has yet to be read */
-    ADJX_MESSAGE_HAS_INTAKE = 8,   /* a send's intake is open */
-    ADJX_MESSAGE_OUT_OF_TURN = 16  /* probed before another receive was posted */
+    ADJX_MESSAGE_EXCLUSIVE = 8,    /* see adjx_comm_exclusive */
+    ADJX_MESSAGE_HAS_INTAKE = 16,  /* a send's intake is open */
+    ADJX_MESSAGE_OUT_OF_TURN = 32  /* probed before another receive was posted */
 };
 
 typedef struct {
@@ -156,6 +158,8 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
                 .rank = message->rank,
                 .tag = message->tag,
                 .mode = message->mode,
+                .flags =
+                    request->comm->is_exclusive && request->index != 0 ? ADJX_MESSAGE_EXCLUSIVE : 0,
             };
             request->comm->references++;
             message->layout->references++;
@@ -174,4 +178,12 @@ ADJX_INLINE void adjx_message_release_record(adjx_record_t *record)
 {
     adjx_layout_release(adjx_record_layout((adjx_message_record_t *)record));
     adjx_comm_release(adjx_record_comm(record));
+}
+
+ADJX_INLINE void adjx_trace_record(adjx_trace_kind_t kind, const adjx_message_record_t *record,
+                                   size_t bytes)
+{
+    if (ADJX_UNLIKELY(adjx_is_tracing))
+        adjx_trace_add(kind, adjx_group_peer(&adjx_record_comm(&record->head)->group, record->rank),
+                       record->tag, record->token, bytes);
 }

@@ -236,6 +236,10 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
     if (request->tape != NULL)
         update_record(receive, (adjx_message_record_t *)request->record);
+    if (ADJX_UNLIKELY(adjx_is_tracing) && (int)receive->found.source != ADJX_PROC_NULL)
+        adjx_trace_add(ADJX_TRACE_RECEIVE,
+                       adjx_group_peer(&request->comm->group, (int)receive->found.source),
+                       receive->found.tag, receive->found.token, receive->found_bytes);
     if (request->tape != NULL && receive->shadow != NULL &&
         receive->found_bytes >= ADJX_SHARED_ADJOINT_BYTES)
         adjx_outflow_prepare(adjx_group_peer(&request->comm->group, (int)receive->found.source),
@@ -346,6 +350,7 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
         .may_wait_for_peer = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0,
         .caller_computes = bytes > ADJX_EAGER_BYTES && adjx_sweep_computes_before_post(sweep),
     };
+    adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
     const adjx_status_t status = adjx_outflow_start(&outflow);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
         adjx_failure_keep(&sweep->failure, status);

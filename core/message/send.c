@@ -97,6 +97,8 @@ static adjx_status_t start(adjx_request_object_t *request)
     const size_t value_bytes = send->count * send->layout->bytes;
     const size_t tangent_bytes =
         send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
+    if (ADJX_UNLIKELY(adjx_is_tracing))
+        adjx_trace_add(ADJX_TRACE_SEND, peer, send->tag, header.token, value_bytes);
     if (value_bytes + tangent_bytes <= ADJX_EAGER_BYTES)
         ADJX_TRY(send_eager(send, peer, header, value_bytes, tangent_bytes));
     else
@@ -139,10 +141,13 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
 
 /* ---- Backwards ---- */
 
-/* Nothing to start: an adjoint is taken into memory of ours whenever it arrives. */
+/* An adjoint is accepted whenever it arrives, so there is usually nothing to start. */
 static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *sweep)
 {
-    (void)record, (void)sweep;
+    adjx_message_record_t *const send = (adjx_message_record_t *)record;
+    if ((send->flags & ADJX_MESSAGE_EXCLUSIVE) != 0 && send->rank != ADJX_PROC_NULL &&
+        !sweep->is_one_entry)
+        adjx_send_open_intake(send, adjx_sweep_shadow(sweep, send->shadow, NULL), sweep->width);
     return ADJX_OK;
 }
 
@@ -198,6 +203,9 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
         return ADJX_ERR_NO_MEMORY;
     }
     const adjx_status_t status = wait_for_adjoint(send, intake, sweep);
+    adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send,
+                      send->count * adjx_record_layout(send)->active_bytes * sweep->width -
+                          intake->room);
     adjx_intake_close(intake);
     send->flags &= (uint8_t)~ADJX_MESSAGE_HAS_INTAKE;
     return status;

@@ -221,7 +221,8 @@ static void print_setup(const bench_t *bench)
     check(adjx_comm_transport(bench->comm, bench->peer, &transport, NULL));
     printf("adjx %s, %d ranks, %s worker, %s progress, %s transport, %s kernels\n", adjx_version(),
            bench->size, info.worker == ADJX_WORKER_BORROWED ? "borrowed" : "own",
-           info.progress == ADJX_PROGRESS_INLINE ? "inline" : "thread", transport, info.kernels);
+           (const char *[]){"", "thread", "inline", "spin"}[info.progress], transport,
+           info.kernels);
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,24 @@
+/* What ADJX_STATS and ADJX_TRACE ask for. Each costs one untaken branch when it is off. */
+#pragma once
+
+#include "core/base/error.h"
+
+typedef enum {
+    ADJX_TRACE_SEND,
+    ADJX_TRACE_RECEIVE,
+    ADJX_TRACE_ADJOINT_SENT,
+    ADJX_TRACE_ADJOINT_ADDED
+} adjx_trace_kind_t;
+
+extern bool adjx_is_tracing;
+
+/* `peer` is the other end. The message's sender and token link its events. */
+void adjx_trace_add(adjx_trace_kind_t kind, uint32_t peer, int tag, uint64_t token,
+                    size_t bytes) ADJX_COLD;
+
+/* Both are collective. */
+adjx_status_t adjx_reports_open(void);
+adjx_status_t adjx_reports_write(void);
+
+/* Copies the thread's counts into adjx_counters. */
+void adjx_counters_refresh(void);
