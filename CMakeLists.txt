@@ -64,8 +64,8 @@ target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB daemon_sources CONFIGURE_DEPENDS core/base/*.c progress/*.c)
 add_library(adjx_daemon MODULE ${daemon_sources} transports/bootstrap.c transports/host.c
-            transports/peer.c transports/pmix_absent.c transports/watch.c transports/wire.c
-            transports/worker.c)
+            transports/inbox.c transports/peer.c transports/pmix_absent.c transports/watch.c
+            transports/wire.c transports/worker.c)
 adjx_library_options(adjx_daemon)
 target_include_directories(adjx_daemon PRIVATE . include)
 target_include_directories(adjx_daemon SYSTEM PRIVATE ${LIBEV_INCLUDE_DIR})

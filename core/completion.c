@@ -38,7 +38,7 @@ static adjx_status_t check_list(size_t count, const adjx_request_t *requests, si
 ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelope)
 {
     adjx_request_object_t *const request = active_request(*handle);
-    if (request == NULL) {
+    if (request == NULL || adjx_request_end_finished(request, handle)) {
         /* A handle that is stale by now stood twice in its list. */
         if (adjx_handle_find(&adjx_requests, *handle) == NULL)
             *handle = ADJX_REQUEST_NULL;

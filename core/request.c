@@ -3,6 +3,7 @@
 #include "core/call.h"
 
 adjx_handle_table_t adjx_requests;
+adjx_request_object_t adjx_finished_send = {.is_active = true};
 uint64_t adjx_request_events;
 
 void adjx_request_destroy(adjx_request_object_t *request)
@@ -144,6 +145,8 @@ static adjx_status_t request_free(adjx_request_t *request)
     ADJX_REQUIRE(request);
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_request_find(*request, &object));
+    if (adjx_request_end_finished(object, request))
+        return ADJX_OK;
     if (object->kind->needs_its_wait)
         return ADJX_FAIL(
             ADJX_ERR_STATE,
@@ -178,7 +181,8 @@ void adjx_requests_forget_tape(const adjx_tape_object_t *tape)
 void adjx_requests_close(void)
 {
     for (uint32_t index = 0; index < adjx_requests.capacity; index++)
-        if (adjx_handle_object(&adjx_requests, index) != NULL)
+        if (adjx_handle_object(&adjx_requests, index) != NULL &&
+            adjx_handle_object(&adjx_requests, index) != &adjx_finished_send)
             adjx_request_destroy(adjx_handle_object(&adjx_requests, index));
     adjx_handle_table_destroy(&adjx_requests);
 }

@@ -11,7 +11,8 @@
 
 typedef struct {
     ucp_ep_h endpoint; /* NULL until first contact */
-    char *transport;   /* NULL until asked for */
+    adjx_backlog_t backlog;
+    char *transport; /* NULL until asked for */
     uint32_t alias;
     bool knows_us;
     bool shares_memory; /* valid once `transport` is */
@@ -123,6 +124,11 @@ uint32_t adjx_peer_alias(uint32_t peer)
 ucp_ep_h adjx_peer_endpoint(uint32_t peer)
 {
     return peers[peer].endpoint;
+}
+
+adjx_backlog_t *adjx_peer_backlog(uint32_t peer)
+{
+    return &peers[peer].backlog;
 }
 
 bool adjx_peer_knows_us(uint32_t peer)

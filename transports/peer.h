@@ -8,6 +8,15 @@
 #define ADJX_PEER_BITS 21
 #define ADJX_MAX_PEERS (1 << ADJX_PEER_BITS)
 
+/* Packets that wait for room at a peer, behind the one that `is_blocked` in UCX. */
+typedef struct {
+    struct adjx_transfer *first;
+    struct adjx_transfer *last;
+    bool is_blocked;
+} adjx_backlog_t;
+
+adjx_backlog_t *adjx_peer_backlog(uint32_t peer);
+
 adjx_status_t adjx_peers_open(void);
 
 /* Closes every endpoint, calling `step` while it waits. */

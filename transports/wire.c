@@ -3,45 +3,19 @@
 #include "core/base/handle_table.h"
 #include "core/base/pool.h"
 #include "transports/host.h"
-#include "transports/peer.h"
-#include "transports/ucx.h"
+#include "transports/tags.h"
 #include "transports/worker.h"
 
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdlib.h>
+#include <string.h>
 
-/* A tag, from the top: 1 bit for bulk, 21 for the sender, 22 for its slot, and 20 bits of ones.
- * pml/ucx keeps its context id in those 20 and never gives out that value, so no MPI receive
- * matches us. All our masks are full: UCX hashes only those. */
-#define CONTEXT_BITS 20
-#define SLOT_BITS 22
-#define PACKET_TAG ((UINT64_C(1) << CONTEXT_BITS) - 1)
-#define BULK_TAG (UINT64_C(1) << 63 | PACKET_TAG)
-#define KIND_MASK BULK_TAG
-#define FULL_MASK UINT64_MAX
-
-/* Twice what UCX takes from shared memory in one poll. More packets wait inside UCX, in order. */
-#define INBOX_DEPTH 32U
-
-_Static_assert(1 + ADJX_PEER_BITS + SLOT_BITS + CONTEXT_BITS == 64, "the tag budget");
 _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
                "packets follow their transfer");
-
-typedef struct {
-    _Alignas(ADJX_CACHE_LINE) void *request;
-    size_t bytes;
-    atomic_bool filled;
-    char padding[ADJX_CACHE_LINE - ADJX_PACKET_LEAD - 2 * sizeof(size_t) - sizeof(atomic_bool)];
-    char packet[ADJX_PACKET_BYTES];
-} inbox_slot_t;
 
 ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
 
 static struct {
-    inbox_slot_t *inbox;
-    atomic_uint consumed; /* these two count freely, and wrap */
-    unsigned posted;
     _Atomic(adjx_transfer_t *) finished;
     _Atomic ucs_status_t failure;
     size_t open_transfers;
@@ -49,7 +23,7 @@ static struct {
     void (*on_foreign_news)(void);
 } wire;
 
-static void note_failure(ucs_status_t status)
+void adjx_wire_note_failure(ucs_status_t status)
 {
     atomic_store_explicit(&wire.failure, status, memory_order_relaxed);
 }
@@ -61,71 +35,10 @@ adjx_status_t adjx_wire_health(void)
 }
 
 /* The fence orders the note before the look at whether the thread sleeps. */
-static ADJX_NOINLINE void announce_news(void)
+void adjx_wire_announce_news(void)
 {
     atomic_thread_fence(memory_order_seq_cst);
     wire.on_foreign_news();
-}
-
-/* ---- The inbox ---- */
-
-static void on_packet(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
-                      void *user_data)
-{
-    inbox_slot_t *const slot = user_data;
-    (void)request;
-    if (ADJX_UNLIKELY(status != UCS_OK) && status != UCS_ERR_CANCELED)
-        note_failure(status);
-    slot->bytes = status == UCS_OK ? info->length : 0;
-    atomic_store_explicit(&slot->filled, true, memory_order_release);
-    if (ADJX_UNLIKELY(!adjx_wire_is_driver))
-        announce_news();
-}
-
-ADJX_INLINE unsigned consumed(void)
-{
-    return atomic_load_explicit(&wire.consumed, memory_order_relaxed);
-}
-
-static void refill_inbox(void)
-{
-    while (wire.posted - consumed() < INBOX_DEPTH) {
-        inbox_slot_t *const slot = &wire.inbox[wire.posted % INBOX_DEPTH];
-        if (slot->request != NULL)
-            ucp_request_free(slot->request);
-        /* Before 1.16, UCX does not report the length of a receive that completes at once. */
-        ucp_request_param_t params;
-        params.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                              UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-        params.cb.recv = on_packet;
-        params.user_data = slot;
-        params.memory_type = UCS_MEMORY_TYPE_HOST;
-        slot->request = ucp_tag_recv_nbx(adjx_ucp_worker, slot->packet, sizeof slot->packet,
-                                         PACKET_TAG, FULL_MASK, &params);
-        if (ADJX_UNLIKELY(UCS_PTR_IS_ERR(slot->request))) {
-            note_failure(UCS_PTR_STATUS(slot->request));
-            slot->request = NULL;
-            return;
-        }
-        wire.posted++;
-    }
-}
-
-const void *adjx_wire_peek(size_t *bytes)
-{
-    const inbox_slot_t *const slot = &wire.inbox[consumed() % INBOX_DEPTH];
-    if (!atomic_load_explicit(&slot->filled, memory_order_acquire))
-        return NULL;
-    *bytes = slot->bytes;
-    return slot->packet;
-}
-
-/* The slot is posted again at the next idle poll, which keeps that off the path to a reply. */
-void adjx_wire_consume(void)
-{
-    const unsigned oldest = consumed();
-    atomic_store_explicit(&wire.inbox[oldest % INBOX_DEPTH].filled, false, memory_order_relaxed);
-    atomic_store_explicit(&wire.consumed, oldest + 1, memory_order_relaxed);
 }
 
 /* ---- Transfers ---- */
@@ -152,7 +65,7 @@ void adjx_transfer_abandon(adjx_transfer_t *transfer)
 {
     if (transfer == NULL)
         return;
-    if (transfer->slot != 0)
+    if (!transfer->is_packet && transfer->slot != 0)
         adjx_handle_remove(&wire.bulk_slots, transfer->slot);
     adjx_pool_put(transfer, transfer->block_bytes);
 }
@@ -170,7 +83,7 @@ static void set_outcome(adjx_transfer_t *transfer, ucs_status_t status)
     if (status == UCS_OK || status == UCS_ERR_MESSAGE_TRUNCATED)
         return;
     transfer->status = ADJX_ERR_TRANSPORT;
-    note_failure(status);
+    adjx_wire_note_failure(status);
 }
 
 static void on_sent(void *request, ucs_status_t status, void *user_data)
@@ -183,7 +96,7 @@ static void on_sent(void *request, ucs_status_t status, void *user_data)
                                                   memory_order_release, memory_order_relaxed)) {
     }
     if (!adjx_wire_is_driver)
-        announce_news();
+        adjx_wire_announce_news();
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
@@ -214,21 +127,98 @@ ADJX_INLINE void set_params(ucp_request_param_t *params, adjx_transfer_t *transf
     params->memory_type = UCS_MEMORY_TYPE_HOST;
 }
 
-void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer, size_t bytes)
+/* ---- Packets ----
+ * When a peer's queue is full, one packet waits in UCX and the rest in a backlog. They then leave
+ * in bundles, so a receiver that is behind pays UCX's costs once for many. */
+
+ADJX_INLINE size_t packet_bytes(const adjx_transfer_t *packet)
+{
+    return packet->block_bytes - (ADJX_CACHE_LINE - ADJX_PACKET_LEAD);
+}
+
+ADJX_INLINE void start_packet(adjx_transfer_t *packet, uint32_t peer)
 {
     ucp_request_param_t params;
     set_params(&params, packet, UCP_OP_ATTR_FLAG_FAST_CMPL);
-    after_start(packet, ucp_tag_send_nbx(adjx_peer_endpoint(peer), adjx_packet_data(packet), bytes,
-                                         PACKET_TAG, &params));
+    packet->is_packet = true;
+    packet->slot = peer;
+    const void *const request = ucp_tag_send_nbx(adjx_peer_endpoint(peer), adjx_packet_data(packet),
+                                                 packet_bytes(packet), PACKET_TAG, &params);
+    if (request != NULL && !UCS_PTR_IS_ERR(request))
+        adjx_peer_backlog(peer)->is_blocked = true;
+    after_start(packet, request);
+}
+
+void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer)
+{
+    adjx_backlog_t *const backlog = adjx_peer_backlog(peer);
+    if (ADJX_LIKELY(!backlog->is_blocked && backlog->first == NULL)) {
+        start_packet(packet, peer);
+        return;
+    }
+    *(backlog->first == NULL ? &backlog->first : &backlog->last->next) = packet;
+    backlog->last = packet;
+}
+
+static void on_bundle_sent(const adjx_transfer_t *bundle)
+{
+    for (adjx_transfer_t *packet = bundle->owner, *next = NULL; packet != NULL; packet = next) {
+        next = packet->next;
+        packet->status = bundle->status;
+        end_transfer(packet);
+    }
+}
+
+static size_t bundled_bytes(const adjx_transfer_t *packet)
+{
+    return sizeof(uint32_t) + adjx_round_up(packet_bytes(packet), sizeof(uint32_t));
+}
+
+/* Takes the oldest packet, or a bundle of the oldest few. */
+static adjx_transfer_t *take_from(adjx_backlog_t *backlog)
+{
+    adjx_transfer_t *const first = backlog->first;
+    adjx_transfer_t *last = first;
+    size_t bytes = sizeof(uint32_t) + bundled_bytes(first);
+    for (; last->next != NULL && bytes + bundled_bytes(last->next) <= ADJX_PACKET_BYTES;
+         last = last->next)
+        bytes += bundled_bytes(last->next);
+    adjx_transfer_t *const bundle = last != first ? adjx_packet_create(bytes) : NULL;
+    backlog->first = bundle != NULL ? last->next : first->next;
+    if (bundle == NULL)
+        return first;
+
+    last->next = NULL;
+    bundle->owner = first;
+    bundle->done = on_bundle_sent;
+    uint32_t *word = adjx_packet_data(bundle);
+    *word++ = BUNDLE_MARK;
+    for (adjx_transfer_t *packet = first; packet != NULL; packet = packet->next) {
+        *word = (uint32_t)packet_bytes(packet);
+        word[bundled_bytes(packet) / sizeof *word - 1] = 0;
+        memcpy(word + 1, adjx_packet_data(packet), *word);
+        word += bundled_bytes(packet) / sizeof *word;
+    }
+    return bundle;
+}
+
+static void send_backlog(uint32_t peer)
+{
+    adjx_backlog_t *const backlog = adjx_peer_backlog(peer);
+    backlog->is_blocked = false;
+    while (!backlog->is_blocked && backlog->first != NULL)
+        start_packet(take_from(backlog), peer);
 }
 
 bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes)
 {
     static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
     ucp_ep_h endpoint = adjx_peer_endpoint(peer);
-    return endpoint != NULL &&
+    return endpoint != NULL && !adjx_peer_backlog(peer)->is_blocked &&
            ucp_tag_send_nbx(endpoint, data, bytes, PACKET_TAG, &at_once) == NULL;
 }
+
+/* ---- Bulk ---- */
 
 static uint64_t key_of(const adjx_transfer_t *bulk, uint32_t peer)
 {
@@ -264,6 +254,8 @@ void adjx_bulk_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t b
                                        FULL_MASK, &params));
 }
 
+/* ---- Polling ---- */
+
 static ADJX_NOINLINE void end_finished_transfers(void)
 {
     adjx_transfer_t *transfer =
@@ -271,6 +263,8 @@ static ADJX_NOINLINE void end_finished_transfers(void)
     while (transfer != NULL) {
         adjx_transfer_t *const next = transfer->next;
         wire.open_transfers--;
+        if (transfer->is_packet)
+            send_backlog(transfer->slot);
         end_transfer(transfer);
         transfer = next;
     }
@@ -287,31 +281,26 @@ ADJX_INLINE unsigned poll_worker(void)
 
 unsigned adjx_wire_progress(void)
 {
-    refill_inbox();
+    adjx_inbox_refill();
     return poll_worker();
 }
 
 const void *adjx_wire_await(unsigned polls, size_t *bytes)
 {
-    const inbox_slot_t *const slot = &wire.inbox[consumed() % INBOX_DEPTH];
-    if (!atomic_load_explicit(&slot->filled, memory_order_acquire)) {
-        refill_inbox();
-        while (!atomic_load_explicit(&slot->filled, memory_order_acquire)) {
-            if (polls-- == 0 || atomic_load_explicit(&wire.finished, memory_order_relaxed) != NULL)
-                return NULL;
-            (void)adjx_worker_progress();
-        }
+    const void *packet = adjx_wire_peek(bytes);
+    if (packet == NULL)
+        adjx_inbox_refill();
+    while (packet == NULL && polls-- != 0 &&
+           atomic_load_explicit(&wire.finished, memory_order_relaxed) == NULL) {
+        (void)adjx_worker_progress();
+        packet = adjx_wire_peek(bytes);
     }
-    *bytes = slot->bytes;
-    return slot->packet;
+    return packet;
 }
 
 bool adjx_wire_has_news(void)
 {
-    if (wire.inbox == NULL) /* in the daemon */
-        return false;
-    return atomic_load(&wire.inbox[consumed() % INBOX_DEPTH].filled) ||
-           atomic_load(&wire.finished) != NULL;
+    return adjx_inbox_is_filled() || atomic_load(&wire.finished) != NULL;
 }
 
 size_t adjx_wire_open_transfers(void)
@@ -323,21 +312,9 @@ size_t adjx_wire_open_transfers(void)
 
 adjx_status_t adjx_wire_open(void (*on_foreign_news)(void))
 {
-    const size_t bytes = INBOX_DEPTH * sizeof *wire.inbox;
-    wire.inbox = adjx_allocate_aligned(bytes);
-    if (wire.inbox == NULL)
-        return ADJX_FAIL_MEMORY(bytes, "the inbox");
-    for (unsigned i = 0; i < INBOX_DEPTH; i++) {
-        wire.inbox[i].request = NULL;
-        atomic_init(&wire.inbox[i].filled, false);
-    }
-    /* Starting just short of the wrap puts every program through it. */
-    wire.posted = 0U - 2 * INBOX_DEPTH;
-    atomic_store(&wire.consumed, wire.posted);
     atomic_store(&wire.failure, UCS_OK);
     wire.on_foreign_news = on_foreign_news;
-    refill_inbox();
-    return adjx_wire_health();
+    return adjx_inbox_open();
 }
 
 /* Receives and drops one message that UCX holds as unexpected. */
@@ -388,15 +365,7 @@ adjx_status_t adjx_wire_shut_down(void)
 
 void adjx_wire_close(void)
 {
-    for (unsigned i = 0; wire.inbox != NULL && i < INBOX_DEPTH; i++) {
-        void *const request = wire.inbox[i].request;
-        if (request == NULL)
-            continue;
-        ucp_request_cancel(adjx_ucp_worker, request);
-        ucp_request_free(request);
-    }
-    free(wire.inbox);
-    wire.inbox = NULL;
+    adjx_inbox_close();
     wire.open_transfers = 0;
     adjx_handle_table_destroy(&wire.bulk_slots);
 }

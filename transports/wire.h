@@ -23,8 +23,9 @@ struct adjx_transfer {
     adjx_transfer_done_t done; /* may be NULL */
     void *owner;
     size_t block_bytes;
-    adjx_status_t status;
-    uint32_t slot;
+    uint32_t slot; /* of a bulk send; a packet's peer */
+    uint8_t status;
+    bool is_packet;
 };
 
 /* True in the thread that holds the driver's lock. */
@@ -55,7 +56,7 @@ ADJX_INLINE void *adjx_bulk_staging(const adjx_transfer_t *bulk)
 }
 
 /* Peers must be connected. */
-void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer, size_t bytes);
+void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer);
 
 /* Sends a packet only if UCX takes it at once. The peer need not be connected. */
 bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes);

@@ -21,7 +21,11 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t mode,
                                const adjx_message_arguments_t *arguments, adjx_comm_t handle,
                                adjx_request_t *request)
 {
-    if (form == BLOCKING && mode == ADJX_SEND_STANDARD && adjx_shortcut_send(arguments, handle))
+    if (form == BLOCKING && mode == ADJX_SEND_STANDARD &&
+        adjx_shortcut_send(arguments, handle, true))
+        return ADJX_OK;
+    if (form == NONBLOCKING && mode == ADJX_SEND_STANDARD &&
+        adjx_shortcut_isend(arguments, handle, request))
         return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;

@@ -55,10 +55,10 @@ ADJX_INLINE adjx_status_t begin_packet(const adjx_outflow_t *outflow, uint8_t fl
     return ADJX_OK;
 }
 
-ADJX_INLINE void send_packet(const adjx_outflow_t *outflow, adjx_transfer_t *packet, size_t bytes)
+ADJX_INLINE void send_packet(const adjx_outflow_t *outflow, adjx_transfer_t *packet)
 {
     count_departure(outflow->tape, packet);
-    adjx_packet_send(packet, outflow->peer, sizeof(adjx_header_t) + bytes);
+    adjx_packet_send(packet, outflow->peer);
 }
 
 ADJX_INLINE adjx_status_t send_eager(const adjx_outflow_t *outflow, adjx_status_t failure)
@@ -69,7 +69,7 @@ ADJX_INLINE adjx_status_t send_eager(const adjx_outflow_t *outflow, adjx_status_
     ADJX_TRY(begin_packet(outflow, ADJX_PACKET_LAST, outflow->bytes, &packet, &header));
     header->failure = (uint16_t)failure;
     (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, outflow->bytes);
-    send_packet(outflow, packet, outflow->bytes);
+    send_packet(outflow, packet);
     adjx_counters.eager_adjoints++;
     return ADJX_OK;
 }
@@ -145,7 +145,7 @@ static ADJX_NOINLINE adjx_status_t send_bulk(const adjx_outflow_t *outflow)
     }
     *(adjx_piece_place_t *)(header + 1) =
         (adjx_piece_place_t){.bytes = outflow->bytes, .data = key};
-    send_packet(outflow, packet, sizeof(adjx_piece_place_t));
+    send_packet(outflow, packet);
 
     adjx_cursor_t cursor = outflow->cursor;
     count_departure(outflow->tape, bulk);
@@ -186,7 +186,7 @@ static adjx_status_t send_chunk(adjx_outflow_t *rest, bool *is_full)
     *(adjx_piece_place_t *)(header + 1) =
         (adjx_piece_place_t){bytes, adjx_staging_location(chunk),
                              .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed)};
-    send_packet(rest, packet, sizeof(adjx_piece_place_t));
+    send_packet(rest, packet);
     return ADJX_OK;
 }
 
@@ -251,7 +251,7 @@ static adjx_status_t try_offer(const adjx_outflow_t *outflow, bool *is_offered)
     atomic_store_explicit(&loan->cell->state, loan->offer + ADJX_OFFER_OPEN, memory_order_release);
     *(adjx_piece_place_t *)(header + 1) = (adjx_piece_place_t){
         outflow->bytes, location, adjx_staging_location(loan->cell), loan->offer};
-    send_packet(outflow, packet, sizeof(adjx_piece_place_t));
+    send_packet(outflow, packet);
     return ADJX_OK;
 }
 

@@ -15,7 +15,7 @@ adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const
     *data = *header;
     if (bytes > 0)
         memcpy(data + 1, payload, bytes);
-    adjx_packet_send(packet, peer, sizeof *header + bytes);
+    adjx_packet_send(packet, peer);
     return ADJX_OK;
 }
 

@@ -41,7 +41,7 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
                   (char *)data + lead + value_bytes, tangent_bytes);
     }
     adjx_send_await_transfer(send, packet);
-    adjx_packet_send(packet, peer, bytes);
+    adjx_packet_send(packet, peer);
     adjx_counters.eager_sends++;
     return ADJX_OK;
 }

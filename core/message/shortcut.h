@@ -1,4 +1,4 @@
-/* Blocking calls on small, dense messages, with no request object. Between cores that share a cache
+/* Calls on small, dense messages, with no request object. Between cores that share a cache
  * UCX delivers in about 100 ns, and building a request would add a third to that.
  *
  * A shortcut does the whole call and returns true, or changes nothing. It reports no error:
@@ -59,13 +59,14 @@ ADJX_INLINE void adjx_shortcut_record(const adjx_shortcut_t *shortcut,
     shortcut->layout->references++;
 }
 
-ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, adjx_comm_t handle)
+ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, adjx_comm_t handle,
+                                    bool may_record)
 {
     adjx_shortcut_t shortcut;
     if (!adjx_shortcut_begin(arguments, handle, &shortcut))
         return false;
     const size_t bytes = arguments->count * shortcut.layout->bytes;
-    if (bytes > ADJX_SHORTCUT_SEND_BYTES)
+    if (bytes > ADJX_SHORTCUT_SEND_BYTES || (shortcut.tape != NULL && !may_record))
         return false;
     struct {
         adjx_header_t header;
@@ -88,6 +89,18 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     adjx_counters.eager_sends++;
     if (shortcut.tape != NULL)
         adjx_shortcut_record(&shortcut, arguments, ADJX_RULE_SEND, token, 0);
+    return true;
+}
+
+ADJX_INLINE bool adjx_shortcut_isend(const adjx_message_arguments_t *arguments, adjx_comm_t handle,
+                                     adjx_request_t *request)
+{
+    uint32_t index = 0;
+    if (request == NULL || adjx_requests.first_free == 0 ||
+        !adjx_shortcut_send(arguments, handle, false))
+        return false;
+    (void)adjx_handle_insert(&adjx_requests, &adjx_finished_send, &index);
+    *request = adjx_handle_of(&adjx_requests, index);
     return true;
 }
 

@@ -60,7 +60,7 @@ static adjx_status_t send_parcel(adjx_transfer_t *transfer, uint32_t peer, adjx_
     header.source = adjx_peer_alias(peer);
     if (bytes <= ADJX_EAGER_BYTES) {
         *(adjx_header_t *)adjx_packet_data(transfer) = header;
-        adjx_packet_send(transfer, peer, sizeof header + bytes);
+        adjx_packet_send(transfer, peer);
         return ADJX_OK;
     }
     uint64_t key = 0;

@@ -336,6 +336,31 @@ TEST(message, counters_wrap, 0)
     EXPECT_ARRAYS(shadows, ramp(MESSAGES, (rank + 1) % size, 1), MESSAGES, 0);
 }
 
+/* Far more than a peer's queue holds, of every length, so most leave in bundles. */
+TEST(message, a_backlog_keeps_order_and_contents, 0)
+{
+    enum {
+        MESSAGES = 3000
+    };
+    const char *const bytes = (const char *)random_values(2000, 7);
+    adjx_request_t *const requests = test_memory(MESSAGES * sizeof(adjx_request_t));
+    char *const got = test_memory(9000);
+    adjx_envelope_t envelope;
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    for (size_t i = 0; i < MESSAGES; i++)
+        OK(adjx_isend(bytes + i, NULL, i % 50 == 0 ? 3 * i : i % 70, ADJX_BYTE, (rank + 1) % size,
+                      0, comm, &requests[i]));
+    for (size_t i = 0; i < MESSAGES; i++) {
+        OK(adjx_recv(got, NULL, 9000, ADJX_BYTE, (rank + size - 1) % size, 0, comm, &envelope));
+        EXPECT(envelope.count == (i % 50 == 0 ? 3 * i : i % 70) &&
+               memcmp(got, bytes + i, envelope.count) == 0);
+    }
+    adjx_request_t stale = requests[1];
+    OK(adjx_request_free(&requests[1]));
+    FAILS(adjx_wait(&stale, NULL), ADJX_ERR_HANDLE, "was freed");
+    OK(adjx_waitall(MESSAGES, requests, NULL));
+}
+
 TEST(message, communicators_keep_messages_apart, 0)
 {
     MPI_Comm reversed;

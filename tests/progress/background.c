@@ -60,6 +60,32 @@ TEST(progress, adjoint_reaches_a_computing_rank, 2)
     EXPECT_ARRAYS(shadow, ramp(n, 0, 1 - rank), n, 0);
 }
 
+static adjx_status_t watch_the_shadow_gain(void *data)
+{
+    const volatile double *const last = *(double **)data;
+    for (int found = 0; *last == 0;)
+        if (!has_thread())
+            OK(adjx_iprobe(0, 0, comm, &found, NULL));
+    return ADJX_OK;
+}
+
+TEST(progress, exclusive_shadows_gain_in_the_background, 2)
+{
+    double *const shadow = ramp(LARGE, rank, rank);
+    adjx_request_t request;
+    OK(adjx_comm_exclusive(comm, 1));
+    if (rank == 0) {
+        OK(adjx_isend(ramp(LARGE, 0, 0), shadow, LARGE, ADJX_F64, 1, 0, comm, &request));
+        OK(adjx_tape_push(tape, watch_the_shadow_gain, &(double *){shadow + LARGE - 1},
+                          sizeof(double *)));
+        OK(adjx_wait(&request, NULL));
+    } else {
+        OK(adjx_recv(ramp(LARGE, 0, 0), shadow, LARGE, ADJX_F64, 0, 0, comm, NULL));
+    }
+    OK(adjx_tape_reverse(tape));
+    EXPECT_ARRAYS(shadow, ramp(LARGE, 1 - rank, 1 - rank), LARGE, 0);
+}
+
 TEST(progress, messages_move_while_a_rank_waits_in_mpi, 2)
 {
     double *const values = ramp(LARGE, 0, 1 - rank);

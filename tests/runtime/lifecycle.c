@@ -167,6 +167,12 @@ static void funneled(void)
     cannot_borrow("MPI_THREAD_MULTIPLE");
 }
 
+static void funneled_and_raised(void)
+{
+    no_finalize();
+    EXPECT(info().worker == ADJX_WORKER_BORROWED);
+}
+
 static void lazy_endpoints(void)
 {
     adjx_stats_t stats = ADJX_STATS_INIT;
@@ -224,15 +230,15 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(no_finalize), SCENARIO(late_rank),    SCENARIO(loose_ends),
-        SCENARIO(restart),     SCENARIO(bad_settings), SCENARIO(without_adjx_run),
-        SCENARIO(another_pml), SCENARIO(funneled),     SCENARIO(lazy_endpoints),
-        SCENARIO(spawned),     SCENARIO(crash),
+        SCENARIO(no_finalize),    SCENARIO(late_rank),    SCENARIO(loose_ends),
+        SCENARIO(restart),        SCENARIO(bad_settings), SCENARIO(without_adjx_run),
+        SCENARIO(another_pml),    SCENARIO(funneled),     SCENARIO(funneled_and_raised),
+        SCENARIO(lazy_endpoints), SCENARIO(spawned),      SCENARIO(crash),
     };
     EXPECT(argc == 2);
     FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");
     int provided = 0;
-    if (strcmp(argv[1], "funneled") == 0)
+    if (strstr(argv[1], "funneled") != NULL)
         MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     else
         MPI_Init(NULL, NULL);

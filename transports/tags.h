@@ -1,0 +1,30 @@
+/* The tags on the worker, and what the inbox and the transfers share. */
+#pragma once
+
+#include "transports/peer.h"
+#include "transports/ucx.h"
+
+/* A tag, from the top: 1 bit for bulk, 21 for the sender, 22 for its slot, and 20 bits of ones.
+ * pml/ucx keeps its context id in those 20 and never gives out that value, so no MPI receive
+ * matches us. All our masks are full: UCX hashes only those. */
+#define CONTEXT_BITS 20
+#define SLOT_BITS 22
+#define PACKET_TAG ((UINT64_C(1) << CONTEXT_BITS) - 1)
+#define BULK_TAG (UINT64_C(1) << 63 | PACKET_TAG)
+#define KIND_MASK BULK_TAG
+#define FULL_MASK UINT64_MAX
+
+_Static_assert(1 + ADJX_PEER_BITS + SLOT_BITS + CONTEXT_BITS == 64, "the tag budget");
+
+/* A bundle is this word, and then packets that each follow their length, padded to the word. No
+ * packet begins with such a byte. */
+#define BUNDLE_MARK UINT32_MAX
+
+/* For UCX callbacks, in any thread. */
+void adjx_wire_note_failure(ucs_status_t status) ADJX_COLD;
+void adjx_wire_announce_news(void) ADJX_NOINLINE;
+
+adjx_status_t adjx_inbox_open(void);
+void adjx_inbox_close(void);
+void adjx_inbox_refill(void);
+bool adjx_inbox_is_filled(void);
