@@ -18,10 +18,8 @@ typedef struct adjx_comm_object {
     bool is_exclusive;
     uint16_t context; /* names the communicator in packets, on all its ranks */
     adjx_matcher_t matcher;
-    /* Recorded collectives are numbered as posted. Their adjoints start in the opposite order. */
-    uint64_t collective_posts;
-    uint64_t newest_adjoint_started;
-    adjx_queue_map_t held_adjoints; /* by number: ready, but not yet in turn */
+    /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
+    adjx_queue_map_t held_adjoints;
     struct adjx_comm_object *next_dead;
 } adjx_comm_object_t;
 

@@ -391,7 +391,8 @@ adjx_status_t adjx_get_count(const adjx_envelope_t *envelope, adjx_type_t type, 
 
 /* ---- Persistent requests ----------------------------------------------------------------- */
 
-/* Each start is a post of its own, in the mode that the communicator has then. */
+/* Each start is a post of its own, in the mode that the communicator has then. If a start in
+ * adjx_startall fails, those before it stay active. */
 adjx_status_t adjx_send_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
                              int tag, adjx_comm_t comm, adjx_request_t *request);
 adjx_status_t adjx_ssend_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,

@@ -58,7 +58,10 @@ static adjx_status_t check_health(void)
 {
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
         return adjx_failure_raise(&adjx_driver.fault);
-    return adjx_wire_health();
+    const adjx_status_t status = adjx_wire_health();
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_failure_keep(&adjx_driver.fault, status);
+    return status;
 }
 
 static unsigned take_steps(void)

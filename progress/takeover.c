@@ -2,7 +2,7 @@
  * application, and an armed worker costs the next sender a system call. Hence four ways to sleep:
  *
  *   watch   callers keep leaving work behind and coming back: a timer that backs off to 1 ms
- *   armed   work is in flight and nobody else drives: the worker's descriptor alone
+ *   armed   work is in flight and nobody else drives: the worker's descriptor
  *   poll    the same, but the worker cannot be armed: a timer that backs off while nothing moves
  *   idle    nothing is in flight: a timer that backs off far, for packets that nobody expects
  */
@@ -56,10 +56,12 @@ static adjx_sleep_t park(uint64_t longest)
     return (adjx_sleep_t){back_off(&seen.quiet_interval, longest), false, true};
 }
 
+/* Callers leave without a fence, and may leave another rank's packet in the inbox. The timer bounds
+ * what either can cost. */
 static adjx_sleep_t sleep_armed(void)
 {
     seen.watch_interval = ADJX_SHORTEST_SLEEP;
-    return (adjx_sleep_t){0, true, true};
+    return (adjx_sleep_t){LONGEST_IDLE, true, true};
 }
 
 /* Works until nothing moves or a caller wants the lock. Returns ADJX_MOVED_ bits. */

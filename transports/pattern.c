@@ -136,7 +136,8 @@ static adjx_status_t list_blocks(adjx_batch_t *batch, const adjx_pattern_call_t 
                                  const adjx_packed_t *side, bool is_whole, blocks_t *blocks)
 {
     const size_t count = call->pattern == ADJX_NEIGHBOURS ? side->parts : (size_t)call->size;
-    ADJX_TRY(allocate_blocks(batch, count, blocks));
+    /* On a topology, Open MPI 4.1's ialltoallw reads one type for each edge. */
+    ADJX_TRY(allocate_blocks(batch, adjx_max(count, call->edges), blocks));
     for (size_t block = 0; is_whole && block < count; block++)
         if (call->pattern == ADJX_ALLGATHER || block == (size_t)call->root)
             ADJX_TRY(set_block(batch, blocks, block, 0, adjx_packed_bytes(side)));

@@ -46,6 +46,7 @@ typedef struct {
     int rank;
     int size;
     int root;
+    size_t edges;      /* of the communicator's topology, in and out */
     bool is_irregular; /* some rank has `counts` */
     adjx_packed_t in;  /* a reduction or scan may have in.data == out.data */
     adjx_packed_t out;

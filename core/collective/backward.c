@@ -5,7 +5,8 @@
 #include "core/collective/precision.h"
 
 struct adjx_collective_adjoint {
-    adjx_link_t link; /* in held_adjoints */
+    adjx_link_t link;             /* in held_adjoints */
+    const adjx_record_t *follows; /* its key there */
     adjx_collective_record_t *record;
     adjx_job_t job;
     adjx_derivatives_t derivatives;
@@ -111,10 +112,10 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
                                 false, &call->reduction);
 }
 
-ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
+ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint)
 {
     adjoint->has_started = true;
-    comm->newest_adjoint_started = adjoint->record->number;
+
     if (adjoint->runs_linear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
     if (adjx_collective_is_nonlinear(&adjoint->record->collective))
@@ -127,11 +128,31 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
 static adjx_status_t start_in_turn(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
 {
     while (adjoint != NULL) {
-        ADJX_TRY(start_one(adjoint, comm));
-        adjoint = (adjx_collective_adjoint_t *)adjx_queue_map_pop(&comm->held_adjoints,
-                                                                  adjoint->record->number - 1);
+        ADJX_TRY(start_one(adjoint));
+        adjoint = (adjx_collective_adjoint_t *)adjx_queue_map_pop(
+            &comm->held_adjoints, (uintptr_t)adjoint->record->on_tape);
     }
     return ADJX_OK;
+}
+
+/* The next collective on the communicator, if it was posted before this completion and its adjoint
+ * has yet to start. */
+static const adjx_record_t *find_unstarted_successor(const adjx_sweep_t *sweep,
+                                                     const adjx_comm_object_t *comm)
+{
+    for (adjx_entry_t entry = adjx_tape_post_of(sweep->tape, sweep->entry) + 1;
+         entry < sweep->entry; entry++) {
+        const adjx_record_t *const next = adjx_tape_record(sweep->tape, entry);
+        if (adjx_tape_is_completion(sweep->tape, entry) ||
+            (next->rule != ADJX_RULE_COLLECTIVE && next->rule != ADJX_RULE_SUM) ||
+            next->context != comm->context)
+            continue;
+        const adjx_collective_adjoint_t *const its =
+            next->rule == ADJX_RULE_COLLECTIVE ? ((const adjx_collective_record_t *)next)->adjoint
+                                               : NULL;
+        return its != NULL && its->has_started ? NULL : next;
+    }
+    return NULL;
 }
 
 static void drop_adjoint(adjx_collective_record_t *record)
@@ -158,9 +179,10 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
     take_seeds(adjoint, sweep);
     if (adjx_collective_is_nonlinear(&record->collective))
         ADJX_TRY(prepare_extra(adjoint, &comm->group, sweep->failure.status != ADJX_OK));
-    if (!record->was_overtaken || comm->newest_adjoint_started == record->number + 1)
+    adjoint->follows = find_unstarted_successor(sweep, comm);
+    if (adjoint->follows == NULL)
         return start_in_turn(adjoint, comm);
-    adjx_queue_map_push(&comm->held_adjoints, record->number, &adjoint->link);
+    adjx_queue_map_push(&comm->held_adjoints, (uintptr_t)adjoint->follows, &adjoint->link);
     return ADJX_OK;
 }
 
@@ -198,9 +220,10 @@ static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *ad
         chain.suffix = is_last ? NULL : adjoint->extra.out.data;
     } else if (!is_last) {
         adjx_maps_add(&adjoint->derivatives, adjoint->extra.out.data, adjoints, chain.count);
-        /* A zero derivative stops the poison, so any operand may be the only one to show it. */
-        const adjx_packed_t operands = {adjoints, chain.count,
-                                        adjx_shadow_bytes(&adjoint->derivatives), 1, NULL};
+        /* A zero derivative stops the poison, so any number may be the only one to show it. */
+        const adjx_packed_t operands = {
+            adjoints, chain.count * collective->reduction.reals * adjoint->derivatives.width,
+            collective->x.layout->active_part_bytes, 1, NULL};
         if (has_poison(&operands))
             return ADJX_FAIL_POISONED();
     }
@@ -215,7 +238,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
     const adjx_collective_t *const collective = &record->collective;
     const adjx_packed_t *const adjoints = &adjoint->linear.out;
     if (ADJX_UNLIKELY(!adjoint->has_started)) {
-        adjx_queue_map_remove(&comm->held_adjoints, record->number, &adjoint->link);
+        adjx_queue_map_remove(&comm->held_adjoints, (uintptr_t)adjoint->follows, &adjoint->link);
         ADJX_TRY(start_in_turn(adjoint, comm));
     }
     ADJX_TRY(adjx_job_wait(&adjoint->job));
@@ -257,7 +280,8 @@ static void release(adjx_record_t *head)
     adjx_comm_object_t *const comm = adjx_record_comm(head);
     if (record->adjoint != NULL) {
         if (!record->adjoint->has_started)
-            adjx_queue_map_remove(&comm->held_adjoints, record->number, &record->adjoint->link);
+            adjx_queue_map_remove(&comm->held_adjoints, (uintptr_t)record->adjoint->follows,
+                                  &record->adjoint->link);
         (void)adjx_job_wait(&record->adjoint->job);
         drop_adjoint(record);
     }

@@ -35,8 +35,7 @@ typedef struct {
     adjx_collective_t collective;
     void *dx; /* NULL if passive */
     void *dy;
-    uint64_t number;
-    bool was_overtaken; /* a later collective was posted before this one completed */
+    const adjx_record_t *on_tape; /* itself, or the smaller record that it stands in for */
     adjx_saved_t saved;
     adjx_collective_adjoint_t *adjoint; /* between its reversed completion and post */
 } adjx_collective_record_t;
@@ -82,6 +81,7 @@ ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,
     call->rank = group->rank;
     call->size = group->size;
     call->root = collective->root;
+    call->edges = group->sources.edges + group->destinations.edges;
     call->is_irregular = collective->is_irregular;
 }
 

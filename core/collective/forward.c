@@ -129,7 +129,7 @@ ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
     record->collective = run->collective;
     record->dx = run->buffers.dx;
     record->dy = run->buffers.dy;
-    record->number = ++request->comm->collective_posts;
+    record->on_tape = head;
     record->saved.memory = NULL;
     record->adjoint = NULL;
     request->comm->references++;
@@ -170,11 +170,9 @@ static adjx_status_t start(adjx_request_object_t *request)
     return ADJX_OK;
 }
 
-/* A replay may stand for a smaller record than this, but then it has nothing to update. */
+/* A sum's record may be a smaller one, but a sum saves nothing. */
 ADJX_INLINE void update_record(collective_request_t *run, adjx_collective_record_t *record)
 {
-    if (run->request.post != ADJX_UNDEFINED)
-        record->was_overtaken = record->number != run->request.comm->collective_posts;
     if (run->saved.memory != NULL) {
         adjx_scratch_release(&record->saved.memory);
         record->saved = run->saved;

@@ -8,7 +8,7 @@ typedef struct {
     adjx_record_t head;
     void *dx;
     void *dy;
-    uint64_t number;
+
     adjx_collective_record_t *general; /* while the general rule is reversing it */
     uint32_t count;
     uint8_t element;
@@ -56,7 +56,7 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
             (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},
                            dx,
                            dy,
-                           ++comm->collective_posts,
+
                            NULL,
                            (uint32_t)count,
                            (uint8_t)element,
@@ -84,7 +84,7 @@ static void expand(const sum_record_t *record, adjx_collective_record_t *general
                        .x_is_in_y = record->is_in_place},
         .dx = record->dx,
         .dy = record->dy,
-        .number = record->number,
+        .on_tape = &record->head,
     };
     (void)adjx_reduction_resolve(ADJX_SUM, layout, true, &general->collective.reduction);
 }
@@ -109,13 +109,12 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     adjx_comm_object_t *const comm = adjx_record_comm(head);
     const size_t count = record->count * sweep->width;
     const size_t bytes = count * real_bytes(record->element);
-    if (sweep->is_one_entry || sweep->failure.status != ADJX_OK ||
+    if (sweep->is_one_entry || comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
         adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||
         bytes > adjx_largest_mpi_bytes ||
         (record->dx != record->dy && !are_apart(record->dx, record->dy, bytes)))
         return reverse_generally(record, sweep);
 
-    comm->newest_adjoint_started = record->number;
     adjx_driver_step_into_mpi();
     const adjx_status_t status =
         sum(MPI_IN_PLACE, record->dy, count, record->element, comm->group.transposed);

@@ -26,11 +26,14 @@ ADJX_INLINE bool add(adjx_intake_t *intake, const adjx_header_t *header, adjx_mo
                      const void *data, size_t bytes)
 {
     intake->is_done = (header->flags & ADJX_PACKET_LAST) != 0;
-    if (ADJX_UNLIKELY(header->failure != ADJX_OK))
+    if (ADJX_UNLIKELY(header->failure != ADJX_OK)) {
         intake->status = header->failure;
+        intake->is_final = (header->flags & ADJX_PACKET_FINAL) != 0;
+    }
     if (intake->cursor.item == NULL || intake->status != ADJX_OK || bytes == 0)
         return false;
     if (ADJX_UNLIKELY(header->width != intake->cursor.width || bytes > intake->room ||
+                      (intake->is_done && bytes != intake->room) ||
                       adjx_cursor_move(&intake->cursor, move, data, bytes) != bytes)) {
         intake->status = ADJX_ERR_MISMATCH;
         intake->is_misfit = true;

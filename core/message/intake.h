@@ -14,6 +14,7 @@ typedef struct {
     adjx_status_t status; /* what went wrong with the adjoint itself */
     uint32_t found_width;
     bool is_misfit; /* the failure was found here, not sent by the peer */
+    bool is_final;
     bool is_done;
 } adjx_intake_t;
 

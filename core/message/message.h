@@ -31,8 +31,9 @@ typedef struct {
     int tag;
     uint32_t width; /* of this start; 0 without tangents */
     bool is_recorded;
-    uint8_t mode;   /* of a send */
-    bool is_posted; /* a receive waits in the matcher */
+    uint8_t mode;     /* of a send */
+    bool is_buffered; /* this start of a send completes at once */
+    bool is_posted;   /* a receive waits in the matcher */
     bool is_cancelled;
     adjx_posted_t posted;
     /* What a receive found. */
@@ -62,7 +63,7 @@ typedef struct {
     int32_t tag;
     uint8_t mode;
     uint8_t flags;
-    uint8_t failure; /* the receive's status */
+    uint8_t failure; /* the receive's status, as far as this end knows it */
 } adjx_message_record_t;
 
 _Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,

@@ -68,6 +68,8 @@ ADJX_INLINE adjx_status_t send_eager(const adjx_outflow_t *outflow, adjx_status_
     adjx_cursor_t cursor = outflow->cursor;
     ADJX_TRY(begin_packet(outflow, ADJX_PACKET_LAST, outflow->bytes, &packet, &header));
     header->failure = (uint16_t)failure;
+    if (ADJX_UNLIKELY(outflow->tape == NULL))
+        header->flags |= ADJX_PACKET_FINAL;
     (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, outflow->bytes);
     send_packet(outflow, packet);
     adjx_counters.eager_adjoints++;

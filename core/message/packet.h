@@ -27,7 +27,8 @@ enum {
     ADJX_PACKET_WAITS = 8,    /* the send cannot complete before its receive is posted */
     ADJX_PACKET_LAST = 16,    /* the final piece of an adjoint */
     ADJX_PACKET_CHUNK = 32,   /* a piece in the sender's shared staging */
-    ADJX_PACKET_OFFER = 64    /* a piece that is the sender's shadow itself */
+    ADJX_PACKET_OFFER = 64,   /* a piece that is the sender's shadow itself */
+    ADJX_PACKET_FINAL = 128   /* a failure that stands for every later sweep too */
 };
 
 /* With UCX's own headers and one double, it fills one cache line of the shared-memory queue. */

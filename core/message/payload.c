@@ -38,7 +38,7 @@ void adjx_receipt_await(adjx_receipt_t *receipt, adjx_message_request_t *send, u
                         adjx_payload_part_t part)
 {
     adjx_queue_map_push(&receipts, 2 * token + part, &receipt->link);
-    if (send->mode == ADJX_SEND_BUFFERED)
+    if (send->is_buffered)
         return;
     receipt->send = send;
     send->request.pending++;
@@ -77,7 +77,7 @@ static void on_sent(const adjx_transfer_t *transfer)
 
 void adjx_send_await_transfer(adjx_message_request_t *send, adjx_transfer_t *transfer)
 {
-    if (send->mode == ADJX_SEND_BUFFERED)
+    if (send->is_buffered)
         return;
     transfer->done = on_sent;
     transfer->owner = send;
@@ -114,8 +114,8 @@ adjx_status_t adjx_payload_prepare(const adjx_message_request_t *send, uint32_t 
 {
     if (payload->bytes == 0)
         return ADJX_OK;
-    const bool needs_copy = !send->layout->is_dense || send->mode == ADJX_SEND_BUFFERED ||
-                            send->mode == ADJX_SEND_COPIED;
+    const bool needs_copy =
+        !send->layout->is_dense || send->is_buffered || send->mode == ADJX_SEND_COPIED;
     ADJX_TRY(try_direct(send, peer, needs_copy, payload));
     if (payload->receipt != NULL)
         return ADJX_OK;

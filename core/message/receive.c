@@ -271,6 +271,10 @@ static void destroy(adjx_request_object_t *request)
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
     if (ADJX_UNLIKELY(receive->is_posted))
         withdraw(receive);
+    /* Nobody will wait for a freed request, but its sender must still hear. */
+    if (ADJX_UNLIKELY(request->is_active && request->status == ADJX_ERR_MISMATCH) &&
+        adjx_is_running)
+        (void)describe_failure(receive);
     adjx_layout_release(receive->layout);
 }
 

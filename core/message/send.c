@@ -61,7 +61,7 @@ static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint3
         const adjx_extension_t extension = {value_bytes, tangent_bytes, parts[0].key, parts[1].key,
                                             send->width};
         header.flags |= ADJX_PACKET_BULK;
-        if (send->mode != ADJX_SEND_BUFFERED)
+        if (!send->is_buffered)
             header.flags |= ADJX_PACKET_WAITS;
         status = adjx_packet_post(peer, &header, &extension, sizeof extension);
     }
@@ -99,12 +99,19 @@ static adjx_status_t start(adjx_request_object_t *request)
         send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
     if (ADJX_UNLIKELY(adjx_is_tracing))
         adjx_trace_add(ADJX_TRACE_SEND, peer, send->tag, header.token, value_bytes);
-    if (value_bytes + tangent_bytes <= ADJX_EAGER_BYTES)
+    const bool is_eager = value_bytes + tangent_bytes <= ADJX_EAGER_BYTES;
+    /* A send that does not wait in plain mode must not wait because of its tangents. */
+    send->is_buffered =
+        send->mode == ADJX_SEND_BUFFERED ||
+        (!is_eager && value_bytes <= ADJX_EAGER_BYTES && send->mode != ADJX_SEND_SYNCHRONOUS);
+    if (is_eager)
         ADJX_TRY(send_eager(send, peer, header, value_bytes, tangent_bytes));
     else
         ADJX_TRY(send_bulk(send, peer, header, value_bytes, tangent_bytes));
-    if (send->is_recorded)
+    if (send->is_recorded) {
         ((adjx_message_record_t *)request->record)->token = header.token;
+        ((adjx_message_record_t *)request->record)->failure = ADJX_OK;
+    }
     return ADJX_OK;
 }
 
@@ -174,7 +181,7 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *sen
 void adjx_send_open_intake(adjx_message_record_t *send, void *shadow, size_t width)
 {
     const adjx_layout_t *const layout = adjx_record_layout(send);
-    if ((send->flags & ADJX_MESSAGE_HAS_INTAKE) == 0 &&
+    if ((send->flags & ADJX_MESSAGE_HAS_INTAKE) == 0 && send->failure == ADJX_OK &&
         adjx_intake_open(send->token, adjx_cursor_at(layout, shadow, width),
                          send->count * layout->active_bytes * width) != NULL)
         send->flags |= ADJX_MESSAGE_HAS_INTAKE;
@@ -195,6 +202,8 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
     adjx_message_record_t *const send = (adjx_message_record_t *)record;
     if (send->rank == ADJX_PROC_NULL)
         return ADJX_OK;
+    if (ADJX_UNLIKELY(send->failure != ADJX_OK))
+        return describe_failure(send, &(adjx_intake_t){.status = send->failure});
     adjx_send_open_intake(send, adjx_sweep_shadow(sweep, send->shadow, sweep->dx), sweep->width);
     adjx_intake_t *const intake = adjx_intake_find(send->token);
     if (ADJX_UNLIKELY(intake == NULL)) {
@@ -206,6 +215,8 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
     adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send,
                       send->count * adjx_record_layout(send)->active_bytes * sweep->width -
                           intake->room);
+    if (ADJX_UNLIKELY(intake->is_final))
+        send->failure = (uint8_t)intake->status;
     adjx_intake_close(intake);
     send->flags &= (uint8_t)~ADJX_MESSAGE_HAS_INTAKE;
     return status;

@@ -2,6 +2,7 @@
 #include "core/call.h"
 #include "core/request.h"
 #include "core/tape/tape.h"
+#include "core/window/window.h"
 
 ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
@@ -137,11 +138,8 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
     begin_sweep(&sweep, tape, width);
     reverse_entries(&sweep, begin, end);
     adjx_status_t status = drains ? drain(tape) : ADJX_OK;
-    if (status == ADJX_OK && drains && ADJX_UNLIKELY(tape->unfenced_additions))
-        status = ADJX_FAIL(ADJX_ERR_STATE,
-                           "no fence was reversed after adjx_win_add_to_shadow, so the gradient is "
-                           "incomplete; record the fence that opens the epoch");
-    tape->unfenced_additions &= !drains;
+    if (status == ADJX_OK && drains && ADJX_UNLIKELY(tape->has_added_to_windows))
+        status = adjx_windows_check_fenced(tape);
     if (ADJX_UNLIKELY(status != ADJX_OK))
         adjx_failure_keep(&sweep.failure, status);
     return end_sweep(&sweep);

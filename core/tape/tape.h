@@ -48,7 +48,7 @@ typedef struct adjx_tape_object {
     bool is_busy;         /* in a sweep, or dropping entries */
     bool has_late_shadows;
     bool was_replayed;
-    bool unfenced_additions; /* to a window's shadow, by a callback of this tape */
+    bool has_added_to_windows; /* by adjx_win_add_to_shadow */
 } adjx_tape_object_t;
 
 /* One call that reverses entries. */

@@ -186,7 +186,7 @@ static int compare_additions(const void *a, const void *b)
                               (left->header.token < right->header.token);
 }
 
-adjx_status_t adjx_additions_apply(adjx_window_object_t *window)
+adjx_status_t adjx_additions_apply(adjx_window_object_t *window, bool includes_adjoints)
 {
     size_t count = 0;
     ADJX_LIST_EACH (link, &window->additions)
@@ -203,7 +203,7 @@ adjx_status_t adjx_additions_apply(adjx_window_object_t *window)
         order_t *const order = (order_t *)(void *)sorted[i]->data;
         if (order->bytes[0] != 0)
             status = combine_values(window, order);
-        if (order->bytes[1] != 0)
+        if (order->bytes[1] != 0 && (includes_adjoints || order->bytes[0] != 0))
             act(ADJX_ACTION_ADD, cursor_for(window, order, 1), data_of(order) + order->bytes[0],
                 order->bytes[1]);
     }

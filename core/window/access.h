@@ -45,7 +45,7 @@ adjx_status_t adjx_access_start(adjx_access_t *access);
 adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_bytes);
 
 /* By origin rank, and then in the order started. Calls MPI. */
-adjx_status_t adjx_additions_apply(adjx_window_object_t *window);
+adjx_status_t adjx_additions_apply(adjx_window_object_t *window, bool includes_adjoints);
 void adjx_additions_discard(adjx_window_object_t *window);
 
 void adjx_accesses_close(void);

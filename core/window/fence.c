@@ -19,7 +19,8 @@ enum {
     HAS_ADDITIONS = 1,
     HAS_FAILED = 2,
     IS_FORWARDS = 4,
-    IS_BACKWARDS = 8
+    IS_BACKWARDS = 8,
+    HAS_LEFTOVERS = 16
 };
 
 static adjx_status_t combine_flags(const adjx_window_object_t *window, int *flags)
@@ -39,13 +40,17 @@ adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwar
     ADJX_WAIT_UNTIL(window->unanswered == 0);
     int flags = (window->has_sent_additions ? HAS_ADDITIONS : 0) | (*has_failed ? HAS_FAILED : 0) |
                 (backwards ? IS_BACKWARDS : IS_FORWARDS);
-    window->has_sent_additions = false;
+    /* Backwards, leftovers cannot be told from this sweep's own additions. */
+    if (window->has_leftovers)
+        flags |= backwards ? HAS_FAILED : HAS_LEFTOVERS;
+    window->has_sent_additions = window->has_leftovers = false;
+    window->unfenced_by = NULL;
     ADJX_TRY(combine_flags(window, &flags));
     const bool directions_differ = (flags & IS_FORWARDS) != 0 && (flags & IS_BACKWARDS) != 0;
     adjx_status_t status = ADJX_OK;
     if ((flags & HAS_ADDITIONS) != 0) {
         if ((flags & HAS_FAILED) == 0 && !directions_differ)
-            status = adjx_additions_apply(window);
+            status = adjx_additions_apply(window, (flags & HAS_LEFTOVERS) == 0);
         adjx_additions_discard(window);
         /* Nobody may go on until every target has applied them. */
         flags |= status != ADJX_OK ? HAS_FAILED : 0;
@@ -55,6 +60,21 @@ adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwar
     if (directions_differ)
         return ADJX_FAIL(ADJX_ERR_MISMATCH, "some ranks are reversing a fence while others run one "
                                             "forwards; record and reverse fences on all ranks");
+    return status;
+}
+
+adjx_status_t adjx_windows_check_fenced(const adjx_tape_object_t *tape)
+{
+    adjx_status_t status = ADJX_OK;
+    for (uint32_t index = 0; index < adjx_windows.capacity; index++) {
+        adjx_window_object_t *const window = adjx_handle_object(&adjx_windows, index);
+        if (window == NULL || window->unfenced_by != tape)
+            continue;
+        window->has_leftovers = true;
+        status = ADJX_FAIL(ADJX_ERR_STATE,
+                           "no fence was reversed after adjx_win_add_to_shadow, so the gradient is "
+                           "incomplete; record the fence that opens the epoch");
+    }
     return status;
 }
 
@@ -138,7 +158,7 @@ adjx_status_t adjx_win_fence(int assertions, adjx_win_t win)
 static adjx_status_t reverse(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     bool has_failed = sweep->failure.status != ADJX_OK;
-    sweep->tape->unfenced_additions = false;
+
     ADJX_TRY(adjx_window_synchronise(((fence_record_t *)head)->window, true, &has_failed));
     return has_failed ? ADJX_FAIL(ADJX_ERR_PEER, "a fence has no adjoint, because another rank's "
                                                  "sweep failed; read that rank's message")

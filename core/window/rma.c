@@ -410,7 +410,8 @@ static adjx_status_t add_to_shadow(const void *adjoint, const shape_t *shape, ad
     ADJX_TRY(describe(shape, window, &operation));
     ADJX_TRY(adjx_check_buffer(adjoint, "adjoint", operation.count, operation.layout));
     ADJX_TRY(start_reversal(&operation, ADJX_ACTION_ADD, adjoint, false, sweep->width, NULL));
-    sweep->tape->unfenced_additions = true;
+    sweep->tape->has_added_to_windows = true;
+    window->unfenced_by = sweep->tape;
     return ADJX_OK;
 }
 

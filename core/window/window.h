@@ -23,10 +23,12 @@ typedef struct adjx_window_object {
     adjx_win_t handle;
     uint32_t index;
     bool is_in_epoch;
-    adjx_link_t open_accesses; /* this rank's requests, until the next fence */
-    size_t unanswered;         /* accesses whose replies are awaited */
-    bool has_sent_additions;   /* since the last fence */
-    adjx_link_t additions;     /* from any rank, until the next fence */
+    adjx_link_t open_accesses;             /* this rank's requests, until the next fence */
+    size_t unanswered;                     /* accesses whose replies are awaited */
+    bool has_sent_additions;               /* since the last fence */
+    const adjx_tape_object_t *unfenced_by; /* whose callback has added to a shadow since then */
+    bool has_leftovers;                    /* those additions belong to a sweep that failed */
+    adjx_link_t additions;                 /* from any rank, until the next fence */
     void *allocated[2];
     adjx_region_t *common_region; /* on rank 0 of a window laid end to end */
     struct adjx_window_object *next_dead;
@@ -48,6 +50,9 @@ bool adjx_windows_expose(const void *memory, size_t bytes);
  * becomes true on all ranks if it is on any. */
 adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwards,
                                       bool *has_failed);
+
+/* At the end of a whole sweep: fails if its callbacks made additions that no fence has applied. */
+adjx_status_t adjx_windows_check_fenced(const adjx_tape_object_t *tape);
 
 /* Waits for the window's open accesses, in the order posted. */
 adjx_status_t adjx_window_complete_accesses(adjx_window_object_t *window);

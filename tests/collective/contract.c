@@ -221,6 +221,57 @@ TEST(collective, nonblocking_collectives_overlap_in_both_sweeps, 2)
     EXPECT_ARRAYS(dx, ramp(LARGE, 0, 2), LARGE, 0);
 }
 
+static void post_sum(double *data, adjx_request_t *request)
+{
+    OK(adjx_iallreduce(&data[0], &data[1], &data[2], &data[3], 1, ADJX_F64, ADJX_SUM, comm,
+                       request));
+}
+
+/* Rank 1 returns the message's adjoint only after the first sum's, so rank 0 must start that sum
+ * before its post: whether the second sum stays, is dropped, or is on another tape. */
+TEST(collective, an_overtaken_adjoint_starts_in_time, 2)
+{
+    adjx_tape_t other;
+    OK(adjx_tape_create(&other));
+    for (int variant = 0; variant < 3; variant++) {
+        double data[10] = {[3] = 1, [7] = 10, [9] = 100 * rank};
+        adjx_request_t request;
+        if (rank == 1)
+            OK(adjx_recv(&data[8], &data[9], 1, ADJX_F64, 0, 0, comm, NULL));
+        post_sum(data, &request);
+        if (rank == 0)
+            OK(adjx_send(&data[8], &data[9], 1, ADJX_F64, 1, 0, comm));
+        const adjx_entry_t mark = entries_of(tape);
+        OK(adjx_comm_record(comm, variant == 2 ? other : tape));
+        OK(adjx_allreduce(&data[4], &data[5], &data[6], &data[7], 1, ADJX_F64, ADJX_SUM, comm));
+        OK(adjx_comm_record(comm, tape));
+        OK(adjx_tape_truncate(tape, variant == 1 ? mark : entries_of(tape)));
+        OK(adjx_wait(&request, NULL));
+        OK(adjx_tape_reverse(tape));
+        EXPECT(data[1] == 2 && data[5] == (variant == 0 ? 20 : 0) && data[9] == 100 - 100 * rank);
+        clear_tape();
+    }
+    OK(adjx_tape_free(&other));
+}
+
+TEST(collective, an_earlier_range_does_not_reorder_a_later_sweep, 2)
+{
+    double data[8] = {0};
+    adjx_request_t requests[2];
+    post_sum(data, &requests[0]);
+    if (rank == 1)
+        OK(adjx_wait(&requests[0], NULL));
+    const adjx_entry_t mark = entries_of(tape);
+    post_sum(data + 4, &requests[1]);
+    OK(adjx_wait(&requests[1], NULL));
+    OK(adjx_wait(&requests[0], NULL));
+    OK(adjx_tape_reverse_range(tape, mark, mark + 2, 1));
+    data[3] = 1;
+    data[7] = 10;
+    OK(adjx_tape_reverse(tape));
+    EXPECT(data[1] == 2 && data[5] == 20);
+}
+
 TEST(collective, bad_arguments_are_named_too, 0)
 {
     double x[40] = {0};

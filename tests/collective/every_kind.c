@@ -335,6 +335,9 @@ TEST(collective, neighbour_collectives_agree_with_mpi, 0)
         for (c.kind = ADJX_KIND_NEIGHBOR_ALLGATHER; c.kind <= ADJX_KIND_NEIGHBOR_ALLTOALLV;
              c.kind++)
             check_kind(c, which == 3 ? 9 : 2);
+        /* Open MPI treats a communicator with a topology differently in alltoallw. */
+        c.kind = ADJX_KIND_ALLTOALLV;
+        check_kind((case_t){c.kind, .mpi = world, .comm = c.comm}, 2);
         OK(adjx_comm_free(&c.comm));
         MPI_Comm_free(&c.mpi);
     }

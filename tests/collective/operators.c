@@ -211,3 +211,37 @@ TEST(collective, single_precision_and_integers, 0)
     EXPECT_EQUAL(dx[0], 0.5 + 3.0 * ((1 << size) - (1 << rank)) / x[0]);
     EXPECT_EQUAL(dx[1], 0.5 + (rank == size - 1 ? size : 0));
 }
+
+static void keep_and_add(const void *left, void *right, void *data)
+{
+    (void)data;
+    ((double *)right)[1] += ((const double *)left)[1];
+}
+
+static void differentiate_keep_and_add(const void *left, const void *right, double *by_left,
+                                       double *by_right, void *data)
+{
+    (void)left, (void)right, (void)data;
+    by_left[3] = by_right[0] = by_right[3] = 1;
+}
+
+static adjx_status_t fail_on_the_last_rank(void *data)
+{
+    (void)data;
+    return rank == size - 1 ? ADJX_ERR_CALLBACK : ADJX_OK;
+}
+
+/* The first number of an item does not depend on lower ranks, so only the second shows the failure.
+ */
+TEST(collective, a_failure_shows_through_any_number_of_a_scan, 3)
+{
+    adjx_op_t op;
+    adjx_type_t pair;
+    OK(adjx_type_contiguous(2, ADJX_F64, &pair));
+    OK(adjx_op_create(keep_and_add, differentiate_keep_and_add, 0, NULL, &op));
+    OK(adjx_scan(ADJX_IN_PLACE, NULL, ramp(2, 1, 1), ramp(2, 1, 1), 1, pair, op, comm));
+    OK(adjx_tape_push(tape, fail_on_the_last_rank, NULL, 0));
+    FAILS(adjx_tape_reverse(tape), rank == 2 ? ADJX_ERR_CALLBACK : ADJX_ERR_PEER, NULL);
+    OK(adjx_op_free(&op));
+    OK(adjx_type_free(&pair));
+}

@@ -79,17 +79,23 @@ TEST(message, mismatched_elements_fail_both_sweeps, 2)
 
 TEST(message, mismatched_modes_fail_and_do_not_hang, 2)
 {
-    for (int plain_rank = 0; plain_rank < 2; plain_rank++) {
+    for (int variant = 0; variant < 3; variant++) {
+        const int plain_rank = variant > 0;
+        adjx_request_t request;
         double x = 1;
         double dx = 0;
         OK(adjx_comm_record(comm, rank == plain_rank ? ADJX_TAPE_NULL : tape));
         if (rank == 0)
             OK(adjx_send(&x, &dx, 1, ADJX_F64, 1, 0, comm));
-        else
+        else if (variant < 2)
             FAILS(adjx_recv(&x, &dx, 1, ADJX_F64, 0, 0, comm, NULL), ADJX_ERR_MISMATCH,
                   "same mode");
-        if (rank != plain_rank)
+        else
+            EXPECT(adjx_irecv(&x, &dx, 1, ADJX_F64, 0, 0, comm, &request) == ADJX_OK &&
+                   adjx_request_free(&request) == ADJX_OK);
+        for (int sweep = 0; rank != plain_rank && sweep < 2; sweep++)
             FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, "no adjoint");
         clear_tape();
+        MPI_Barrier(world);
     }
 }

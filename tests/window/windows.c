@@ -123,6 +123,7 @@ TEST(window, direct_readers_add_safely, 0)
     OK(adjx_tape_push(tape, reverse_direct_read, &(read_t){window.win, 1}, sizeof(read_t)));
     FAILS(adjx_tape_reverse(tape), ADJX_ERR_STATE, "record the fence");
     OK(adjx_win_fence(0, window.win));
+    EXPECT_EQUAL(window.shadow[0], rank == 0 ? 50 * size * (size + 1) : 0);
     OK(adjx_win_free(&window.win));
 }
 
