@@ -23,7 +23,6 @@ enum {
 adjx_driver_t adjx_driver;
 
 static unsigned (*dispatch_step)(void);
-static bool is_crowded;
 static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
 
 void adjx_driver_kick(void)
@@ -82,16 +81,16 @@ adjx_status_t adjx_driver_poll(void)
 
 static ADJX_COLD void pause_driving(void)
 {
-    adjx_lock_release();
-    adjx_host_progress();
-    (void)sched_yield();
-    adjx_driver_enter();
+    adjx_driver_step_into_mpi();
+adjx_host_progress();
+(void)sched_yield();
+adjx_driver_return_from_mpi();
 }
 
 void adjx_driver_give_way(void)
 {
     static unsigned calls;
-    if (is_crowded || ++calls % IDLE_ROUNDS_BEFORE_PAUSE == 0)
+    if (adjx_driver.is_crowded || ++calls % IDLE_ROUNDS_BEFORE_PAUSE == 0)
         pause_driving();
 }
 
@@ -99,7 +98,7 @@ const void *adjx_driver_await_packet(size_t *bytes)
 {
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
         return NULL;
-    return adjx_wire_await(is_crowded ? 1 : SHORT_SPIN_POLLS, bytes);
+    return adjx_wire_await(adjx_driver.is_crowded ? 1 : SHORT_SPIN_POLLS, bytes);
 }
 
 adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)
@@ -109,7 +108,7 @@ adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)
         return ADJX_OK;
     }
     const unsigned patience =
-        is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
+        adjx_driver.is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
     if (ADJX_LIKELY(++*idle_rounds < patience && !adjx_lock_is_contended()))
         return ADJX_OK;
     *idle_rounds = 0;
@@ -154,7 +153,7 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
         adjx_lock_stop_favouring();
     adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
-    is_crowded = ranks_outnumber_cores();
+    adjx_driver.is_crowded = ranks_outnumber_cores();
     adjx_driver.expectations = 0;
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
@@ -166,7 +165,8 @@ adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
 {
     dispatch_step = dispatch;
     adjx_lock_stop_favouring();
-    adjx_driver.expectations = 1;
+adjx_driver.is_crowded = ranks_outnumber_cores();
+adjx_driver.expectations = 1;
     return adjx_settings.progress != ADJX_PROGRESS_INLINE ? adjx_thread_start() : ADJX_OK;
 }
 

@@ -13,7 +13,6 @@
 
 #include <sched.h>
 
-#define LONGEST_WATCH ADJX_MILLISECOND
 #define LONGEST_IDLE (64 * ADJX_MILLISECOND)
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
 
@@ -25,11 +24,22 @@ static struct {
     bool is_confirming;
 } seen;
 
+/* Where ranks outnumber cores, every exchange waits for the scheduler and would look abandoned. */
+uint64_t adjx_shortest_sleep(void)
+{
+return adjx_driver.is_crowded ? 4 * ADJX_MILLISECOND : 40 * ADJX_MICROSECOND;
+}
+
+static uint64_t longest_watch(void)
+{
+return adjx_driver.is_crowded ? 16 * ADJX_MILLISECOND : ADJX_MILLISECOND;
+}
+
 void adjx_takeover_reset(void)
 {
     seen.departures = atomic_load(&adjx_driver.departures);
-    seen.watch_interval = ADJX_SHORTEST_SLEEP;
-    seen.quiet_interval = LONGEST_WATCH;
+    seen.watch_interval = adjx_shortest_sleep();
+    seen.quiet_interval = longest_watch();
 }
 
 void adjx_takeover_forget_mpi(void)
@@ -47,12 +57,12 @@ static uint64_t back_off(uint64_t *interval, uint64_t longest)
 static adjx_sleep_t watch(bool on_worker)
 {
     seen.quiet_interval = seen.watch_interval;
-    return (adjx_sleep_t){back_off(&seen.watch_interval, LONGEST_WATCH), on_worker, false};
+    return (adjx_sleep_t){back_off(&seen.watch_interval, longest_watch()), on_worker, false};
 }
 
 static adjx_sleep_t park(uint64_t longest)
 {
-    seen.watch_interval = ADJX_SHORTEST_SLEEP;
+    seen.watch_interval = adjx_shortest_sleep();
     return (adjx_sleep_t){back_off(&seen.quiet_interval, longest), false, true};
 }
 
@@ -60,7 +70,7 @@ static adjx_sleep_t park(uint64_t longest)
  * what either can cost. */
 static adjx_sleep_t sleep_armed(void)
 {
-    seen.watch_interval = ADJX_SHORTEST_SLEEP;
+    seen.watch_interval = adjx_shortest_sleep();
     return (adjx_sleep_t){LONGEST_IDLE, true, true};
 }
 
@@ -80,7 +90,7 @@ static unsigned drive(bool *is_drained)
     if (adjx_driver.polled_expectations != 0)
         adjx_takeover_forget_mpi();
     if ((moved & ADJX_MOVED_OURS) != 0 && adjx_now() - start > USEFUL_WORK)
-        seen.watch_interval = ADJX_SHORTEST_SLEEP;
+        seen.watch_interval = adjx_shortest_sleep();
     return moved;
 }
 
@@ -92,7 +102,7 @@ static adjx_sleep_t stay_clear_of_mpi(bool is_mid_poll, bool caller_is_active)
         return park(LONGEST_IDLE);
     /* It may have stopped long ago: look again soon, but not twice running. */
     seen.is_confirming = !is_mid_poll && !seen.is_confirming;
-    return seen.is_confirming ? (adjx_sleep_t){ADJX_SHORTEST_SLEEP, false, false} : watch(false);
+    return seen.is_confirming ? (adjx_sleep_t){adjx_shortest_sleep(), false, false} : watch(false);
 }
 
 static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
@@ -113,12 +123,12 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
     if (caller_is_active)
         return watch(!woken_by_worker && adjx_driver_has_work() && adjx_worker_arm());
     if (moved != 0 || woken_by_worker)
-        seen.quiet_interval = ADJX_SHORTEST_SLEEP;
+        seen.quiet_interval = adjx_shortest_sleep();
     /* A packet that nobody expected may well have successors. */
     if (!adjx_driver_has_work() && (moved & ADJX_MOVED_OURS) == 0)
         return park(LONGEST_IDLE);
     return adjx_driver.polled_expectations == 0 && adjx_worker_arm() ? sleep_armed()
-                                                                     : park(LONGEST_WATCH);
+                                                                     : park(longest_watch());
 }
 
 /* If the caller has been inside since the last look, it will kick on its way out. */
@@ -126,7 +136,7 @@ static adjx_sleep_t leave_it_to_the_caller(bool caller_is_active)
 {
     if (caller_is_active)
         return watch(false);
-    seen.quiet_interval = adjx_max(seen.quiet_interval, LONGEST_WATCH);
+    seen.quiet_interval = LONGEST_IDLE;
     return park(LONGEST_IDLE);
 }
 

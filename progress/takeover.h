@@ -3,9 +3,6 @@
 
 #include "core/base/clock.h"
 
-/* A kick sets the timer and wakes nobody, so an exchange shorter than this is never disturbed. */
-#define ADJX_SHORTEST_SLEEP (40 * ADJX_MICROSECOND)
-
 typedef struct {
     uint64_t nanoseconds; /* 0 for no timer */
     bool on_worker;       /* the worker is armed: wake on its descriptor too */
@@ -13,6 +10,9 @@ typedef struct {
 } adjx_sleep_t;
 
 void adjx_takeover_reset(void);
+
+/* A kick sets the timer to this and wakes nobody, so a shorter exchange is never disturbed. */
+uint64_t adjx_shortest_sleep(void);
 
 /* Drives the worker if nobody else does. */
 adjx_sleep_t adjx_takeover_look(bool woken_by_worker);

@@ -44,7 +44,7 @@ void adjx_thread_kick(void)
 {
     atomic_fetch_add_explicit(&thread.kicks, 1, memory_order_relaxed);
     adjx_takeover_forget_mpi();
-    set_timer(ADJX_SHORTEST_SLEEP);
+    set_timer(adjx_shortest_sleep());
 }
 
 static void on_wake(struct ev_loop *loop, ev_io *watcher, int events)
@@ -62,7 +62,7 @@ static void on_wake(struct ev_loop *loop, ev_io *watcher, int events)
     (void)atomic_exchange(&adjx_driver.parked, sleep.parked);
     if (sleep.parked && adjx_takeover_missed_work(&sleep)) {
         atomic_store(&adjx_driver.parked, false);
-        set_timer(ADJX_SHORTEST_SLEEP);
+        set_timer(adjx_shortest_sleep());
     }
 }
 

@@ -1,5 +1,5 @@
 /* Receives that stay posted for packets, and are read in the order posted. */
-#include "core/base/pool.h"
+
 #include "transports/tags.h"
 #include "transports/wire.h"
 
@@ -15,7 +15,7 @@ typedef struct {
     size_t bytes;
     atomic_bool filled;
     char padding[ADJX_CACHE_LINE - ADJX_PACKET_LEAD - 2 * sizeof(size_t) - sizeof(atomic_bool)];
-    char packet[ADJX_PACKET_BYTES];
+    char packet[ADJX_LARGEST_PACKET_BYTES];
 } inbox_slot_t;
 
 static struct {
@@ -116,7 +116,8 @@ void adjx_wire_consume(void)
 adjx_status_t adjx_inbox_open(void)
 {
     const size_t bytes = INBOX_DEPTH * sizeof *inbox.slots;
-    inbox.slots = adjx_allocate_aligned(bytes);
+    /* Not on huge pages: most programs touch only the start of each slot. */
+inbox.slots = aligned_alloc(ADJX_CACHE_LINE, bytes);
     if (inbox.slots == NULL)
         return ADJX_FAIL_MEMORY(bytes, "the inbox");
     for (unsigned i = 0; i < INBOX_DEPTH; i++) {

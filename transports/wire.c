@@ -139,7 +139,7 @@ ADJX_INLINE size_t packet_bytes(const adjx_transfer_t *packet)
 ADJX_INLINE void start_packet(adjx_transfer_t *packet, uint32_t peer)
 {
     ucp_request_param_t params;
-    set_params(&params, packet, UCP_OP_ATTR_FLAG_FAST_CMPL);
+    set_params(&params, packet, 0);
     packet->is_packet = true;
     packet->slot = peer;
     const void *const request = ucp_tag_send_nbx(adjx_peer_endpoint(peer), adjx_packet_data(packet),

@@ -13,6 +13,9 @@
 /* Fits one segment of UCX's shared-memory transports. */
 #define ADJX_PACKET_BYTES 8248
 
+/* What the inbox can take. Over a network, a second message costs more than copying this much. */
+#define ADJX_LARGEST_PACKET_BYTES ((128 << 10) + 64)
+
 typedef struct adjx_transfer adjx_transfer_t;
 typedef void (*adjx_transfer_done_t)(const adjx_transfer_t *transfer);
 
