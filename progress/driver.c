@@ -82,9 +82,9 @@ adjx_status_t adjx_driver_poll(void)
 static ADJX_COLD void pause_driving(void)
 {
     adjx_driver_step_into_mpi();
-adjx_host_progress();
-(void)sched_yield();
-adjx_driver_return_from_mpi();
+    adjx_host_progress();
+    (void)sched_yield();
+    adjx_driver_return_from_mpi();
 }
 
 void adjx_driver_give_way(void)
@@ -165,8 +165,8 @@ adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
 {
     dispatch_step = dispatch;
     adjx_lock_stop_favouring();
-adjx_driver.is_crowded = ranks_outnumber_cores();
-adjx_driver.expectations = 1;
+    adjx_driver.is_crowded = ranks_outnumber_cores();
+    adjx_driver.expectations = 1;
     return adjx_settings.progress != ADJX_PROGRESS_INLINE ? adjx_thread_start() : ADJX_OK;
 }
 

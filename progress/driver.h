@@ -20,11 +20,12 @@ typedef struct {
     size_t expectations;
     /* Those among them that no packet will wake the thread for. */
     size_t polled_expectations;
-    /* Callers inside an adjx call that have let go of the lock, for MPI or to yield. Under the lock. */
+    /* Callers inside an adjx call that have let go of the lock, for MPI or to yield. Under the
+     * lock. */
     size_t callers_in_mpi;
     /* Ranks outnumber cores. Constant while adjx runs. */
-bool is_crowded;
-/* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
+    bool is_crowded;
+    /* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
     adjx_failure_t fault;
 } adjx_driver_t;
 

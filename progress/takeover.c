@@ -27,12 +27,12 @@ static struct {
 /* Where ranks outnumber cores, every exchange waits for the scheduler and would look abandoned. */
 uint64_t adjx_shortest_sleep(void)
 {
-return adjx_driver.is_crowded ? 4 * ADJX_MILLISECOND : 40 * ADJX_MICROSECOND;
+    return adjx_driver.is_crowded ? 4 * ADJX_MILLISECOND : 40 * ADJX_MICROSECOND;
 }
 
 static uint64_t longest_watch(void)
 {
-return adjx_driver.is_crowded ? 16 * ADJX_MILLISECOND : ADJX_MILLISECOND;
+    return adjx_driver.is_crowded ? 16 * ADJX_MILLISECOND : ADJX_MILLISECOND;
 }
 
 void adjx_takeover_reset(void)

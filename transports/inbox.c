@@ -117,7 +117,7 @@ adjx_status_t adjx_inbox_open(void)
 {
     const size_t bytes = INBOX_DEPTH * sizeof *inbox.slots;
     /* Not on huge pages: most programs touch only the start of each slot. */
-inbox.slots = aligned_alloc(ADJX_CACHE_LINE, bytes);
+    inbox.slots = aligned_alloc(ADJX_CACHE_LINE, bytes);
     if (inbox.slots == NULL)
         return ADJX_FAIL_MEMORY(bytes, "the inbox");
     for (unsigned i = 0; i < INBOX_DEPTH; i++) {

@@ -13,12 +13,17 @@
 _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
                "packets follow their transfer");
 
+/* More tiny messages than a halo sends to one neighbour. */
+#define STREAM_LENGTH 8U
+
 ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
 
 static struct {
     _Atomic(adjx_transfer_t *) finished;
     _Atomic ucs_status_t failure;
     size_t open_transfers;
+    uint32_t burst_peer;
+    unsigned burst_length; /* at STREAM_LENGTH, that peer's backlog is held */
     adjx_handle_table_t bulk_slots;
     void (*on_foreign_news)(void);
 } wire;
@@ -210,6 +215,31 @@ static void send_backlog(uint32_t peer)
         start_packet(take_from(backlog), peer);
 }
 
+static ADJX_NOINLINE void release_burst(void)
+{
+    wire.open_transfers--;
+    send_backlog(wire.burst_peer);
+}
+
+void adjx_wire_end_burst(void)
+{
+    const bool is_held = wire.burst_length == STREAM_LENGTH;
+    wire.burst_length = 0;
+    if (ADJX_UNLIKELY(is_held))
+        release_burst();
+}
+
+void adjx_wire_note_burst(uint32_t peer)
+{
+    if (peer != wire.burst_peer)
+        adjx_wire_end_burst();
+    wire.burst_peer = peer;
+    if (++wire.burst_length == STREAM_LENGTH) {
+        adjx_peer_backlog(peer)->is_blocked = true;
+        wire.open_transfers++;
+    }
+}
+
 bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes)
 {
     static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
@@ -272,6 +302,7 @@ static ADJX_NOINLINE void end_finished_transfers(void)
 
 ADJX_INLINE unsigned poll_worker(void)
 {
+    adjx_wire_end_burst();
     const unsigned moved = adjx_worker_progress() != 0 ? ADJX_MOVED_WORKER : 0;
     if (ADJX_LIKELY(atomic_load_explicit(&wire.finished, memory_order_relaxed) == NULL))
         return moved;
@@ -287,6 +318,7 @@ unsigned adjx_wire_progress(void)
 
 const void *adjx_wire_await(unsigned polls, size_t *bytes)
 {
+    adjx_wire_end_burst();
     const void *packet = adjx_wire_peek(bytes);
     if (packet == NULL)
         adjx_inbox_refill();

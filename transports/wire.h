@@ -64,6 +64,11 @@ void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer);
 /* Sends a packet only if UCX takes it at once. The peer need not be connected. */
 bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes);
 
+/* Counts tiny nonblocking sends to one peer with no wait between them. Once they make a stream, the
+ * rest are held until the next poll, and leave in bundles. */
+void adjx_wire_note_burst(uint32_t peer);
+void adjx_wire_end_burst(void);
+
 /* A bulk send is done only once the peer has asked for its key, so keys in use are unique. */
 adjx_status_t adjx_bulk_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key);
 void adjx_bulk_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes);

@@ -300,9 +300,11 @@ static adjx_status_t settle_offer(loan_t *loan)
 static ADJX_NOINLINE adjx_status_t send_large(const adjx_outflow_t *outflow)
 {
     if (!adjx_staging_reaches(outflow->peer)) {
-const size_t most = adjx_peer_shares_memory(outflow->peer) ? ADJX_EAGER_BYTES : ADJX_LARGEST_PACKET_BYTES - sizeof(adjx_header_t);
-return outflow->bytes <= most ? send_eager(outflow, ADJX_OK) : send_bulk(outflow);
-}
+        const size_t most = adjx_peer_shares_memory(outflow->peer)
+                                ? ADJX_EAGER_BYTES
+                                : ADJX_LARGEST_PACKET_BYTES - sizeof(adjx_header_t);
+        return outflow->bytes <= most ? send_eager(outflow, ADJX_OK) : send_bulk(outflow);
+    }
     bool is_offered = false;
     if (outflow->bytes >= ADJX_DIRECT_ADJOINT_BYTES)
         ADJX_TRY(try_offer(outflow, &is_offered));

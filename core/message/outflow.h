@@ -39,4 +39,4 @@ void adjx_outflows_close(void);
 
 /* From these sizes, an adjoint for a peer on the node goes in chunks, or is offered. */
 #define ADJX_SHARED_ADJOINT_BYTES 1024
-#define ADJX_DIRECT_ADJOINT_BYTES 8192
+#define ADJX_DIRECT_ADJOINT_BYTES 2048

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/base/counters.h"
+#include "core/base/settings.h"
 #include "core/message/message.h"
 #include "core/types/cursor.h"
 
@@ -101,6 +102,11 @@ ADJX_INLINE bool adjx_shortcut_isend(const adjx_message_arguments_t *arguments, 
         return false;
     (void)adjx_handle_insert(&adjx_requests, &adjx_finished_send, &index);
     *request = adjx_handle_of(&adjx_requests, index);
+    /* Only the thread can release a stream whose caller goes off to compute. */
+    if (adjx_settings.progress != ADJX_PROGRESS_INLINE)
+        adjx_wire_note_burst(adjx_group_peer(
+            &((const adjx_comm_object_t *)adjx_handle_find(&adjx_comms, handle))->group,
+            arguments->rank));
     return true;
 }
 

@@ -86,6 +86,26 @@ TEST(progress, exclusive_shadows_gain_in_the_background, 2)
     EXPECT_ARRAYS(shadow, ramp(LARGE, 1 - rank, 1 - rank), LARGE, 0);
 }
 
+TEST(progress, a_stream_of_tiny_sends_leaves_while_its_rank_computes, 2)
+{
+    enum {
+        COUNT = 20
+    };
+    double *const values = ramp(COUNT, 0, 1 - rank);
+    adjx_request_t requests[COUNT] = {ADJX_REQUEST_NULL};
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    OK(adjx_sendrecv_replace(NULL, NULL, 0, ADJX_F64, 1 - rank, 1, 1 - rank, 1, comm,
+                             NULL)); /* connects */
+    for (int i = 0; i < COUNT; i++)
+        OK(rank == 0 ? adjx_isend(&values[i], NULL, 1, ADJX_F64, 1, 0, comm, &requests[i])
+                     : adjx_recv(&values[i], NULL, 1, ADJX_F64, 0, 0, comm, NULL));
+    if (rank == 1)
+        raise_flag(SENT);
+    EXPECT(await_flag(SENT, MUST_COME));
+    OK(adjx_waitall(COUNT, requests, NULL));
+    EXPECT_ARRAYS(values, ramp(COUNT, 0, 1), COUNT, 0);
+}
+
 TEST(progress, messages_move_while_a_rank_waits_in_mpi, 2)
 {
     double *const values = ramp(LARGE, 0, 1 - rank);
