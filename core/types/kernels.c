@@ -26,10 +26,35 @@ adjx_kernels_t adjx_kernels;
     target static void name(void *restrict to, source *restrict from, size_t bytes) \
     {                                                                               \
         typedef scalar vector_t __attribute__((vector_size(vector_bytes)));         \
+        if (!(adds) && copy_and_zero_long(to, (void *)(uintptr_t)from, bytes))      \
+            return;                                                                 \
         size_t at = 0;                                                              \
         STEP(vector_t, adds, zeroes)                                                \
         STEP(scalar, adds, zeroes)                                                  \
     }
+
+/* A long copy usually goes to lines that another core read last. A string move writes whole lines
+ * without fetching them first, which between distant cores more than doubles the rate. */
+static bool copy_and_zero_long(void *to, void *from, size_t bytes)
+{
+#ifdef __x86_64__
+    enum {
+        SHORTEST = 2048,
+        SLICE = 16384
+    };
+    for (size_t at = 0; bytes >= SHORTEST && at < bytes; at += SLICE) {
+        void *destination = (char *)to + at;
+        const void *source = (char *)from + at;
+        size_t left = adjx_min(bytes - at, SLICE);
+        __asm__ volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(left) : : "memory");
+        memset((char *)from + at, 0, adjx_min(bytes - at, SLICE));
+    }
+    return bytes >= SHORTEST;
+#else
+    (void)to, (void)from, (void)bytes;
+    return false;
+#endif
+}
 
 #define DEFINE_KERNELS(set, bytes, target)                                         \
     DEFINE_KERNEL(add_f64_##set, target, bytes, const void, double, true, false)   \
