@@ -103,6 +103,10 @@ const void *adjx_driver_await_packet(size_t *bytes)
 
 adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)
 {
+    /* This wait will be long, and putting the thread off costs less than its waking in vain. */
+    if (ADJX_UNLIKELY(adjx_wire_has_long_transfers()) &&
+        !atomic_load_explicit(&adjx_driver.parked, memory_order_relaxed))
+        adjx_thread_park();
     if (adjx_driver_step() != 0) {
         *idle_rounds = 0;
         return ADJX_OK;

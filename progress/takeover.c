@@ -13,7 +13,6 @@
 
 #include <sched.h>
 
-#define LONGEST_IDLE (64 * ADJX_MILLISECOND)
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
 
 static struct {
@@ -71,7 +70,7 @@ static adjx_sleep_t park(uint64_t longest)
 static adjx_sleep_t sleep_armed(void)
 {
     seen.watch_interval = adjx_shortest_sleep();
-    return (adjx_sleep_t){LONGEST_IDLE, true, true};
+    return (adjx_sleep_t){ADJX_LONGEST_SLEEP, true, true};
 }
 
 /* Works until nothing moves or a caller wants the lock. Returns ADJX_MOVED_ bits. */
@@ -99,7 +98,7 @@ static unsigned drive(bool *is_drained)
 static adjx_sleep_t stay_clear_of_mpi(bool is_mid_poll, bool caller_is_active)
 {
     if (!caller_is_active && !adjx_driver_has_work() && !adjx_wire_has_news())
-        return park(LONGEST_IDLE);
+        return park(ADJX_LONGEST_SLEEP);
     /* It may have stopped long ago: look again soon, but not twice running. */
     seen.is_confirming = !is_mid_poll && !seen.is_confirming;
     return seen.is_confirming ? (adjx_sleep_t){adjx_shortest_sleep(), false, false} : watch(false);
@@ -126,7 +125,7 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
         seen.quiet_interval = adjx_shortest_sleep();
     /* A packet that nobody expected may well have successors. */
     if (!adjx_driver_has_work() && (moved & ADJX_MOVED_OURS) == 0)
-        return park(LONGEST_IDLE);
+        return park(ADJX_LONGEST_SLEEP);
     return adjx_driver.polled_expectations == 0 && adjx_worker_arm() ? sleep_armed()
                                                                      : park(longest_watch());
 }
@@ -136,8 +135,8 @@ static adjx_sleep_t leave_it_to_the_caller(bool caller_is_active)
 {
     if (caller_is_active)
         return watch(false);
-    seen.quiet_interval = LONGEST_IDLE;
-    return park(LONGEST_IDLE);
+    seen.quiet_interval = ADJX_LONGEST_SLEEP;
+    return park(ADJX_LONGEST_SLEEP);
 }
 
 adjx_sleep_t adjx_takeover_look(bool woken_by_worker)

@@ -3,6 +3,8 @@
 
 #include "core/base/clock.h"
 
+#define ADJX_LONGEST_SLEEP (64 * ADJX_MILLISECOND)
+
 typedef struct {
     uint64_t nanoseconds; /* 0 for no timer */
     bool on_worker;       /* the worker is armed: wake on its descriptor too */

@@ -47,6 +47,14 @@ void adjx_thread_kick(void)
     set_timer(adjx_shortest_sleep());
 }
 
+void adjx_thread_park(void)
+{
+    if (thread.process == 0 || atomic_load_explicit(&thread.spins, memory_order_relaxed))
+        return;
+    set_timer(ADJX_LONGEST_SLEEP);
+    atomic_store(&adjx_driver.parked, true);
+}
+
 static void on_wake(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
@@ -57,13 +65,16 @@ static void on_wake(struct ev_loop *loop, ev_io *watcher, int events)
     else
         adjx_libev.ev_io_stop(loop, &thread.worker);
 
-    /* In this order, a kick either comes after the timer is set or is seen by the check. */
-    set_timer(sleep.nanoseconds);
-    (void)atomic_exchange(&adjx_driver.parked, sleep.parked);
-    if (sleep.parked && adjx_takeover_missed_work(&sleep)) {
-        atomic_store(&adjx_driver.parked, false);
-        set_timer(adjx_shortest_sleep());
+    /* In these orders, the thread is never unparked with a long timer, and a kick either comes
+     * after the timer is set or is seen by the check. */
+    if (sleep.parked) {
+        set_timer(sleep.nanoseconds);
+        atomic_store(&adjx_driver.parked, true);
+        if (!adjx_takeover_missed_work(&sleep))
+            return;
     }
+    atomic_store(&adjx_driver.parked, false);
+    set_timer(sleep.parked ? adjx_shortest_sleep() : sleep.nanoseconds);
 }
 
 static void on_stop(struct ev_loop *loop, ev_async *watcher, int events)

@@ -11,6 +11,9 @@ void adjx_thread_stop(void);
 /* Makes the thread look shortly. One system call. */
 void adjx_thread_kick(void);
 
+/* Puts off its next look until a kick. One system call, unless there is no thread that sleeps. */
+void adjx_thread_park(void);
+
 bool adjx_thread_is_current(void);
 uint64_t adjx_thread_wakeups(void);
 uint64_t adjx_thread_kicks(void);

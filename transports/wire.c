@@ -16,12 +16,16 @@ _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
 /* More tiny messages than a halo sends to one neighbour. */
 #define STREAM_LENGTH 8U
 
+/* It takes longer than the thread's shortest sleep. */
+#define LONG_TRANSFER_BYTES ((size_t)512 << 10)
+
 ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
 
 static struct {
     _Atomic(adjx_transfer_t *) finished;
     _Atomic ucs_status_t failure;
     size_t open_transfers;
+    size_t long_transfers;
     uint32_t burst_peer;
     unsigned burst_length; /* at STREAM_LENGTH, that peer's backlog is held */
     adjx_handle_table_t bulk_slots;
@@ -115,6 +119,7 @@ ADJX_INLINE void after_start(adjx_transfer_t *transfer, const void *request)
 {
     if (request != NULL && !UCS_PTR_IS_ERR(request)) {
         wire.open_transfers++;
+        wire.long_transfers += transfer->is_long;
         return;
     }
     if (ADJX_UNLIKELY(request != NULL))
@@ -270,6 +275,7 @@ void adjx_bulk_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size
 {
     ucp_request_param_t params;
     set_params(&params, bulk, 0);
+    bulk->is_long = bytes >= LONG_TRANSFER_BYTES;
     after_start(bulk,
                 ucp_tag_send_sync_nbx(adjx_peer_endpoint(peer), data, bytes,
                                       BULK_TAG | key_of(bulk, peer) << CONTEXT_BITS, &params));
@@ -279,6 +285,7 @@ void adjx_bulk_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t b
 {
     ucp_request_param_t params;
     set_params(&params, bulk, 0);
+    bulk->is_long = bytes >= LONG_TRANSFER_BYTES;
     params.cb.recv = on_received;
     after_start(bulk, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes, BULK_TAG | key << CONTEXT_BITS,
                                        FULL_MASK, &params));
@@ -293,6 +300,7 @@ static ADJX_NOINLINE void end_finished_transfers(void)
     while (transfer != NULL) {
         adjx_transfer_t *const next = transfer->next;
         wire.open_transfers--;
+        wire.long_transfers -= transfer->is_long;
         if (transfer->is_packet)
             send_backlog(transfer->slot);
         end_transfer(transfer);
@@ -333,6 +341,11 @@ const void *adjx_wire_await(unsigned polls, size_t *bytes)
 bool adjx_wire_has_news(void)
 {
     return adjx_inbox_is_filled() || atomic_load(&wire.finished) != NULL;
+}
+
+bool adjx_wire_has_long_transfers(void)
+{
+    return wire.long_transfers != 0;
 }
 
 size_t adjx_wire_open_transfers(void)
@@ -398,6 +411,6 @@ adjx_status_t adjx_wire_shut_down(void)
 void adjx_wire_close(void)
 {
     adjx_inbox_close();
-    wire.open_transfers = 0;
+    wire.open_transfers = wire.long_transfers = 0;
     adjx_handle_table_destroy(&wire.bulk_slots);
 }

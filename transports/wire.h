@@ -29,6 +29,7 @@ struct adjx_transfer {
     uint32_t slot; /* of a bulk send; a packet's peer */
     uint8_t status;
     bool is_packet;
+    bool is_long;
 };
 
 /* True in the thread that holds the driver's lock. */
@@ -96,6 +97,7 @@ bool adjx_wire_has_news(void);
 
 /* Transfers that have started and are not done. */
 size_t adjx_wire_open_transfers(void);
+bool adjx_wire_has_long_transfers(void);
 
 /* Reports, for good, a packet that was lost or a transfer that failed. */
 adjx_status_t adjx_wire_health(void);
