@@ -45,7 +45,10 @@ adjx_link_t *adjx_queue_map_pop_any(adjx_queue_map_t *map, size_t *position)
         return NULL;
     while (map->buckets[*position & map->mask].first == NULL)
         ++*position;
-    return adjx_queue_map_pop(map, map->buckets[*position & map->mask].key);
+    adjx_bucket_t *const bucket = &map->buckets[*position & map->mask];
+    adjx_link_t *const link = bucket->first;
+    adjx_queue_map_remove_from(map, bucket, link);
+    return link;
 }
 
 void adjx_queue_map_destroy(adjx_queue_map_t *map)

@@ -93,7 +93,8 @@ static ADJX_NOINLINE adjx_status_t list_parts(const adjx_shape_t *shape, form_t 
     const ptrdiff_t limit = (ptrdiff_t)side->layout->max_count;
     for (size_t part = 0; part < side->parts; part++) {
         const size_t block = blocks != NULL ? blocks[part] : part;
-        const size_t count = has_counts ? shape->counts[block] : shape->count;
+        const size_t count =
+            has_counts && shape->counts != NULL ? shape->counts[block] : shape->count;
         const ptrdiff_t place =
             count != 0 ? place_of(shape, form, block, side->items) : (ptrdiff_t)side->items;
         if (count > (size_t)limit - side->items)

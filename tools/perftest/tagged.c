@@ -123,22 +123,21 @@ static void verify_tangents(const bench_t *bench)
 
 /* ---- Streams: rank 0 sends a window of messages from one buffer, and rank 1 receives them ---- */
 
-#define STREAM(name, post_send, post_receive, wait_all) \
-    static uint64_t name(bench_t *bench)                \
-    {                                                   \
-        bench->x[0] = (double)bench->step;              \
-        const uint64_t start = ticks();                 \
-        for (size_t i = 0; i < bench->window; i++) {    \
-            if (bench->rank == 0)                       \
-                post_send;                              \
-            else                                        \
-                post_receive;                           \
-        }                                               \
-        wait_all;                                       \
-        if (bench->rank == 1)                           \
-            expect_data(bench->y[0], bench->x[0]);      \
-        return ticks() - start;                         \
+#define POSTING_STREAM(name, post, wait_all)       \
+    static uint64_t name(bench_t *bench)           \
+    {                                              \
+        bench->x[0] = (double)bench->step;         \
+        const uint64_t start = ticks();            \
+        for (size_t i = 0; i < bench->window; i++) \
+            post;                                  \
+        wait_all;                                  \
+        if (bench->rank == 1)                      \
+            expect_data(bench->y[0], bench->x[0]); \
+        return ticks() - start;                    \
     }
+
+#define STREAM(name, post_send, post_receive, wait_all) \
+    POSTING_STREAM(name, bench->rank == 0 ? (void)(post_send) : (void)(post_receive), wait_all)
 
 static void raw_wait_all(const bench_t *bench)
 {
@@ -161,12 +160,10 @@ STREAM(adjx_sync_stream, check(adjx_issend(ADJX_OUT, &bench->requests[i])),
 STREAM(mpi_sync_stream, MPI_Issend(MPI_WITH(x), &bench->mpi_requests[i]),
        MPI_Irecv(MPI_WITH(y), &bench->mpi_requests[i]),
        MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
-STREAM(adjx_persistent_stream, check(adjx_start(&bench->requests[i])),
-       check(adjx_start(&bench->requests[i])),
-       check(adjx_waitall(bench->window, bench->requests, NULL)))
-STREAM(mpi_persistent_stream, MPI_Start(&bench->mpi_requests[i]),
-       MPI_Start(&bench->mpi_requests[i]),
-       MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
+POSTING_STREAM(adjx_persistent_stream, check(adjx_start(&bench->requests[i])),
+               check(adjx_waitall(bench->window, bench->requests, NULL)))
+POSTING_STREAM(mpi_persistent_stream, MPI_Start(&bench->mpi_requests[i]),
+               MPI_Waitall((int)bench->window, bench->mpi_requests, MPI_STATUSES_IGNORE))
 STREAM(mpi_tangent_stream,
        (MPI_Isend(MPI_WITH(x), &bench->mpi_requests[2 * i]),
         MPI_Isend(MPI_WITH(dx), &bench->mpi_requests[2 * i + 1])),
