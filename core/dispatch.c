@@ -4,12 +4,24 @@
 #include "core/chore.h"
 #include "core/collective/job.h"
 #include "core/memory/region.h"
+#include "core/memory/staging.h"
 #include "core/message/intake.h"
 #include "core/message/payload.h"
 #include "core/window/access.h"
 #include "transports/peer.h"
 
 adjx_link_t adjx_chores = ADJX_LIST_INIT(adjx_chores);
+
+static adjx_status_t handle_in_chunk(const adjx_header_t *header)
+{
+    const adjx_piece_place_t *const place = (const adjx_piece_place_t *)(header + 1);
+    char *data = NULL;
+    ADJX_TRY(adjx_location_resolve(header->source, place->data, &data));
+    adjx_chunk_t *const chunk = (adjx_chunk_t *)(void *)data;
+    const adjx_status_t status = adjx_receive_on_message(adjx_chunk_packet(chunk), place->bytes);
+    adjx_chunk_release(chunk, place->state);
+    return status;
+}
 
 ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
 {
@@ -20,6 +32,8 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
     switch (header->kind) {
     case ADJX_PACKET_ADJOINT:
         return adjx_intake_on_piece(header, bytes);
+    case ADJX_PACKET_IN_CHUNK:
+        return handle_in_chunk(header);
     case ADJX_PACKET_RECEIPT:
         adjx_receipt_on_packet(header);
         return ADJX_OK;

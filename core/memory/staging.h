@@ -1,8 +1,8 @@
-/* One region for adjoints on their way to peers on the node: chunks, which hold data, and cells,
+/* One region for data on its way to peers on the node: chunks, which hold data, and cells,
  * through which two processes agree on who reads a shadow. It is created on first use. */
 #pragma once
 
-#include "core/base/compiler.h"
+#include "core/message/packet.h"
 
 #include <stdatomic.h>
 
@@ -43,4 +43,10 @@ void adjx_staging_close(void);
 ADJX_INLINE void adjx_chunk_release(adjx_chunk_t *chunk, uint64_t turn)
 {
     atomic_store_explicit(&chunk->turn, turn + 1, memory_order_release);
+}
+
+/* Where a chunk holds a packet, so that its payload is aligned. */
+ADJX_INLINE adjx_header_t *adjx_chunk_packet(adjx_chunk_t *chunk)
+{
+    return (adjx_header_t *)(void *)(chunk->data + ADJX_CACHE_LINE - ADJX_PACKET_LEAD);
 }

@@ -10,8 +10,9 @@
 /* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
 enum {
     ADJX_PACKET_ADJOINT = 32,
-    ADJX_PACKET_RECEIPT, /* a synchronous send has matched, or a location has been read */
-    ADJX_PACKET_REGION,  /* an invitation to map it; then its two answers */
+    ADJX_PACKET_RECEIPT,  /* a synchronous send has matched, or a location has been read */
+    ADJX_PACKET_IN_CHUNK, /* stands for a primal packet in the sender's shared staging */
+    ADJX_PACKET_REGION,   /* an invitation to map it; then its two answers */
     ADJX_PACKET_REGION_MAPPED,
     ADJX_PACKET_REGION_REFUSED,
     ADJX_PACKET_REGION_GONE,

@@ -1,5 +1,6 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
+#include "core/memory/staging.h"
 #include "core/message/intake.h"
 #include "core/message/lookahead.h"
 #include "core/message/outflow.h"
@@ -7,31 +8,51 @@
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 
+/* From this size, a packet is built in shared staging, which saves a copy at each end. */
+#define CHUNKED_PACKET_BYTES 3072
+
 /* Starts just short of 2^32, so that every program would show a token cut to 32 bits. */
 uint64_t adjx_next_token = UINT32_MAX - 16;
 
 /* ---- Forwards ---- */
+
+/* Returns where in the chunk the real packet goes. */
+static adjx_header_t *refer_to_chunk(adjx_transfer_t *packet, uint32_t peer, adjx_chunk_t *chunk,
+                                     size_t bytes)
+{
+    adjx_header_t *const header = adjx_packet_data(packet);
+    *header = (adjx_header_t){.kind = ADJX_PACKET_IN_CHUNK, .source = adjx_peer_alias(peer)};
+    *(adjx_piece_place_t *)(header + 1) =
+        (adjx_piece_place_t){bytes, adjx_staging_location(chunk),
+                             .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed)};
+    return adjx_chunk_packet(chunk);
+}
 
 ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer,
                                      adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
 {
     const size_t lead = sizeof header + (send->width != 0 ? sizeof(adjx_extension_t) : 0);
     const size_t bytes = lead + value_bytes + tangent_bytes;
-    adjx_transfer_t *const packet = adjx_packet_create(bytes);
-    if (ADJX_UNLIKELY(packet == NULL))
+    adjx_receipt_t *receipt = NULL;
+    if (send->mode == ADJX_SEND_SYNCHRONOUS)
+        ADJX_TRY(adjx_receipt_create(peer, &receipt));
+    const bool may_chunk = bytes >= CHUNKED_PACKET_BYTES && adjx_staging_reaches(peer);
+    adjx_chunk_t *const chunk = may_chunk ? adjx_staging_take_chunk() : NULL;
+    adjx_transfer_t *const packet =
+        adjx_packet_create(chunk != NULL ? sizeof header + sizeof(adjx_piece_place_t) : bytes);
+    if (ADJX_UNLIKELY(packet == NULL)) {
+        adjx_payload_abandon(&(adjx_payload_t){.receipt = receipt});
+        if (chunk != NULL)
+            adjx_chunk_release(chunk, chunk->turn);
         return ADJX_FAIL_MEMORY(bytes, "a packet");
+    }
 
-    if (send->mode == ADJX_SEND_SYNCHRONOUS) {
-        adjx_receipt_t *receipt = NULL;
-        const adjx_status_t status = adjx_receipt_create(peer, &receipt);
-        if (status != ADJX_OK) {
-            adjx_transfer_abandon(packet);
-            return status;
-        }
+    if (receipt != NULL) {
         adjx_receipt_await(receipt, send, header.token, ADJX_PAYLOAD_VALUES);
         header.flags |= ADJX_PACKET_WAITS;
     }
-    adjx_header_t *const data = adjx_packet_data(packet);
+    adjx_header_t *const data =
+        chunk != NULL ? refer_to_chunk(packet, peer, chunk, bytes) : adjx_packet_data(packet);
     *data = header;
     adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)data + lead, value_bytes);
     if (send->width != 0) {
