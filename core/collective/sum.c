@@ -102,6 +102,26 @@ static ADJX_NOINLINE adjx_status_t reverse_generally(sum_record_t *record, adjx_
     return adjx_collective_rule.reverse_completion(&record->general->head, sweep);
 }
 
+/* Other ranks have just read dy. memset takes its lines back without fetching them, and a fused
+ * pass does not. */
+static void move_to_input(const sum_record_t *record, size_t bytes)
+{
+    enum {
+        SLICE = 16384
+    };
+    const size_t part_bytes = real_bytes(record->element);
+    if (bytes < SLICE) {
+        adjx_add_and_zero(record->dx, record->dy, bytes, part_bytes);
+        return;
+    }
+    for (size_t at = 0; at < bytes; at += SLICE) {
+        const size_t length = adjx_min(bytes - at, SLICE);
+        adjx_move_block(ADJX_MOVE_ADD, (char *)record->dx + at, (char *)record->dy + at, length,
+                        part_bytes);
+        memset((char *)record->dy + at, 0, length);
+    }
+}
+
 /* In a range the post comes next, so dy can be summed where it lies and then moved to dx. */
 static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
 {
@@ -120,7 +140,7 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
         sum(MPI_IN_PLACE, record->dy, count, record->element, comm->group.transposed);
     const bool is_poisoned = adjx_is_poison(record->dy, bytes);
     if (record->dx != record->dy)
-        adjx_add_and_zero(record->dx, record->dy, bytes, real_bytes(record->element));
+        move_to_input(record, bytes);
     adjx_driver_return_from_mpi();
     return ADJX_UNLIKELY(is_poisoned) && status == ADJX_OK ? ADJX_FAIL_POISONED() : status;
 }

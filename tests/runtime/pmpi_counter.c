@@ -53,9 +53,11 @@ TEST(message, no_mpi_point_to_point_call_in_either_sweep, 0)
     for (size_t n = 1; n <= LARGE; n += LARGE - 1)
         OK(adjx_sendrecv_replace(values, shadows, n, ADJX_F64, (rank + 1) % size, 0,
                                  (rank + size - 1) % size, 0, comm, NULL));
-    OK(adjx_allreduce(ADJX_IN_PLACE, NULL, values, shadows, LARGE, ADJX_F64, ADJX_SUM, comm));
+    double *const seeds = ramp(LARGE, 1, 0);
+    OK(adjx_allreduce(values, shadows, ramp(LARGE, 0, 0), seeds, LARGE, ADJX_F64, ADJX_SUM, comm));
     OK(adjx_tape_reverse(tape));
-    EXPECT_ARRAYS(shadows, ramp(LARGE, size, 0), LARGE, 0);
+    EXPECT_ARRAYS(shadows, ramp(LARGE, 1 + size, 0), LARGE, 0);
+    EXPECT_ARRAYS(seeds, ramp(LARGE, 0, 0), LARGE, 0);
     EXPECT(point_to_point_calls == 0);
     EXPECT(allreduce_calls == 2); /* so the counter does see the library's calls */
 }
