@@ -32,6 +32,7 @@ static void queue_map_keeps_each_key_in_order(void **state)
     } nodes[NODES];
     adjx_queue_map_t map = {0};
     (void)state;
+    assert_true(adjx_queue_map_grow(&map, 1));
     for (int step = 1; step < 100000; step++) {
         const unsigned chosen = draw(NODES);
         if (nodes[chosen].pushed_at == 0) {
