@@ -7,6 +7,7 @@ project(adjx VERSION ${version} DESCRIPTION "Message passing that can run backwa
 
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ADJX_WITH_PMIX "Fetch addresses through PMIx, if its headers are found" ON)
+option(ADJX_WITH_PETSC "Measure PetscSF too in adjx_perftest" OFF)
 option(ADJX_WERROR "Treat warnings in the source as errors" OFF)
 set(ADJX_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -18,6 +19,7 @@ include(tools/cmake/compiler.cmake)
 
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(UCX REQUIRED IMPORTED_TARGET ucx>=1.13)
 # Only the header: see progress/libev.h for why the library is never linked.
@@ -36,7 +38,7 @@ add_library(adjx_objects OBJECT ${sources})
 adjx_library_options(adjx_objects)
 target_include_directories(adjx_objects PUBLIC . include)
 target_include_directories(adjx_objects SYSTEM PRIVATE ${LIBEV_INCLUDE_DIR})
-target_link_libraries(adjx_objects PUBLIC MPI::MPI_C PkgConfig::UCX Threads::Threads
+target_link_libraries(adjx_objects PUBLIC MPI::MPI_C PkgConfig::UCX Threads::Threads ZLIB::ZLIB
                                           ${CMAKE_DL_LIBS} m)
 if(ADJX_WITH_PMIX AND PMIX_FOUND)
   target_sources(adjx_objects PRIVATE transports/pmix_store.c)

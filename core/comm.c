@@ -157,6 +157,14 @@ adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
     return status;
 }
 
+adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
+                                      adjx_comm_object_t **comm)
+{
+    ADJX_TRY(adjx_call_begin(call));
+    lock();
+    return adjx_call_end(adjx_comm_find(handle, comm));
+}
+
 static adjx_status_t comm_free(adjx_comm_t *comm)
 {
     ADJX_REQUIRE(comm);

@@ -20,11 +20,16 @@ typedef struct adjx_comm_object {
     adjx_matcher_t matcher;
     /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
     adjx_queue_map_t held_adjoints;
+    uint64_t bindings; /* made so far, which numbers them alike on all ranks */
     struct adjx_comm_object *next_dead;
 } adjx_comm_object_t;
 
 extern adjx_handle_table_t adjx_comms;
 extern adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
+
+/* The start of a collective call that runs without the lock. */
+adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
+                                      adjx_comm_object_t **comm);
 
 void adjx_comm_destroy(adjx_comm_object_t *comm);
 void adjx_comms_stop_recording(const adjx_tape_object_t *tape);

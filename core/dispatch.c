@@ -7,6 +7,7 @@
 #include "core/memory/staging.h"
 #include "core/message/intake.h"
 #include "core/message/payload.h"
+#include "core/plan/flow.h"
 #include "core/window/access.h"
 #include "transports/peer.h"
 
@@ -32,6 +33,8 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
     switch (header->kind) {
     case ADJX_PACKET_ADJOINT:
         return adjx_intake_on_piece(header, bytes);
+    case ADJX_PACKET_PLAN:
+        return adjx_flow_on_packet(header);
     case ADJX_PACKET_IN_CHUNK:
         return handle_in_chunk(header);
     case ADJX_PACKET_RECEIPT:

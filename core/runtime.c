@@ -11,6 +11,7 @@
 #include "core/message/intake.h"
 #include "core/message/outflow.h"
 #include "core/message/payload.h"
+#include "core/plan/binding.h"
 #include "core/report.h"
 #include "core/window/access.h"
 #include "transports/bootstrap.h"
@@ -32,6 +33,7 @@ static void close_all(void)
 {
     adjx_probes_close();
     adjx_requests_close();
+    adjx_bindings_close();
     adjx_windows_close();
     adjx_accesses_close();
     adjx_list_init(&adjx_chores);

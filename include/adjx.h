@@ -51,7 +51,8 @@ typedef enum {
     ADJX_ERR_MISMATCH = 9,   /* ranks disagree on a type, a mode or a width */
     ADJX_ERR_PEER = 10,      /* another rank failed, so this rank's result is incomplete */
     ADJX_ERR_TRANSPORT = 11, /* UCX, PMIx or MPI reported a failure */
-    ADJX_ERR_CALLBACK = 12   /* for the caller's own callbacks to return */
+    ADJX_ERR_CALLBACK = 12,  /* for the caller's own callbacks to return */
+    ADJX_ERR_PLAN = 13       /* a plan's text or image is wrong, or fails with these symbols */
 } adjx_status_t;
 
 /* This thread's last failure: rank, call, cause and remedy. Empty if there was none. */
@@ -70,6 +71,8 @@ typedef struct adjx_request_handle *adjx_request_t;
 typedef struct adjx_message_handle *adjx_message_t;
 typedef struct adjx_op_handle *adjx_op_t;
 typedef struct adjx_win_handle *adjx_win_t;
+typedef struct adjx_plan_handle *adjx_plan_t;
+typedef struct adjx_binding_handle *adjx_binding_t;
 
 #define ADJX_COMM_NULL ((adjx_comm_t)0)
 #define ADJX_TAPE_NULL ((adjx_tape_t)0)
@@ -78,6 +81,8 @@ typedef struct adjx_win_handle *adjx_win_t;
 #define ADJX_MESSAGE_NULL ((adjx_message_t)0)
 #define ADJX_OP_NULL ((adjx_op_t)0)
 #define ADJX_WIN_NULL ((adjx_win_t)0)
+#define ADJX_PLAN_NULL ((adjx_plan_t)0)
+#define ADJX_BINDING_NULL ((adjx_binding_t)0)
 
 /* Elements that can be active. A complex number's shadow is a complex number. */
 #define ADJX_F64 ((adjx_type_t)1)
@@ -174,6 +179,12 @@ typedef enum {
     ADJX_STATS_ON = 2 /* adjx_finalize prints each rank's counts on stderr */
 } adjx_stats_mode_t;
 
+typedef enum {
+    ADJX_DISTRIBUTED_COMPILATION_DEFAULT = 0,
+    ADJX_DISTRIBUTED_COMPILATION_ON = 1, /* rank 0 compiles a plan, and broadcasts the image */
+    ADJX_DISTRIBUTED_COMPILATION_OFF = 2 /* each rank compiles its own text */
+} adjx_distributed_compilation_t;
+
 /* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. */
 typedef struct {
     size_t size;
@@ -185,6 +196,9 @@ typedef struct {
     int reserved;              /* 0 */
     const char *progress_cpus; /* such as "3,7": the node's nth rank pins its thread to the nth */
     const char *trace;         /* a file for adjx_finalize to write a Chrome trace to */
+    const char *plan_cache;    /* a folder that keeps compiled plans between runs */
+    adjx_distributed_compilation_t distributed_compilation;
+    int reserved_too; /* 0 */
 } adjx_config_t;
 
 #ifdef __cplusplus
@@ -206,8 +220,8 @@ typedef struct {
  * none: ADJX_ERR_SETTING, ADJX_ERR_UNSUPPORTED, or ADJX_ERR_PEER where the fault is elsewhere. */
 adjx_status_t adjx_init(const adjx_config_t *config);
 
-/* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle.
- * MPI_Finalize calls it if the program has not. adjx_init may be called again afterwards. */
+/* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle but
+ * plans. MPI_Finalize calls it if the program has not. adjx_init may be called again afterwards. */
 adjx_status_t adjx_finalize(void);
 
 /* ---- What is running --------------------------------------------------------------------- */
@@ -253,6 +267,10 @@ typedef struct {
     uint64_t thread_wakeups;
     uint64_t thread_kicks;  /* system calls made to wake the thread */
     uint64_t staging_bytes; /* memory held for requests and data in flight, in use or not */
+    uint64_t plan_compiles; /* of texts, by calls with a communicator */
+    uint64_t plan_cache_hits;
+    uint64_t plan_messages;        /* to other ranks, in both directions */
+    uint64_t direct_plan_messages; /* of those, read in place by their receivers */
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 
@@ -287,7 +305,8 @@ adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
 
 /* Local. While set, the caller promises that nothing else touches the shadow of a nonblocking send
  * between its post and its completion: no callback, and no other operation. The sweep then adds the
- * adjoint in the background, and the reversed post finds its work done. */
+ * adjoint in the background, and the reversed post finds its work done. For a binding, the promise
+ * covers all that it sends and receives, from begin to end, and also lets it add forwards. */
 adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive);
 
 /* The UCX transport that carries packets to `rank`, such as "sysv" or "tcp", and whether that rank
@@ -764,6 +783,153 @@ adjx_status_t adjx_win_add_to_shadow(const void *adjoint, size_t count, adjx_typ
                                      int target_rank, size_t target_disp, size_t target_count,
                                      adjx_type_t target_type, adjx_win_t win);
 
+/* ---- Plans ------------------------------------------------------------------------------- */
+
+/* A plan describes an exchange for any number of ranks; docs/plans.md has its language. It holds no
+ * rank's values, and never changes. Calls on plans work without MPI or adjx_init, unless they take
+ * a communicator. They are then collective, and fail on all ranks with one status and message. */
+
+/* `text` is a plan's text or its image, and `name`, which may be NULL, stands for it in messages.
+ * With ADJX_COMM_NULL the call is local. Otherwise, with distributed compilation on, only rank 0's
+ * text or path counts. ADJX_ERR_PLAN gives the line, the column and the cause; ADJX_ERR_LIMIT too.
+ */
+adjx_status_t adjx_plan_compile(const void *text, size_t bytes, const char *name, adjx_comm_t comm,
+                                adjx_plan_t *plan);
+adjx_status_t adjx_plan_compile_file(const char *path, adjx_comm_t comm, adjx_plan_t *plan);
+
+/* Portable bytes that every later release reads. They last as long as the plan. */
+adjx_status_t adjx_plan_get_image(adjx_plan_t plan, const void **image, size_t *bytes);
+
+/* Its bindings live on. */
+adjx_status_t adjx_plan_free(adjx_plan_t *plan);
+
+/* A symbol takes `value`, or a list of one item. A list takes `list` and `length`. */
+typedef struct {
+    const char *name;
+    int64_t value;
+    const int64_t *list;
+    size_t length;
+} adjx_symbol_t;
+
+/* Collective. Each rank gives its own symbols, which are copied. A plan may be bound any number of
+ * times. ADJX_ERR_PLAN for a slice out of bounds or a fault in the arithmetic, and
+ * ADJX_ERR_MISMATCH for a send that meets no receive of its size and type. */
+adjx_status_t adjx_plan_bind(adjx_plan_t plan, size_t count, const adjx_symbol_t *symbols,
+                             adjx_comm_t comm, adjx_binding_t *binding);
+
+/* Local. Makes the checks of adjx_plan_bind for `size` ranks that all give these symbols. */
+adjx_status_t adjx_plan_check(adjx_plan_t plan, size_t count, const adjx_symbol_t *symbols,
+                              int size);
+
+#define ADJX_MAX_DIMENSIONS 6
+
+/* From `begin` up to but not including `end`. */
+typedef struct {
+    int64_t begin;
+    int64_t end;
+    int64_t step;
+} adjx_slice_t;
+
+typedef enum {
+    ADJX_STEP_VALUE = 0, /* a symbol, or a let outside any block */
+    ADJX_STEP_FIELD = 1,
+    ADJX_STEP_SEND = 2,
+    ADJX_STEP_RECV = 3,
+    ADJX_STEP_ADD = 4
+} adjx_step_kind_t;
+
+/* Later releases may add kinds, and fields at the end. */
+typedef struct {
+    adjx_step_kind_t kind;
+    const char *name; /* of the value or the field */
+    int64_t value;
+    adjx_type_t type;
+    size_t count; /* elements, in the field or moved */
+    size_t bytes;
+    size_t dimensions;
+    const int64_t *extents;
+    const adjx_slice_t *slices; /* one for each dimension; NULL where indices choose */
+    const int64_t *indices;
+    size_t index_count;
+    int rank; /* of the other end */
+    int tag;
+    unsigned line;
+} adjx_step_t;
+
+/* The step lasts until this returns. Any status but ADJX_OK ends the visit, and is its result. */
+typedef adjx_status_t (*adjx_step_visitor_t)(const adjx_step_t *step, void *data);
+
+/* Local. Shows `visit` what one rank of `size` would have: values, fields, and then the sends and
+ * receives in order. */
+adjx_status_t adjx_plan_visit(adjx_plan_t plan, size_t count, const adjx_symbol_t *symbols,
+                              int rank, int size, adjx_step_visitor_t visit, void *data);
+
+/* ---- Halos without a text ---------------------------------------------------------------- */
+
+/* These are collective, and fail on all ranks or on none. Each field has an item for each cell: an
+ * element, or a contiguous type of one kind of element. */
+
+/* This rank's block. Ranks lie in the grid as in MPI_Cart_create, and a field has
+ * cells + 2 * widths items along each axis; in both, the last axis varies fastest. */
+typedef struct {
+    size_t size;
+    size_t dimensions; /* 1 to 3 */
+    size_t cells[3];   /* owned; blocks may be uneven or empty, but must line up */
+    size_t widths[3];  /* may reach past the next block */
+    int ranks[3];
+    int is_periodic[3]; /* otherwise the ghosts outside the grid are left alone */
+    int has_corners;    /* whether edges and corners are filled too */
+    int reserved;       /* 0 */
+} adjx_cartesian_t;
+#define ADJX_CARTESIAN_INIT ADJX_SIZED_INIT(adjx_cartesian_t)
+
+adjx_status_t adjx_halo_cartesian(const adjx_cartesian_t *block, size_t field_count,
+                                  const adjx_type_t *types, adjx_comm_t comm,
+                                  adjx_binding_t *binding);
+
+typedef struct {
+    int owner;    /* may be this rank */
+    size_t index; /* among the items that it owns */
+} adjx_ghost_t;
+
+/* A field holds the owned items, and then the ghosts in the order given. */
+adjx_status_t adjx_halo_unstructured(size_t owned, size_t ghost_count, const adjx_ghost_t *ghosts,
+                                     size_t field_count, const adjx_type_t *types, adjx_comm_t comm,
+                                     adjx_binding_t *binding);
+
+/* ---- Running a binding ------------------------------------------------------------------- */
+
+/* `fields` and `shadows` hold a pointer for each field, in the order of their declarations, and are
+ * copied. `shadows` may be NULL or ADJX_SHADOW_LATE. The calls follow the mode of the binding's
+ * communicator. All ranks make them in the same order, but wait only for their neighbours;
+ * ADJX_ERR_MISMATCH if those are in another mode or at another exchange. A binding is used by one
+ * thread at a time, and may have one apply and one transpose open.
+ *
+ * An apply reads what it sends at its begin. What it overwrites is adjx's until its end, and it
+ * adds at its end. Where receives overlap, they take effect in the order of the text. */
+adjx_status_t adjx_apply(adjx_binding_t binding, void *const *fields, void *const *shadows);
+adjx_status_t adjx_apply_begin(adjx_binding_t binding, void *const *fields, void *const *shadows);
+adjx_status_t adjx_apply_end(adjx_binding_t binding);
+
+/* The exact transpose of an apply, on `fields`: pass your adjoints there, and no tape is needed. At
+ * its begin it reads what an apply receives, and zeroes what that overwrites. At its end it adds to
+ * what an apply sends. It leaves fields of integers alone. */
+adjx_status_t adjx_transpose(adjx_binding_t binding, void *const *fields, void *const *shadows);
+adjx_status_t adjx_transpose_begin(adjx_binding_t binding, void *const *fields,
+                                   void *const *shadows);
+adjx_status_t adjx_transpose_end(adjx_binding_t binding);
+
+/* This rank's value of a symbol, or of a let outside any block. */
+adjx_status_t adjx_binding_get_value(adjx_binding_t binding, const char *name, int64_t *value);
+
+/* A field's place in `fields`, and its number of elements. Either output may be NULL. A halo's
+ * fields are called field0, field1 and so on. */
+adjx_status_t adjx_binding_get_field(adjx_binding_t binding, const char *name, size_t *index,
+                                     size_t *count);
+
+/* Local. A tape keeps the binding alive for its own use. */
+adjx_status_t adjx_binding_free(adjx_binding_t *binding);
+
 /* ---- Tapes ------------------------------------------------------------------------------- */
 
 /* Entries are numbered from 0. A mark is the id that the next entry will get. */
@@ -803,13 +969,14 @@ adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx
 
 /* Reverses one entry; an operation's completion comes before its post. A completion reads and
  * zeroes dy, and a post adds to dx. NULL means the recorded shadow, which must then not be
- * ADJX_SHADOW_LATE. No pointer given here is kept. */
+ * ADJX_SHADOW_LATE. No pointer given here is kept. For a binding, both are arrays of shadows. */
 adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
                                       size_t width);
 
 /* Runs an entry forwards again, with new values; later sweeps differentiate this run. A post takes
  * the buffers, which must last until its completion is executed. Wildcards keep their recorded
- * match. With width > 0, tangents travel in dx and dy. A callback entry does nothing. */
+ * match. With width > 0, tangents travel in dx and dy. A callback entry does nothing.
+ * A binding takes its arrays of fields and shadows as y and dy. */
 adjx_status_t adjx_tape_execute_entry(adjx_tape_t tape, adjx_entry_t entry, const void *x, void *dx,
                                       void *y, void *dy, size_t width);
 

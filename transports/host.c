@@ -66,6 +66,21 @@ adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local)
     return local;
 }
 
+adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local)
+{
+    adjx_failure_t failure = {ADJX_OK, ""};
+    int culprit = INT_MAX;
+    if (local != ADJX_OK) {
+        adjx_failure_keep(&failure, local);
+        (void)MPI_Comm_rank(comm, &culprit);
+    }
+    ADJX_TRY(ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &culprit, 1, MPI_INT, MPI_MIN, comm));
+    if (culprit == INT_MAX)
+        return ADJX_OK;
+    ADJX_TRY(ADJX_MPI(MPI_Bcast, &failure, sizeof failure, MPI_BYTE, culprit, comm));
+    return adjx_failure_raise(&failure);
+}
+
 adjx_status_t adjx_host_barrier(void (*step)(void))
 {
     MPI_Request request = MPI_REQUEST_NULL;

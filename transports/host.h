@@ -30,6 +30,9 @@ ADJX_INLINE adjx_status_t adjx_mpi_status(int result, const char *call)
 /* Collective. Returns `local` if that failed, and ADJX_ERR_PEER if another rank's did. */
 adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local);
 
+/* Collective. Every rank gets the status and the message of the lowest rank that failed. */
+adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local);
+
 /* A barrier over the whole job that calls `step` until it ends. */
 adjx_status_t adjx_host_barrier(void (*step)(void));
 

@@ -108,6 +108,7 @@ const char *adjx_status_name(adjx_status_t status)
         NAME(ADJX_ERR_PEER);
         NAME(ADJX_ERR_TRANSPORT);
         NAME(ADJX_ERR_CALLBACK);
+        NAME(ADJX_ERR_PLAN);
     }
 #undef NAME
     return "an unknown status";

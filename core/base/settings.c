@@ -2,6 +2,8 @@
 
 #include "core/base/error.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -37,6 +39,11 @@ static const setting_t settings[] = {
      FIELD(progress_cpus)},
     {{"ADJX_TRACE", "a file", "", "where to write a Chrome trace of messages and their adjoints"},
      FIELD(trace)},
+    {{"ADJX_DISTRIBUTED_COMPILATION", "on|off", "on",
+      "whether one rank compiles a plan for all, or each its own text"},
+     FIELD(distributed_compilation)},
+    {{"ADJX_PLAN_CACHE", "a folder", "", "where to keep compiled plans between runs"},
+     FIELD(plan_cache)},
 };
 
 const adjx_setting_t *adjx_get_setting(size_t index)
@@ -152,6 +159,11 @@ adjx_status_t adjx_settings_load(const adjx_config_t *config)
         ADJX_TRY(refuse_misspelt_name(settings[i].text.variable));
         ADJX_TRY(resolve(&settings[i], &loaded));
     }
+    static char plan_cache[PATH_MAX];
+    if (loaded.plan_cache != NULL &&
+        snprintf(plan_cache, sizeof plan_cache, "%s", loaded.plan_cache) >= PATH_MAX)
+        return ADJX_FAIL(ADJX_ERR_SETTING, "ADJX_PLAN_CACHE is too long a path; shorten it");
+    loaded.plan_cache = loaded.plan_cache != NULL ? plan_cache : NULL;
     adjx_settings = loaded;
     return ADJX_OK;
 }

@@ -11,7 +11,7 @@ const adjx_rule_t *const adjx_rules[ADJX_RULE_END] = {
     [ADJX_RULE_CALLBACK] = &adjx_callback_rule, [ADJX_RULE_SEND] = &adjx_send_rule,
     [ADJX_RULE_RECEIVE] = &adjx_receive_rule,   [ADJX_RULE_COLLECTIVE] = &adjx_collective_rule,
     [ADJX_RULE_SUM] = &adjx_sum_rule,           [ADJX_RULE_ACCESS] = &adjx_access_rule,
-    [ADJX_RULE_FENCE] = &adjx_fence_rule,
+    [ADJX_RULE_FENCE] = &adjx_fence_rule,       [ADJX_RULE_PLAN] = &adjx_plan_rule,
 };
 
 adjx_handle_table_t adjx_tapes;

@@ -13,6 +13,7 @@ typedef enum {
     ADJX_RULE_SUM,
     ADJX_RULE_ACCESS,
     ADJX_RULE_FENCE,
+    ADJX_RULE_PLAN,
     ADJX_RULE_END
 } adjx_rule_id_t;
 
@@ -91,6 +92,7 @@ extern const adjx_rule_t adjx_collective_rule;
 extern const adjx_rule_t adjx_sum_rule;
 extern const adjx_rule_t adjx_access_rule;
 extern const adjx_rule_t adjx_fence_rule;
+extern const adjx_rule_t adjx_plan_rule;
 extern const adjx_rule_t *const adjx_rules[ADJX_RULE_END];
 
 extern adjx_handle_table_t adjx_tapes;

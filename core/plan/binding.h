@@ -1,0 +1,115 @@
+/* A schedule made ready to run: pieces, grouped into one link for each neighbour. */
+#pragma once
+
+#include "core/chore.h"
+#include "core/plan/channel.h"
+#include "core/plan/pairing.h"
+#include "core/plan/piece.h"
+#include "core/request.h"
+
+/* An apply reads the side of its own number, the sends, and writes the other. So does a transpose,
+ * which reads the receives. */
+ADJX_INLINE adjx_direction_t adjx_opposite(adjx_direction_t direction)
+{
+    return direction == ADJX_APPLY ? ADJX_TRANSPOSE : ADJX_APPLY;
+}
+
+/* Pieces, in the order of their clauses. */
+typedef struct {
+    const adjx_piece_t **pieces;
+    size_t count;
+} adjx_piece_list_t;
+
+/* One side's part of a message. Pieces that can be active come first in it. */
+typedef struct {
+    adjx_piece_list_t list;
+    size_t bytes;
+    size_t active_bytes;
+} adjx_cargo_t;
+
+typedef struct {
+    struct adjx_binding_object *binding;
+    int rank;
+    adjx_cargo_t cargoes[ADJX_DIRECTIONS];    /* by side */
+    adjx_channel_t channels[ADJX_DIRECTIONS]; /* by direction */
+    bool is_awaited[ADJX_DIRECTIONS];
+} adjx_plan_link_t;
+
+typedef struct {
+    adjx_piece_t *pieces;
+    const adjx_piece_t **pointers; /* the room of `all`, and of the links' lists */
+    adjx_piece_list_t all;
+    /* Links share elements, so pieces that write must do so in one order, whatever arrives first.
+     */
+    bool is_tangled;
+    bool adds;
+} adjx_plan_side_t;
+
+/* The one operation that may be open in a direction. */
+typedef struct {
+    adjx_chore_t chore; /* lands what had come before it could land */
+    struct adjx_binding_object *binding;
+    adjx_direction_t direction;
+    adjx_stamp_t stamp;
+    void **values; /* by field */
+    void **shadows;
+    bool has_values;
+    bool is_open;
+    bool may_land;
+    bool has_chore;
+    bool discards;
+    size_t awaited;   /* links whose message has not landed */
+    size_t departing; /* transfers; each holds a reference to the binding */
+    /* The first message that did not fit. */
+    adjx_status_t status;
+    adjx_note_t misfit;
+    uint32_t next_serial;
+    adjx_request_t request; /* between the caller's begin and end */
+} adjx_flow_t;
+
+typedef struct adjx_binding_object {
+    adjx_link_t by_key; /* and once destroyed, among those whose slots are still lent */
+    adjx_comm_object_t *comm;
+    uint64_t key;
+    size_t references; /* the handle, requests, transfers and tape records */
+    uint32_t index;
+    adjx_field_t *fields;
+    size_t field_count;
+    uint8_t *is_used; /* by field */
+    adjx_value_t *values;
+    size_t value_count;
+    adjx_plan_link_t *links; /* by rank */
+    size_t link_count;
+    adjx_plan_side_t sides[ADJX_DIRECTIONS];
+    adjx_flow_t flows[ADJX_DIRECTIONS];
+    void *slot_memory;
+} adjx_binding_object_t;
+
+extern adjx_handle_table_t adjx_bindings;
+
+/* Collective, and called without the lock. `made` is the outcome of making this rank's schedule,
+ * which the call takes over. It fails on all ranks or on none. */
+adjx_status_t adjx_binding_create(adjx_comm_object_t *comm, adjx_schedule_t *schedule,
+                                  adjx_status_t made, adjx_binding_t *binding);
+
+adjx_binding_object_t *adjx_binding_by_key(uint64_t key);
+void adjx_binding_destroy(adjx_binding_object_t *binding);
+void adjx_bindings_close(void);
+
+/* Cuts the schedule into pieces and links. */
+adjx_status_t adjx_links_create(adjx_binding_object_t *binding, const adjx_schedule_t *schedule,
+                                const adjx_end_t *ends);
+void adjx_links_destroy(adjx_binding_object_t *binding);
+adjx_plan_link_t *adjx_links_find(const adjx_binding_object_t *binding, int rank);
+
+ADJX_INLINE adjx_status_t adjx_binding_find(adjx_binding_t handle, adjx_binding_object_t **binding)
+{
+    *binding = adjx_handle_find(&adjx_bindings, handle);
+    return ADJX_LIKELY(*binding != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "binding");
+}
+
+ADJX_INLINE void adjx_binding_release(adjx_binding_object_t *binding)
+{
+    if (ADJX_UNLIKELY(--binding->references == 0))
+        adjx_binding_destroy(binding);
+}

@@ -1,0 +1,272 @@
+/* Apply and transpose: the public calls, their place on the tape, and their adjoint rule.
+ * Each is the other's adjoint, so a sweep runs the opposite flow on the shadows. */
+#include "core/call.h"
+#include "core/plan/flow.h"
+
+typedef struct {
+    adjx_request_object_t request;
+    adjx_flow_t *flow;
+    void *const *fields; /* the caller's arrays, until it has started */
+    void *const *shadows;
+    uint32_t width;
+    bool is_blocking;
+} plan_request_t;
+
+typedef struct {
+    adjx_record_t head;
+    adjx_binding_object_t *binding;
+    uint32_t serial;
+    uint8_t direction;
+    uint8_t failure;
+    bool is_exclusive;
+    bool has_begun; /* in this sweep */
+    void *shadows[];
+} plan_record_t;
+
+static const char *const verbs[] = {"an apply", "a transpose"};
+
+/* ---- Forwards ---- */
+
+/* A shadow that is NULL, its own field, or that of integers is passive. */
+static void choose_shadows(const adjx_binding_object_t *binding, void *const *fields,
+                           void *const *shadows, void **chosen)
+{
+    for (size_t i = 0; i < binding->field_count; i++) {
+        if (shadows == NULL || !adjx_elements[binding->fields[i].element].can_be_active)
+            chosen[i] = NULL;
+        else if (shadows == ADJX_SHADOW_LATE)
+            chosen[i] = ADJX_SHADOW_LATE;
+        else
+            chosen[i] = fields == NULL || shadows[i] != fields[i] ? shadows[i] : NULL;
+    }
+}
+
+static adjx_status_t check_arrays(const plan_request_t *run)
+{
+    const adjx_binding_object_t *const binding = run->flow->binding;
+    if (run->fields == NULL && binding->field_count != 0)
+        return ADJX_FAIL_NULL("fields");
+    if (run->width != 0 && run->shadows == ADJX_SHADOW_LATE)
+        return ADJX_FAIL_LATE_TANGENT();
+    for (size_t i = 0; i < binding->field_count; i++) {
+        const adjx_field_t *const field = &binding->fields[i];
+        if (ADJX_UNLIKELY((uintptr_t)run->fields[i] <= (uintptr_t)ADJX_SHADOW_LATE) &&
+            binding->is_used[i] &&
+            (run->flow->direction == ADJX_APPLY || adjx_elements[field->element].can_be_active))
+            return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                             "fields[%zu] is not a buffer; pass the %zu elements of %s", i,
+                             field->count, field->name);
+        if (ADJX_UNLIKELY(run->shadows != NULL && run->shadows != ADJX_SHADOW_LATE &&
+                          run->shadows[i] == ADJX_SHADOW_LATE))
+            return ADJX_FAIL(
+                ADJX_ERR_ARGUMENT,
+                "shadows[%zu] is ADJX_SHADOW_LATE; pass that in place of the whole array", i);
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t check_idle(const adjx_flow_t *flow)
+{
+    if (ADJX_LIKELY(!flow->is_open))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_STATE, "%s has begun on this binding; end it, or bind the plan twice",
+                     verbs[flow->direction]);
+}
+
+static adjx_status_t record(plan_request_t *run)
+{
+    adjx_binding_object_t *const binding = run->flow->binding;
+    adjx_record_t *head = NULL;
+    ADJX_TRY(adjx_request_record_post(&run->request, ADJX_RULE_PLAN,
+                                      sizeof(plan_record_t) + binding->field_count * sizeof(void *),
+                                      &head));
+    if (head == NULL)
+        return ADJX_OK;
+    plan_record_t *const added = (plan_record_t *)head;
+    *added = (plan_record_t){*head, binding, run->flow->next_serial, (uint8_t)run->flow->direction,
+                             .is_exclusive = binding->comm->is_exclusive};
+    choose_shadows(binding, run->fields, run->shadows, added->shadows);
+    adjx_tape_note_shadow(run->request.tape, head, run->shadows,
+                          ADJX_RECORD_LATE_DX | ADJX_RECORD_LATE_DY);
+    binding->references++;
+    return ADJX_OK;
+}
+
+static adjx_status_t start(adjx_request_object_t *request)
+{
+    plan_request_t *const run = (plan_request_t *)request;
+    adjx_flow_t *const flow = run->flow;
+    const adjx_binding_object_t *const binding = flow->binding;
+    ADJX_TRY(check_idle(flow));
+    ADJX_TRY(check_arrays(run));
+    /* Only a replay has a tape before it starts. */
+    if (request->tape == NULL)
+        ADJX_TRY(record(run));
+    const uint8_t untaped = run->width != 0 ? ADJX_FLOW_TANGENT : ADJX_FLOW_PLAIN;
+    flow->stamp = (adjx_stamp_t){flow->next_serial, run->width,
+                                 request->tape != NULL ? ADJX_FLOW_RECORDED : untaped};
+    flow->has_values = true;
+    flow->discards = false;
+    for (size_t i = 0; i < binding->field_count; i++)
+        flow->values[i] = run->fields[i];
+    if (run->width != 0)
+        choose_shadows(binding, run->fields, run->shadows, flow->shadows);
+    ADJX_TRY(adjx_flow_begin(flow));
+    flow->next_serial++;
+    /* What an apply overwrites is ours until its end. What is added to, the caller may be using. */
+    if (!run->is_blocking &&
+        (binding->comm->is_exclusive ||
+         (flow->direction == ADJX_APPLY && !binding->sides[ADJX_TRANSPOSE].adds)))
+        adjx_flow_allow_landing(flow);
+    return ADJX_OK;
+}
+
+static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    (void)envelope;
+    const adjx_status_t status = adjx_flow_end(((plan_request_t *)request)->flow);
+    if (request->tape != NULL)
+        ((plan_record_t *)request->record)->failure = (uint8_t)status;
+    return status;
+}
+
+static void destroy(adjx_request_object_t *request)
+{
+    adjx_flow_t *const flow = ((plan_request_t *)request)->flow;
+    if (ADJX_UNLIKELY(request->is_active))
+        adjx_flow_abandon(flow);
+    adjx_binding_release(flow->binding);
+}
+
+static const adjx_request_class_t plan_class = {start, conclude, destroy, .needs_its_wait = true};
+
+static adjx_status_t create(adjx_flow_t *flow, void *const *fields, void *const *shadows,
+                            size_t width, adjx_request_object_t **request)
+{
+    *request = adjx_request_create(&plan_class, flow->binding->comm, sizeof(plan_request_t));
+    if (ADJX_UNLIKELY(*request == NULL))
+        return ADJX_FAIL_MEMORY(sizeof(plan_request_t), "a request");
+    *(plan_request_t *)*request =
+        (plan_request_t){**request, flow, fields, shadows, (uint32_t)width, false};
+    flow->binding->references++;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_flow_reserve(adjx_transfer_t **spares)
+{
+    if (adjx_requests.first_free == 0)
+        ADJX_TRY(adjx_handle_table_grow(&adjx_requests));
+    return adjx_spares_add(ADJX_DIRECTIONS, sizeof(plan_request_t), spares);
+}
+
+static adjx_status_t begin(adjx_direction_t direction, bool is_blocking, adjx_binding_t handle,
+                           void *const *fields, void *const *shadows)
+{
+    adjx_binding_object_t *binding = NULL;
+    adjx_request_object_t *request = NULL;
+    ADJX_TRY(adjx_binding_find(handle, &binding));
+    adjx_flow_t *const flow = &binding->flows[direction];
+    ADJX_TRY(create(flow, fields, shadows, binding->comm->width, &request));
+    ((plan_request_t *)request)->is_blocking = is_blocking;
+    return is_blocking ? adjx_request_run(request, NULL)
+                       : adjx_request_launch(request, &flow->request);
+}
+
+static adjx_status_t end(adjx_direction_t direction, adjx_binding_t handle)
+{
+    adjx_binding_object_t *binding = NULL;
+    ADJX_TRY(adjx_binding_find(handle, &binding));
+    adjx_flow_t *const flow = &binding->flows[direction];
+    adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, flow->request);
+    if (request == NULL)
+        return ADJX_FAIL(ADJX_ERR_STATE, "no call has begun %s on this binding", verbs[direction]);
+    flow->request = ADJX_REQUEST_NULL;
+    return adjx_request_complete(request, NULL);
+}
+
+#define DEFINE_CALLS(name, direction)                                                             \
+    adjx_status_t name(adjx_binding_t binding, void *const *fields, void *const *shadows)         \
+    {                                                                                             \
+        ADJX_RETURN_LOCKED(begin(direction, true, binding, fields, shadows));                     \
+    }                                                                                             \
+    adjx_status_t name##_begin(adjx_binding_t binding, void *const *fields, void *const *shadows) \
+    {                                                                                             \
+        ADJX_RETURN_LOCKED(begin(direction, false, binding, fields, shadows));                    \
+    }                                                                                             \
+    adjx_status_t name##_end(adjx_binding_t binding)                                              \
+    {                                                                                             \
+        ADJX_RETURN_LOCKED(end(direction, binding));                                              \
+    }
+
+DEFINE_CALLS(adjx_apply, ADJX_APPLY)
+DEFINE_CALLS(adjx_transpose, ADJX_TRANSPOSE)
+
+/* ---- Backwards ---- */
+
+static adjx_flow_t *adjoint_flow(const plan_record_t *run)
+{
+    return &run->binding->flows[adjx_opposite(run->direction)];
+}
+
+static void point_at_shadows(const plan_record_t *run, void *const *given, const adjx_flow_t *flow)
+{
+    for (size_t i = 0; i < run->binding->field_count; i++)
+        flow->shadows[i] = given != NULL && run->shadows[i] != NULL ? given[i] : run->shadows[i];
+}
+
+static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    plan_record_t *const run = (plan_record_t *)head;
+    adjx_flow_t *const flow = adjoint_flow(run);
+    /* Neighbours would wait for good, so this cannot be the sweep's failure alone. */
+    adjx_fault_on_failure(check_idle(flow));
+    ADJX_TRY(check_idle(flow));
+    if (ADJX_UNLIKELY(run->failure != ADJX_OK))
+        adjx_failure_keep(&sweep->failure,
+                          ADJX_FAIL(run->failure,
+                                    "%s failed with %s, so it has no adjoint; fix that and "
+                                    "record again",
+                                    verbs[run->direction], adjx_status_name(run->failure)));
+    flow->stamp = (adjx_stamp_t){run->serial, (uint32_t)sweep->width, ADJX_FLOW_ADJOINT};
+    flow->has_values = false;
+    flow->discards = sweep->failure.status != ADJX_OK;
+    point_at_shadows(run, sweep->dy, flow);
+    const adjx_status_t status = adjx_flow_begin(flow);
+    if (ADJX_UNLIKELY(status != ADJX_OK)) {
+        flow->discards = true;
+        adjx_fault_on_failure(adjx_flow_begin(flow));
+    }
+    run->has_begun = flow->is_open;
+    if (run->has_begun && run->is_exclusive && !sweep->is_one_entry)
+        adjx_flow_allow_landing(flow);
+    return status;
+}
+
+static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    plan_record_t *const run = (plan_record_t *)head;
+    adjx_flow_t *const flow = adjoint_flow(run);
+    if (!run->has_begun)
+        return ADJX_OK;
+    run->has_begun = false;
+    flow->discards |= sweep->failure.status != ADJX_OK;
+    point_at_shadows(run, sweep->dx, flow);
+    return adjx_flow_end(flow);
+}
+
+static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, size_t width,
+                            adjx_request_object_t **request)
+{
+    const plan_record_t *const run = (const plan_record_t *)head;
+    return create(&run->binding->flows[run->direction], buffers->y, buffers->dy, width, request);
+}
+
+static void release(adjx_record_t *head)
+{
+    const plan_record_t *const run = (const plan_record_t *)head;
+    if (run->has_begun)
+        adjx_flow_abandon(adjoint_flow(run));
+    adjx_binding_release(run->binding);
+}
+
+const adjx_rule_t adjx_plan_rule = {reverse_completion, reverse_post, repeat, release};

@@ -1,0 +1,321 @@
+#include "core/plan/flow.h"
+
+#include "core/call.h"
+#include "transports/peer.h"
+
+#define EACH_LINK(link, binding)                    \
+    for (adjx_plan_link_t *link = (binding)->links; \
+         link < (binding)->links + (binding)->link_count; link++)
+
+ADJX_INLINE size_t bytes_of(const adjx_flow_t *flow, const adjx_plan_link_t *link,
+                            adjx_direction_t side)
+{
+    return adjx_message_bytes(&link->cargoes[side], flow->direction, flow->has_values,
+                              flow->stamp.width);
+}
+
+/* ---- Moving pieces ---- */
+
+ADJX_INLINE adjx_move_t move_of(const adjx_piece_t *piece, adjx_direction_t direction, bool packs)
+{
+    if (direction == ADJX_APPLY && !packs)
+        return piece->adds ? ADJX_MOVE_ADD : ADJX_MOVE_UNPACK;
+    if (direction == ADJX_TRANSPOSE && packs)
+        return piece->adds ? ADJX_MOVE_PACK : ADJX_MOVE_PACK_AND_ZERO;
+    return packs ? ADJX_MOVE_PACK : ADJX_MOVE_ADD;
+}
+
+/* A transpose takes the pieces backwards, as a tape of the same sends and receives would. */
+static void move_pieces(const adjx_flow_t *flow, const adjx_piece_list_t *list, bool packs)
+{
+    const adjx_direction_t direction = flow->direction;
+    const adjx_direction_t side = packs ? direction : adjx_opposite(direction);
+    const size_t width = flow->stamp.width;
+    for (size_t step = 0; step < list->count; step++) {
+        const adjx_piece_t *const piece =
+            list->pieces[direction == ADJX_APPLY ? step : list->count - 1 - step];
+        const adjx_plan_link_t *const link = &flow->binding->links[piece->link];
+        const adjx_channel_t *const channel = &link->channels[direction];
+        const adjx_move_t move = move_of(piece, direction, packs);
+        if (!piece->can_be_active && (direction == ADJX_TRANSPOSE || !flow->has_values))
+            continue;
+        char *const message = packs ? channel->outgoing : (char *)(uintptr_t)channel->incoming;
+        if (flow->has_values)
+            adjx_piece_move(piece, move, flow->values[piece->field], message + piece->packed_offset,
+                            1);
+        if (width == 0 || !piece->can_be_active)
+            continue;
+        char *const packed =
+            message + piece->packed_offset * width +
+            adjx_message_bytes(&link->cargoes[side], direction, flow->has_values, 0);
+        if (flow->shadows[piece->field] != NULL)
+            adjx_piece_move(piece, move, flow->shadows[piece->field], packed, width);
+        else if (packs)
+            memset(packed, 0, piece->bytes * width);
+    }
+}
+
+/* ---- Landing ---- */
+
+ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_arrival_t *arrival)
+{
+    const adjx_note_t *const note = &arrival->note;
+    link->channels[flow->direction].incoming = arrival->data;
+    if (ADJX_LIKELY(!note->has_failed && note->stamp.serial == flow->stamp.serial &&
+                    note->stamp.width == flow->stamp.width &&
+                    note->stamp.mode == flow->stamp.mode) ||
+        flow->status != ADJX_OK)
+        return;
+    flow->status = note->has_failed ? ADJX_ERR_PEER : ADJX_ERR_MISMATCH;
+    flow->misfit = *note;
+    flow->discards = true;
+}
+
+ADJX_INLINE void consume(adjx_flow_t *flow, adjx_plan_link_t *link, adjx_arrival_t *arrival)
+{
+    adjx_arrival_release(arrival);
+    link->channels[flow->direction].consumed++;
+    link->is_awaited[flow->direction] = false;
+    flow->awaited--;
+    adjx_driver.expectations--;
+}
+
+static void land(adjx_flow_t *flow, adjx_plan_link_t *link, adjx_arrival_t *arrival)
+{
+    accept(flow, link, arrival);
+    if (!flow->discards)
+        move_pieces(flow, &link->cargoes[adjx_opposite(flow->direction)].list, false);
+    consume(flow, link, arrival);
+}
+
+/* The link's next message that somebody wants, if all of it is here. */
+static adjx_arrival_t *next_arrival(adjx_plan_link_t *link, adjx_direction_t direction)
+{
+    adjx_channel_t *const channel = &link->channels[direction];
+    for (; !adjx_list_is_empty(&channel->arrivals); channel->unwanted--, channel->consumed++) {
+        adjx_arrival_t *const arrival = (adjx_arrival_t *)channel->arrivals.next;
+        if (!arrival->has_arrived || channel->unwanted == 0)
+            return arrival->has_arrived ? arrival : NULL;
+        adjx_arrival_release(arrival);
+    }
+    return NULL;
+}
+
+ADJX_INLINE bool lands_in_order(const adjx_flow_t *flow)
+{
+    return flow->binding->sides[adjx_opposite(flow->direction)].is_tangled;
+}
+
+static void land_together(adjx_flow_t *flow)
+{
+    const adjx_direction_t direction = flow->direction;
+    EACH_LINK (link, flow->binding)
+        if (link->is_awaited[direction] && next_arrival(link, direction) == NULL)
+            return;
+    EACH_LINK (link, flow->binding)
+        if (link->is_awaited[direction])
+            accept(flow, link, next_arrival(link, direction));
+    if (!flow->discards)
+        move_pieces(flow, &flow->binding->sides[adjx_opposite(direction)].all, false);
+    EACH_LINK (link, flow->binding)
+        if (link->is_awaited[direction])
+            consume(flow, link, next_arrival(link, direction));
+}
+
+static void land_link(adjx_flow_t *flow, adjx_plan_link_t *link)
+{
+    adjx_arrival_t *const arrival = next_arrival(link, flow->direction);
+    if (!flow->may_land || !link->is_awaited[flow->direction] || arrival == NULL)
+        return;
+    if (lands_in_order(flow))
+        land_together(flow);
+    else
+        land(flow, link, arrival);
+}
+
+static void cancel_chore(adjx_flow_t *flow)
+{
+    if (flow->has_chore)
+        adjx_chore_end(&flow->chore);
+    flow->has_chore = false;
+}
+
+static void land_all(adjx_chore_t *chore)
+{
+    adjx_flow_t *const flow = (adjx_flow_t *)chore;
+    cancel_chore(flow);
+    if (flow->awaited != 0 && lands_in_order(flow))
+        land_together(flow);
+    else
+        EACH_LINK (link, flow->binding)
+            land_link(flow, link);
+}
+
+void adjx_flow_allow_landing(adjx_flow_t *flow)
+{
+    flow->may_land = true;
+    if (!flow->has_chore)
+        adjx_chore_begin(&flow->chore, land_all);
+    flow->has_chore = true;
+}
+
+static void on_bulk_arrived(const adjx_transfer_t *transfer)
+{
+    adjx_arrival_t *const arrival = transfer->owner;
+    adjx_plan_link_t *const link = arrival->owner;
+    arrival->has_arrived = true;
+    arrival->note.has_failed |= transfer->status != ADJX_OK;
+    if (link != NULL)
+        land_link(&link->binding->flows[arrival->note.direction], link);
+    else
+        adjx_arrival_release(arrival);
+}
+
+static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
+{
+    const adjx_direction_t direction = view->note.direction;
+    adjx_flow_t *const flow = &link->binding->flows[direction];
+    adjx_channel_t *const channel = &link->channels[direction];
+    adjx_channel_hear(channel, &view->note);
+    if (flow->may_land && link->is_awaited[direction] && view->has_arrived &&
+        !lands_in_order(flow) && adjx_list_is_empty(&channel->arrivals) && channel->unwanted == 0) {
+        land(flow, link, view);
+        return ADJX_OK;
+    }
+    ADJX_TRY(adjx_channel_keep(channel, view, link, on_bulk_arrived));
+    land_link(flow, link);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_flow_on_packet(const adjx_header_t *header)
+{
+    adjx_arrival_t view;
+    ADJX_TRY(adjx_arrival_view(header, &view));
+    const adjx_binding_object_t *const binding = adjx_binding_by_key(header->token);
+    adjx_plan_link_t *const link =
+        binding != NULL ? adjx_links_find(binding, view.note.rank) : NULL;
+    if (ADJX_LIKELY(link != NULL))
+        return take(link, &view);
+    adjx_arrival_release(&view);
+    return view.has_arrived ? ADJX_OK : adjx_packet_discard_key(view.note.place);
+}
+
+/* ---- Beginning ---- */
+
+static void on_departed(const adjx_transfer_t *transfer)
+{
+    adjx_flow_t *const flow = transfer->owner;
+    if (--flow->departing == 0)
+        adjx_binding_release(flow->binding);
+}
+
+ADJX_INLINE void send(adjx_flow_t *flow, adjx_plan_link_t *link)
+{
+    adjx_channel_t *const channel = &link->channels[flow->direction];
+    const adjx_note_t note = {.bytes = flow->discards ? 0 : bytes_of(flow, link, flow->direction),
+                              .rank = flow->binding->comm->group.rank,
+                              .stamp = flow->stamp,
+                              .direction = (uint8_t)flow->direction,
+                              .has_failed = flow->discards};
+    if (channel->is_to_self) {
+        adjx_channel_send_to_self(channel, note);
+        return;
+    }
+    flow->binding->references += flow->departing == 0;
+    adjx_channel_send(channel,
+                      (adjx_header_t){.kind = ADJX_PACKET_PLAN,
+                                      .source = adjx_peer_alias(channel->peer),
+                                      .token = flow->binding->key},
+                      note, on_departed, flow, &flow->departing);
+}
+
+static adjx_status_t open_channels(const adjx_flow_t *flow)
+{
+    adjx_status_t status = ADJX_OK;
+    EACH_LINK (link, flow->binding) {
+        const size_t bytes = bytes_of(flow, link, flow->direction);
+        if (bytes != 0 && status == ADJX_OK)
+            status =
+                adjx_channel_open(&link->channels[flow->direction], flow->discards ? 0 : bytes);
+    }
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        EACH_LINK (link, flow->binding)
+            adjx_channel_abandon(&link->channels[flow->direction]);
+    return status;
+}
+
+adjx_status_t adjx_flow_begin(adjx_flow_t *flow)
+{
+    const adjx_direction_t direction = flow->direction;
+    const adjx_plan_side_t *const side = &flow->binding->sides[direction];
+    /* Only a transpose writes while it packs. */
+    const bool packs_in_order = direction == ADJX_TRANSPOSE && side->is_tangled;
+    ADJX_TRY(open_channels(flow));
+    flow->is_open = true;
+    flow->status = ADJX_OK;
+    if (packs_in_order && !flow->discards)
+        move_pieces(flow, &side->all, true);
+    EACH_LINK (link, flow->binding) {
+        link->is_awaited[direction] = bytes_of(flow, link, adjx_opposite(direction)) != 0;
+        flow->awaited += link->is_awaited[direction];
+        if (bytes_of(flow, link, direction) == 0)
+            continue;
+        if (!packs_in_order && !flow->discards)
+            move_pieces(flow, &link->cargoes[direction].list, true);
+        send(flow, link);
+    }
+    adjx_driver.expectations += flow->awaited;
+    return ADJX_OK;
+}
+
+/* ---- Ending ---- */
+
+void adjx_flow_abandon(adjx_flow_t *flow)
+{
+    if (flow->awaited != 0) {
+        EACH_LINK (link, flow->binding) {
+            link->channels[flow->direction].unwanted += link->is_awaited[flow->direction];
+            link->is_awaited[flow->direction] = false;
+        }
+    }
+    cancel_chore(flow);
+    adjx_driver.expectations -= flow->awaited;
+    flow->awaited = 0;
+    flow->is_open = flow->may_land = false;
+}
+
+static ADJX_COLD adjx_status_t describe_misfit(const adjx_flow_t *flow)
+{
+    static const char *const modes[] = {"plain", "recording", "in tangent mode", "reversing"};
+    const adjx_stamp_t theirs = flow->misfit.stamp;
+    if (flow->status == ADJX_ERR_PEER)
+        return ADJX_FAIL(ADJX_ERR_PEER,
+                         "rank %d sent nothing for the plan, because its sweep or the link to it "
+                         "failed; read that rank's message",
+                         flow->misfit.rank);
+    if (theirs.mode == flow->stamp.mode && theirs.width == flow->stamp.width)
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "rank %d is at another exchange of the plan (%+d from this rank's); run "
+                         "and reverse them in the same order on all ranks",
+                         flow->misfit.rank, (int32_t)(theirs.serial - flow->stamp.serial));
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %d ran the plan %s (width %u), and this rank %s (width %u); put both in "
+                     "the same mode",
+                     flow->misfit.rank, modes[theirs.mode], theirs.width, modes[flow->stamp.mode],
+                     flow->stamp.width);
+}
+
+static adjx_status_t wait_for(const adjx_flow_t *flow)
+{
+    ADJX_WAIT_UNTIL(flow->awaited == 0 && flow->departing == 0);
+    return ADJX_LIKELY(flow->status == ADJX_OK) ? adjx_wire_health() : describe_misfit(flow);
+}
+
+adjx_status_t adjx_flow_end(adjx_flow_t *flow)
+{
+    flow->may_land = true;
+    land_all(&flow->chore);
+    const adjx_status_t status = wait_for(flow);
+    adjx_flow_abandon(flow);
+    return status;
+}

@@ -1,0 +1,35 @@
+/* A clause as loops over bytes, and the kernels that move it to and from its place in a message. */
+#pragma once
+
+#include "core/plan/schedule.h"
+#include "core/types/cursor.h"
+
+typedef struct {
+    size_t offset; /* of the first block in the field */
+    size_t block_bytes;
+    /* Nested loops over blocks, the innermost first. There is at least one. */
+    size_t depth;
+    size_t counts[ADJX_MAX_DIMENSIONS];
+    size_t strides[ADJX_MAX_DIMENSIONS];
+    uint32_t *indices; /* if not NULL, the one loop goes over these blocks */
+    size_t bytes;
+    size_t packed_offset;
+    uint32_t field;
+    uint32_t link;
+    uint8_t part_bytes;
+    bool can_be_active;
+    bool adds;
+} adjx_piece_t;
+
+/* For a clause that is not empty. The piece owns its indices. */
+adjx_status_t adjx_piece_create(const adjx_schedule_t *schedule, const adjx_clause_t *clause,
+                                adjx_piece_t *piece);
+
+/* `packed` is the piece's own place. A width scales every offset and length. Where a list names a
+ * block twice, the later mention is written last, and is packed and zeroed first. */
+void adjx_piece_move(const adjx_piece_t *piece, adjx_move_t move, char *field, char *packed,
+                     size_t width);
+
+/* `marks` has a bit for each `unit` bytes of the field. Sets the piece's bits if `sets`, and
+ * otherwise tells whether any is set. */
+bool adjx_piece_mark(const adjx_piece_t *piece, size_t unit, uint64_t *marks, bool sets);
