@@ -10,7 +10,8 @@ function(adjx_program name)
 endfunction()
 
 adjx_program(adjx_info adjx_info.c)
-install(TARGETS adjx_info)
+adjx_program(adjx_plan plan/main.c plan/views.c)
+install(TARGETS adjx_info adjx_plan)
 
 adjx_program(product_ring examples/product_ring.c examples/report.c)
 adjx_program(product_allreduce examples/product_allreduce.c examples/report.c)
@@ -21,6 +22,11 @@ adjx_program(adjx_perftest ${perftest_sources})
 target_link_libraries(adjx_perftest PRIVATE PkgConfig::UCX)
 # The hand-written baselines deserve the compiler's best.
 target_compile_options(adjx_perftest PRIVATE -O3)
+if(ADJX_WITH_PETSC)
+  pkg_check_modules(PETSC REQUIRED IMPORTED_TARGET PETSc)
+  target_link_libraries(adjx_perftest PRIVATE PkgConfig::PETSC)
+  target_compile_definitions(adjx_perftest PRIVATE ADJX_HAS_PETSC)
+endif()
 install(TARGETS adjx_perftest)
 
 add_executable(plain_mpi perftest/plain_mpi.c)

@@ -104,3 +104,30 @@ TEST(allocations, small_messages_allocate_nothing, 2)
     }
     EXPECT(allocations == after_warm_up);
 }
+
+TEST(allocations, a_binding_allocates_nothing, 2)
+{
+    const size_t lengths[] = {1, 100, 2000, LARGE};
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        const adjx_cartesian_t block = {sizeof block, 2,      {3, lengths[i]},
+                                        {1, 1},       {2, 1}, .is_periodic = {1, 1}};
+        void *const fields[] = {ramp(5 * (lengths[i] + 2), 0, 0)};
+        adjx_binding_t binding = ADJX_BINDING_NULL;
+        OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &binding));
+        const int before = allocations;
+        const adjx_stats_t held = stats();
+        for (int round = 0; round < 300; round++) {
+            OK(adjx_apply_begin(binding, fields, NULL));
+            OK(adjx_apply_end(binding));
+            if (round % 3 == 0)
+                OK(adjx_transpose(binding, fields, NULL));
+        }
+        set_context("%zu values", lengths[i]);
+        EXPECT(allocations == before);
+        EXPECT(stats().staging_bytes == held.staging_bytes &&
+               stats().shared_bytes == held.shared_bytes);
+        MPI_Barrier(world);
+        OK(adjx_binding_free(&binding));
+    }
+}

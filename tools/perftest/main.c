@@ -9,9 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const benchmark_t *const families[] = {
-    tagged_benchmarks, adjoint_benchmarks,  collective_benchmarks, window_benchmarks,
-    halo_benchmarks,   progress_benchmarks, tape_benchmarks,       NULL};
+static const benchmark_t *const families[] = {tagged_benchmarks,     adjoint_benchmarks,
+                                              collective_benchmarks, window_benchmarks,
+                                              halo_benchmarks,       strided_plan_benchmarks,
+                                              list_plan_benchmarks,  progress_benchmarks,
+                                              tape_benchmarks,       NULL};
 
 typedef struct {
     options_t options;

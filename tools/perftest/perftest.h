@@ -81,6 +81,8 @@ extern const benchmark_t adjoint_benchmarks[];
 extern const benchmark_t collective_benchmarks[];
 extern const benchmark_t window_benchmarks[];
 extern const benchmark_t halo_benchmarks[];
+extern const benchmark_t strided_plan_benchmarks[];
+extern const benchmark_t list_plan_benchmarks[];
 extern const benchmark_t progress_benchmarks[];
 extern const benchmark_t tape_benchmarks[];
 
