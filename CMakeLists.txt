@@ -7,6 +7,7 @@ project(adjx VERSION ${version} DESCRIPTION "Message passing that can run backwa
 
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ADJX_WITH_PMIX "Fetch addresses through PMIx, if its headers are found" ON)
+option(ADJX_WITH_FORTRAN "Build the Fortran module, if its tools are found" ${PROJECT_IS_TOP_LEVEL})
 option(ADJX_WITH_PETSC "Measure PetscSF too in adjx_perftest" OFF)
 option(ADJX_WERROR "Treat warnings in the source as errors" OFF)
 set(ADJX_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
@@ -83,6 +84,9 @@ foreach(preloaded adjx_ompi adjx_daemon)
   target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
 endforeach()
 
+if(ADJX_WITH_FORTRAN)
+  include(tools/cmake/fortran.cmake)
+endif()
 add_subdirectory(tools)
 include(tools/cmake/install.cmake)
 

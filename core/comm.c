@@ -157,6 +157,12 @@ adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
     return status;
 }
 
+adjx_status_t adjx_comm_from_fortran(int from, adjx_comm_t *comm)
+{
+    ADJX_TRY(adjx_call_begin(__func__));
+    return adjx_comm_from_mpi(MPI_Comm_f2c(from), comm);
+}
+
 adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
                                       adjx_comm_object_t **comm)
 {

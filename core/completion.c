@@ -97,8 +97,7 @@ static bool all_are_ready(size_t count, const adjx_request_t *requests)
     return true;
 }
 
-static adjx_status_t test_all(size_t count, adjx_request_t *requests, int *done,
-                              adjx_envelope_t *envelopes)
+static adjx_status_t look_at_all(size_t count, const adjx_request_t *requests, int *done)
 {
     ADJX_REQUIRE(done);
     size_t active = 0;
@@ -106,10 +105,16 @@ static adjx_status_t test_all(size_t count, adjx_request_t *requests, int *done,
     if (!all_are_ready(count, requests))
         ADJX_TRY(adjx_driver_poll());
     *done = all_are_ready(count, requests);
-    if (*done)
-        return finish_all(count, requests, envelopes);
-    adjx_driver_give_way();
+    if (!*done)
+        adjx_driver_give_way();
     return ADJX_OK;
+}
+
+static adjx_status_t test_all(size_t count, adjx_request_t *requests, int *done,
+                              adjx_envelope_t *envelopes)
+{
+    ADJX_TRY(look_at_all(count, requests, done));
+    return *done ? finish_all(count, requests, envelopes) : ADJX_OK;
 }
 
 adjx_status_t adjx_test(adjx_request_t *request, int *done, adjx_envelope_t *envelope)
@@ -122,6 +127,11 @@ adjx_status_t adjx_testall(size_t count, adjx_request_t *requests, int *done,
                            adjx_envelope_t *envelopes)
 {
     ADJX_RETURN_LOCKED(test_all(count, requests, done, envelopes));
+}
+
+adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done)
+{
+    ADJX_RETURN_LOCKED(look_at_all(1, &request, done));
 }
 
 static size_t first_ready(size_t count, const adjx_request_t *requests)

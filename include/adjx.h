@@ -292,6 +292,9 @@ const adjx_setting_t *adjx_get_setting(size_t index);
  * communicator is plain, and its messages match no other's. ADJX_ERR_LIMIT past max_comms. */
 adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm);
 
+/* The same for a Fortran handle, which is an MPI_Fint. */
+adjx_status_t adjx_comm_from_fortran(int from, adjx_comm_t *comm);
+
 /* Local. Open requests and tapes keep the communicator alive for their own use. */
 adjx_status_t adjx_comm_free(adjx_comm_t *comm);
 
@@ -444,6 +447,9 @@ adjx_status_t adjx_testany(size_t count, adjx_request_t *requests, size_t *index
                            adjx_envelope_t *envelope);
 adjx_status_t adjx_testsome(size_t count, adjx_request_t *requests, size_t *completed,
                             size_t *indices, adjx_envelope_t *envelopes);
+
+/* Whether a wait would return at once. The request stays as it is. */
+adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done);
 
 /* Withdraws a receive that has not matched. Complete it as usual, and read envelope.cancelled. */
 adjx_status_t adjx_cancel(adjx_request_t *request);

@@ -1,0 +1,311 @@
+/* MPI's datatypes as adjx's. A derived one is decoded on first use, and kept as its attribute. */
+#include "core/base/array.h"
+#include "core/bridge/bridge.h"
+#include "core/call.h"
+#include "transports/host.h"
+
+#include <pthread.h>
+
+#define PURPOSE "an MPI datatype"
+
+/* What MPI_Type_get_contents gives, with room to convert it. */
+typedef struct {
+    int combiner;
+    int *integers;
+    MPI_Aint *addresses;
+    MPI_Datatype *parts;
+    adjx_type_t *items;
+    size_t *lengths;
+    ptrdiff_t *offsets;
+    size_t part_count;
+} recipe_t;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int key = MPI_KEYVAL_INVALID;
+
+static bool find_named(MPI_Datatype mpi, adjx_mpi_type_t *type)
+{
+#define REAL(name, adjx)      \
+    {                         \
+        name,                 \
+        {                     \
+            adjx, true, false \
+        }                     \
+    }
+#define INTEGER(name, adjx)    \
+    {                          \
+        name,                  \
+        {                      \
+            adjx, false, false \
+        }                      \
+    }
+#define OPAQUE(name, adjx)    \
+    {                         \
+        name,                 \
+        {                     \
+            adjx, false, true \
+        }                     \
+    }
+    static const struct {
+        MPI_Datatype mpi;
+        adjx_mpi_type_t type;
+    } named[] = {
+        REAL(MPI_DOUBLE, ADJX_F64),
+        INTEGER(MPI_INT, ADJX_I32),
+        REAL(MPI_FLOAT, ADJX_F32),
+        OPAQUE(MPI_BYTE, ADJX_BYTE),
+        OPAQUE(MPI_PACKED, ADJX_BYTE),
+        OPAQUE(MPI_CHAR, ADJX_I8),
+        OPAQUE(MPI_SIGNED_CHAR, ADJX_I8),
+        OPAQUE(MPI_UNSIGNED_CHAR, ADJX_U8),
+        INTEGER(MPI_LONG, ADJX_I64),
+        INTEGER(MPI_LONG_LONG, ADJX_I64),
+        INTEGER(MPI_SHORT, ADJX_I16),
+        INTEGER(MPI_UNSIGNED, ADJX_U32),
+        INTEGER(MPI_UNSIGNED_LONG, ADJX_U64),
+        INTEGER(MPI_UNSIGNED_LONG_LONG, ADJX_U64),
+        INTEGER(MPI_UNSIGNED_SHORT, ADJX_U16),
+        OPAQUE(MPI_INT8_T, ADJX_I8),
+        INTEGER(MPI_INT16_T, ADJX_I16),
+        INTEGER(MPI_INT32_T, ADJX_I32),
+        INTEGER(MPI_INT64_T, ADJX_I64),
+        OPAQUE(MPI_UINT8_T, ADJX_U8),
+        INTEGER(MPI_UINT16_T, ADJX_U16),
+        INTEGER(MPI_UINT32_T, ADJX_U32),
+        INTEGER(MPI_UINT64_T, ADJX_U64),
+        INTEGER(MPI_AINT, ADJX_I64),
+        INTEGER(MPI_OFFSET, ADJX_I64),
+        INTEGER(MPI_COUNT, ADJX_I64),
+        INTEGER(MPI_WCHAR, ADJX_I32),
+        INTEGER(MPI_C_BOOL, ADJX_U8),
+        INTEGER(MPI_CXX_BOOL, ADJX_U8),
+        REAL(MPI_C_DOUBLE_COMPLEX, ADJX_COMPLEX_F64),
+        REAL(MPI_CXX_DOUBLE_COMPLEX, ADJX_COMPLEX_F64),
+        REAL(MPI_C_FLOAT_COMPLEX, ADJX_COMPLEX_F32),
+        REAL(MPI_CXX_FLOAT_COMPLEX, ADJX_COMPLEX_F32),
+        REAL(MPI_DOUBLE_INT, ADJX_F64_I32),
+        REAL(MPI_FLOAT_INT, ADJX_F32_I32),
+        REAL(MPI_DOUBLE_PRECISION, ADJX_F64),
+        REAL(MPI_REAL, ADJX_F32),
+        INTEGER(MPI_INTEGER, ADJX_I32),
+        REAL(MPI_DOUBLE_COMPLEX, ADJX_COMPLEX_F64),
+        REAL(MPI_COMPLEX, ADJX_COMPLEX_F32),
+    };
+    for (size_t i = 0; i < ADJX_COUNT_OF(named); i++) {
+        if (named[i].mpi == mpi) {
+            *type = named[i].type;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Any other named type, such as a long double or a pair of integers, moves as its bytes. */
+static adjx_status_t make_opaque(MPI_Datatype mpi, adjx_mpi_type_t *type)
+{
+    int bytes = 0;
+    type->is_opaque = mpi != MPI_2INT && mpi != MPI_LONG_INT && mpi != MPI_SHORT_INT;
+    if (mpi == MPI_SHORT_INT)
+        return adjx_type_create_struct(2, NULL, (ptrdiff_t[]){0, sizeof(int)},
+                                       (adjx_type_t[]){ADJX_I16, ADJX_I32}, &type->type);
+    ADJX_TRY(ADJX_MPI(MPI_Type_size, mpi, &bytes));
+    return adjx_type_contiguous((size_t)bytes, ADJX_BYTE, &type->type);
+}
+
+static adjx_status_t make_strided(const recipe_t *recipe, adjx_type_t *type)
+{
+    adjx_type_t block = ADJX_TYPE_NULL;
+    adjx_type_t spaced = ADJX_TYPE_NULL;
+    ADJX_TRY(adjx_type_contiguous((size_t)recipe->integers[1], recipe->items[0], &block));
+    adjx_status_t status = adjx_type_create_resized(block, 0, recipe->addresses[0], &spaced);
+    (void)adjx_type_free(&block);
+    ADJX_TRY(status);
+    status = adjx_type_contiguous((size_t)recipe->integers[0], spaced, type);
+    (void)adjx_type_free(&spaced);
+    return status;
+}
+
+/* The indexed kinds and the struct, which differ in what they repeat and in their units. */
+static adjx_status_t make_blocks(const recipe_t *recipe, adjx_type_t *type)
+{
+    const int combiner = recipe->combiner;
+    const size_t count = (size_t)recipe->integers[0];
+    const bool has_one_length =
+        combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
+    const bool counts_items =
+        combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
+    const int *const indices = recipe->integers + 1 + (has_one_length ? 1 : count);
+    for (size_t i = 0; i < count; i++) {
+        recipe->lengths[i] = (size_t)recipe->integers[has_one_length ? 1 : 1 + i];
+        recipe->offsets[i] = counts_items ? indices[i] : recipe->addresses[i];
+        recipe->items[i] = recipe->items[combiner == MPI_COMBINER_STRUCT ? i : 0];
+    }
+    return counts_items
+               ? adjx_type_indexed(count, recipe->lengths, recipe->offsets, recipe->items[0], type)
+               : adjx_type_create_struct(count, recipe->lengths, recipe->offsets, recipe->items,
+                                         type);
+}
+
+static adjx_status_t make_subarray(const recipe_t *recipe, adjx_type_t *type)
+{
+    const size_t axes = (size_t)recipe->integers[0];
+    size_t *const sizes = recipe->lengths;
+    for (size_t i = 0; i < 3 * axes; i++)
+        sizes[i] = (size_t)recipe->integers[1 + i];
+    return adjx_type_create_subarray(
+        axes, sizes, sizes + axes, sizes + 2 * axes,
+        recipe->integers[1 + 3 * axes] == MPI_ORDER_C ? ADJX_ORDER_C : ADJX_ORDER_FORTRAN,
+        recipe->items[0], type);
+}
+
+static adjx_status_t follow(const recipe_t *recipe, adjx_type_t *type)
+{
+    const int *const integers = recipe->integers;
+    switch (recipe->combiner) {
+    case MPI_COMBINER_DUP:
+    case MPI_COMBINER_RESIZED:
+        return adjx_type_contiguous(1, recipe->items[0], type);
+    case MPI_COMBINER_CONTIGUOUS:
+        return adjx_type_contiguous((size_t)integers[0], recipe->items[0], type);
+    case MPI_COMBINER_VECTOR:
+        return adjx_type_vector((size_t)integers[0], (size_t)integers[1], integers[2],
+                                recipe->items[0], type);
+    case MPI_COMBINER_HVECTOR:
+        return make_strided(recipe, type);
+    case MPI_COMBINER_INDEXED:
+    case MPI_COMBINER_HINDEXED:
+    case MPI_COMBINER_INDEXED_BLOCK:
+    case MPI_COMBINER_HINDEXED_BLOCK:
+    case MPI_COMBINER_STRUCT:
+        return make_blocks(recipe, type);
+    case MPI_COMBINER_SUBARRAY:
+        return make_subarray(recipe, type);
+    default:
+        return ADJX_FAIL(
+            ADJX_ERR_UNSUPPORTED,
+            "the datatype is a distributed array or has a Fortran kind; describe it as a "
+            "subarray or a vector");
+    }
+}
+
+static adjx_status_t read_recipe(MPI_Datatype mpi, recipe_t *recipe)
+{
+    int integers = 0;
+    int addresses = 0;
+    int parts = 0;
+    ADJX_TRY(
+        ADJX_MPI(MPI_Type_get_envelope, mpi, &integers, &addresses, &parts, &recipe->combiner));
+    if (recipe->combiner == MPI_COMBINER_NAMED)
+        return ADJX_OK;
+    const size_t room = (size_t)integers + (size_t)addresses + (size_t)parts;
+    ADJX_TRY(adjx_array_create(&recipe->integers, room, sizeof(int), PURPOSE));
+    ADJX_TRY(adjx_array_create(&recipe->addresses, room, sizeof(MPI_Aint), PURPOSE));
+    ADJX_TRY(adjx_array_create(&recipe->parts, room, sizeof(MPI_Datatype), PURPOSE));
+    ADJX_TRY(adjx_array_create(&recipe->items, room, sizeof(adjx_type_t), PURPOSE));
+    ADJX_TRY(adjx_array_create(&recipe->lengths, room, sizeof(size_t), PURPOSE));
+    ADJX_TRY(adjx_array_create(&recipe->offsets, room, sizeof(ptrdiff_t), PURPOSE));
+    ADJX_TRY(ADJX_MPI(MPI_Type_get_contents, mpi, integers, addresses, parts, recipe->integers,
+                      recipe->addresses, recipe->parts));
+    recipe->part_count = (size_t)parts;
+    return ADJX_OK;
+}
+
+static void destroy_recipe(const recipe_t *recipe)
+{
+    for (size_t i = 0; i < recipe->part_count; i++) {
+        int unused = 0;
+        int combiner = 0;
+        (void)MPI_Type_get_envelope(recipe->parts[i], &unused, &unused, &unused, &combiner);
+        if (combiner != MPI_COMBINER_NAMED)
+            (void)MPI_Type_free(&recipe->parts[i]);
+    }
+    void *const arrays[] = {recipe->integers, recipe->addresses, recipe->parts,
+                            recipe->items,    recipe->lengths,   recipe->offsets};
+    for (size_t i = 0; i < ADJX_COUNT_OF(arrays); i++)
+        free(arrays[i]);
+}
+
+static int on_freed(MPI_Datatype mpi, int keyval, void *value, void *state)
+{
+    adjx_mpi_type_t *const type = value;
+    (void)mpi, (void)keyval, (void)state;
+    if (type->type != ADJX_TYPE_NULL && adjx_is_running)
+        (void)adjx_type_free(&type->type);
+    free(value);
+    return MPI_SUCCESS;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as the program nested its types */
+
+static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type);
+
+static adjx_status_t decode(MPI_Datatype mpi, recipe_t *recipe, adjx_mpi_type_t *type)
+{
+    MPI_Aint lower_bound = 0;
+    MPI_Aint extent = 0;
+    ADJX_TRY(read_recipe(mpi, recipe));
+    ADJX_TRY(ADJX_MPI(MPI_Type_get_extent, mpi, &lower_bound, &extent));
+    for (size_t i = 0; i < recipe->part_count; i++) {
+        adjx_mpi_type_t part = {0};
+        ADJX_TRY(find(recipe->parts[i], &part));
+        recipe->items[i] = part.type;
+        type->has_reals |= part.has_reals;
+        /* Beside real fields, characters are only a struct's flags or names. */
+        type->is_opaque |= part.is_opaque && (recipe->part_count == 1 || part.type != ADJX_I8);
+    }
+    ADJX_TRY(recipe->combiner == MPI_COMBINER_NAMED ? make_opaque(mpi, type)
+                                                    : follow(recipe, &type->type));
+    /* MPI has the last word on padding and bounds. */
+    adjx_type_t unsized = type->type;
+    type->type = ADJX_TYPE_NULL;
+    const adjx_status_t status =
+        adjx_type_create_resized(unsized, lower_bound, extent, &type->type);
+    (void)adjx_type_free(&unsized);
+    return status;
+}
+
+static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type)
+{
+    adjx_mpi_type_t *kept = NULL;
+    int is_found = 0;
+    if (find_named(mpi, type))
+        return ADJX_OK;
+    if (key == MPI_KEYVAL_INVALID)
+        ADJX_TRY(ADJX_MPI(MPI_Type_create_keyval, MPI_TYPE_NULL_COPY_FN, on_freed, &key, NULL));
+    ADJX_TRY(ADJX_MPI(MPI_Type_get_attr, mpi, key, &kept, &is_found));
+    if (!is_found) {
+        recipe_t recipe = {0};
+        ADJX_TRY(adjx_array_create(&kept, 1, sizeof *kept, PURPOSE));
+        adjx_status_t status = decode(mpi, &recipe, kept);
+        destroy_recipe(&recipe);
+        if (status == ADJX_OK)
+            status = ADJX_MPI(MPI_Type_set_attr, mpi, key, kept);
+        if (status != ADJX_OK) {
+            (void)on_freed(mpi, key, kept, NULL);
+            return status;
+        }
+    }
+    *type = *kept;
+    return ADJX_OK;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const void *shadow,
+                                   adjx_mpi_type_t *type)
+{
+    if (ADJX_UNLIKELY(mpi == MPI_DATATYPE_NULL || mpi == NULL))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "the datatype is null; pass one");
+    if (!find_named(mpi, type)) {
+        (void)pthread_mutex_lock(&lock);
+        const adjx_status_t status = find(mpi, type);
+        (void)pthread_mutex_unlock(&lock);
+        ADJX_TRY(status);
+    }
+    if (ADJX_UNLIKELY(type->is_opaque && shadow != NULL && shadow != buffer))
+        return ADJX_FAIL(
+            ADJX_ERR_UNSUPPORTED,
+            "an active buffer is described as bytes, characters or long doubles, which would "
+            "drop its derivative; describe it with MPI_DOUBLE or MPI_FLOAT");
+    return ADJX_OK;
+}

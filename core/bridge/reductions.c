@@ -1,0 +1,122 @@
+#include "core/bridge/reductions.h"
+
+#include "transports/host.h"
+
+#include <pthread.h>
+#include <string.h>
+
+/* Among equals MPI takes the lowest index, where ADJX_MINLOC takes the lowest rank. */
+typedef struct {
+    bool is_max;
+    bool is_double;
+    adjx_op_t op;
+} locator_t;
+
+typedef struct {
+    double value;
+    int32_t index;
+} pair_t;
+
+static size_t value_bytes(const locator_t *locator)
+{
+    return locator->is_double ? sizeof(double) : sizeof(float);
+}
+
+static pair_t read_pair(const locator_t *locator, const char *item)
+{
+    pair_t pair = {0, 0};
+    float single = 0;
+    memcpy(locator->is_double ? (void *)&pair.value : (void *)&single, item, value_bytes(locator));
+    memcpy(&pair.index, item + value_bytes(locator), sizeof pair.index);
+    pair.value = locator->is_double ? pair.value : (double)single;
+    return pair;
+}
+
+static bool left_wins(const locator_t *locator, const void *left, const void *right)
+{
+    const pair_t a = read_pair(locator, left);
+    const pair_t b = read_pair(locator, right);
+    return a.value == b.value ? a.index <= b.index : (a.value > b.value) == locator->is_max;
+}
+
+static void locate(const void *left, void *right, void *locator)
+{
+    if (left_wins(locator, left, right))
+        memcpy(right, left, value_bytes(locator) + sizeof(int32_t));
+}
+
+static void differentiate_location(const void *left, const void *right, double *by_left,
+                                   double *by_right, void *locator)
+{
+    *(left_wins(locator, left, right) ? by_left : by_right) = 1;
+}
+
+static adjx_status_t find_locator(bool is_max, bool is_double, adjx_op_t *op)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static locator_t locators[2][2];
+    locator_t *const locator = &locators[is_max][is_double];
+    adjx_status_t status = ADJX_OK;
+    (void)pthread_mutex_lock(&lock);
+    if (locator->op == ADJX_OP_NULL) {
+        *locator = (locator_t){is_max, is_double, ADJX_OP_NULL};
+        status = adjx_op_create(locate, differentiate_location, 0, locator, &locator->op);
+    }
+    *op = locator->op;
+    (void)pthread_mutex_unlock(&lock);
+    return status;
+}
+
+adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
+{
+    static const struct {
+        MPI_Op mpi;
+        adjx_op_t op;
+    } operators[] = {{MPI_SUM, ADJX_SUM},   {MPI_MAX, ADJX_MAX},   {MPI_MIN, ADJX_MIN},
+                     {MPI_PROD, ADJX_PROD}, {MPI_LAND, ADJX_LAND}, {MPI_LOR, ADJX_LOR},
+                     {MPI_LXOR, ADJX_LXOR}, {MPI_BAND, ADJX_BAND}, {MPI_BOR, ADJX_BOR},
+                     {MPI_BXOR, ADJX_BXOR}};
+    const bool is_in_place = call->buffers.x == MPI_IN_PLACE;
+    adjx_mpi_type_t type = {0};
+    ADJX_TRY(adjx_bridge_type_for(call->x.type, is_in_place ? call->buffers.y : call->buffers.x,
+                                  is_in_place ? call->buffers.dy : call->buffers.dx, &type));
+    *op = ADJX_OP_NULL;
+    for (size_t i = 0; i < ADJX_COUNT_OF(operators) && !type.is_opaque; i++)
+        if (operators[i].mpi == call->op)
+            *op = operators[i].op;
+    if (*op != ADJX_OP_NULL || !type.has_reals || !adjx_bridge_differentiates(call))
+        return ADJX_OK;
+    if ((call->op == MPI_MINLOC || call->op == MPI_MAXLOC) &&
+        (type.type == ADJX_F64_I32 || type.type == ADJX_F32_I32))
+        return find_locator(call->op == MPI_MAXLOC, type.type == ADJX_F64_I32, op);
+    return ADJX_FAIL(
+        ADJX_ERR_UNSUPPORTED,
+        "an operator from MPI_Op_create has no derivative; gather the operands, and combine "
+        "them in your own code");
+}
+
+adjx_status_t adjx_bridge_reduce_in_mpi(const adjx_mpi_call_t *call)
+{
+#define REDUCE(blocking, nonblocking, ...)                                                  \
+    (call->form == ADJX_MPI_BLOCKING                                                        \
+         ? ADJX_MPI(blocking, call->buffers.x, call->buffers.y, __VA_ARGS__, call->comm)    \
+         : ADJX_MPI(nonblocking, call->buffers.x, call->buffers.y, __VA_ARGS__, call->comm, \
+                    call->requests))
+    const adjx_mpi_side_t *const x = &call->x;
+    switch (call->kind) {
+    case ADJX_MPI_REDUCE:
+        return REDUCE(MPI_Reduce, MPI_Ireduce, x->count, x->type, call->op, x->rank);
+    case ADJX_MPI_ALLREDUCE:
+        return REDUCE(MPI_Allreduce, MPI_Iallreduce, x->count, x->type, call->op);
+    case ADJX_MPI_SCAN:
+        return REDUCE(MPI_Scan, MPI_Iscan, x->count, x->type, call->op);
+    case ADJX_MPI_EXSCAN:
+        return REDUCE(MPI_Exscan, MPI_Iexscan, x->count, x->type, call->op);
+    case ADJX_MPI_REDUCE_SCATTER_BLOCK:
+        return REDUCE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, x->count, x->type,
+                      call->op);
+    default:
+        return REDUCE(MPI_Reduce_scatter, MPI_Ireduce_scatter, x->counts, x->type, call->op);
+    }
+#undef REDUCE
+}

@@ -1,0 +1,233 @@
+/* Staging a call, running it in one of three modes, and reversing it. */
+#include "core/bridge/bridge.h"
+
+#include <stdio.h>
+
+/* A run's entries, as one pointer: the first id above their count. */
+#define COUNT_BITS 24
+
+typedef struct {
+    adjx_mpi_call_t call;
+    int result;
+    adjx_tape_t tape;
+    size_t unreversed; /* entries */
+    size_t guards;
+} thread_t;
+
+static _Thread_local thread_t this_thread;
+static const char *distrusted_file;
+
+/* ---- Failures ---- */
+
+int adjx_bridge_error_code(adjx_status_t status)
+{
+    static const int codes[] = {
+        [ADJX_OK] = MPI_SUCCESS,
+        [ADJX_ERR_ARGUMENT] = MPI_ERR_ARG,
+        [ADJX_ERR_HANDLE] = MPI_ERR_ARG,
+        [ADJX_ERR_UNSUPPORTED] = MPI_ERR_UNSUPPORTED_OPERATION,
+        [ADJX_ERR_NO_MEMORY] = MPI_ERR_NO_MEM,
+        [ADJX_ERR_TRUNCATED] = MPI_ERR_TRUNCATE,
+        [ADJX_ERR_MISMATCH] = MPI_ERR_TYPE,
+    };
+    return status == ADJX_OK || (status < ADJX_COUNT_OF(codes) && codes[status] != 0)
+               ? codes[status]
+               : MPI_ERR_OTHER;
+}
+
+int adjx_bridge_raise(MPI_Comm comm, int code)
+{
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    comm = comm != MPI_COMM_NULL ? comm : MPI_COMM_WORLD;
+    (void)MPI_Comm_get_errhandler(comm, &handler);
+    if (handler == MPI_ERRORS_ARE_FATAL)
+        (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
+    (void)MPI_Errhandler_free(&handler);
+    (void)MPI_Comm_call_errhandler(comm, code);
+    return code;
+}
+
+/* Where going on would give a wrong derivative, and nobody can be handed a status. */
+static void end_job_on(adjx_status_t status)
+{
+    if (ADJX_LIKELY(status == ADJX_OK))
+        return;
+    (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
+    (void)MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+void adjx_mpi_distrust(const char *file)
+{
+    distrusted_file = file;
+}
+
+void adjx_mpi_guard(int is_up)
+{
+    thread_t *const thread = &this_thread;
+    adjx_current_call = "adjx_enzyme_end";
+    if (!is_up && thread->guards == 0)
+        end_job_on(ADJX_FAIL(ADJX_ERR_STATE, "no adjx_enzyme_begin came before it"));
+    thread->guards += is_up ? 1 : (size_t)-1;
+    if (thread->guards == 0 && thread->unreversed != 0)
+        end_job_on(
+            ADJX_FAIL(ADJX_ERR_STATE,
+                      "%zu recorded step(s) were never reversed, so the gradient is incomplete",
+                      thread->unreversed));
+}
+
+/* ---- Staging ---- */
+
+void adjx_mpi_stage(int call, int form, MPI_Comm comm, MPI_Op op, MPI_Request *request,
+                    MPI_Status *status)
+{
+    adjx_mpi_call_t *const staged = &this_thread.call;
+    staged->kind = call;
+    staged->form = form;
+    staged->comm = comm;
+    staged->op = op;
+    staged->requests = request;
+    staged->statuses = status;
+}
+
+void adjx_mpi_stage_side(int side, int count, const int *counts, const int *displs,
+                         MPI_Datatype type, int rank, int tag)
+{
+    *(side == ADJX_MPI_X ? &this_thread.call.x : &this_thread.call.y) =
+        (adjx_mpi_side_t){count, counts, displs, type, rank, tag};
+}
+
+void adjx_mpi_stage_mrecv(int form, int count, MPI_Datatype type, MPI_Message *message,
+                          MPI_Request *request, MPI_Status *status)
+{
+    adjx_mpi_stage(ADJX_MPI_MRECV, form, MPI_COMM_WORLD, MPI_OP_NULL, request, status);
+    adjx_mpi_stage_side(ADJX_MPI_Y, count, NULL, NULL, type, MPI_PROC_NULL, 0);
+    this_thread.call.message = message;
+}
+
+void adjx_mpi_stage_requests(int call, int count, MPI_Request *requests, int *flag, int *completed,
+                             int *indices, MPI_Status *statuses)
+{
+    adjx_mpi_call_t *const staged = &this_thread.call;
+    adjx_mpi_stage(call, ADJX_MPI_BLOCKING, MPI_COMM_WORLD, MPI_OP_NULL, requests, statuses);
+    staged->count = count;
+    staged->flag = flag;
+    staged->completed = completed;
+    staged->indices = indices;
+}
+
+int adjx_mpi_is_staged(void)
+{
+    return 1;
+}
+
+/* ---- Running ---- */
+
+adjx_status_t adjx_bridge_enter_mode(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm)
+{
+    if (call->tape != ADJX_TAPE_NULL)
+        return adjx_comm_record(comm->comm, call->tape);
+    return call->has_tangents ? adjx_comm_tangent(comm->comm, 1) : ADJX_OK;
+}
+
+adjx_status_t adjx_bridge_leave_mode(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm,
+                                     adjx_status_t status)
+{
+    if (call->tape != ADJX_TAPE_NULL)
+        (void)adjx_comm_record(comm->comm, ADJX_TAPE_NULL);
+    if (call->has_tangents)
+        (void)adjx_comm_tangent(comm->comm, 0);
+    return status;
+}
+
+static void run(thread_t *thread, adjx_buffers_t buffers, adjx_tape_t tape, bool has_tangents)
+{
+    adjx_mpi_call_t *const call = &thread->call;
+    adjx_current_call = "adjx/mpi.h";
+    if (ADJX_UNLIKELY(distrusted_file != NULL))
+        end_job_on(
+            ADJX_FAIL(ADJX_ERR_STATE,
+                      "Enzyme would skip MPI calls in the helpers of %s; compile it with -mllvm "
+                      "-enzyme-global-activity=1",
+                      distrusted_file));
+    call->buffers = buffers;
+    call->tape = tape;
+    call->has_tangents = has_tangents;
+    call->has_failed_in_status = false;
+    adjx_status_t status = ADJX_OK;
+    if (call->kind >= ADJX_MPI_STARTALL)
+        status = adjx_bridge_run_on_requests(call);
+    else if (call->kind >= ADJX_MPI_BARRIER && call->kind < ADJX_MPI_SENDRECV)
+        status = adjx_bridge_run_collective(call);
+    else
+        status = adjx_bridge_run_message(call);
+    /* Few programs look at a code, and the derivative would be wrong. */
+    if (adjx_bridge_differentiates(call))
+        end_job_on(status);
+    thread->result = call->has_failed_in_status ? adjx_bridge_raise(call->comm, MPI_ERR_IN_STATUS)
+                                                : adjx_bridge_report(call->comm, status);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): AD tools must think that it is written */
+void adjx_mpi_run(const void *x, void *y, double *token)
+{
+    thread_t *const thread = &this_thread;
+    (void)token;
+    if (ADJX_UNLIKELY(thread->guards != 0)) {
+        adjx_current_call = "adjx/enzyme.h";
+        end_job_on(ADJX_FAIL(
+            ADJX_ERR_STATE,
+            "an MPI call after adjx_enzyme_begin was not differentiated; compile with -mllvm "
+            "-enzyme-global-activity=1, and mark no function that communicates as inactive"));
+    }
+    run(thread, (adjx_buffers_t){x, NULL, y, NULL}, ADJX_TAPE_NULL, false);
+}
+
+void adjx_mpi_run_tangent(const void *x, void *dx, void *y, void *dy)
+{
+    run(&this_thread, (adjx_buffers_t){x, dx, y, dy}, ADJX_TAPE_NULL, true);
+}
+
+int adjx_mpi_result(void)
+{
+    return this_thread.result;
+}
+
+static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers, uintptr_t *entries)
+{
+    adjx_entry_t begin = 0;
+    adjx_entry_t end = 0;
+    if (thread->tape == ADJX_TAPE_NULL)
+        ADJX_TRY(adjx_tape_create(&thread->tape));
+    ADJX_TRY(adjx_tape_mark(thread->tape, &begin));
+    run(thread, buffers, thread->tape, false);
+    ADJX_TRY(adjx_tape_mark(thread->tape, &end));
+    if ((end - begin) >> COUNT_BITS != 0)
+        return ADJX_FAIL(ADJX_ERR_LIMIT, "one call starts or ends %zu requests; split the list",
+                         end - begin);
+    thread->unreversed += end - begin;
+    *entries = begin << COUNT_BITS | (end - begin);
+    return ADJX_OK;
+}
+
+void *adjx_mpi_run_recorded(const void *x, void *dx, void *y, void *dy)
+{
+    uintptr_t entries = 0;
+    end_job_on(run_recorded(&this_thread, (adjx_buffers_t){x, dx, y, dy}, &entries));
+    return (void *)entries;
+}
+
+static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count)
+{
+    for (size_t i = count; i-- > 0; thread->unreversed--)
+        ADJX_TRY(adjx_tape_reverse_entry(thread->tape, begin + i, NULL, NULL, 1));
+    if (count == 0 || thread->unreversed != 0)
+        return ADJX_OK;
+    ADJX_TRY(adjx_flush(thread->tape));
+    return adjx_tape_truncate(thread->tape, 0);
+}
+
+void adjx_mpi_reverse(void *entries)
+{
+    end_job_on(reverse(&this_thread, (uintptr_t)entries >> COUNT_BITS,
+                       (uintptr_t)entries % (1 << COUNT_BITS)));
+}

@@ -1,0 +1,276 @@
+// Messages and collectives of adoubles, as ADOL-C external functions. See docs/adolc.md.
+#ifndef ADJX_ADOLC_HPP
+#define ADJX_ADOLC_HPP
+
+#include "adolc_recorder.hpp"
+
+#include <numeric>
+
+namespace adjx
+{
+
+// One for each ADOL-C tape, and alive as long as that is evaluated. A call is adjx's without its
+// shadows and type, on a plain communicator. x and y may be the same array. Failures throw
+// adjx::error, also out of ADOL-C's drivers. Outside trace_on and trace_off, only values travel.
+class adolc_trace
+{
+public:
+    using request = detail::request;
+
+    // Before the ADOL-C tape is recorded again.
+    void clear()
+    {
+        recorder.clear();
+    }
+
+    adjx_envelope_t wait(request &open)
+    {
+        return recorder.wait(open);
+    }
+
+    void waitall(size_t count, request *requests)
+    {
+        for (size_t i = 0; i < count; i++)
+            wait(requests[i]);
+    }
+
+    request isend(const adouble *x, size_t count, int dest, int tag, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_SEND, comm, dest, count, 0, tag), list(x, count),
+                             {});
+    }
+
+    request issend(const adouble *x, size_t count, int dest, int tag, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_SSEND, comm, dest, count, 0, tag), list(x, count),
+                             {});
+    }
+
+    request irecv(adouble *y, size_t count, int source, int tag, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_RECV, comm, source, 0, count, tag), {},
+                             list(y, count));
+    }
+
+    adjx_envelope_t sendrecv(const adouble *x, size_t send_count, int dest, int send_tag,
+                             adouble *y, size_t recv_count, int source, int recv_tag,
+                             adjx_comm_t comm)
+    {
+        request out = isend(x, send_count, dest, send_tag, comm);
+        const adjx_envelope_t envelope = recv(y, recv_count, source, recv_tag, comm);
+        wait(out);
+        return envelope;
+    }
+
+    request ibcast(adouble *x, size_t count, int root, adjx_comm_t comm)
+    {
+        const size_t sent = rank_in(comm) == root ? count : 0;
+        return recorder.post(describe(ADJX_KIND_BCAST, comm, root, count),
+                             list<const adouble>(x, sent), list(x, count - sent));
+    }
+
+    request ireduce(const adouble *x, adouble *y, size_t count, adjx_op_t op, int root,
+                    adjx_comm_t comm)
+    {
+        return reduction(describe(ADJX_KIND_REDUCE, comm, root, count), op, list(x, count),
+                         list(y, rank_in(comm) == root ? count : 0));
+    }
+
+    request iallreduce(const adouble *x, adouble *y, size_t count, adjx_op_t op, adjx_comm_t comm)
+    {
+        return reduction(describe(ADJX_KIND_ALLREDUCE, comm, 0, count), op, list(x, count),
+                         list(y, count));
+    }
+
+    // Every rank's seed is taken as the complete one, so ADOL-C's gradient() needs no scaling.
+    request iallreduce_replicated(const adouble *x, adouble *y, size_t count, adjx_op_t op,
+                                  adjx_comm_t comm)
+    {
+        adjx_descriptor_t descriptor = describe(ADJX_KIND_ALLREDUCE, comm, 0, count);
+        descriptor.flags = ADJX_FLAG_REPLICATED;
+        return reduction(descriptor, op, list(x, count), list(y, count));
+    }
+
+    request iscan(const adouble *x, adouble *y, size_t count, adjx_op_t op, adjx_comm_t comm)
+    {
+        return reduction(describe(ADJX_KIND_SCAN, comm, 0, count), op, list(x, count),
+                         list(y, count));
+    }
+
+    request iexscan(const adouble *x, adouble *y, size_t count, adjx_op_t op, adjx_comm_t comm)
+    {
+        return reduction(describe(ADJX_KIND_EXSCAN, comm, 0, count), op, list(x, count),
+                         list(y, rank_in(comm) != 0 ? count : 0));
+    }
+
+    request ireduce_scatter_block(const adouble *x, adouble *y, size_t count, adjx_op_t op,
+                                  adjx_comm_t comm)
+    {
+        return reduction(describe(ADJX_KIND_REDUCE_SCATTER_BLOCK, comm, 0, count), op,
+                         list(x, count * size_of(comm)), list(y, count));
+    }
+
+    // `count` is one rank's part.
+    request igather(const adouble *x, adouble *y, size_t count, int root, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_GATHER, comm, root, count, count), list(x, count),
+                             list(y, rank_in(comm) == root ? count * size_of(comm) : 0));
+    }
+
+    request iscatter(const adouble *x, adouble *y, size_t count, int root, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_SCATTER, comm, root, count, count),
+                             list(x, rank_in(comm) == root ? count * size_of(comm) : 0),
+                             list(y, count));
+    }
+
+    request iallgather(const adouble *x, adouble *y, size_t count, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_ALLGATHER, comm, 0, count, count), list(x, count),
+                             list(y, count * size_of(comm)));
+    }
+
+    request ialltoall(const adouble *x, adouble *y, size_t count, adjx_comm_t comm)
+    {
+        return recorder.post(describe(ADJX_KIND_ALLTOALL, comm, 0, count, count),
+                             list(x, count * size_of(comm)), list(y, count * size_of(comm)));
+    }
+
+    // Displacements may be null: end to end.
+    request igatherv(const adouble *x, size_t count, adouble *y, const size_t *counts,
+                     const size_t *displs, int root, adjx_comm_t comm)
+    {
+        return recorder.post(
+            ragged(describe(ADJX_KIND_GATHERV, comm, root, count), nullptr, counts), list(x, count),
+            list(y, counts, displs, rank_in(comm) == root ? size_of(comm) : 0));
+    }
+
+    request iscatterv(const adouble *x, const size_t *counts, const size_t *displs, adouble *y,
+                      size_t count, int root, adjx_comm_t comm)
+    {
+        return recorder.post(
+            ragged(describe(ADJX_KIND_SCATTERV, comm, root, 0, count), counts, nullptr),
+            list(x, counts, displs, rank_in(comm) == root ? size_of(comm) : 0), list(y, count));
+    }
+
+    request iallgatherv(const adouble *x, size_t count, adouble *y, const size_t *counts,
+                        const size_t *displs, adjx_comm_t comm)
+    {
+        return recorder.post(
+            ragged(describe(ADJX_KIND_ALLGATHERV, comm, 0, count), nullptr, counts), list(x, count),
+            list(y, counts, displs, size_of(comm)));
+    }
+
+    request ialltoallv(const adouble *x, const size_t *send_counts, const size_t *send_displs,
+                       adouble *y, const size_t *recv_counts, const size_t *recv_displs,
+                       adjx_comm_t comm)
+    {
+        return recorder.post(
+            ragged(describe(ADJX_KIND_ALLTOALLV, comm, 0, 0), send_counts, recv_counts),
+            list(x, send_counts, send_displs, size_of(comm)),
+            list(y, recv_counts, recv_displs, size_of(comm)));
+    }
+
+    // Each call above that starts with i has a blocking form, with the same arguments.
+#define ADJX_ADOLC_BLOCKING(name)                                              \
+    template <class... Arguments> adjx_envelope_t name(Arguments... arguments) \
+    {                                                                          \
+        request open = i##name(arguments...);                                  \
+        return wait(open);                                                     \
+    }
+    ADJX_ADOLC_BLOCKING(send)
+    ADJX_ADOLC_BLOCKING(ssend)
+    ADJX_ADOLC_BLOCKING(recv)
+    ADJX_ADOLC_BLOCKING(bcast)
+    ADJX_ADOLC_BLOCKING(reduce)
+    ADJX_ADOLC_BLOCKING(allreduce)
+    ADJX_ADOLC_BLOCKING(allreduce_replicated)
+    ADJX_ADOLC_BLOCKING(scan)
+    ADJX_ADOLC_BLOCKING(exscan)
+    ADJX_ADOLC_BLOCKING(reduce_scatter_block)
+    ADJX_ADOLC_BLOCKING(gather)
+    ADJX_ADOLC_BLOCKING(scatter)
+    ADJX_ADOLC_BLOCKING(allgather)
+    ADJX_ADOLC_BLOCKING(alltoall)
+    ADJX_ADOLC_BLOCKING(gatherv)
+    ADJX_ADOLC_BLOCKING(scatterv)
+    ADJX_ADOLC_BLOCKING(allgatherv)
+    ADJX_ADOLC_BLOCKING(alltoallv)
+#undef ADJX_ADOLC_BLOCKING
+
+private:
+    detail::recorder recorder;
+
+    static int rank_in(adjx_comm_t comm)
+    {
+        int rank = 0;
+        detail::check(adjx_comm_rank(comm, &rank));
+        return rank;
+    }
+
+    static size_t size_of(adjx_comm_t comm)
+    {
+        int size = 0;
+        detail::check(adjx_comm_size(comm, &size));
+        return static_cast<size_t>(size);
+    }
+
+    static adjx_descriptor_t describe(adjx_kind_t kind, adjx_comm_t comm, int rank, size_t x_count,
+                                      size_t y_count = 0, int tag = 0)
+    {
+        return {sizeof(adjx_descriptor_t),
+                kind,
+                0,
+                comm,
+                ADJX_OP_NULL,
+                rank,
+                tag,
+                {ADJX_F64, x_count, nullptr, nullptr},
+                {ADJX_F64, y_count, nullptr, nullptr}};
+    }
+
+    static adjx_descriptor_t ragged(adjx_descriptor_t descriptor, const size_t *x_counts,
+                                    const size_t *y_counts)
+    {
+        descriptor.x.counts = x_counts;
+        descriptor.y.counts = y_counts;
+        return descriptor;
+    }
+
+    request reduction(adjx_descriptor_t descriptor, adjx_op_t op,
+                      const std::vector<const adouble *> &x, std::vector<adouble *> y)
+    {
+        descriptor.op = op;
+        return recorder.post(descriptor, x, std::move(y));
+    }
+
+    template <class Number> static std::vector<Number *> list(Number *first, size_t count)
+    {
+        return list(first, &count, nullptr, 1);
+    }
+
+    template <class Number>
+    static std::vector<Number *> list(Number *first, const size_t *counts, const size_t *displs,
+                                      size_t parts)
+    {
+        std::vector<Number *> numbers;
+        if (parts != 0 &&
+            (counts == nullptr ||
+             (first == nullptr && std::accumulate(counts, counts + parts, size_t{0}) != 0)))
+            throw error(ADJX_ERR_ARGUMENT,
+                        "adjx/adolc.hpp: a buffer or its counts are null; pass an array");
+        for (size_t part = 0; part < parts; part++) {
+            if (counts[part] > INT_MAX - numbers.size())
+                throw error(ADJX_ERR_LIMIT, "adjx/adolc.hpp: ADOL-C takes fewer than 2^31 values "
+                                            "at once; split the message");
+            Number *const start = first + (displs != nullptr ? displs[part] : numbers.size());
+            for (size_t i = 0; i < counts[part]; i++)
+                numbers.push_back(start + i);
+        }
+        return numbers;
+    }
+};
+
+} // namespace adjx
+
+#endif

@@ -1,0 +1,118 @@
+/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only adjx_mpi_adopt.
+ *
+ * A call's counts, ranks and handles are staged in the calling thread, by functions that an AD tool
+ * takes as inactive. One function then runs the call, and takes only its buffers. So one rule
+ * differentiates all of MPI. Failures go to the communicator's error handler. */
+#ifndef ADJX_MPI_STAGE_H
+#define ADJX_MPI_STAGE_H
+
+#include <mpi.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* Collective over `comm`. Needed only for a communicator that a file without adjx/mpi.h made, or
+ * MPI_Comm_idup; for MPI_COMM_WORLD, it also starts adjx. Returns an MPI error code. */
+int adjx_mpi_adopt(MPI_Comm comm);
+
+/* The first 24 are the values of adjx_kind_t. */
+enum {
+    ADJX_MPI_SEND = 1,
+    ADJX_MPI_SSEND,
+    ADJX_MPI_BSEND,
+    ADJX_MPI_RECV,
+    ADJX_MPI_BARRIER,
+    ADJX_MPI_BCAST,
+    ADJX_MPI_REDUCE,
+    ADJX_MPI_ALLREDUCE,
+    ADJX_MPI_SCAN,
+    ADJX_MPI_EXSCAN,
+    ADJX_MPI_REDUCE_SCATTER_BLOCK,
+    ADJX_MPI_REDUCE_SCATTER,
+    ADJX_MPI_GATHER,
+    ADJX_MPI_GATHERV,
+    ADJX_MPI_SCATTER,
+    ADJX_MPI_SCATTERV,
+    ADJX_MPI_ALLGATHER,
+    ADJX_MPI_ALLGATHERV,
+    ADJX_MPI_ALLTOALL,
+    ADJX_MPI_ALLTOALLV,
+    ADJX_MPI_NEIGHBOR_ALLGATHER,
+    ADJX_MPI_NEIGHBOR_ALLGATHERV,
+    ADJX_MPI_NEIGHBOR_ALLTOALL,
+    ADJX_MPI_NEIGHBOR_ALLTOALLV,
+    ADJX_MPI_SENDRECV = 64,
+    ADJX_MPI_SENDRECV_REPLACE,
+    ADJX_MPI_MRECV,
+    ADJX_MPI_STARTALL = 128,
+    ADJX_MPI_REQUEST_FREE,
+    ADJX_MPI_WAIT,
+    ADJX_MPI_TEST,
+    ADJX_MPI_WAITALL,
+    ADJX_MPI_TESTALL,
+    ADJX_MPI_WAITANY,
+    ADJX_MPI_TESTANY,
+    ADJX_MPI_WAITSOME,
+    ADJX_MPI_TESTSOME
+};
+
+enum {
+    ADJX_MPI_BLOCKING,
+    ADJX_MPI_NONBLOCKING,
+    ADJX_MPI_PERSISTENT
+};
+
+enum {
+    ADJX_MPI_X,
+    ADJX_MPI_Y
+};
+
+void adjx_mpi_stage(int call, int form, MPI_Comm comm, MPI_Op op, MPI_Request *request,
+                    MPI_Status *status);
+void adjx_mpi_stage_side(int side, int count, const int *counts, const int *displs,
+                         MPI_Datatype type, int rank, int tag);
+void adjx_mpi_stage_mrecv(int form, int count, MPI_Datatype type, MPI_Message *message,
+                          MPI_Request *request, MPI_Status *status);
+void adjx_mpi_stage_requests(int call, int count, MPI_Request *requests, int *flag, int *completed,
+                             int *indices, MPI_Status *statuses);
+
+/* Always true, which a compiler cannot know. */
+int adjx_mpi_is_staged(void);
+
+/* Never read or written. A call that names it stays active, even if it has no buffer. */
+static double adjx_mpi_token __attribute__((unused));
+#define ADJX_MPI_NO_BUFFER (&adjx_mpi_token)
+
+/* The staged call: plain, with tangents, or recorded. The last returns what its reverse takes. A
+ * shadow equal to its buffer is passive. A reverse that fails ends the job, as it has no caller to
+ * tell. */
+void adjx_mpi_run(const void *x, void *y, double *token);
+void adjx_mpi_run_tangent(const void *x, void *dx, void *y, void *dy);
+void *adjx_mpi_run_recorded(const void *x, void *dx, void *y, void *dy);
+void adjx_mpi_reverse(void *entries);
+
+/* The MPI error code of this thread's last run. */
+int adjx_mpi_result(void);
+
+/* While a guard is up in this thread, adjx_mpi_run ends the job. So does lowering the last one
+ * with a recorded call not yet reversed. */
+void adjx_mpi_guard(int is_up);
+
+/* Reports that `file` was differentiated in a way that skips calls. The next run ends the job. */
+void adjx_mpi_distrust(const char *file);
+
+int adjx_mpi_start(int result_of_init);
+int adjx_mpi_probe(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
+                   MPI_Status *status);
+int adjx_mpi_cancel(MPI_Request *request);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

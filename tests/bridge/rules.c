@@ -1,0 +1,153 @@
+/* Usage: rules [MISTAKE]. Calls the rules in the order that Enzyme does, with no plugin. On 3
+ * ranks. */
+#include <adjx/enzyme.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+#define NONE ADJX_MPI_NO_BUFFER
+
+static int rank;
+static void *enzyme_tape[8];
+static size_t depth;
+static int is_forward_mode;
+
+static void expect(double got, double wanted)
+{
+    if (got == wanted)
+        return;
+    printf("rank %d got %g, not %g\n", rank, got, wanted);
+    MPI_Abort(WORLD, 3);
+}
+
+static void run(const void *x, void *dx, void *y, void *dy)
+{
+    if (is_forward_mode)
+        adjx_enzyme_tangent(x, dx, y, dy, NONE, NONE);
+    else
+        enzyme_tape[depth++] = adjx_enzyme_forward(x, dx, y, dy, NONE, NONE);
+    expect(adjx_mpi_result(), MPI_SUCCESS);
+}
+
+static void reverse(void)
+{
+    while (depth > 0)
+        adjx_enzyme_reverse(NONE, NONE, NONE, NONE, NONE, NONE, enzyme_tape[--depth]);
+}
+
+static void stage_message(int call, int form, MPI_Datatype type, int peer, MPI_Request *request)
+{
+    adjx_mpi_stage(call, form, WORLD, MPI_OP_NULL, request, MPI_STATUS_IGNORE);
+    adjx_mpi_stage_side(call == ADJX_MPI_RECV ? ADJX_MPI_Y : ADJX_MPI_X, 1, NULL, NULL, type, peer,
+                        0);
+}
+
+static void stage_allreduce(MPI_Datatype type, MPI_Op op)
+{
+    adjx_mpi_stage(ADJX_MPI_ALLREDUCE, ADJX_MPI_BLOCKING, WORLD, op, NULL, NULL);
+    adjx_mpi_stage_side(ADJX_MPI_X, 1, NULL, NULL, type, 0, 0);
+}
+
+static void run_on_requests(int call, int count, MPI_Request *requests)
+{
+    adjx_mpi_stage_requests(call, count, requests, NULL, NULL, NULL, MPI_STATUSES_IGNORE);
+    run(NONE, NONE, NONE, NONE);
+}
+
+/* Shifts (2, 3, 4) round the ring, and takes the product: 24. */
+static void shift_and_multiply(int form)
+{
+    double x = rank + 2;
+    double dx = is_forward_mode && rank == 1;
+    double y[2] = {0, 0};
+    double dy[2] = {0, 0};
+    MPI_Request requests[2];
+    stage_message(ADJX_MPI_SEND, form, MPI_DOUBLE, (rank + 1) % 3, &requests[0]);
+    run(&x, &dx, NONE, NONE);
+    stage_message(ADJX_MPI_RECV, form, MPI_DOUBLE, MPI_ANY_SOURCE, &requests[1]);
+    run(NONE, NONE, y, dy);
+    if (form == ADJX_MPI_PERSISTENT)
+        run_on_requests(ADJX_MPI_STARTALL, 2, requests);
+    run_on_requests(ADJX_MPI_WAITALL, 2, requests);
+    for (int i = 0; i < 2 && form == ADJX_MPI_PERSISTENT; i++)
+        run_on_requests(ADJX_MPI_REQUEST_FREE, 1, &requests[i]);
+    stage_allreduce(MPI_DOUBLE, MPI_PROD);
+    run(y, dy, y + 1, dy + 1);
+    expect(y[1], 24);
+    expect(dy[1], is_forward_mode ? 8 : 0);
+    dy[1] = rank == 0;
+    reverse();
+    if (!is_forward_mode)
+        expect(dx, 24 / x);
+}
+
+/* Ranks 1 and 2 tie, and MPI's rule gives it to the lower index, which is rank 2's. */
+static void locate_a_tie(void)
+{
+    struct {
+        double value;
+        int index;
+    } pair = {rank != 0, 10 - rank}, shadow = {1, 0};
+    stage_allreduce(MPI_DOUBLE_INT, MPI_MAXLOC);
+    run(MPI_IN_PLACE, MPI_IN_PLACE, &pair, &shadow);
+    reverse();
+    expect(pair.index, 8);
+    expect(shadow.value, rank == 2 ? 3 : 0);
+}
+
+static void never_called(void *in, void *inout, int *count,
+                         MPI_Datatype *type) /* NOLINT: MPI's signature */
+{
+    (void)in, (void)inout, (void)count, (void)type;
+}
+
+/* Each must end the job. */
+static void make_mistake(const char *mistake)
+{
+    double data[4] = {0};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Comm stranger = MPI_COMM_NULL;
+    if (strcmp(mistake, "bytes") == 0) {
+        stage_message(ADJX_MPI_SEND, ADJX_MPI_BLOCKING, MPI_BYTE, rank, NULL);
+        run(data, data + 1, NONE, NONE);
+    } else if (strcmp(mistake, "operator") == 0) {
+        MPI_Op_create(never_called, 1, &op);
+        stage_allreduce(MPI_DOUBLE, op);
+        run(data, data + 1, data + 2, data + 3);
+    } else if (strcmp(mistake, "persistent") == 0) {
+        MPI_Send_init(data, 1, MPI_DOUBLE, rank, 0, WORLD, &request);
+        run_on_requests(ADJX_MPI_STARTALL, 1, &request);
+    } else if (strcmp(mistake, "skipped") == 0) {
+        adjx_enzyme_begin();
+        MPI_Barrier(WORLD);
+    } else if (strcmp(mistake, "unreversed") == 0) {
+        adjx_enzyme_begin();
+        stage_allreduce(MPI_DOUBLE, MPI_SUM);
+        run(data, data + 1, data + 2, data + 3);
+        adjx_enzyme_end();
+    } else if (strcmp(mistake, "stranger") == 0) {
+        PMPI_Comm_dup(WORLD, &stranger);
+        MPI_Send(data, 1, MPI_DOUBLE, rank, 0, stranger);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    if (argc > 1) {
+        make_mistake(argv[1]);
+        return MPI_Finalize();
+    }
+    adjx_enzyme_begin();
+    locate_a_tie();
+    for (is_forward_mode = 0; is_forward_mode < 2; is_forward_mode++) {
+        shift_and_multiply(ADJX_MPI_NONBLOCKING);
+        shift_and_multiply(ADJX_MPI_PERSISTENT);
+    }
+    adjx_enzyme_end();
+    return MPI_Finalize();
+}

@@ -1,0 +1,346 @@
+/* Plain MPI, differentiated by Enzyme in both modes and compared with central differences. Each
+ * case maps n values on every rank to one number there, and the objective is their sum. */
+#include <math.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
+void __enzyme_autodiff(void *function, ...);
+double __enzyme_fwddiff(void *function, ...);
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
+extern int enzyme_const;
+extern int enzyme_dup;
+#ifdef __cplusplus
+}
+#endif
+
+enum {
+    MOST_RANKS = 8
+};
+
+#define WORLD MPI_COMM_WORLD
+
+static int rank;
+static int size;
+static int next;
+static int previous;
+
+/* Nonlinear, and different at each place and rank, so that no wrong routing goes unseen. */
+static double weigh(const double *y, int count)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += (1 + (i + 2 * rank) % 7) * y[i] * y[i];
+    return sum;
+}
+
+/* The body fills y, which has room for n values from each rank, and returns how many it has. */
+#define CASE(name)                                                                 \
+    static int name##_body(const double *x, double *y, int n);                     \
+    static double name(const double *x, int n)                                     \
+    {                                                                              \
+        double *const y = (double *)malloc(sizeof(double) * n * size);             \
+        const double value = weigh(y, name##_body(x, y, n));                       \
+        free(y);                                                                   \
+        return value;                                                              \
+    }                                                                              \
+    static void name##_reverse(const double *x, double *dx, int n)                 \
+    {                                                                              \
+        __enzyme_autodiff((void *)name, enzyme_dup, x, dx, enzyme_const, n);       \
+    }                                                                              \
+    static double name##_forward(const double *x, const double *dx, int n)         \
+    {                                                                              \
+        return __enzyme_fwddiff((void *)name, enzyme_dup, x, dx, enzyme_const, n); \
+    }                                                                              \
+    static int name##_body(const double *x, double *y, int n)
+
+/* It has no active argument. */
+__attribute__((noinline)) static void wait_for_both(MPI_Request *requests)
+{
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
+CASE(product_ring)
+{
+    double *const passing = (double *)malloc(sizeof(double) * n * 2);
+    for (int i = 0; i < n; i++)
+        y[i] = passing[i] = x[i];
+    for (int step = 1; step < size; step++) {
+        MPI_Request requests[2];
+        MPI_Isend(passing, n, MPI_DOUBLE, next, 0, WORLD, &requests[0]);
+        MPI_Irecv(passing + n, n, MPI_DOUBLE, previous, 0, WORLD, &requests[1]);
+        wait_for_both(requests);
+        for (int i = 0; i < n; i++)
+            y[i] *= passing[i] = passing[n + i];
+    }
+    free(passing);
+    return n;
+}
+
+CASE(send_recv)
+{
+    if (rank == 0)
+        MPI_Send(x, n, MPI_DOUBLE, next, 1, WORLD);
+    MPI_Recv(y, n, MPI_DOUBLE, previous, 1, WORLD, MPI_STATUS_IGNORE);
+    if (rank != 0)
+        MPI_Send(x, n, MPI_DOUBLE, next, 1, WORLD);
+    return n;
+}
+
+CASE(ssend)
+{
+    MPI_Request request;
+    MPI_Irecv(y, n, MPI_DOUBLE, previous, 2, WORLD, &request);
+    MPI_Ssend(x, n, MPI_DOUBLE, next, 2, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    return n;
+}
+
+CASE(sendrecv)
+{
+    MPI_Sendrecv(x, n - 1, MPI_DOUBLE, next, 3, y, n, MPI_DOUBLE, previous, 3, WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Sendrecv_replace(y, n - 1, MPI_DOUBLE, next, 4, previous, 4, WORLD, MPI_STATUS_IGNORE);
+    return n - 1;
+}
+
+CASE(any_source)
+{
+    if (rank != 0) {
+        MPI_Send(x, n, MPI_DOUBLE, 0, 5, WORLD);
+        MPI_Barrier(WORLD);
+        return 0;
+    }
+    for (int i = 0; i < n; i++)
+        y[i] = x[i];
+    for (int turn = 1; turn < size; turn++) {
+        MPI_Status status;
+        MPI_Recv(y + n, n, MPI_DOUBLE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+        for (int i = 0; i < n; i++)
+            y[i] += status.MPI_SOURCE * y[n + i];
+    }
+    MPI_Barrier(WORLD);
+    return n;
+}
+
+CASE(persistent)
+{
+    MPI_Request requests[2];
+    MPI_Send_init(y + n, n, MPI_DOUBLE, next, 6, WORLD, &requests[0]);
+    MPI_Recv_init(y, n, MPI_DOUBLE, previous, 6, WORLD, &requests[1]);
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < n; i++)
+            y[n + i] = round == 0 ? x[i] : x[i] * y[i];
+        MPI_Start(&requests[0]);
+        MPI_Start(&requests[1]);
+        wait_for_both(requests);
+    }
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+    return n;
+}
+
+CASE(waitany_and_test)
+{
+    MPI_Request requests[3];
+    int index = 0;
+    int done = 0;
+    MPI_Irecv(y, n, MPI_DOUBLE, previous, 7, WORLD, &requests[0]);
+    MPI_Isend(x, n, MPI_DOUBLE, next, 7, WORLD, &requests[1]);
+    MPI_Iallreduce(x, y + n, n, MPI_DOUBLE, MPI_SUM, WORLD, &requests[2]);
+    MPI_Waitany(3, requests, &index, MPI_STATUS_IGNORE);
+    while (!done)
+        MPI_Testall(3, requests, &done, MPI_STATUSES_IGNORE);
+    return 2 * n;
+}
+
+#define REDUCTION_CASE(name, call, op)        \
+    CASE(name)                                \
+    {                                         \
+        call(x, y, n, MPI_DOUBLE, op, WORLD); \
+        return n;                             \
+    }
+
+REDUCTION_CASE(allreduce_sum, MPI_Allreduce, MPI_SUM)
+REDUCTION_CASE(allreduce_product, MPI_Allreduce, MPI_PROD)
+REDUCTION_CASE(allreduce_max, MPI_Allreduce, MPI_MAX)
+REDUCTION_CASE(scan_product, MPI_Scan, MPI_PROD)
+
+CASE(in_place)
+{
+    for (int i = 0; i < n; i++)
+        y[i] = sin(x[i]);
+    MPI_Allreduce(MPI_IN_PLACE, y, n, MPI_DOUBLE, MPI_SUM, WORLD);
+    return n;
+}
+
+CASE(reduce_and_bcast)
+{
+    MPI_Reduce(x, y, n, MPI_DOUBLE, MPI_MIN, 1, WORLD);
+    MPI_Bcast(y, n, MPI_DOUBLE, 1, WORLD);
+    return n;
+}
+
+CASE(gather)
+{
+    MPI_Gather(x, n, MPI_DOUBLE, y, n, MPI_DOUBLE, 1, WORLD);
+    return rank == 1 ? n * size : 0;
+}
+
+CASE(allgather)
+{
+    MPI_Allgather(x, n, MPI_DOUBLE, y, n, MPI_DOUBLE, WORLD);
+    return n * size;
+}
+
+CASE(scatter)
+{
+    MPI_Scatter(x, n / size, MPI_DOUBLE, y, n / size, MPI_DOUBLE, 0, WORLD);
+    return n / size;
+}
+
+CASE(scatterv)
+{
+    int counts[MOST_RANKS];
+    int displs[MOST_RANKS];
+    for (int r = 0; r < size; r++) {
+        counts[r] = n / size - r % 2;
+        displs[r] = (size - 1 - r) * (n / size);
+    }
+    MPI_Scatterv(x, counts, displs, MPI_DOUBLE, y, counts[rank], MPI_DOUBLE, 0, WORLD);
+    return counts[rank];
+}
+
+CASE(alltoall)
+{
+    MPI_Alltoall(x, n / size, MPI_DOUBLE, y, n / size, MPI_DOUBLE, WORLD);
+    return n / size * size;
+}
+
+CASE(vector_type_on_a_split)
+{
+    MPI_Datatype every_other;
+    MPI_Comm backwards;
+    MPI_Type_vector(n / 2, 1, 2, MPI_DOUBLE, &every_other);
+    MPI_Type_commit(&every_other);
+    MPI_Comm_split(WORLD, 0, -rank, &backwards);
+    MPI_Allgather(x, 1, every_other, y, n / 2, MPI_DOUBLE, backwards);
+    MPI_Type_free(&every_other);
+    MPI_Comm_free(&backwards);
+    return n / 2 * size;
+}
+
+CASE(scalars_on_the_stack)
+{
+    static const double constant = 2.5;
+    double mine = x[0] * x[n - 1];
+    double theirs[2];
+    int count = rank;
+    MPI_Request request;
+    MPI_Irecv(&theirs[0], 1, MPI_DOUBLE, previous, 8, WORLD, &request);
+    MPI_Send(&mine, 1, MPI_DOUBLE, next, 8, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(&constant, 1, MPI_DOUBLE, next, 9, &theirs[1], 1, MPI_DOUBLE, previous, 9, WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, WORLD);
+    y[0] = count * theirs[0] * theirs[1];
+    return 1;
+}
+
+static const struct {
+    const char *name;
+    double (*value)(const double *x, int n);
+    void (*reverse)(const double *x, double *dx, int n);
+    double (*forward)(const double *x, const double *dx, int n);
+} cases[] = {
+#define ROW(name)                                   \
+    {                                               \
+#name, name, name##_reverse, name##_forward \
+    }
+    ROW(product_ring),
+    ROW(send_recv),
+    ROW(ssend),
+    ROW(sendrecv),
+    ROW(any_source),
+    ROW(persistent),
+    ROW(waitany_and_test),
+    ROW(allreduce_sum),
+    ROW(allreduce_product),
+    ROW(allreduce_max),
+    ROW(scan_product),
+    ROW(in_place),
+    ROW(reduce_and_bcast),
+    ROW(gather),
+    ROW(allgather),
+    ROW(scatter),
+    ROW(scatterv),
+    ROW(alltoall),
+    ROW(vector_type_on_a_split),
+    ROW(scalars_on_the_stack),
+};
+
+static double total(double value)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+    return value;
+}
+
+/* The ranks' values lie well apart, so that no step changes which is the largest. */
+static void set_point(double *x, const double *direction, double step, int n)
+{
+    for (int i = 0; i < n; i++)
+        x[i] = 0.7 + 0.2 * ((i + rank) % size) + 0.05 * sin(i) + step * direction[i];
+}
+
+static int count_passes(size_t which, int n)
+{
+    const double step = 1e-5;
+    double *const x = (double *)calloc(3 * (size_t)n, sizeof *x);
+    double *const direction = x + n;
+    double *const gradient = direction + n;
+    for (int i = 0; i < n; i++)
+        direction[i] = 1 + 0.9 * sin(3 * i + 5 * rank);
+    set_point(x, direction, step, n);
+    const double above = cases[which].value(x, n);
+    set_point(x, direction, -step, n);
+    const double wanted = total(above - cases[which].value(x, n)) / (2 * step);
+    set_point(x, direction, 0, n);
+    adjx_enzyme_begin();
+    double slopes[2] = {cases[which].forward(x, direction, n), 0};
+    cases[which].reverse(x, gradient, n);
+    adjx_enzyme_end();
+    for (int i = 0; i < n; i++)
+        slopes[1] += gradient[i] * direction[i];
+    free(x);
+    int passes = 0;
+    for (int mode = 0; mode < 2; mode++) {
+        const double got = total(slopes[mode]);
+        if (wanted != 0 && fabs(got - wanted) < 1e-7 * fabs(wanted))
+            passes++;
+        else if (rank == 0)
+            printf("FAILED %s, %s, %d values: %.12g, not %.12g\n", cases[which].name,
+                   mode == 0 ? "forward" : "reverse", n, got, wanted);
+    }
+    return passes;
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    next = (rank + 1) % size;
+    previous = (rank + size - 1) % size;
+    const size_t count = sizeof cases / sizeof *cases;
+    size_t passes = 0;
+    for (size_t i = 0; i < count; i++)
+        passes += count_passes(i, 2 * size + 1) + count_passes(i, 100003);
+    if (rank == 0)
+        printf("%zu of %zu passed\n", passes, 4 * count);
+    MPI_Finalize();
+    return passes != 4 * count;
+}

@@ -1,0 +1,33 @@
+# The Fortran module, where there is a compiler for it, MPI's module and Python to generate it.
+include(CheckLanguage)
+check_language(Fortran)
+find_package(Python3 3.9 COMPONENTS Interpreter)
+if(CMAKE_Fortran_COMPILER AND Python3_FOUND)
+  enable_language(Fortran)
+  find_package(MPI COMPONENTS C Fortran)
+endif()
+if(NOT MPI_Fortran_HAVE_F08_MODULE)
+  message(STATUS "The Fortran module is left out: it needs a compiler, mpi_f08 and Python 3.9")
+  return()
+endif()
+
+set(fortran_dir ${PROJECT_BINARY_DIR}/fortran)
+set(generator ${CMAKE_CURRENT_LIST_DIR}/fortran_interfaces.py)
+set(header ${PROJECT_SOURCE_DIR}/include/adjx.h)
+file(MAKE_DIRECTORY ${fortran_dir})
+execute_process(COMMAND ${Python3_EXECUTABLE} ${generator} ${header} ${fortran_dir}
+                COMMAND_ERROR_IS_FATAL ANY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${header})
+
+add_library(adjx_fortran SHARED include/adjx/adjx.f90)
+add_library(adjx::fortran ALIAS adjx_fortran)
+set_target_properties(adjx_fortran PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME fortran
+                      Fortran_MODULE_DIRECTORY ${fortran_dir} INSTALL_RPATH $ORIGIN)
+target_link_libraries(adjx_fortran PUBLIC MPI::MPI_Fortran PRIVATE adjx)
+target_include_directories(adjx_fortran PUBLIC $<BUILD_INTERFACE:${fortran_dir}>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/adjx/fortran>)
+# The markers are misaligned on purpose.
+target_compile_options(adjx_fortran PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-std=f2008 -Wall -Wextra
+                       -Wno-maybe-uninitialized -fno-sanitize=all $<$<BOOL:${ADJX_WERROR}>:-Werror>>)
+install(TARGETS adjx_fortran EXPORT adjx-targets)
+install(DIRECTORY ${fortran_dir}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/adjx/fortran)
