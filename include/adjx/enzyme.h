@@ -63,10 +63,11 @@ ADJX_ENZYME_REGISTER __enzyme_register_gradient_adjx[] = {
     X(adjx_mpi_is_staged)                                                                        \
     X(adjx_mpi_result)                                                                           \
     X(adjx_mpi_probe)                                                                            \
-    X(adjx_mpi_cancel) X(adjx_mpi_adopt) X(adjx_MPI_Comm_dup) X(adjx_MPI_Comm_dup_with_info)     \
-        X(adjx_MPI_Comm_split) X(adjx_MPI_Comm_split_type) X(adjx_MPI_Comm_create)               \
-            X(adjx_MPI_Comm_create_group) X(adjx_MPI_Intercomm_merge) X(adjx_MPI_Cart_create)    \
-                X(adjx_MPI_Cart_sub) X(adjx_MPI_Graph_create) X(adjx_MPI_Dist_graph_create)      \
+    X(adjx_mpi_cancel)                                                                           \
+    X(adjx_mpi_adopt) X(adjx_MPI_Comm_dup) X(adjx_MPI_Comm_dup_with_info) X(adjx_MPI_Comm_split) \
+        X(adjx_MPI_Comm_split_type) X(adjx_MPI_Comm_create) X(adjx_MPI_Comm_create_group)        \
+            X(adjx_MPI_Intercomm_merge) X(adjx_MPI_Cart_create) X(adjx_MPI_Cart_sub)             \
+                X(adjx_MPI_Graph_create) X(adjx_MPI_Dist_graph_create)                           \
                     X(adjx_MPI_Dist_graph_create_adjacent) X(MPI_Dims_create) X(MPI_Cart_shift)  \
                         X(MPI_Cart_coords) X(MPI_Cart_rank) X(MPI_Cart_get) X(MPI_Get_elements)  \
                             X(MPI_Test_cancelled) X(MPI_Type_contiguous) X(MPI_Type_vector)      \
@@ -88,7 +89,8 @@ ADJX_ENZYME_INACTIVE(ADJX_ENZYME_DECLARE_INACTIVE)
     X(comm_null)                                                                                 \
     X(info_null)                                                                                 \
     X(datatype_null)                                                                             \
-    X(byte) X(packed) X(char) X(signed_char) X(unsigned_char) X(short) X(unsigned_short) X(int)  \
+    X(byte)                                                                                      \
+    X(packed) X(char) X(signed_char) X(unsigned_char) X(short) X(unsigned_short) X(int)          \
         X(unsigned) X(long) X(unsigned_long) X(long_long_int) X(unsigned_long_long) X(float)     \
             X(double) X(long_double) X(int32_t) X(int64_t) X(uint32_t) X(uint64_t) X(c_bool)     \
                 X(cxx_bool) X(c_float_complex) X(c_double_complex) X(cxx_cplex) X(cxx_dblcplex)  \
@@ -101,10 +103,12 @@ ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_DECLARE_CONSTANT)
 
 /* Without global activity, Enzyme skips a helper that has no active argument, such as one that only
  * waits. No macro tells whether it is on, so each file differentiates such a helper and looks. */
-static volatile int adjx_enzyme_sees_helpers;
+/* Weak, so that the optimiser leaves them alone. */
+__attribute__((weak)) int adjx_enzyme_sees_helpers;
 
 /* The plugin replaces the call of this. With no plugin, there is nothing to check. */
-__attribute__((noinline, optnone)) static void __enzyme_fwddiff_adjx(void *function, ...)
+void __enzyme_fwddiff_adjx(void *function, ...);
+__attribute__((weak)) void __enzyme_fwddiff_adjx(void *function, ...)
 {
     (void)function;
     adjx_enzyme_sees_helpers = 1;
@@ -136,6 +140,7 @@ static void adjx_enzyme_helped(void)
 
 __attribute__((constructor)) static void adjx_enzyme_check_flags(void)
 {
+    adjx_enzyme_sees_helpers = 0;
     __enzyme_fwddiff_adjx((void *)adjx_enzyme_helped);
     if (!adjx_enzyme_sees_helpers)
         adjx_mpi_distrust(__BASE_FILE__);
