@@ -34,7 +34,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c progress/*.c transports/*.c)
-list(FILTER sources EXCLUDE REGEX "/(shim/[a-z]*|daemon|watch|pmix_store|pmix_absent)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(shim/[a-z]*|daemon|transports/watch|pmix_store|pmix_absent)\\.c$")
 add_library(adjx_objects OBJECT ${sources})
 adjx_library_options(adjx_objects)
 target_include_directories(adjx_objects PUBLIC . include)

@@ -1,6 +1,7 @@
 #include "core/comm.h"
 
 #include "core/call.h"
+#include "core/diagnosis/watch.h"
 #include "core/tape/tape.h"
 #include "core/types/layout.h"
 #include "transports/host.h"
@@ -133,6 +134,11 @@ adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
     ADJX_TRY(adjx_call_begin(__func__));
     ADJX_REQUIRE(comm);
     bury_the_dead();
+    if (adjx_is_watching && from != MPI_COMM_NULL && from != NULL) {
+        lock();
+        ADJX_TRY(
+            adjx_call_end(adjx_watch_combine(from, "the communicator's other ranks", &(int){0})));
+    }
     adjx_group_t group;
     ADJX_TRY(adjx_group_open(from, lock, unlock, &group));
 
@@ -168,7 +174,8 @@ adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
 {
     ADJX_TRY(adjx_call_begin(call));
     lock();
-    return adjx_call_end(adjx_comm_find(handle, comm));
+    const adjx_status_t status = adjx_comm_find(handle, comm);
+    return adjx_call_end(status == ADJX_OK ? adjx_watch_gather(*comm) : status);
 }
 
 static adjx_status_t comm_free(adjx_comm_t *comm)

@@ -20,7 +20,8 @@ typedef struct adjx_comm_object {
     adjx_matcher_t matcher;
     /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
     adjx_queue_map_t held_adjoints;
-    uint64_t bindings; /* made so far, which numbers them alike on all ranks */
+    uint64_t collectives[2]; /* begun so far, while watching: forwards, and as adjoints */
+    uint64_t bindings;       /* made so far, which numbers them alike on all ranks */
     struct adjx_comm_object *next_dead;
 } adjx_comm_object_t;
 

@@ -45,7 +45,7 @@ ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelo
         adjx_envelope_clear(envelope, ADJX_OK);
         return ADJX_OK;
     }
-    ADJX_WAIT_UNTIL(request->pending == 0);
+    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     if (!request->is_persistent)
         *handle = ADJX_REQUEST_NULL;
     return adjx_request_complete(request, envelope);
@@ -161,9 +161,11 @@ static adjx_status_t finish_some(patience_t patience, size_t limit, size_t count
         ADJX_TRY(adjx_driver_poll());
         i = first_ready(count, requests);
     }
-    while (i == count && patience == WAIT) {
-        const uint64_t events = adjx_request_events;
-        ADJX_WAIT_UNTIL(adjx_request_events != events);
+    const adjx_subject_t subject = {.what = "any request of a list"};
+    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject};
+         i == count && patience == WAIT;) {
+        for (const uint64_t events = adjx_request_events; adjx_request_events == events;)
+            ADJX_TRY(adjx_driver_wait_step(&wait));
         i = first_ready(count, requests);
     }
     if (i == count)

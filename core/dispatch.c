@@ -3,6 +3,7 @@
 #include "core/call.h"
 #include "core/chore.h"
 #include "core/collective/job.h"
+#include "core/diagnosis/inquiry.h"
 #include "core/memory/region.h"
 #include "core/memory/staging.h"
 #include "core/message/intake.h"
@@ -48,6 +49,8 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
     case ADJX_PACKET_ACCESS:
     case ADJX_PACKET_ACCESS_REPLY:
         return adjx_access_on_packet(header, bytes);
+    case ADJX_PACKET_DIAGNOSIS:
+        return adjx_inquiry_on_packet(header);
     case ADJX_PACKET_ADDRESS:
         return adjx_peer_connect_to(header->source, header + 1);
     default:

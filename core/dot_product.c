@@ -1,6 +1,7 @@
 /* The dot-product test: a tangent A and an adjoint A' agree if <Av,w> = <v,A'w> for random v, w. */
 #include "core/call.h"
 #include "core/comm.h"
+#include "core/diagnosis/watch.h"
 #include "core/types/layout.h"
 #include "transports/host.h"
 
@@ -106,7 +107,7 @@ static adjx_status_t check_arguments(trial_t *trial, const double *error, MPI_Co
         return ADJX_FAIL(ADJX_ERR_STATE, "comm is recording or in tangent mode; pass a plain one");
     trial->rank = comm->group.rank;
     *mpi = comm->group.mpi;
-    return ADJX_OK;
+    return adjx_watch_gather(comm);
 }
 
 adjx_status_t adjx_dot_product_test(adjx_exchange_t exchange, void *data, const double *values,

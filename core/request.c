@@ -16,6 +16,15 @@ void adjx_request_destroy(adjx_request_object_t *request)
     adjx_pool_put(request, request->object_bytes);
 }
 
+void adjx_request_describe(const void *request, adjx_subject_t *subject)
+{
+    const adjx_request_object_t *const object = request;
+    *subject = (adjx_subject_t){"an operation on a window", object->comm, ADJX_PROC_NULL,
+                                .tag = ADJX_PROC_NULL};
+    if (object->kind->describe != NULL)
+        object->kind->describe(object, subject);
+}
+
 static adjx_status_t destroy_on_failure(adjx_request_object_t *request, adjx_status_t status)
 {
     if (ADJX_UNLIKELY(status != ADJX_OK))
@@ -42,7 +51,7 @@ adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelop
 
 static adjx_status_t wait_until_ready(const adjx_request_object_t *request)
 {
-    ADJX_WAIT_UNTIL(request->pending == 0);
+    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     return ADJX_OK;
 }
 

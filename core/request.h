@@ -3,6 +3,7 @@
 
 #include "core/base/pool.h"
 #include "core/comm.h"
+#include "core/diagnosis/watch.h"
 #include "core/tape/tape.h"
 #include "core/types/layout.h"
 
@@ -14,8 +15,9 @@ typedef struct {
     adjx_status_t (*start)(adjx_request_object_t *request);
     /* Runs in the caller's thread once nothing is pending. Describes any failure. */
     adjx_status_t (*conclude)(adjx_request_object_t *request, adjx_envelope_t *envelope);
-    /* May be NULL. */
+    /* These two may be NULL. */
     void (*destroy)(adjx_request_object_t *request);
+    void (*describe)(const adjx_request_object_t *request, adjx_subject_t *subject);
     /* Whether it must not be freed while active, and whether it may be even while recorded. */
     bool needs_its_wait;
     bool may_be_freed_while_recorded;
@@ -64,6 +66,9 @@ adjx_request_create(const adjx_request_class_t *kind, adjx_comm_object_t *comm, 
 }
 
 void adjx_request_destroy(adjx_request_object_t *request);
+
+/* In the form that ADJX_WAIT_FOR takes. */
+void adjx_request_describe(const void *request, adjx_subject_t *subject);
 
 /* These three take over the request, and destroy it if they fail. */
 adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *envelope);

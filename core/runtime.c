@@ -4,6 +4,9 @@
 #include "core/call.h"
 #include "core/chore.h"
 #include "core/collective/operator.h"
+#include "core/diagnosis/inquiry.h"
+#include "core/diagnosis/leaks.h"
+#include "core/diagnosis/ledger.h"
 #include "core/dispatch.h"
 #include "core/memory/heap.h"
 #include "core/memory/region.h"
@@ -20,12 +23,19 @@
 #include "transports/pmix_store.h"
 #include "transports/worker.h"
 
+#include <stdio.h>
+
 bool adjx_is_running;
 
+/* No caller can be handed a status here. So what ADJX_CHECK and ADJX_TIMEOUT were asked to find is
+ * printed, and a job that MPI_Finalize could not end is aborted. */
 static void finalize_with_mpi(void)
 {
-    if (adjx_is_running)
-        (void)adjx_finalize();
+    const adjx_status_t status = adjx_is_running ? adjx_finalize() : ADJX_OK;
+    if (status != ADJX_OK && adjx_is_watching)
+        (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
+    if (adjx_is_watching && (status == ADJX_ERR_TIMEOUT || adjx_driver.fault.status != ADJX_OK))
+        (void)MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
 /* Safe after any part of the start-up. */
@@ -40,6 +50,7 @@ static void close_all(void)
     adjx_payloads_close();
     adjx_outflows_close();
     adjx_intakes_close();
+    adjx_ledger_close();
     adjx_comms_close();
     adjx_operators_close();
     adjx_layouts_close();
@@ -71,6 +82,7 @@ static adjx_status_t open_all(const adjx_config_t *config)
 {
     ADJX_TRY(adjx_host_agree(adjx_host.world, open_locally(config)));
     ADJX_TRY(adjx_bootstrap_open());
+    ADJX_TRY(adjx_watch_open());
     ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
     return adjx_reports_open();
 }
@@ -81,6 +93,9 @@ adjx_status_t adjx_init(const adjx_config_t *config)
     if (adjx_is_running)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "adjx is already running; call adjx_finalize before starting it again");
+    if (adjx_host.is_open)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "adjx_finalize failed, so adjx cannot start again; end the job");
     ADJX_TRY(adjx_host_open());
     const adjx_status_t status = open_all(config);
     adjx_is_running = status == ADJX_OK;
@@ -113,16 +128,26 @@ adjx_status_t adjx_finalize(void)
     ADJX_TRY(check_no_sweep());
     adjx_driver_stop_helpers();
     adjx_driver_enter();
+    adjx_failure_t failure = {ADJX_OK, ""};
+    adjx_failure_keep(&failure, adjx_driver_health());
+    if (adjx_is_checking)
+        adjx_failure_keep(&failure, adjx_leaks_find());
     adjx_tapes_close();
+    adjx_inquiries_say_goodbye();
     /* A late rank may still need what this one has sent. */
-    adjx_status_t status = adjx_host_barrier(serve_peers);
+    adjx_status_t ended = adjx_host_barrier(serve_peers);
     adjx_is_running = false;
-    if (status == ADJX_OK)
-        status = adjx_wire_shut_down();
-    const adjx_status_t reported = adjx_reports_write();
-    close_all();
+    if (ended == ADJX_OK)
+        ended = adjx_wire_shut_down();
+    if (ended == ADJX_OK) {
+        adjx_failure_keep(&failure, adjx_reports_write());
+        close_all();
+    }
+    /* Otherwise UCX and MPI may still use our memory, so it stays. */
     adjx_lock_release();
-    return status != ADJX_OK ? status : reported;
+    if (ended != ADJX_OK)
+        return ended;
+    return failure.status == ADJX_OK ? ADJX_OK : adjx_failure_raise(&failure);
 }
 
 /* Fills as much of a sized struct as the caller's version of it has. */

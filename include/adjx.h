@@ -33,7 +33,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define ADJX_VERSION_MAJOR 0
-#define ADJX_VERSION_MINOR 1
+#define ADJX_VERSION_MINOR 2
 #define ADJX_VERSION_PATCH 0
 
 /* ---- Statuses ---------------------------------------------------------------------------- */
@@ -52,7 +52,8 @@ typedef enum {
     ADJX_ERR_PEER = 10,      /* another rank failed, so this rank's result is incomplete */
     ADJX_ERR_TRANSPORT = 11, /* UCX, PMIx or MPI reported a failure */
     ADJX_ERR_CALLBACK = 12,  /* for the caller's own callbacks to return */
-    ADJX_ERR_PLAN = 13       /* a plan's text or image is wrong, or fails with these symbols */
+    ADJX_ERR_PLAN = 13,      /* a plan's text or image is wrong, or fails with these symbols */
+    ADJX_ERR_TIMEOUT = 14    /* a wait outlasted ADJX_TIMEOUT */
 } adjx_status_t;
 
 /* This thread's last failure: rank, call, cause and remedy. Empty if there was none. */
@@ -185,6 +186,12 @@ typedef enum {
     ADJX_DISTRIBUTED_COMPILATION_OFF = 2 /* each rank compiles its own text */
 } adjx_distributed_compilation_t;
 
+typedef enum {
+    ADJX_CHECK_DEFAULT = 0,
+    ADJX_CHECK_OFF = 1,
+    ADJX_CHECK_ON = 2 /* on any rank, it makes all ranks look for mistakes */
+} adjx_check_mode_t;
+
 /* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. */
 typedef struct {
     size_t size;
@@ -198,7 +205,9 @@ typedef struct {
     const char *trace;         /* a file for adjx_finalize to write a Chrome trace to */
     const char *plan_cache;    /* a folder that keeps compiled plans between runs */
     adjx_distributed_compilation_t distributed_compilation;
-    int reserved_too; /* 0 */
+    adjx_check_mode_t check;
+    double timeout;     /* seconds that one wait may last */
+    double staging_mib; /* the most memory that adjx may hold for data in flight */
 } adjx_config_t;
 
 #ifdef __cplusplus

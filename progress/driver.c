@@ -53,14 +53,21 @@ unsigned adjx_driver_step(void)
     return ADJX_LIKELY(adjx_driver.fault.status == ADJX_OK) ? dispatch_step() : 0;
 }
 
-static adjx_status_t check_health(void)
+static ADJX_COLD adjx_status_t raise_fault(void)
 {
-    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
-        return adjx_failure_raise(&adjx_driver.fault);
+    if (!adjx_driver.has_told_peers && adjx_driver.tell_peers != NULL) {
+        adjx_driver.has_told_peers = true;
+        adjx_driver.tell_peers();
+    }
+    return adjx_failure_raise(&adjx_driver.fault);
+}
+
+adjx_status_t adjx_driver_health(void)
+{
     const adjx_status_t status = adjx_wire_health();
     if (ADJX_UNLIKELY(status != ADJX_OK))
         adjx_failure_keep(&adjx_driver.fault, status);
-    return status;
+    return ADJX_LIKELY(adjx_driver.fault.status == ADJX_OK) ? ADJX_OK : raise_fault();
 }
 
 static unsigned take_steps(void)
@@ -76,7 +83,7 @@ static unsigned take_steps(void)
 adjx_status_t adjx_driver_poll(void)
 {
     (void)take_steps();
-    return check_health();
+    return adjx_driver_health();
 }
 
 static ADJX_COLD void pause_driving(void)
@@ -101,22 +108,30 @@ const void *adjx_driver_await_packet(size_t *bytes)
     return adjx_wire_await(adjx_driver.is_crowded ? 1 : SHORT_SPIN_POLLS, bytes);
 }
 
-adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds)
+static ADJX_NOINLINE adjx_status_t look_up(adjx_wait_t *wait)
+{
+    ADJX_TRY(adjx_driver_health());
+    return adjx_driver.on_long_wait != NULL ? adjx_driver.on_long_wait(wait) : ADJX_OK;
+}
+
+adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait)
 {
     /* This wait will be long, and putting the thread off costs less than its waking in vain. */
     if (ADJX_UNLIKELY(adjx_wire_has_long_transfers()) &&
         !atomic_load_explicit(&adjx_driver.parked, memory_order_relaxed))
         adjx_thread_park();
     if (adjx_driver_step() != 0) {
-        *idle_rounds = 0;
-        return ADJX_OK;
+        wait->idle_rounds = 0;
+        /* Other traffic must not hide that this wait gets nowhere. */
+        return ADJX_UNLIKELY(++wait->busy_rounds % IDLE_ROUNDS_BEFORE_PAUSE == 0) ? look_up(wait)
+                                                                                  : ADJX_OK;
     }
     const unsigned patience =
         adjx_driver.is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
-    if (ADJX_LIKELY(++*idle_rounds < patience && !adjx_lock_is_contended()))
+    if (ADJX_LIKELY(++wait->idle_rounds < patience && !adjx_lock_is_contended()))
         return ADJX_OK;
-    *idle_rounds = 0;
-    ADJX_TRY(check_health());
+    wait->idle_rounds = 0;
+    ADJX_TRY(look_up(wait));
     pause_driving();
     return ADJX_OK;
 }
@@ -161,6 +176,7 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
     adjx_driver.expectations = 0;
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
+    adjx_driver.has_told_peers = false;
     adjx_host_set_hook(on_mpi_poll);
     return has_thread ? adjx_thread_start() : ADJX_OK;
 }

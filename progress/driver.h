@@ -6,6 +6,18 @@
 
 #include <stdatomic.h>
 
+struct adjx_subject;
+
+/* One wait of a caller. It starts zeroed, but for what says what it is for. */
+typedef struct {
+    void (*describe)(const void *object, struct adjx_subject *subject); /* may be NULL */
+    const void *object;
+    unsigned idle_rounds;
+    unsigned busy_rounds;
+    uint64_t since; /* these two are on_long_wait's */
+    uint64_t probed;
+} adjx_wait_t;
+
 /* Thread ownership. Whoever holds the lock is the driver: it alone touches adjx's state and polls
  * the worker. An application thread holds it for the length of a call, and lets go only to run the
  * caller's callbacks, to block in MPI, or while it waits and another thread asks. The progress
@@ -27,6 +39,11 @@ typedef struct {
     bool is_crowded;
     /* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
     adjx_failure_t fault;
+    bool has_told_peers;
+    /* Set at start-up. The first runs now and then in a wait, and may end it; it may be NULL. The
+     * second runs when a caller first learns of the fault. */
+    adjx_status_t (*on_long_wait)(adjx_wait_t *wait);
+    void (*tell_peers)(void);
 } adjx_driver_t;
 
 extern adjx_driver_t adjx_driver;
@@ -92,11 +109,16 @@ void adjx_driver_give_way(void);
 /* Spins briefly for the next packet, without letting go of the lock. NULL if none came. */
 const void *adjx_driver_await_packet(size_t *bytes);
 
-/* One round of a waiting loop. *idle_rounds starts at 0. Other threads may drive during it. */
-adjx_status_t adjx_driver_wait_step(unsigned *idle_rounds);
+/* For a caller: the fault, or a failure of the transport, which becomes one. */
+adjx_status_t adjx_driver_health(void);
 
-#define ADJX_WAIT_UNTIL(condition)                              \
-    do {                                                        \
-        for (unsigned adjx_idle_rounds = 0; !(condition);)      \
-            ADJX_TRY(adjx_driver_wait_step(&adjx_idle_rounds)); \
+/* One round of a waiting loop. Other threads may drive during it. */
+adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait);
+
+#define ADJX_WAIT_FOR(describe, object, condition)                                     \
+    do {                                                                               \
+        for (adjx_wait_t adjx_waiting = {describe, object, 0, 0, 0, 0}; !(condition);) \
+            ADJX_TRY(adjx_driver_wait_step(&adjx_waiting));                            \
     } while (0)
+
+#define ADJX_WAIT_UNTIL(condition) ADJX_WAIT_FOR(NULL, NULL, condition)

@@ -8,7 +8,7 @@ target_compile_definitions(harness PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # One program holds every suite, because starting a job takes longer than most suites.
 file(GLOB suite_sources CONFIGURE_DEPENDS message/*.c tape/*.c progress/*.c collective/*.c
-     window/*.c random/*.c plan/*.c)
+     window/*.c random/*.c plan/*.c diagnosis/checked.c hosts/*.c)
 add_executable(suites ${suite_sources} runtime/pmpi_counter.c)
 target_link_libraries(suites PRIVATE harness adjx)
 
@@ -97,7 +97,7 @@ endforeach()
 
 # These need the real allocator, and more memory than a sanitizer leaves.
 if(NOT ADJX_SANITIZE)
-  add_executable(allocations runtime/allocations.c)
+  add_executable(allocations runtime/allocations.c harness/allocator.c)
   target_link_libraries(allocations PRIVATE harness adjx)
   add_job(allocations 2 borrowed-shm allocations)
   add_job(allocations 2 borrowed-tcp allocations a_binding_allocates_nothing)
@@ -137,3 +137,4 @@ if(NOT ADJX_SANITIZE)
 endif()
 
 include(adapters.cmake)
+include(trust.cmake)

@@ -1,5 +1,7 @@
 #include "transports/host.h"
 
+#include "core/base/clock.h"
+#include "core/base/settings.h"
 #include "core/base/symbol.h"
 
 #include <limits.h>
@@ -44,6 +46,7 @@ adjx_status_t adjx_host_open(void)
 
     ADJX_TRY(ADJX_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &adjx_host.world));
     (void)MPI_Comm_set_errhandler(adjx_host.world, MPI_ERRORS_RETURN);
+    adjx_host.is_open = true;
     adjx_host_inspect();
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress", &opal.progress);
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress_register", &opal.add_hook);
@@ -54,6 +57,7 @@ adjx_status_t adjx_host_open(void)
 void adjx_host_close(void)
 {
     (void)MPI_Comm_free(&adjx_host.world);
+    adjx_host.is_open = false;
 }
 
 adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local)
@@ -81,12 +85,24 @@ adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local)
     return adjx_failure_raise(&failure);
 }
 
+adjx_status_t adjx_host_check_ending(uint64_t start)
+{
+    if (!adjx_is_overdue(start, adjx_now()))
+        return ADJX_OK;
+    return ADJX_FAIL(
+        ADJX_ERR_TIMEOUT,
+        "waited %g s for the other ranks to finalize; end the job, or raise ADJX_TIMEOUT",
+        adjx_settings.timeout);
+}
+
 adjx_status_t adjx_host_barrier(void (*step)(void))
 {
     MPI_Request request = MPI_REQUEST_NULL;
     ADJX_TRY(ADJX_MPI(PMPI_Ibarrier, adjx_host.world, &request));
+    const uint64_t start = adjx_now();
     for (int done = 0; !done;) {
         step();
+        ADJX_TRY(adjx_host_check_ending(start));
         ADJX_TRY(ADJX_MPI(PMPI_Test, &request, &done, MPI_STATUS_IGNORE));
     }
     return ADJX_OK;

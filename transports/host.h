@@ -8,6 +8,7 @@ typedef struct {
     int rank;
     int size;
     int thread_level;
+    bool is_open;
 } adjx_host_t;
 
 extern adjx_host_t adjx_host;
@@ -32,6 +33,9 @@ adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local);
 
 /* Collective. Every rank gets the status and the message of the lowest rank that failed. */
 adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local);
+
+/* Fails once a step of the shutdown has outlasted ADJX_TIMEOUT. */
+adjx_status_t adjx_host_check_ending(uint64_t start);
 
 /* A barrier over the whole job that calls `step` until it ends. */
 adjx_status_t adjx_host_barrier(void (*step)(void));

@@ -3,7 +3,7 @@
 #include "transports/host.h"
 
 const adjx_pattern_info_t adjx_patterns[] = {
-#define DESCRIBE(name, transpose, reduces) {ADJX_##transpose, reduces},
+#define DESCRIBE(name, transpose, reduces, word) {ADJX_##transpose, reduces, word},
     ADJX_PATTERN_TABLE(DESCRIBE)
 #undef DESCRIBE
 };

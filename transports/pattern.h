@@ -3,23 +3,24 @@
 
 #include "transports/batch.h"
 
-/* name, transpose, whether it reduces. A scan's transpose runs over descending ranks. */
-#define ADJX_PATTERN_TABLE(X)           \
-    X(BARRIER, BARRIER, false)          \
-    X(BROADCAST, REDUCE, false)         \
-    X(REDUCE, BROADCAST, true)          \
-    X(ALLREDUCE, ALLREDUCE, true)       \
-    X(GATHER, SCATTER, false)           \
-    X(SCATTER, GATHER, false)           \
-    X(ALLGATHER, REDUCE_SCATTER, false) \
-    X(REDUCE_SCATTER, ALLGATHER, true)  \
-    X(ALLTOALL, ALLTOALL, false)        \
-    X(NEIGHBOURS, NEIGHBOURS, false)    \
-    X(SCAN, SCAN, true)                 \
-    X(EXSCAN, EXSCAN, true)
+/* name, transpose, whether it reduces, its name in messages. A scan's transpose runs over
+ * descending ranks. */
+#define ADJX_PATTERN_TABLE(X)                              \
+    X(BARRIER, BARRIER, false, "barrier")                  \
+    X(BROADCAST, REDUCE, false, "bcast")                   \
+    X(REDUCE, BROADCAST, true, "reduce")                   \
+    X(ALLREDUCE, ALLREDUCE, true, "allreduce")             \
+    X(GATHER, SCATTER, false, "gather")                    \
+    X(SCATTER, GATHER, false, "scatter")                   \
+    X(ALLGATHER, REDUCE_SCATTER, false, "allgather")       \
+    X(REDUCE_SCATTER, ALLGATHER, true, "reduce_scatter")   \
+    X(ALLTOALL, ALLTOALL, false, "alltoall")               \
+    X(NEIGHBOURS, NEIGHBOURS, false, "neighbour exchange") \
+    X(SCAN, SCAN, true, "scan")                            \
+    X(EXSCAN, EXSCAN, true, "exscan")
 
 typedef enum {
-#define ADJX_ENUMERATE(name, transpose, reduces) ADJX_##name,
+#define ADJX_ENUMERATE(name, transpose, reduces, word) ADJX_##name,
     ADJX_PATTERN_TABLE(ADJX_ENUMERATE)
 #undef ADJX_ENUMERATE
 } adjx_pattern_t;
@@ -27,6 +28,7 @@ typedef enum {
 typedef struct {
     adjx_pattern_t transpose;
     bool reduces;
+    const char *name;
 } adjx_pattern_info_t;
 
 extern const adjx_pattern_info_t adjx_patterns[];

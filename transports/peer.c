@@ -1,5 +1,6 @@
 #include "transports/peer.h"
 
+#include "core/base/clock.h"
 #include "core/base/counters.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
@@ -36,8 +37,9 @@ adjx_status_t adjx_peers_open(void)
     return ADJX_OK;
 }
 
-void adjx_peers_disconnect(void (*step)(void))
+adjx_status_t adjx_peers_disconnect(void (*step)(void))
 {
+    const uint64_t start = adjx_now();
     const ucp_request_param_t flush = {0};
     for (uint32_t peer = 0; peer < peer_count; peer++) {
         if (peers[peer].endpoint == NULL)
@@ -46,10 +48,13 @@ void adjx_peers_disconnect(void (*step)(void))
         peers[peer].endpoint = NULL;
         if (!UCS_PTR_IS_PTR(request))
             continue;
-        while (ucp_request_check_status(request) == UCS_INPROGRESS)
+        while (ucp_request_check_status(request) == UCS_INPROGRESS) {
             step();
+            ADJX_TRY(adjx_host_check_ending(start));
+        }
         ucp_request_free(request);
     }
+    return ADJX_OK;
 }
 
 void adjx_peers_close(void)
@@ -59,6 +64,11 @@ void adjx_peers_close(void)
     free(peers);
     peers = NULL;
     peer_count = 0;
+}
+
+uint32_t adjx_peer_count(void)
+{
+    return peer_count;
 }
 
 adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)

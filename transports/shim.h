@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <ucp/api/ucp.h>
 
-#define ADJX_SHIM_SYMBOL "adjx_ompi_shim_v1"
+#define ADJX_SHIM_SYMBOL "adjx_ompi_shim_v2"
 
 typedef struct {
     bool has_wakeup;
@@ -19,4 +19,5 @@ typedef struct {
      * MPI_Start out until it is left, and cannot be entered while MPI_Start runs. */
     bool (*try_enter_guard)(void);
     void (*leave_guard)(void);
+    bool only_guards; /* Open MPI is patched, and offers its worker itself */
 } adjx_shim_t;

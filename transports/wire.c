@@ -1,5 +1,6 @@
 #include "transports/wire.h"
 
+#include "core/base/clock.h"
 #include "core/base/handle_table.h"
 #include "core/base/pool.h"
 #include "transports/host.h"
@@ -391,21 +392,24 @@ static void discard_or_yield(void)
         (void)sched_yield();
 }
 
-static void discard_until_quiet(void)
+static adjx_status_t discard_until_quiet(void)
 {
-    while (discard_some() || (wire.open_transfers != 0 && atomic_load(&wire.failure) == UCS_OK))
+    const uint64_t start = adjx_now();
+    while (discard_some() || (wire.open_transfers != 0 && atomic_load(&wire.failure) == UCS_OK)) {
         discard_or_yield();
+        ADJX_TRY(adjx_host_check_ending(start));
+    }
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_wire_shut_down(void)
 {
-    discard_until_quiet();
+    ADJX_TRY(discard_until_quiet());
     ADJX_TRY(adjx_host_barrier(discard_or_yield));
-    adjx_peers_disconnect(discard_or_yield);
+    ADJX_TRY(adjx_peers_disconnect(discard_or_yield));
     /* Closing an endpoint needs the peer's worker, so none may go before all have closed. */
     ADJX_TRY(adjx_host_barrier(discard_or_yield));
-    discard_until_quiet();
-    return ADJX_OK;
+    return discard_until_quiet();
 }
 
 void adjx_wire_close(void)

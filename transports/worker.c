@@ -90,8 +90,9 @@ static adjx_status_t choose_worker(void)
     shim = found_shim;
     adjx_ucp_worker = worker;
     adjx_worker.borrowed = true;
-    adjx_worker.reason =
-        shim != NULL ? "libadjx_ompi.so offers Open MPI's worker" : "Open MPI offers its worker";
+    adjx_worker.reason = shim != NULL && !shim->only_guards
+                             ? "libadjx_ompi.so offers Open MPI's worker"
+                             : "Open MPI offers its worker";
     return ADJX_OK;
 }
 

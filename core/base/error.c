@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 ADJX_THREAD_LOCAL const char *adjx_current_call;
+ADJX_THREAD_LOCAL bool adjx_staging_is_full;
 
 /* On the heap, because a library loaded by dlopen gets little initial-exec storage. */
 static ADJX_THREAD_LOCAL char *thread_message;
@@ -59,6 +60,14 @@ void adjx_error_describe(const char *format, ...)
         (void)snprintf(message, ADJX_MESSAGE_BYTES, "%.64s: %s", call, text);
 }
 
+void adjx_error_describe_memory(size_t bytes, const char *purpose)
+{
+    adjx_error_describe("cannot allocate %zu bytes for %s; %s", bytes, purpose,
+                        adjx_staging_is_full ? "raise ADJX_STAGING_MIB, or have less in flight"
+                                             : "free some memory");
+    adjx_staging_is_full = false;
+}
+
 void adjx_error_clear(void)
 {
     thread_has_failed = false;
@@ -109,6 +118,7 @@ const char *adjx_status_name(adjx_status_t status)
         NAME(ADJX_ERR_TRANSPORT);
         NAME(ADJX_ERR_CALLBACK);
         NAME(ADJX_ERR_PLAN);
+        NAME(ADJX_ERR_TIMEOUT);
     }
 #undef NAME
     return "an unknown status";

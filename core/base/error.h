@@ -22,9 +22,13 @@ void adjx_error_clear(void);
 #define ADJX_FAIL(status, ...) (adjx_error_describe(__VA_ARGS__), (adjx_status_t)(status))
 
 #define ADJX_FAIL_NULL(name) ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is NULL; pass a valid address", name)
-#define ADJX_FAIL_MEMORY(bytes, purpose)                                                \
-    ADJX_FAIL(ADJX_ERR_NO_MEMORY, "cannot allocate %zu bytes for %s; free some memory", \
-              (size_t)(bytes), purpose)
+
+/* Set by the pool when it refuses a block, until the refusal has been described. */
+extern ADJX_THREAD_LOCAL bool adjx_staging_is_full;
+
+void adjx_error_describe_memory(size_t bytes, const char *purpose) ADJX_COLD;
+#define ADJX_FAIL_MEMORY(bytes, purpose) \
+    (adjx_error_describe_memory(bytes, purpose), (adjx_status_t)ADJX_ERR_NO_MEMORY)
 
 #define ADJX_TRY(expression)                           \
     do {                                               \

@@ -2,6 +2,8 @@
 
 #include "core/base/arena.h"
 #include "core/base/counters.h"
+#include "core/base/error.h"
+#include "core/base/settings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +35,10 @@ void *adjx_allocate_aligned(size_t bytes)
 
 static void *allocate_block(size_t bytes)
 {
+    const double limit = adjx_settings.staging_mib * (1 << 20);
+    adjx_staging_is_full = limit != 0 && (double)(adjx_counters.staging_bytes + bytes) > limit;
+    if (adjx_staging_is_full)
+        return NULL;
     return bytes <= ADJX_POOL_LINEAR_BYTES ? adjx_arena_push(&small_blocks, bytes)
                                            : adjx_allocate_aligned(bytes);
 }

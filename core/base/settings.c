@@ -11,7 +11,7 @@
 adjx_config_t adjx_settings;
 
 /* A setting's value is the position of its word in `choices`, counted from 1. One with no default
- * is a text, or NULL. */
+ * is a text, or NULL; one whose default is 0 is a number. */
 typedef struct {
     adjx_setting_t text;
     const char *field;
@@ -44,6 +44,12 @@ static const setting_t settings[] = {
      FIELD(distributed_compilation)},
     {{"ADJX_PLAN_CACHE", "a folder", "", "where to keep compiled plans between runs"},
      FIELD(plan_cache)},
+    {{"ADJX_CHECK", "off|on", "off",
+      "whether to look for mistakes that would hang or spoil a gradient"},
+     FIELD(check)},
+    {{"ADJX_TIMEOUT", "seconds", "0", "how long one wait may last; 0 for ever"}, FIELD(timeout)},
+    {{"ADJX_STAGING_MIB", "mebibytes", "0", "the most memory for data in flight; 0 for no limit"},
+     FIELD(staging_mib)},
 };
 
 const adjx_setting_t *adjx_get_setting(size_t index)
@@ -83,6 +89,40 @@ static void resolve_text(const setting_t *setting, char *field)
     memcpy(field, &text, sizeof text);
 }
 
+/* By hand, because strtod would follow the program's locale. */
+static bool read_number(const char *text, double *number)
+{
+    double scale = 0;
+    const char *at = text;
+    for (*number = 0; (*at >= '0' && *at <= '9') || (*at == '.' && scale == 0); at++) {
+        scale = *at == '.' ? 1 : 10 * scale;
+        *number = *at == '.' ? *number : 10 * *number + (*at - '0');
+    }
+    *number /= scale != 0 ? scale : 1;
+    return *at == '\0' && strcmp(text, ".") != 0;
+}
+
+static adjx_status_t resolve_number(const setting_t *setting, double *field)
+{
+    const char *const text = *field == 0 ? getenv(setting->text.variable) : NULL;
+    if (text != NULL && !read_number(text, field))
+        return ADJX_FAIL(ADJX_ERR_SETTING,
+                         "%s is \"%.64s\"; set it to a number of %s, such as 30 or 0.5",
+                         setting->text.variable, text, setting->text.choices);
+    if (*field >= 0 && *field <= 1e9)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_SETTING, "%s, or config->%s, is %g; use 0 to 10^9 %s",
+                     setting->text.variable, setting->field, *field, setting->text.choices);
+}
+
+/* A switch also takes 1 and 0. */
+static const char *spell_out(const char *word)
+{
+    if (strcmp(word, "1") == 0)
+        return "on";
+    return strcmp(word, "0") == 0 ? "off" : word;
+}
+
 static adjx_status_t resolve(const setting_t *setting, adjx_config_t *config)
 {
     char *const field = (char *)config + setting->offset;
@@ -90,6 +130,8 @@ static adjx_status_t resolve(const setting_t *setting, adjx_config_t *config)
         resolve_text(setting, field);
         return ADJX_OK;
     }
+    if (strcmp(setting->text.default_value, "0") == 0)
+        return resolve_number(setting, (double *)(void *)field);
     int value = 0;
     memcpy(&value, field, sizeof value);
     if (value < 0 || value > count_choices(setting->text.choices))
@@ -101,7 +143,7 @@ static adjx_status_t resolve(const setting_t *setting, adjx_config_t *config)
     const char *word = getenv(setting->text.variable);
     if (word == NULL || *word == '\0')
         word = setting->text.default_value;
-    value = find_choice(setting->text.choices, word);
+    value = find_choice(setting->text.choices, spell_out(word));
     if (value == 0)
         return ADJX_FAIL(ADJX_ERR_SETTING, "%s is \"%.64s\"; set it to one of %s",
                          setting->text.variable, word, setting->text.choices);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "adjx.h"
+#include "core/base/compiler.h"
 
 /* A larger `size` means that the struct was never initialised. */
 #define ADJX_LARGEST_SIZED_STRUCT 4096
@@ -11,3 +12,9 @@
 extern adjx_config_t adjx_settings;
 
 adjx_status_t adjx_settings_load(const adjx_config_t *config);
+
+/* Whether ADJX_TIMEOUT has passed between two readings of adjx_now. */
+ADJX_INLINE bool adjx_is_overdue(uint64_t since, uint64_t now)
+{
+    return adjx_settings.timeout != 0 && (double)(now - since) > 1e9 * adjx_settings.timeout;
+}

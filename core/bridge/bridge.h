@@ -39,6 +39,9 @@ typedef struct {
     adjx_tape_t tape; /* while recording */
     bool has_tangents;
     bool has_failed_in_status;
+    uint64_t
+        epoch; /* tells one differentiation from the next, as far as that can be seen; 0 in none */
+    int native_code; /* of a call that MPI itself has failed and reported */
 } adjx_mpi_call_t;
 
 /* An MPI communicator's twin. It lasts as long as that does, or any request on it. */
@@ -51,7 +54,8 @@ typedef struct {
 typedef struct {
     adjx_type_t type;
     bool has_reals;
-    bool is_opaque; /* it has bytes, characters or long doubles, whose derivatives cannot travel */
+    bool has_bytes;       /* or characters: with no reals beside them, they may hide some */
+    bool has_other_reals; /* such as long doubles, whose derivatives cannot travel */
 
 } adjx_mpi_type_t;
 
@@ -62,7 +66,8 @@ typedef struct {
     adjx_mpi_comm_t *comm;
     bool is_active;
     bool is_receive;
-    bool lacks_shadow; /* a persistent one for reals, made outside differentiation */
+    bool may_be_active;
+    uint64_t epoch; /* in which its shadow was given */
 } adjx_mpi_handle_t;
 
 /* `may_adopt` in a collective call, where a communicator that has no twin can be given one. */
@@ -88,7 +93,7 @@ void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle);
 void adjx_bridge_fill_status(const adjx_envelope_t *envelope, MPI_Status *status);
 
 adjx_status_t adjx_bridge_run_message(adjx_mpi_call_t *call);
-adjx_status_t adjx_bridge_run_collective(const adjx_mpi_call_t *call);
+adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call);
 adjx_status_t adjx_bridge_run_on_requests(adjx_mpi_call_t *call);
 
 int adjx_bridge_error_code(adjx_status_t status);
@@ -105,6 +110,18 @@ ADJX_INLINE int adjx_bridge_report(MPI_Comm comm, adjx_status_t status)
 ADJX_INLINE bool adjx_bridge_differentiates(const adjx_mpi_call_t *call)
 {
     return call->tape != ADJX_TAPE_NULL || call->has_tangents;
+}
+
+ADJX_INLINE bool adjx_bridge_is_opaque(const adjx_mpi_type_t *type)
+{
+    return type->has_other_reals || (type->has_bytes && !type->has_reals);
+}
+
+ADJX_INLINE adjx_status_t adjx_bridge_native(adjx_mpi_call_t *call, int code)
+{
+    call->native_code = code != MPI_SUCCESS ? code : call->native_code;
+    return code == MPI_SUCCESS ? ADJX_OK
+                               : ADJX_FAIL(ADJX_ERR_TRANSPORT, "MPI failed with its code %d", code);
 }
 
 /* Open MPI's own handles are aligned pointers, so an odd one is ours. */

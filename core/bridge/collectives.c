@@ -97,7 +97,7 @@ static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
     return adjx_bridge_give_request(call, handle, adjx_bridge_leave_mode(call, comm, status));
 }
 
-adjx_status_t adjx_bridge_run_collective(const adjx_mpi_call_t *call)
+adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
 {
     adjx_descriptor_t descriptor = {sizeof descriptor, (adjx_kind_t)call->kind,
                                     .rank = call->x.rank};

@@ -2,6 +2,7 @@
 #include "core/base/array.h"
 #include "core/bridge/bridge.h"
 #include "core/call.h"
+#include "core/diagnosis/leaks.h"
 #include "transports/host.h"
 
 static int key = MPI_KEYVAL_INVALID;
@@ -57,6 +58,7 @@ static adjx_status_t adopt(MPI_Comm mpi)
     *comm = (adjx_mpi_comm_t){handle, mpi, 1};
     if (mpi == MPI_COMM_WORLD)
         world = comm;
+    adjx_keeps_handles = true;
     return ADJX_MPI(MPI_Comm_set_attr, mpi, key, comm);
 }
 
@@ -65,8 +67,10 @@ adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_
     if (ADJX_UNLIKELY(mpi == MPI_COMM_NULL))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "comm is MPI_COMM_NULL; pass a communicator");
     *comm = twin_of(mpi);
-    if (ADJX_UNLIKELY(*comm == NULL) && (may_adopt || mpi == MPI_COMM_SELF)) {
+    if (ADJX_UNLIKELY(*comm == NULL) && may_adopt) {
         ADJX_TRY(adopt(mpi));
+        if (mpi == MPI_COMM_WORLD)
+            ADJX_TRY(adopt(MPI_COMM_SELF));
         *comm = twin_of(mpi);
     }
     if (ADJX_LIKELY(*comm != NULL))

@@ -25,26 +25,26 @@ static int key = MPI_KEYVAL_INVALID;
 
 static bool find_named(MPI_Datatype mpi, adjx_mpi_type_t *type)
 {
-#define REAL(name, adjx)      \
-    {                         \
-        name,                 \
-        {                     \
-            adjx, true, false \
-        }                     \
+#define REAL(name, adjx)             \
+    {                                \
+        name,                        \
+        {                            \
+            adjx, true, false, false \
+        }                            \
     }
-#define INTEGER(name, adjx)    \
-    {                          \
-        name,                  \
-        {                      \
-            adjx, false, false \
-        }                      \
+#define INTEGER(name, adjx)           \
+    {                                 \
+        name,                         \
+        {                             \
+            adjx, false, false, false \
+        }                             \
     }
-#define OPAQUE(name, adjx)    \
-    {                         \
-        name,                 \
-        {                     \
-            adjx, false, true \
-        }                     \
+#define BYTES(name, adjx)            \
+    {                                \
+        name,                        \
+        {                            \
+            adjx, false, true, false \
+        }                            \
     }
     static const struct {
         MPI_Datatype mpi;
@@ -53,11 +53,11 @@ static bool find_named(MPI_Datatype mpi, adjx_mpi_type_t *type)
         REAL(MPI_DOUBLE, ADJX_F64),
         INTEGER(MPI_INT, ADJX_I32),
         REAL(MPI_FLOAT, ADJX_F32),
-        OPAQUE(MPI_BYTE, ADJX_BYTE),
-        OPAQUE(MPI_PACKED, ADJX_BYTE),
-        OPAQUE(MPI_CHAR, ADJX_I8),
-        OPAQUE(MPI_SIGNED_CHAR, ADJX_I8),
-        OPAQUE(MPI_UNSIGNED_CHAR, ADJX_U8),
+        BYTES(MPI_BYTE, ADJX_BYTE),
+        BYTES(MPI_PACKED, ADJX_BYTE),
+        BYTES(MPI_CHAR, ADJX_I8),
+        BYTES(MPI_SIGNED_CHAR, ADJX_I8),
+        BYTES(MPI_UNSIGNED_CHAR, ADJX_U8),
         INTEGER(MPI_LONG, ADJX_I64),
         INTEGER(MPI_LONG_LONG, ADJX_I64),
         INTEGER(MPI_SHORT, ADJX_I16),
@@ -65,11 +65,11 @@ static bool find_named(MPI_Datatype mpi, adjx_mpi_type_t *type)
         INTEGER(MPI_UNSIGNED_LONG, ADJX_U64),
         INTEGER(MPI_UNSIGNED_LONG_LONG, ADJX_U64),
         INTEGER(MPI_UNSIGNED_SHORT, ADJX_U16),
-        OPAQUE(MPI_INT8_T, ADJX_I8),
+        BYTES(MPI_INT8_T, ADJX_I8),
         INTEGER(MPI_INT16_T, ADJX_I16),
         INTEGER(MPI_INT32_T, ADJX_I32),
         INTEGER(MPI_INT64_T, ADJX_I64),
-        OPAQUE(MPI_UINT8_T, ADJX_U8),
+        BYTES(MPI_UINT8_T, ADJX_U8),
         INTEGER(MPI_UINT16_T, ADJX_U16),
         INTEGER(MPI_UINT32_T, ADJX_U32),
         INTEGER(MPI_UINT64_T, ADJX_U64),
@@ -104,7 +104,7 @@ static bool find_named(MPI_Datatype mpi, adjx_mpi_type_t *type)
 static adjx_status_t make_opaque(MPI_Datatype mpi, adjx_mpi_type_t *type)
 {
     int bytes = 0;
-    type->is_opaque = mpi != MPI_2INT && mpi != MPI_LONG_INT && mpi != MPI_SHORT_INT;
+    type->has_other_reals = mpi != MPI_2INT && mpi != MPI_LONG_INT && mpi != MPI_SHORT_INT;
     if (mpi == MPI_SHORT_INT)
         return adjx_type_create_struct(2, NULL, (ptrdiff_t[]){0, sizeof(int)},
                                        (adjx_type_t[]){ADJX_I16, ADJX_I32}, &type->type);
@@ -250,8 +250,8 @@ static adjx_status_t decode(MPI_Datatype mpi, recipe_t *recipe, adjx_mpi_type_t 
         ADJX_TRY(find(recipe->parts[i], &part));
         recipe->items[i] = part.type;
         type->has_reals |= part.has_reals;
-        /* Beside real fields, characters are only a struct's flags or names. */
-        type->is_opaque |= part.is_opaque && (recipe->part_count == 1 || part.type != ADJX_I8);
+        type->has_bytes |= part.has_bytes;
+        type->has_other_reals |= part.has_other_reals;
     }
     ADJX_TRY(recipe->combiner == MPI_COMBINER_NAMED ? make_opaque(mpi, type)
                                                     : follow(recipe, &type->type));
@@ -302,7 +302,7 @@ adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const v
         (void)pthread_mutex_unlock(&lock);
         ADJX_TRY(status);
     }
-    if (ADJX_UNLIKELY(type->is_opaque && shadow != NULL && shadow != buffer))
+    if (ADJX_UNLIKELY(shadow != NULL && shadow != buffer && adjx_bridge_is_opaque(type)))
         return ADJX_FAIL(
             ADJX_ERR_UNSUPPORTED,
             "an active buffer is described as bytes, characters or long doubles, which would "

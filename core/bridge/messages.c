@@ -26,7 +26,7 @@ static adjx_status_t send(const adjx_mpi_call_t *call, adjx_comm_t comm, adjx_mp
     if (handle == NULL)
         return blocking[mode](buffers->x, buffers->dx, (size_t)x->count, type.type, x->rank, x->tag,
                               comm);
-    handle->lacks_shadow = (type.has_reals || type.is_opaque) && !adjx_bridge_differentiates(call);
+    handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
     return (call->form == ADJX_MPI_PERSISTENT ? persistent : nonblocking)[mode](
         buffers->x, buffers->dx, (size_t)x->count, type.type, x->rank, x->tag, comm,
         &handle->request);
@@ -62,8 +62,7 @@ static adjx_status_t receive(const adjx_mpi_call_t *call, adjx_comm_t comm,
     ADJX_TRY(adjx_bridge_type_for(y->type, buffer, shadow, &type));
     if (handle != NULL) {
         handle->is_receive = true;
-        handle->lacks_shadow =
-            (type.has_reals || type.is_opaque) && !adjx_bridge_differentiates(call);
+        handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
         if (probed != NULL)
             return adjx_imrecv(buffer, shadow, count, type.type, &probed->message,
                                &handle->request);

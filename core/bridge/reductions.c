@@ -1,7 +1,5 @@
 #include "core/bridge/reductions.h"
 
-#include "transports/host.h"
-
 #include <pthread.h>
 #include <string.h>
 
@@ -76,12 +74,12 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
                      {MPI_PROD, ADJX_PROD}, {MPI_LAND, ADJX_LAND}, {MPI_LOR, ADJX_LOR},
                      {MPI_LXOR, ADJX_LXOR}, {MPI_BAND, ADJX_BAND}, {MPI_BOR, ADJX_BOR},
                      {MPI_BXOR, ADJX_BXOR}};
-    const bool is_in_place = call->buffers.x == MPI_IN_PLACE;
     adjx_mpi_type_t type = {0};
-    ADJX_TRY(adjx_bridge_type_for(call->x.type, is_in_place ? call->buffers.y : call->buffers.x,
-                                  is_in_place ? call->buffers.dy : call->buffers.dx, &type));
+    ADJX_TRY(adjx_bridge_type_for(call->x.type, call->buffers.x, call->buffers.dx, &type));
+    if (adjx_bridge_differentiates(call))
+        ADJX_TRY(adjx_bridge_type_for(call->x.type, call->buffers.y, call->buffers.dy, &type));
     *op = ADJX_OP_NULL;
-    for (size_t i = 0; i < ADJX_COUNT_OF(operators) && !type.is_opaque; i++)
+    for (size_t i = 0; i < ADJX_COUNT_OF(operators) && !adjx_bridge_is_opaque(&type); i++)
         if (operators[i].mpi == call->op)
             *op = operators[i].op;
     if (*op != ADJX_OP_NULL || !type.has_reals || !adjx_bridge_differentiates(call))
@@ -95,13 +93,14 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
         "them in your own code");
 }
 
-adjx_status_t adjx_bridge_reduce_in_mpi(const adjx_mpi_call_t *call)
+adjx_status_t adjx_bridge_reduce_in_mpi(adjx_mpi_call_t *call)
 {
-#define REDUCE(blocking, nonblocking, ...)                                                  \
-    (call->form == ADJX_MPI_BLOCKING                                                        \
-         ? ADJX_MPI(blocking, call->buffers.x, call->buffers.y, __VA_ARGS__, call->comm)    \
-         : ADJX_MPI(nonblocking, call->buffers.x, call->buffers.y, __VA_ARGS__, call->comm, \
-                    call->requests))
+#define REDUCE(blocking, nonblocking, ...)                                                       \
+    adjx_bridge_native(call,                                                                     \
+                       call->form == ADJX_MPI_BLOCKING                                           \
+                           ? blocking(call->buffers.x, call->buffers.y, __VA_ARGS__, call->comm) \
+                           : nonblocking(call->buffers.x, call->buffers.y, __VA_ARGS__,          \
+                                         call->comm, call->requests))
     const adjx_mpi_side_t *const x = &call->x;
     switch (call->kind) {
     case ADJX_MPI_REDUCE:

@@ -1,6 +1,7 @@
 /* MPI's calls on requests. A list may also hold requests of MPI's own, such as MPI_Comm_idup's. */
 #include "core/base/array.h"
 #include "core/bridge/bridge.h"
+#include "core/diagnosis/watch.h"
 #include "transports/host.h"
 
 /* ---- Handles and statuses ---- */
@@ -26,6 +27,7 @@ adjx_status_t adjx_bridge_give_request(const adjx_mpi_call_t *call, adjx_mpi_han
                                        adjx_status_t status)
 {
     if (handle != NULL && status == ADJX_OK) {
+        handle->epoch = call->epoch;
         handle->is_active = call->form == ADJX_MPI_NONBLOCKING;
         *call->requests = adjx_bridge_wrap(handle);
     } else {
@@ -85,8 +87,8 @@ static adjx_status_t complete(adjx_mpi_call_t *call, MPI_Request *request, int *
 {
     adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
     if (handle == NULL)
-        return done != NULL ? ADJX_MPI(MPI_Test, request, done, status)
-                            : ADJX_MPI(MPI_Wait, request, status);
+        return adjx_bridge_native(call, done != NULL ? MPI_Test(request, done, status)
+                                                     : MPI_Wait(request, status));
     adjx_envelope_t envelope = {0};
     const adjx_status_t outcome = done != NULL ? adjx_test(&handle->request, done, &envelope)
                                                : adjx_wait(&handle->request, &envelope);
@@ -136,8 +138,11 @@ static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int limit,
     adjx_failure_t first;
     first.status = ADJX_OK;
     bool has_active = false;
+    uint64_t since = 0;
     *completed = 0;
     do {
+        if (has_active)
+            ADJX_TRY(adjx_watch_polling(&since));
         for (int i = 0; i < call->count && *completed < limit; i++) {
             int done = 0;
             if (!is_active(call->requests[i]))
@@ -177,13 +182,14 @@ static adjx_status_t complete_any(adjx_mpi_call_t *call)
 static adjx_status_t start(adjx_mpi_call_t *call, MPI_Request *request)
 {
     adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
-    if (adjx_bridge_differentiates(call) && (handle == NULL || handle->lacks_shadow))
+    if (adjx_bridge_differentiates(call) &&
+        (handle == NULL || (handle->may_be_active && handle->epoch != call->epoch)))
         return ADJX_FAIL(
             ADJX_ERR_UNSUPPORTED,
-            "a persistent request was made outside the differentiated function, so its "
-            "buffer has no shadow; call MPI_Send_init and MPI_Recv_init inside it");
+            "a persistent request was made outside this call of the differentiated function, so "
+            "its buffer has no shadow; call MPI_Send_init and MPI_Recv_init inside it");
     if (handle == NULL)
-        return ADJX_MPI(MPI_Start, request);
+        return adjx_bridge_native(call, MPI_Start(request));
     call->comm = handle->comm->mpi;
     ADJX_TRY(adjx_bridge_enter_mode(call, handle->comm));
     ADJX_TRY(adjx_bridge_leave_mode(call, handle->comm, adjx_start(&handle->request)));
@@ -191,11 +197,11 @@ static adjx_status_t start(adjx_mpi_call_t *call, MPI_Request *request)
     return ADJX_OK;
 }
 
-static adjx_status_t free_request(MPI_Request *request)
+static adjx_status_t free_request(adjx_mpi_call_t *call, MPI_Request *request)
 {
     adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
     if (handle == NULL)
-        return ADJX_MPI(MPI_Request_free, request);
+        return adjx_bridge_native(call, MPI_Request_free(request));
     ADJX_TRY(adjx_request_free(&handle->request));
     adjx_bridge_destroy_handle(handle);
     *request = MPI_REQUEST_NULL;
@@ -212,7 +218,7 @@ adjx_status_t adjx_bridge_run_on_requests(adjx_mpi_call_t *call)
             ADJX_TRY(start(call, &call->requests[i]));
         return ADJX_OK;
     case ADJX_MPI_REQUEST_FREE:
-        return free_request(call->requests);
+        return free_request(call, call->requests);
     case ADJX_MPI_TEST:
         ADJX_REQUIRE(call->flag);
         return complete(call, call->requests, call->flag, call->statuses);

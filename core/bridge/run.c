@@ -12,6 +12,7 @@ typedef struct {
     adjx_tape_t tape;
     size_t unreversed; /* entries */
     size_t guards;
+    uint64_t differentiations; /* that are known to have ended */
 } thread_t;
 
 static _Thread_local thread_t this_thread;
@@ -67,6 +68,7 @@ void adjx_mpi_guard(int is_up)
     adjx_current_call = "adjx_enzyme_end";
     if (!is_up && thread->guards == 0)
         end_job_on(ADJX_FAIL(ADJX_ERR_STATE, "no adjx_enzyme_begin came before it"));
+    thread->differentiations += thread->guards == 0;
     thread->guards += is_up ? 1 : (size_t)-1;
     if (thread->guards == 0 && thread->unreversed != 0)
         end_job_on(
@@ -139,6 +141,37 @@ adjx_status_t adjx_bridge_leave_mode(const adjx_mpi_call_t *call, const adjx_mpi
     return status;
 }
 
+/* MPI has a class for each kind of wrong argument. */
+static int class_of_argument(const adjx_mpi_call_t *call)
+{
+    const bool is_receive = call->kind == ADJX_MPI_RECV;
+    const adjx_mpi_side_t *const side = is_receive ? &call->y : &call->x;
+    int size = 0;
+    if (call->kind >= ADJX_MPI_MRECV)
+        return MPI_ERR_ARG;
+    if (call->comm == MPI_COMM_NULL)
+        return MPI_ERR_COMM;
+    (void)MPI_Comm_size(call->comm, &size);
+    if (side->count < 0)
+        return MPI_ERR_COUNT;
+    if (call->kind > ADJX_MPI_RECV && call->kind < ADJX_MPI_SENDRECV)
+        return side->rank < 0 || side->rank >= size ? MPI_ERR_ROOT : MPI_ERR_ARG;
+    if (side->rank >= size || (side->rank < -is_receive && side->rank != MPI_PROC_NULL))
+        return MPI_ERR_RANK;
+    return side->tag < -is_receive ? MPI_ERR_TAG : MPI_ERR_ARG;
+}
+
+static ADJX_COLD int report(const adjx_mpi_call_t *call, adjx_status_t status)
+{
+    if (call->native_code != MPI_SUCCESS)
+        return call->has_failed_in_status ? MPI_ERR_IN_STATUS : call->native_code;
+    if (call->has_failed_in_status)
+        return adjx_bridge_raise(call->comm, MPI_ERR_IN_STATUS);
+    return adjx_bridge_raise(call->comm, status == ADJX_ERR_ARGUMENT
+                                             ? class_of_argument(call)
+                                             : adjx_bridge_error_code(status));
+}
+
 static void run(thread_t *thread, adjx_buffers_t buffers, adjx_tape_t tape, bool has_tangents)
 {
     adjx_mpi_call_t *const call = &thread->call;
@@ -153,6 +186,9 @@ static void run(thread_t *thread, adjx_buffers_t buffers, adjx_tape_t tape, bool
     call->tape = tape;
     call->has_tangents = has_tangents;
     call->has_failed_in_status = false;
+    call->epoch =
+        adjx_bridge_differentiates(call) ? 2 * thread->differentiations + has_tangents + 1 : 0;
+    call->native_code = MPI_SUCCESS;
     adjx_status_t status = ADJX_OK;
     if (call->kind >= ADJX_MPI_STARTALL)
         status = adjx_bridge_run_on_requests(call);
@@ -163,8 +199,7 @@ static void run(thread_t *thread, adjx_buffers_t buffers, adjx_tape_t tape, bool
     /* Few programs look at a code, and the derivative would be wrong. */
     if (adjx_bridge_differentiates(call))
         end_job_on(status);
-    thread->result = call->has_failed_in_status ? adjx_bridge_raise(call->comm, MPI_ERR_IN_STATUS)
-                                                : adjx_bridge_report(call->comm, status);
+    thread->result = ADJX_LIKELY(status == ADJX_OK) ? MPI_SUCCESS : report(call, status);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): AD tools must think that it is written */
@@ -222,6 +257,7 @@ static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count)
         ADJX_TRY(adjx_tape_reverse_entry(thread->tape, begin + i, NULL, NULL, 1));
     if (count == 0 || thread->unreversed != 0)
         return ADJX_OK;
+    thread->differentiations++;
     ADJX_TRY(adjx_flush(thread->tape));
     return adjx_tape_truncate(thread->tape, 0);
 }

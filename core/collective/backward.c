@@ -3,12 +3,15 @@
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
 #include "core/collective/precision.h"
+#include "core/diagnosis/audit.h"
 
 struct adjx_collective_adjoint {
     adjx_link_t link;             /* in held_adjoints */
     const adjx_record_t *follows; /* its key there */
     adjx_collective_record_t *record;
     adjx_job_t job;
+    adjx_audit_t *audit; /* NULL unless checking */
+    uint64_t number;     /* among its communicator's adjoints */
     adjx_derivatives_t derivatives;
     adjx_pattern_call_t linear; /* from the seeds, in, to the adjoints of x, out */
     adjx_pattern_call_t extra;  /* a nonlinear reduction's suffixes, or a nonlinear scan's maps */
@@ -112,9 +115,16 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
                                 false, &call->reduction);
 }
 
-ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint)
+ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
 {
+    const adjx_collective_record_t *const record = adjoint->record;
     adjoint->has_started = true;
+    adjoint->number = ++comm->collectives[true];
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        ADJX_TRY(adjx_audit_begin(
+            comm, &record->collective,
+            (adjx_audit_mode_t){record->number, (uint32_t)adjoint->derivatives.width, true, true},
+            NULL, &adjoint->audit));
 
     if (adjoint->runs_linear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
@@ -128,7 +138,7 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint)
 static adjx_status_t start_in_turn(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
 {
     while (adjoint != NULL) {
-        ADJX_TRY(start_one(adjoint));
+        ADJX_TRY(start_one(adjoint, comm));
         adjoint = (adjx_collective_adjoint_t *)adjx_queue_map_pop(
             &comm->held_adjoints, (uintptr_t)adjoint->record->on_tape);
     }
@@ -157,6 +167,7 @@ static const adjx_record_t *find_unstarted_successor(const adjx_sweep_t *sweep,
 
 static void drop_adjoint(adjx_collective_record_t *record)
 {
+    adjx_audit_release(record->adjoint->audit);
     (void)adjx_job_release(&record->adjoint->job);
     adjx_pool_put(record->adjoint, sizeof *record->adjoint);
     record->adjoint = NULL;
@@ -173,6 +184,8 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
     adjoint->record = record;
     adjoint->derivatives = (adjx_derivatives_t){&record->collective.reduction, sweep->width};
     adjoint->has_started = false;
+    adjoint->audit = NULL;
+    adjoint->number = 0;
     adjx_job_init(&adjoint->job, record->collective.is_blocking);
 
     ADJX_TRY(prepare_linear(adjoint, &comm->group));
@@ -191,7 +204,7 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
     /* After a missed collective, the next one would match it. */
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
-        return adjx_failure_raise(&adjx_driver.fault);
+        return adjx_driver_health();
     const adjx_status_t status = begin_adjoint(record, sweep);
     adjx_fault_on_failure(status);
     if (ADJX_UNLIKELY(status != ADJX_OK) && record->adjoint != NULL)
@@ -231,6 +244,16 @@ static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *ad
     return ADJX_OK;
 }
 
+ADJX_INLINE adjx_status_t wait_for(const adjx_collective_adjoint_t *adjoint,
+                                   const adjx_comm_object_t *comm)
+{
+    const adjx_subject_t subject = adjx_collective_subject(
+        comm, adjx_patterns[adjoint->record->collective.pattern].name, true, adjoint->number);
+    if (ADJX_UNLIKELY(adjoint->audit != NULL))
+        ADJX_TRY(adjx_audit_wait(adjoint->audit));
+    return adjx_job_wait(&adjoint->job, &subject);
+}
+
 ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const adjx_sweep_t *sweep)
 {
     adjx_collective_adjoint_t *const adjoint = record->adjoint;
@@ -241,7 +264,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
         adjx_queue_map_remove(&comm->held_adjoints, (uintptr_t)adjoint->follows, &adjoint->link);
         ADJX_TRY(start_in_turn(adjoint, comm));
     }
-    ADJX_TRY(adjx_job_wait(&adjoint->job));
+    ADJX_TRY(wait_for(adjoint, comm));
     if (ADJX_UNLIKELY(sweep->width != adjoint->derivatives.width))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "width is %zu, and the completion was reversed with %zu; use one width",
@@ -268,7 +291,7 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
     if (ADJX_UNLIKELY(record->adjoint == NULL))
-        return adjx_failure_raise(&adjx_driver.fault);
+        return adjx_driver_health();
     const adjx_status_t status = end_adjoint(record, sweep);
     drop_adjoint(record);
     return status;
@@ -282,7 +305,7 @@ static void release(adjx_record_t *head)
         if (!record->adjoint->has_started)
             adjx_queue_map_remove(&comm->held_adjoints, (uintptr_t)record->adjoint->follows,
                                   &record->adjoint->link);
-        (void)adjx_job_wait(&record->adjoint->job);
+        (void)wait_for(record->adjoint, comm);
         drop_adjoint(record);
     }
     adjx_scratch_release(&record->saved.memory);
@@ -291,4 +314,4 @@ static void release(adjx_record_t *head)
 }
 
 const adjx_rule_t adjx_collective_rule = {reverse_completion, reverse_post, adjx_collective_repeat,
-                                          release};
+                                          release, NULL};

@@ -29,6 +29,7 @@ typedef struct {
 } adjx_saved_t;
 
 typedef struct adjx_collective_adjoint adjx_collective_adjoint_t;
+typedef struct adjx_audit adjx_audit_t;
 
 typedef struct {
     adjx_record_t head;
@@ -36,6 +37,7 @@ typedef struct {
     void *dx; /* NULL if passive */
     void *dy;
     const adjx_record_t *on_tape; /* itself, or the smaller record that it stands in for */
+    uint64_t number;              /* among its communicator's */
     adjx_saved_t saved;
     adjx_collective_adjoint_t *adjoint; /* between its reversed completion and post */
 } adjx_collective_record_t;
@@ -69,6 +71,13 @@ ADJX_INLINE bool adjx_collective_is_nonlinear(const adjx_collective_t *collectiv
 ADJX_INLINE bool adjx_collective_is_scan(const adjx_collective_t *collective)
 {
     return collective->pattern == ADJX_SCAN || collective->pattern == ADJX_EXSCAN;
+}
+
+ADJX_INLINE adjx_subject_t adjx_collective_subject(const adjx_comm_object_t *comm, const char *name,
+                                                   bool is_adjoint, uint64_t number)
+{
+    return (adjx_subject_t){name,           comm,   ADJX_PROC_NULL,
+                            ADJX_PROC_NULL, number, .is_adjoint = is_adjoint};
 }
 
 /* A call with no data yet. */

@@ -2,6 +2,7 @@
 #include "core/call.h"
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
+#include "core/diagnosis/audit.h"
 
 /* Values or tangents on their way through the pattern. */
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
     adjx_collective_t collective;
     adjx_buffers_t buffers;
     adjx_job_t job;
+    adjx_audit_t *audit; /* NULL unless checking */
+    uint64_t number;
     adjx_derivatives_t derivatives;
     pass_t values;
     pass_t tangents;
@@ -130,6 +133,7 @@ ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
     record->dx = run->buffers.dx;
     record->dy = run->buffers.dy;
     record->on_tape = head;
+    record->number = request->comm->collectives[false] + 1;
     record->saved.memory = NULL;
     record->adjoint = NULL;
     request->comm->references++;
@@ -159,12 +163,19 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (collective->reduction.op != NULL)
         ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
                                         &run->values.call.reduction));
+    run->number = ++request->comm->collectives[false];
+    /* The audit may end while the job is still starting. */
+    request->pending = !run->job.batch.is_blocking;
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        ADJX_TRY(adjx_audit_begin(request->comm, collective,
+                                  (adjx_audit_mode_t){run->number, (uint32_t)run->derivatives.width,
+                                                      request->tape != NULL, false},
+                                  request, &run->audit));
     if (request->tape != NULL && adjx_collective_is_nonlinear(collective))
         ADJX_TRY(save_operands(run));
     ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)
                                          : run_with_tangents(run));
 
-    request->pending = !collective->is_blocking;
     run->job.done = on_job_done;
     adjx_job_detach(&run->job);
     return ADJX_OK;
@@ -187,7 +198,8 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     adjx_envelope_clear(envelope, request->status);
     if (request->tape != NULL)
         update_record(run, (adjx_collective_record_t *)request->record);
-    ADJX_TRY(adjx_job_wait(&run->job));
+    if (ADJX_UNLIKELY(request->status != ADJX_OK))
+        return adjx_driver_health();
     if (run->buffers.y == NULL)
         return ADJX_OK;
     if (run->duals != NULL)
@@ -204,12 +216,20 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
 static void destroy(adjx_request_object_t *request)
 {
     collective_request_t *const run = (collective_request_t *)request;
+    adjx_audit_release(run->audit);
     if (adjx_job_release(&run->job))
         adjx_scratch_release(&run->saved.memory);
     adjx_collective_release(&run->collective);
 }
 
-static const adjx_request_class_t collective_class = {start, conclude, destroy,
+static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+{
+    const collective_request_t *const run = (const collective_request_t *)request;
+    *subject = adjx_collective_subject(request->comm, adjx_patterns[run->collective.pattern].name,
+                                       false, run->number);
+}
+
+static const adjx_request_class_t collective_class = {start, conclude, destroy, describe,
                                                       .needs_its_wait = true};
 
 /* The caller fills in `collective` at once. */
@@ -224,6 +244,7 @@ ADJX_INLINE adjx_status_t create(adjx_comm_object_t *comm, size_t width, bool is
     run->derivatives = (adjx_derivatives_t){&run->collective.reduction, width};
     run->saved.memory = NULL;
     run->duals = NULL;
+    run->audit = NULL;
     *created = run;
     return ADJX_OK;
 }

@@ -58,10 +58,10 @@ static void stop_running(adjx_job_t *job)
     adjx_driver.polled_expectations--;
 }
 
-adjx_status_t adjx_job_wait(const adjx_job_t *job)
+adjx_status_t adjx_job_wait(const adjx_job_t *job, const adjx_subject_t *subject)
 {
-    ADJX_WAIT_UNTIL(!job->is_running);
-    return ADJX_LIKELY(job->status == ADJX_OK) ? ADJX_OK : adjx_failure_raise(&adjx_driver.fault);
+    ADJX_WAIT_FOR(adjx_subject_copy, subject, !job->is_running);
+    return ADJX_LIKELY(job->status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
 }
 
 bool adjx_job_release(adjx_job_t *job)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/list.h"
+#include "core/diagnosis/watch.h"
 #include "transports/pattern.h"
 
 /* Pool blocks that are returned together. */
@@ -21,7 +22,7 @@ typedef struct adjx_job {
 
 ADJX_INLINE void adjx_job_init(adjx_job_t *job, bool is_blocking)
 {
-    *job = (adjx_job_t){.batch = {.is_blocking = is_blocking}};
+    *job = (adjx_job_t){.batch = {.is_blocking = is_blocking && !adjx_is_watching}};
 }
 
 /* Lets go of the driver's lock during the MPI call, so Open MPI's polling moves our messages. */
@@ -30,7 +31,7 @@ adjx_status_t adjx_job_add(adjx_job_t *job, const adjx_pattern_call_t *call);
 /* After the last call is added: a nonblocking job goes on in the background. */
 void adjx_job_detach(adjx_job_t *job);
 
-adjx_status_t adjx_job_wait(const adjx_job_t *job);
+adjx_status_t adjx_job_wait(const adjx_job_t *job, const adjx_subject_t *subject);
 
 /* Returns false, and keeps the job's memory for good, if MPI may still be writing to it. */
 bool adjx_job_release(adjx_job_t *job);

@@ -16,7 +16,7 @@ enum {
     TAKES_ANY_ITEM = 32
 };
 
-static adjx_handle_table_t operators;
+adjx_handle_table_t adjx_operators;
 static MPI_Op real_min;
 static MPI_Op real_max;
 
@@ -136,7 +136,7 @@ static adjx_status_t publish(const adjx_operator_t *description, adjx_operator_t
         return ADJX_FAIL_MEMORY(sizeof **op, "an operator");
     **op = *description;
     (*op)->references = 1;
-    const adjx_status_t status = adjx_handle_insert(&operators, *op, &(*op)->index);
+    const adjx_status_t status = adjx_handle_insert(&adjx_operators, *op, &(*op)->index);
     if (status != ADJX_OK)
         free(*op);
     return status;
@@ -170,16 +170,16 @@ adjx_status_t adjx_operators_open(void)
     for (size_t i = 0; i < ADJX_COUNT_OF(built_in); i++) {
         adjx_operator_t *op = NULL;
         ADJX_TRY(publish(&built_in[i], &op));
-        operators.slots[op->index].generation = ADJX_GENERATION_CONSTANT;
+        adjx_operators.slots[op->index].generation = ADJX_GENERATION_CONSTANT;
     }
     return ADJX_OK;
 }
 
 void adjx_operators_close(void)
 {
-    for (uint32_t index = 0; index < operators.capacity; index++)
-        free(adjx_handle_object(&operators, index));
-    adjx_handle_table_destroy(&operators);
+    for (uint32_t index = 0; index < adjx_operators.capacity; index++)
+        free(adjx_handle_object(&adjx_operators, index));
+    adjx_handle_table_destroy(&adjx_operators);
     MPI_Op *const created[] = {&real_min, &real_max};
     for (size_t i = 0; i < ADJX_COUNT_OF(created); i++)
         if (*created[i] != NULL && *created[i] != MPI_OP_NULL)
@@ -191,7 +191,7 @@ void adjx_operator_release(adjx_operator_t *op)
 {
     if (--op->references != 0)
         return;
-    adjx_handle_remove(&operators, op->index);
+    adjx_handle_remove(&adjx_operators, op->index);
     free(op);
 }
 
@@ -210,7 +210,7 @@ static adjx_status_t op_create(adjx_op_apply_t apply, adjx_op_derivative_t deriv
                                          data};
     adjx_operator_t *object = NULL;
     ADJX_TRY(publish(&description, &object));
-    *op = adjx_handle_of(&operators, object->index);
+    *op = adjx_handle_of(&adjx_operators, object->index);
     return ADJX_OK;
 }
 
@@ -223,13 +223,13 @@ adjx_status_t adjx_op_create(adjx_op_apply_t apply, adjx_op_derivative_t derivat
 static adjx_status_t op_free(adjx_op_t *op)
 {
     ADJX_REQUIRE(op);
-    adjx_operator_t *const object = adjx_handle_find(&operators, *op);
+    adjx_operator_t *const object = adjx_handle_find(&adjx_operators, *op);
     if (object == NULL)
         return ADJX_FAIL_HANDLE(*op, "op");
     if (object->user_apply == NULL)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "op is %s; free only operators that you created",
                          object->name);
-    adjx_handle_retire(&operators, object->index);
+    adjx_handle_retire(&adjx_operators, object->index);
     adjx_operator_release(object);
     *op = ADJX_OP_NULL;
     return ADJX_OK;
@@ -283,7 +283,7 @@ static adjx_status_t check_users_item(const adjx_reduction_t *reduction, bool ne
 adjx_status_t adjx_reduction_resolve(adjx_op_t op, const adjx_layout_t *layout,
                                      bool needs_derivative, adjx_reduction_t *reduction)
 {
-    adjx_operator_t *const object = adjx_handle_find(&operators, op);
+    adjx_operator_t *const object = adjx_handle_find(&adjx_operators, op);
     if (ADJX_UNLIKELY(object == NULL))
         return ADJX_FAIL_HANDLE(op, "op");
     if (ADJX_UNLIKELY((object->takes & (class_of(layout) | TAKES_ANY_ITEM)) == 0) &&

@@ -38,6 +38,8 @@ struct adjx_operator {
     uint32_t index;
 };
 
+extern adjx_handle_table_t adjx_operators;
+
 adjx_status_t adjx_operators_open(void);
 void adjx_operators_close(void);
 void adjx_operator_release(adjx_operator_t *op);

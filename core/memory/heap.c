@@ -23,6 +23,7 @@ typedef struct extent {
 static adjx_link_t vacant = ADJX_LIST_INIT(vacant);
 static adjx_queue_map_t taken;
 static size_t heap_bytes;
+static size_t callers_blocks;
 
 static bool is_whole_region(const extent_t *extent)
 {
@@ -132,13 +133,25 @@ void adjx_heap_close(void)
 {
     adjx_queue_map_destroy(&taken);
     adjx_list_init(&vacant);
-    heap_bytes = 0;
+    heap_bytes = callers_blocks = 0;
+}
+
+size_t adjx_heap_callers_blocks(void)
+{
+    return callers_blocks;
+}
+
+static adjx_status_t mem_alloc(size_t bytes, void **memory)
+{
+    ADJX_REQUIRE(memory);
+    ADJX_TRY(adjx_heap_allocate(bytes, memory));
+    callers_blocks++;
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_mem_alloc(size_t bytes, void **memory)
 {
-    ADJX_RETURN_LOCKED(memory != NULL ? adjx_heap_allocate(bytes, memory)
-                                      : ADJX_FAIL_NULL("memory"));
+    ADJX_RETURN_LOCKED(mem_alloc(bytes, memory));
 }
 
 static adjx_status_t mem_free(void *memory)
@@ -155,6 +168,7 @@ static adjx_status_t mem_free(void *memory)
     if (adjx_windows_expose(memory, extent->bytes))
         return ADJX_FAIL(ADJX_ERR_STATE, "memory belongs to a window; call adjx_win_free first");
     adjx_heap_free(memory);
+    callers_blocks--;
     return ADJX_OK;
 }
 

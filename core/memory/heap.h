@@ -7,3 +7,6 @@
 adjx_status_t adjx_heap_allocate(size_t bytes, void **memory);
 void adjx_heap_free(void *memory);
 void adjx_heap_close(void);
+
+/* From adjx_mem_alloc, and not yet freed. */
+size_t adjx_heap_callers_blocks(void);

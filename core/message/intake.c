@@ -25,6 +25,7 @@ static adjx_queue_map_t open_intakes;
 ADJX_INLINE bool add(adjx_intake_t *intake, const adjx_header_t *header, adjx_move_t move,
                      const void *data, size_t bytes)
 {
+    intake->has_begun = true;
     intake->is_done = (header->flags & ADJX_PACKET_LAST) != 0;
     if (ADJX_UNLIKELY(header->failure != ADJX_OK)) {
         intake->status = header->failure;
@@ -97,6 +98,12 @@ static void add_waiting_pieces(adjx_intake_t *intake)
 adjx_intake_t *adjx_intake_find(uint64_t token)
 {
     return (adjx_intake_t *)adjx_queue_map_first(&open_intakes, token);
+}
+
+bool adjx_intake_has_begun(uint64_t token)
+{
+    return adjx_intake_find(token)->has_begun ||
+           adjx_queue_map_first(&waiting_pieces, token) != NULL;
 }
 
 static void on_bulk_arrived(const adjx_transfer_t *transfer)

@@ -15,6 +15,7 @@ typedef struct {
     uint32_t found_width;
     bool is_misfit; /* the failure was found here, not sent by the peer */
     bool is_final;
+    bool has_begun;
     bool is_done;
 } adjx_intake_t;
 
@@ -22,6 +23,9 @@ typedef struct {
  * whoever drives adds the rest. Returns NULL when memory runs out. */
 adjx_intake_t *adjx_intake_open(uint64_t token, adjx_cursor_t cursor, size_t room);
 adjx_intake_t *adjx_intake_find(uint64_t token);
+
+/* Whether any of the adjoint that an open intake waits for has come, or is coming. */
+bool adjx_intake_has_begun(uint64_t token);
 void adjx_intake_close(adjx_intake_t *intake);
 
 adjx_status_t adjx_intake_on_piece(const adjx_header_t *header, size_t packet_bytes);

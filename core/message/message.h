@@ -35,6 +35,7 @@ typedef struct {
     bool is_buffered; /* this start of a send completes at once */
     bool is_posted;   /* a receive waits in the matcher */
     bool is_cancelled;
+    uint32_t checksum; /* of a send's values at its post, under ADJX_CHECK */
     adjx_posted_t posted;
     /* What a receive found. */
     adjx_header_t found;
@@ -70,6 +71,7 @@ _Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,
                "a post takes at most 64 bytes");
 
 extern uint64_t adjx_next_token;
+extern adjx_handle_table_t adjx_probed_messages;
 
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
                                adjx_comm_object_t *comm, adjx_request_object_t **request);
@@ -116,6 +118,7 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     message->tag = arguments->tag;
     message->mode = ADJX_SEND_STANDARD;
     message->is_posted = false;
+    message->is_cancelled = false;
     message->probed = NULL;
     return ADJX_OK;
 }

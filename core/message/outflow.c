@@ -272,7 +272,7 @@ static adjx_status_t settle_offer(loan_t *loan)
     uint64_t deadline = 0;
     adjx_status_t status = ADJX_OK;
     bool is_withdrawn = false;
-    for (unsigned idle_rounds = 0; status == ADJX_OK && !is_withdrawn;) {
+    for (adjx_wait_t wait = {0}; status == ADJX_OK && !is_withdrawn;) {
         const uint64_t state =
             atomic_load_explicit(&loan->cell->state, memory_order_acquire) - loan->offer;
         if (state == ADJX_OFFER_DONE)
@@ -280,7 +280,7 @@ static adjx_status_t settle_offer(loan_t *loan)
         if (state == ADJX_OFFER_OPEN && deadline == 0)
             deadline = adjx_now() + patience;
         is_withdrawn = state == ADJX_OFFER_OPEN && adjx_now() > deadline && withdraw(loan);
-        status = adjx_driver_wait_step(&idle_rounds);
+        status = adjx_driver_wait_step(&wait);
     }
     if (status != ADJX_OK)
         (void)withdraw(loan);
@@ -342,7 +342,9 @@ static adjx_status_t wait_for_return(const adjx_message_record_t *lender)
     loan_t *const loan = loan_of(lender);
     if (loan != NULL && loan->cell != NULL)
         ADJX_TRY(settle_offer(loan));
-    ADJX_WAIT_UNTIL((lender->flags & ADJX_MESSAGE_LENT) == 0);
+    const adjx_subject_t subject = {"the adjoint to be read by", adjx_record_comm(&lender->head),
+                                    lender->rank, .tag = lender->tag};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, (lender->flags & ADJX_MESSAGE_LENT) == 0);
     return ADJX_OK;
 }
 

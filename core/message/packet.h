@@ -18,6 +18,7 @@ enum {
     ADJX_PACKET_REGION_GONE,
     ADJX_PACKET_ACCESS, /* to a window */
     ADJX_PACKET_ACCESS_REPLY,
+    ADJX_PACKET_DIAGNOSIS,
     ADJX_PACKET_PLAN,   /* one message of a binding */
     ADJX_PACKET_ADDRESS /* lets the receiver's progress thread answer without PMIx */
 };

@@ -2,7 +2,7 @@
 #include "core/message/message.h"
 
 /* A probe of ADJX_PROC_NULL yields a message too, whose source is that rank. */
-static adjx_handle_table_t probed_messages;
+adjx_handle_table_t adjx_probed_messages;
 
 static void describe(const adjx_early_t *early, adjx_envelope_t *envelope)
 {
@@ -15,17 +15,20 @@ static void describe(const adjx_early_t *early, adjx_envelope_t *envelope)
                                   .bytes = bytes};
 }
 
-static adjx_status_t look(adjx_matcher_t *matcher, int source, int tag, bool waits,
+static adjx_status_t look(adjx_comm_object_t *comm, int source, int tag, bool waits,
                           adjx_early_t **early)
 {
+    adjx_matcher_t *const matcher = &comm->matcher;
     ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));
     if (*early == NULL && !waits) {
         adjx_driver_give_way();
         ADJX_TRY(adjx_driver_poll());
         return adjx_matcher_find_early(matcher, source, tag, early);
     }
-    for (unsigned idle_rounds = 0; *early == NULL;) {
-        ADJX_TRY(adjx_driver_wait_step(&idle_rounds));
+    const adjx_subject_t subject = {"a probed message from", comm, source, tag,
+                                    .needs_that_rank = source != ADJX_ANY_SOURCE};
+    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject}; *early == NULL;) {
+        ADJX_TRY(adjx_driver_wait_step(&wait));
         ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));
     }
     return ADJX_OK;
@@ -33,11 +36,11 @@ static adjx_status_t look(adjx_matcher_t *matcher, int source, int tag, bool wai
 
 static adjx_status_t take(adjx_comm_object_t *comm, adjx_early_t *early, adjx_message_t *message)
 {
-    ADJX_TRY(adjx_handle_insert(&probed_messages, early, &early->index));
+    ADJX_TRY(adjx_handle_insert(&adjx_probed_messages, early, &early->index));
     early->comm = comm;
     early->receives_before = comm->matcher.receives;
     comm->references++;
-    *message = adjx_handle_of(&probed_messages, early->index);
+    *message = adjx_handle_of(&adjx_probed_messages, early->index);
     return ADJX_OK;
 }
 
@@ -69,7 +72,7 @@ static adjx_status_t probe(int source, int tag, adjx_comm_t handle, int *found,
     ADJX_TRY(adjx_comm_find(handle, &comm));
     ADJX_TRY(adjx_check_source_and_tag(comm, source, tag));
     if (source != ADJX_PROC_NULL)
-        ADJX_TRY(look(&comm->matcher, source, tag, found == NULL, &early));
+        ADJX_TRY(look(comm, source, tag, found == NULL, &early));
     if (found != NULL)
         *found = early != NULL || source == ADJX_PROC_NULL;
     if (source == ADJX_PROC_NULL)
@@ -113,7 +116,7 @@ adjx_status_t adjx_improbe(int source, int tag, adjx_comm_t comm, int *found,
 
 void adjx_probed_free(adjx_early_t *early)
 {
-    adjx_handle_remove(&probed_messages, early->index);
+    adjx_handle_remove(&adjx_probed_messages, early->index);
     adjx_comm_release(early->comm);
     adjx_early_free(early);
 }
@@ -122,7 +125,7 @@ static adjx_status_t receive_probed(void *y, void *dy, size_t count, adjx_type_t
                                     adjx_message_t *message, adjx_request_t *request)
 {
     ADJX_REQUIRE(message);
-    adjx_early_t *const early = adjx_handle_find(&probed_messages, *message);
+    adjx_early_t *const early = adjx_handle_find(&adjx_probed_messages, *message);
     if (early == NULL)
         return ADJX_FAIL_HANDLE(*message, "message");
     const adjx_message_arguments_t arguments = {
@@ -160,8 +163,8 @@ adjx_status_t adjx_imrecv(void *y, void *dy, size_t count, adjx_type_t type,
 
 void adjx_probes_close(void)
 {
-    for (uint32_t index = 0; index < probed_messages.capacity; index++)
-        if (adjx_handle_object(&probed_messages, index) != NULL)
-            adjx_probed_free(adjx_handle_object(&probed_messages, index));
-    adjx_handle_table_destroy(&probed_messages);
+    for (uint32_t index = 0; index < adjx_probed_messages.capacity; index++)
+        if (adjx_handle_object(&adjx_probed_messages, index) != NULL)
+            adjx_probed_free(adjx_handle_object(&adjx_probed_messages, index));
+    adjx_handle_table_destroy(&adjx_probed_messages);
 }

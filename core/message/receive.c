@@ -1,8 +1,11 @@
 /* Receives: the primal and tangent protocols, and the adjoint rule. */
+#include "core/diagnosis/buffers.h"
+#include "core/diagnosis/ledger.h"
 #include "core/message/lookahead.h"
 #include "core/message/outflow.h"
 #include "core/message/payload.h"
 #include "core/types/cursor.h"
+#include "transports/peer.h"
 
 /* ---- Forwards ---- */
 
@@ -26,6 +29,8 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
 {
     const adjx_element_t sent = receive->found.kind;
     const adjx_element_t wanted = receive->layout->element;
+    if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) && !adjx_ledger_agrees(receive))
+        return true;
     return sent != wanted && receive->found_bytes != 0 && sent != ADJX_ELEMENT_BYTE &&
            wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
            wanted != ADJX_ELEMENT_MIXED;
@@ -151,6 +156,8 @@ static adjx_status_t start(adjx_request_object_t *request)
 {
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
     adjx_matcher_t *const matcher = &request->comm->matcher;
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        ADJX_TRY(adjx_buffers_check_apart(receive));
     ADJX_TRY(adjx_message_begin(receive, ADJX_RULE_RECEIVE));
     receive->is_cancelled = false;
     if (ADJX_UNLIKELY(receive->rank == ADJX_PROC_NULL)) {
@@ -177,13 +184,6 @@ static adjx_status_t start(adjx_request_object_t *request)
     return ADJX_OK;
 }
 
-static const char *mode_name(bool is_recorded, uint32_t width)
-{
-    if (width != 0)
-        return "in tangent mode";
-    return is_recorded ? "recording" : "plain";
-}
-
 static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *receive)
 {
     const adjx_layout_t *const layout = receive->layout;
@@ -202,7 +202,7 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
     if (!modes_differ(receive))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "the message from rank %d with tag %d holds %s, and the receive's type "
-                         "holds %s; use the same elements on both ranks",
+                         "holds %s; use the same elements, in the same order, on both ranks",
                          source, tag, sent->name, adjx_elements[layout->element].name);
     /* No tape here will ever answer, and the sender's sweep would wait for good. */
     if (was_recorded && !receive->is_recorded)
@@ -212,12 +212,21 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
                      "rank %d was %s (width %u) when it sent tag %d, and this rank was %s (width "
                      "%u); put both in the same mode",
-                     source, mode_name(was_recorded, receive->found_width), receive->found_width,
-                     tag, mode_name(receive->is_recorded, receive->width), receive->width);
+                     source, adjx_mode_name(was_recorded, receive->found_width),
+                     receive->found_width, tag,
+                     adjx_mode_name(receive->is_recorded, receive->width), receive->width);
+}
+
+static ADJX_COLD void forget(const adjx_comm_object_t *comm, int source, uint64_t token)
+{
+    if (source >= 0)
+        adjx_ledger_forget(adjx_group_peer(&comm->group, source), token);
 }
 
 ADJX_INLINE void update_record(const adjx_message_request_t *receive, adjx_message_record_t *record)
 {
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        forget(receive->request.comm, record->rank, record->token);
     record->rank = (int32_t)receive->found.source;
     record->tag = receive->found.tag;
     record->token = receive->found.token;
@@ -236,6 +245,8 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
     if (request->tape != NULL)
         update_record(receive, (adjx_message_record_t *)request->record);
+    else if (ADJX_UNLIKELY(adjx_is_checking))
+        forget(request->comm, (int)receive->found.source, receive->found.token);
     if (ADJX_UNLIKELY(adjx_is_tracing) && (int)receive->found.source != ADJX_PROC_NULL)
         adjx_trace_add(ADJX_TRACE_RECEIVE,
                        adjx_group_peer(&request->comm->group, (int)receive->found.source),
@@ -278,7 +289,14 @@ static void destroy(adjx_request_object_t *request)
     adjx_layout_release(receive->layout);
 }
 
-static const adjx_request_class_t receive_class = {start, conclude, destroy,
+static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+{
+    const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
+    *subject = (adjx_subject_t){"a message from", request->comm, receive->rank, receive->tag,
+                                .needs_that_rank = receive->is_posted && receive->rank >= 0};
+}
+
+static const adjx_request_class_t receive_class = {start, conclude, destroy, describe,
                                                    .may_be_freed_while_recorded = false};
 
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
@@ -355,6 +373,8 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
         .caller_computes = bytes > ADJX_EAGER_BYTES && adjx_sweep_computes_before_post(sweep),
     };
     adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
+    if (ADJX_UNLIKELY(adjx_is_checking) && adjx_peer_connect(peer) == ADJX_OK)
+        adjx_fault_on_failure(adjx_ledger_announce_adjoint(sweep, peer, receive->token));
     const adjx_status_t status = adjx_outflow_start(&outflow);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
         adjx_failure_keep(&sweep->failure, status);
@@ -390,7 +410,9 @@ static void release(adjx_record_t *record)
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
     if (ADJX_UNLIKELY((receive->flags & ADJX_MESSAGE_LENT) != 0))
         (void)adjx_outflow_recall(receive);
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        forget(adjx_record_comm(record), receive->rank, receive->token);
     adjx_message_release_record(record);
 }
 
-const adjx_rule_t adjx_receive_rule = {reverse_completion, reverse_post, repeat, release};
+const adjx_rule_t adjx_receive_rule = {reverse_completion, reverse_post, repeat, release, NULL};

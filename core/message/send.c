@@ -1,5 +1,7 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
+#include "core/diagnosis/buffers.h"
+#include "core/diagnosis/ledger.h"
 #include "core/memory/staging.h"
 #include "core/message/intake.h"
 #include "core/message/lookahead.h"
@@ -97,6 +99,13 @@ static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint3
     return status;
 }
 
+/* A blocking call gives its caller no time to change anything. */
+ADJX_INLINE bool is_guarded(const adjx_message_request_t *send)
+{
+    return adjx_is_checking && send->request.index != 0 && send->request.post != ADJX_UNDEFINED &&
+           send->rank != ADJX_PROC_NULL;
+}
+
 static adjx_status_t start(adjx_request_object_t *request)
 {
     adjx_message_request_t *const send = (adjx_message_request_t *)request;
@@ -120,6 +129,10 @@ static adjx_status_t start(adjx_request_object_t *request)
         send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
     if (ADJX_UNLIKELY(adjx_is_tracing))
         adjx_trace_add(ADJX_TRACE_SEND, peer, send->tag, header.token, value_bytes);
+    if (ADJX_UNLIKELY(adjx_is_checking)) {
+        send->checksum = is_guarded(send) ? adjx_buffers_checksum(send) : 0;
+        ADJX_TRY(adjx_ledger_announce(send, peer, header.token));
+    }
     const bool is_eager = value_bytes + tangent_bytes <= ADJX_EAGER_BYTES;
     /* A send that does not wait in plain mode must not wait because of its tangents. */
     send->is_buffered =
@@ -138,8 +151,23 @@ static adjx_status_t start(adjx_request_object_t *request)
 
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
-    adjx_envelope_clear(envelope, request->status);
-    return ADJX_LIKELY(request->status == ADJX_OK) ? ADJX_OK : adjx_wire_health();
+    const adjx_message_request_t *const send = (const adjx_message_request_t *)request;
+    adjx_status_t status = ADJX_LIKELY(request->status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
+    if (ADJX_UNLIKELY(is_guarded(send)) && status == ADJX_OK &&
+        send->checksum != adjx_buffers_checksum(send))
+        status = ADJX_FAIL(ADJX_ERR_STATE,
+                           "the buffer of the send to rank %d with tag %d changed between its post "
+                           "and its completion; wait before writing to it",
+                           send->rank, send->tag);
+    adjx_envelope_clear(envelope, status);
+    return status;
+}
+
+static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+{
+    subject->what = "a send to";
+    subject->rank = ((const adjx_message_request_t *)request)->rank;
+    subject->tag = ((const adjx_message_request_t *)request)->tag;
 }
 
 static void destroy(adjx_request_object_t *request)
@@ -147,7 +175,7 @@ static void destroy(adjx_request_object_t *request)
     adjx_layout_release(((adjx_message_request_t *)request)->layout);
 }
 
-static const adjx_request_class_t send_class = {start, conclude, destroy,
+static const adjx_request_class_t send_class = {start, conclude, destroy, describe,
                                                 .may_be_freed_while_recorded = true};
 
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
@@ -208,13 +236,27 @@ void adjx_send_open_intake(adjx_message_record_t *send, void *shadow, size_t wid
         send->flags |= ADJX_MESSAGE_HAS_INTAKE;
 }
 
+static void describe_adjoint(const void *record, adjx_subject_t *subject)
+{
+    const adjx_message_record_t *const send = record;
+    *subject = (adjx_subject_t){"the adjoint of the send to",
+                                adjx_record_comm(&send->head),
+                                send->rank,
+                                send->tag,
+                                .is_adjoint = true,
+                                .token = send->token,
+                                .needs_that_rank = !adjx_intake_has_begun(send->token)};
+}
+
 static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
                                       const adjx_intake_t *intake, adjx_sweep_t *sweep)
 {
     if (!intake->is_done && intake->room >= ADJX_SHARED_ADJOINT_BYTES)
         adjx_look_ahead(sweep);
-    ADJX_WAIT_UNTIL(intake->is_done);
-    return ADJX_LIKELY(intake->status == ADJX_OK) ? ADJX_OK : describe_failure(send, intake);
+    ADJX_WAIT_FOR(describe_adjoint, send, intake->is_done);
+    const adjx_status_t status =
+        ADJX_UNLIKELY(adjx_is_checking) ? adjx_ledger_check_range(sweep, send) : ADJX_OK;
+    return ADJX_LIKELY(intake->status == ADJX_OK) ? status : describe_failure(send, intake);
 }
 
 /* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure. */
@@ -254,4 +296,4 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
 }
 
 const adjx_rule_t adjx_send_rule = {reverse_completion, reverse_post, repeat,
-                                    adjx_message_release_record};
+                                    adjx_message_release_record, NULL};

@@ -24,7 +24,7 @@ ADJX_INLINE bool adjx_shortcut_begin(const adjx_message_arguments_t *arguments, 
 {
     adjx_comm_object_t *const comm = adjx_handle_find(&adjx_comms, handle);
     adjx_layout_t *const layout = adjx_handle_find(&adjx_layouts, arguments->type);
-    if (comm == NULL || layout == NULL || adjx_is_tracing)
+    if (comm == NULL || layout == NULL || (adjx_is_tracing | adjx_is_checking))
         return false;
     *shortcut = (adjx_shortcut_t){comm, layout, comm->tape};
     return layout->is_dense && comm->width == 0 && arguments->count <= ADJX_EAGER_BYTES &&

@@ -79,6 +79,8 @@ void adjx_cache_store(const char *folder, const char *source, const char *text, 
     const int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return;
+    /* Whoever may enter the folder may read it. */
+    (void)fchmod(file, 0644);
     const bool is_written = write(file, image->data, image->count) == (ssize_t)image->count &&
                             write(file, text, bytes) == (ssize_t)bytes;
     if (close(file) != 0 || !is_written || rename(draft, path) != 0)

@@ -41,6 +41,18 @@ static void choose_shadows(const adjx_binding_object_t *binding, void *const *fi
     }
 }
 
+static adjx_status_t check_shadows(const adjx_binding_object_t *binding, void *const *shadows)
+{
+    for (size_t i = 0; shadows != NULL && shadows != ADJX_SHADOW_LATE && i < binding->field_count;
+         i++)
+        if (ADJX_UNLIKELY(shadows[i] == ADJX_SHADOW_LATE))
+            return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                             "shadows[%zu] is ADJX_SHADOW_LATE; that stands only for a whole "
+                             "array, when recording",
+                             i);
+    return ADJX_OK;
+}
+
 static adjx_status_t check_arrays(const plan_request_t *run)
 {
     const adjx_binding_object_t *const binding = run->flow->binding;
@@ -56,13 +68,8 @@ static adjx_status_t check_arrays(const plan_request_t *run)
             return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                              "fields[%zu] is not a buffer; pass the %zu elements of %s", i,
                              field->count, field->name);
-        if (ADJX_UNLIKELY(run->shadows != NULL && run->shadows != ADJX_SHADOW_LATE &&
-                          run->shadows[i] == ADJX_SHADOW_LATE))
-            return ADJX_FAIL(
-                ADJX_ERR_ARGUMENT,
-                "shadows[%zu] is ADJX_SHADOW_LATE; pass that in place of the whole array", i);
     }
-    return ADJX_OK;
+    return check_shadows(binding, run->shadows);
 }
 
 static adjx_status_t check_idle(const adjx_flow_t *flow)
@@ -138,7 +145,13 @@ static void destroy(adjx_request_object_t *request)
     adjx_binding_release(flow->binding);
 }
 
-static const adjx_request_class_t plan_class = {start, conclude, destroy, .needs_its_wait = true};
+static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+{
+    adjx_flow_describe(((const plan_request_t *)request)->flow, subject);
+}
+
+static const adjx_request_class_t plan_class = {start, conclude, destroy, describe,
+                                                .needs_its_wait = true};
 
 static adjx_status_t create(adjx_flow_t *flow, void *const *fields, void *const *shadows,
                             size_t width, adjx_request_object_t **request)
@@ -218,15 +231,15 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
 {
     plan_record_t *const run = (plan_record_t *)head;
     adjx_flow_t *const flow = adjoint_flow(run);
-    /* Neighbours would wait for good, so this cannot be the sweep's failure alone. */
-    adjx_fault_on_failure(check_idle(flow));
-    ADJX_TRY(check_idle(flow));
-    if (ADJX_UNLIKELY(run->failure != ADJX_OK))
-        adjx_failure_keep(&sweep->failure,
-                          ADJX_FAIL(run->failure,
-                                    "%s failed with %s, so it has no adjoint; fix that and "
-                                    "record again",
-                                    verbs[run->direction], adjx_status_name(run->failure)));
+    /* Neighbours would wait for good, or have no entry to answer with, so these are faults. */
+    const adjx_status_t obstacle =
+        run->failure == ADJX_OK
+            ? check_idle(flow)
+            : ADJX_FAIL(run->failure,
+                        "%s failed with %s, so it has no adjoint; fix that and record again",
+                        verbs[run->direction], adjx_status_name(run->failure));
+    adjx_fault_on_failure(obstacle);
+    ADJX_TRY(obstacle);
     flow->stamp = (adjx_stamp_t){run->serial, (uint32_t)sweep->width, ADJX_FLOW_ADJOINT};
     flow->has_values = false;
     flow->discards = sweep->failure.status != ADJX_OK;
@@ -249,6 +262,12 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
     if (!run->has_begun)
         return ADJX_OK;
     run->has_begun = false;
+    if (ADJX_UNLIKELY(sweep->width != flow->stamp.width))
+        adjx_failure_keep(
+            &sweep->failure,
+            ADJX_FAIL(ADJX_ERR_MISMATCH,
+                      "width is %zu, and the completion was reversed with %u; use one width",
+                      sweep->width, flow->stamp.width));
     flow->discards |= sweep->failure.status != ADJX_OK;
     point_at_shadows(run, sweep->dx, flow);
     return adjx_flow_end(flow);
@@ -261,6 +280,13 @@ static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, 
     return create(&run->binding->flows[run->direction], buffers->y, buffers->dy, width, request);
 }
 
+static adjx_status_t check_turn(const adjx_record_t *head, bool is_completion, const void *shadows)
+{
+    const plan_record_t *const run = (const plan_record_t *)head;
+    ADJX_TRY(check_shadows(run->binding, shadows));
+    return is_completion ? check_idle(adjoint_flow(run)) : ADJX_OK;
+}
+
 static void release(adjx_record_t *head)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
@@ -269,4 +295,4 @@ static void release(adjx_record_t *head)
     adjx_binding_release(run->binding);
 }
 
-const adjx_rule_t adjx_plan_rule = {reverse_completion, reverse_post, repeat, release};
+const adjx_rule_t adjx_plan_rule = {reverse_completion, reverse_post, repeat, release, check_turn};

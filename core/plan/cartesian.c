@@ -26,11 +26,11 @@ static adjx_status_t check_axis(const adjx_cartesian_t *block, size_t axis)
 static adjx_status_t check_block(const adjx_cartesian_t *block, int size)
 {
     ADJX_REQUIRE(block);
-    if (block->size != sizeof *block)
-        return ADJX_FAIL(
-            ADJX_ERR_ARGUMENT,
-            "block->size is %zu; start from ADJX_CARTESIAN_INIT of release %s or older",
-            block->size, adjx_version());
+    if (block->size != sizeof *block || block->reserved != 0)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "block->size is %zu, or a reserved field is set; start from "
+                         "ADJX_CARTESIAN_INIT of release %s or older",
+                         block->size, adjx_version());
     if (block->dimensions < 1 || block->dimensions > AXES)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "block->dimensions is %zu; use 1 to %d",
                          block->dimensions, AXES);

@@ -305,10 +305,27 @@ static ADJX_COLD adjx_status_t describe_misfit(const adjx_flow_t *flow)
                      flow->stamp.width);
 }
 
+void adjx_flow_describe(const void *object, adjx_subject_t *subject)
+{
+    const adjx_flow_t *const flow = object;
+    *subject = (adjx_subject_t){"a plan's messages to leave", flow->binding->comm, ADJX_PROC_NULL,
+                                .tag = ADJX_PROC_NULL};
+    EACH_LINK (link, flow->binding) {
+        if (!link->is_awaited[flow->direction] ||
+            !adjx_list_is_empty(&link->channels[flow->direction].arrivals))
+            continue;
+        subject->what = flow->direction == ADJX_APPLY ? "a plan's message from"
+                                                      : "a plan's transposed message from";
+        subject->rank = link->rank;
+        subject->needs_that_rank = true;
+        return;
+    }
+}
+
 static adjx_status_t wait_for(const adjx_flow_t *flow)
 {
-    ADJX_WAIT_UNTIL(flow->awaited == 0 && flow->departing == 0);
-    return ADJX_LIKELY(flow->status == ADJX_OK) ? adjx_wire_health() : describe_misfit(flow);
+    ADJX_WAIT_FOR(adjx_flow_describe, flow, flow->awaited == 0 && flow->departing == 0);
+    return ADJX_LIKELY(flow->status == ADJX_OK) ? adjx_driver_health() : describe_misfit(flow);
 }
 
 adjx_status_t adjx_flow_end(adjx_flow_t *flow)

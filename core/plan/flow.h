@@ -29,6 +29,9 @@ void adjx_flow_allow_landing(adjx_flow_t *flow);
 
 adjx_status_t adjx_flow_end(adjx_flow_t *flow);
 
+/* In the form that ADJX_WAIT_FOR takes. */
+void adjx_flow_describe(const void *object, adjx_subject_t *subject);
+
 /* Closes the flow, and drops the messages that it has not had. */
 void adjx_flow_abandon(adjx_flow_t *flow);
 

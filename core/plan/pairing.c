@@ -1,5 +1,7 @@
 #include "core/plan/pairing.h"
 
+#include "core/base/hash.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,15 +47,6 @@ void adjx_ends_list(const adjx_schedule_t *schedule, adjx_end_t *ends)
         qsort(ends, schedule->clause_count, sizeof *ends, compare_ends);
 }
 
-/* The finaliser of SplitMix64. */
-static uint64_t mix(uint64_t state, uint64_t value)
-{
-    state += value + UINT64_C(0x9E3779B97F4A7C15);
-    state = (state ^ state >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
-    state = (state ^ state >> 27) * UINT64_C(0x94D049BB133111EB);
-    return state ^ state >> 31;
-}
-
 uint64_t adjx_ends_fingerprint(int rank, const adjx_end_t *ends, size_t count)
 {
     uint64_t sum = 0;
@@ -63,8 +56,8 @@ uint64_t adjx_ends_fingerprint(int rank, const adjx_end_t *ends, size_t count)
         const uint64_t sender = (uint64_t)(end->is_receive ? end->peer : rank);
         const uint64_t receiver = (uint64_t)(end->is_receive ? rank : end->peer);
         const uint64_t route =
-            mix(mix(0, sender << 32 | receiver), ordinal << 32 | (uint32_t)end->tag);
-        const uint64_t print = mix(route, end->count << 8 | end->element);
+            adjx_hash(adjx_hash(0, sender << 32 | receiver), ordinal << 32 | (uint32_t)end->tag);
+        const uint64_t print = adjx_hash(route, end->count << 8 | end->element);
         sum += end->is_receive ? -print : print;
     }
     return sum;

@@ -1,8 +1,11 @@
 /* Running a tape's entries backwards, and forwards again. */
 #include "core/call.h"
+#include "core/diagnosis/ledger.h"
 #include "core/request.h"
 #include "core/tape/tape.h"
 #include "core/window/window.h"
+
+#include <stdlib.h>
 
 ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
@@ -13,6 +16,7 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
     sweep->is_one_entry = false;
     sweep->dx = NULL;
     sweep->dy = NULL;
+    sweep->manifests = NULL;
     sweep->failure.status = ADJX_OK;
     tape->is_busy = true;
     /* Keeps the progress thread alert while callbacks compute. */
@@ -23,8 +27,10 @@ ADJX_INLINE adjx_status_t end_sweep(const adjx_sweep_t *sweep)
 {
     adjx_driver.expectations--;
     sweep->tape->is_busy = false;
-    return ADJX_LIKELY(sweep->failure.status == ADJX_OK) ? ADJX_OK
-                                                         : adjx_failure_raise(&sweep->failure);
+    if (ADJX_LIKELY(sweep->failure.status == ADJX_OK && adjx_driver.fault.status == ADJX_OK))
+        return ADJX_OK;
+    const adjx_status_t fault = adjx_driver_health();
+    return sweep->failure.status != ADJX_OK ? adjx_failure_raise(&sweep->failure) : fault;
 }
 
 ADJX_INLINE bool is_callback(const adjx_tape_object_t *tape, adjx_entry_t entry)
@@ -123,8 +129,9 @@ static ADJX_NOINLINE adjx_status_t check_records(const adjx_tape_object_t *tape,
 
 static adjx_status_t drain(const adjx_tape_object_t *tape)
 {
-    ADJX_WAIT_UNTIL(tape->departing == 0);
-    return adjx_wire_health();
+    static const adjx_subject_t subject = {.what = "other ranks to take their adjoints"};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, tape->departing == 0);
+    return adjx_driver_health();
 }
 
 static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
@@ -136,7 +143,11 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
         ADJX_TRY(check_records(tape, begin, end));
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        adjx_fault_on_failure(adjx_ledger_survey(&sweep, begin, end));
     reverse_entries(&sweep, begin, end);
+    if (ADJX_UNLIKELY(sweep.manifests != NULL))
+        free(sweep.manifests);
     adjx_status_t status = drains ? drain(tape) : ADJX_OK;
     if (status == ADJX_OK && drains && ADJX_UNLIKELY(tape->has_added_to_windows))
         status = adjx_windows_check_fenced(tape);
@@ -208,6 +219,8 @@ static adjx_status_t take_turn(adjx_tape_object_t *tape, adjx_entry_t entry, con
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "entry %zu needs its shadow now; pass it as %s", entry,
                          is_completion ? "dy" : "dx");
 
+    if (adjx_rules[record->rule]->check_turn != NULL)
+        ADJX_TRY(adjx_rules[record->rule]->check_turn(record, is_completion, shadow));
     record->flags ^= ADJX_RECORD_REVERSING;
     const size_t change = is_completion ? 1 : (size_t)-1;
     tape->half_reversed += change;
@@ -274,7 +287,7 @@ static adjx_status_t execute_completion(adjx_record_t *record, adjx_entry_t entr
         return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a completion; execute its post first",
                          entry);
     adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
-    ADJX_WAIT_UNTIL(request->pending == 0);
+    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     record->replay = 0;
     return adjx_request_complete(request, NULL);
 }

@@ -2,7 +2,7 @@
 #include "core/tape/tape.h"
 
 #include "core/call.h"
-#include "core/request.h"
+#include "core/message/message.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -33,6 +33,15 @@ adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
     return ADJX_OK;
 }
 
+/* A receive that stayed posted would take a later message. */
+static void abandon_replay(const adjx_record_t *record)
+{
+    adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
+    if (record->rule == ADJX_RULE_RECEIVE)
+        (void)adjx_receive_cancel(request);
+    adjx_request_disown(request);
+}
+
 void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
 {
     adjx_record_t *oldest = NULL;
@@ -42,7 +51,7 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
             continue;
         oldest = adjx_tape_record(tape, tape->count - 1);
         if (oldest->replay != 0)
-            adjx_request_disown(adjx_handle_object(&adjx_requests, oldest->replay));
+            abandon_replay(oldest);
         if ((oldest->flags & ADJX_RECORD_REVERSING) != 0) {
             tape->half_reversed--;
             adjx_driver.expectations--;

@@ -52,6 +52,8 @@ typedef struct adjx_tape_object {
     bool has_added_to_windows; /* by adjx_win_add_to_shadow */
 } adjx_tape_object_t;
 
+typedef struct adjx_manifest adjx_manifest_t;
+
 /* One call that reverses entries. */
 typedef struct {
     adjx_tape_object_t *tape;
@@ -62,6 +64,7 @@ typedef struct {
     bool is_one_entry;
     void *dx; /* shadows given for that entry, or NULL */
     void *dy;
+    adjx_manifest_t *manifests; /* by peer, for a range under ADJX_CHECK; otherwise NULL */
     /* Once set, rules add nothing, but still answer every peer and consume every adjoint. So peers
      * fail too, nobody hangs, and nothing is left over for the next sweep. */
     adjx_failure_t failure;
@@ -83,6 +86,9 @@ typedef struct {
     adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             struct adjx_request_object **request);
     void (*release)(adjx_record_t *record);
+    /* May be NULL. Refuses a single entry's reversal before anything has changed. */
+    adjx_status_t (*check_turn)(const adjx_record_t *record, bool is_completion,
+                                const void *shadow);
 } adjx_rule_t;
 
 extern const adjx_rule_t adjx_callback_rule;

@@ -53,6 +53,15 @@ void adjx_layout_destroy(adjx_layout_t *layout);
 /* How many of the first `bytes` packed bytes lie in whole elements that can be active. */
 size_t adjx_layout_active_bytes(const adjx_layout_t *layout, size_t bytes);
 
+/* A hash of the sequence of elements in the first `bytes` packed bytes, however they are grouped.
+ * It is 0 where that agrees with any other: for no bytes, and for ADJX_BYTE. */
+uint64_t adjx_layout_signature(const adjx_layout_t *layout, size_t bytes);
+
+ADJX_INLINE bool adjx_signatures_agree(uint64_t a, uint64_t b)
+{
+    return a == b || a == 0 || b == 0;
+}
+
 ADJX_INLINE adjx_status_t adjx_layout_find(adjx_type_t type, const char *name,
                                            adjx_layout_t **layout)
 {

@@ -3,7 +3,6 @@
  * the accesses run in an epoch of their own and need nothing of the fence before. */
 #include "core/call.h"
 #include "core/window/access.h"
-#include "transports/host.h"
 
 typedef struct {
     adjx_request_object_t request;
@@ -27,17 +26,14 @@ static adjx_status_t combine_flags(const adjx_window_object_t *window, int *flag
 {
     /* Direct loads and stores must not cross the fence either. */
     atomic_thread_fence(memory_order_seq_cst);
-    adjx_driver_step_into_mpi();
-    const adjx_status_t status =
-        ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, flags, 1, MPI_INT, MPI_BOR, window->mpi);
-    adjx_driver_return_from_mpi();
-    return status;
+    return adjx_watch_combine(window->mpi, "the window's other ranks, at a fence", flags);
 }
 
 adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwards,
                                       bool *has_failed)
 {
-    ADJX_WAIT_UNTIL(window->unanswered == 0);
+    static const adjx_subject_t subject = {.what = "the targets of this epoch's accesses"};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, window->unanswered == 0);
     int flags = (window->has_sent_additions ? HAS_ADDITIONS : 0) | (*has_failed ? HAS_FAILED : 0) |
                 (backwards ? IS_BACKWARDS : IS_FORWARDS);
     /* Backwards, leftovers cannot be told from this sweep's own additions. */
@@ -177,4 +173,4 @@ static void release(adjx_record_t *head)
     adjx_window_release(((fence_record_t *)head)->window);
 }
 
-const adjx_rule_t adjx_fence_rule = {reverse, reverse, repeat, release};
+const adjx_rule_t adjx_fence_rule = {reverse, reverse, repeat, release, NULL};

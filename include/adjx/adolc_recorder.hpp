@@ -85,7 +85,7 @@ public:
 
     ~recorder()
     {
-        all().erase(id);
+        abandon();
         (void)adjx_tape_free(&tape); // fails harmlessly after adjx_finalize
     }
 
@@ -93,11 +93,10 @@ public:
     void clear()
     {
         static int last_id = 0;
+        abandon();
         if (tape != ADJX_TAPE_NULL)
             check(adjx_tape_free(&tape));
         check(adjx_tape_create(&tape));
-        operations.clear();
-        all().erase(id);
         id = ++last_id;
         all()[id] = this;
     }
@@ -117,6 +116,7 @@ public:
                                                pointers.second, ADJX_SHADOW_LATE, &open.handle);
         (void)adjx_comm_record(descriptor.comm, ADJX_TAPE_NULL);
         check(status);
+        in_flight[open.handle] = open.data;
         if (!isTaping())
             return open;
         open.number = static_cast<int>(operations.size());
@@ -134,7 +134,11 @@ public:
                 ADJX_ERR_STATE,
                 "adjx/adolc.hpp: a request crosses trace_on or trace_off; wait for it first");
         const adjx_entry_t entry = mark();
-        check(adjx_wait(&open.handle, &envelope));
+        const auto held = in_flight.find(open.handle);
+        const adjx_status_t status = adjx_wait(&open.handle, &envelope);
+        if (held != in_flight.end() && open.handle == ADJX_REQUEST_NULL)
+            in_flight.erase(held);
+        check(status);
         request ended;
         std::swap(ended, open);
         if (ended.kind == ADJX_KIND_RECV)
@@ -168,6 +172,30 @@ private:
     int id = 0;
     adjx_tape_t tape = ADJX_TAPE_NULL;
     std::vector<operation> operations;
+    std::map<adjx_request_t, std::shared_ptr<buffers>> in_flight;
+
+    // After an exception, requests may be left open. Receives are withdrawn, and the buffers of the
+    // rest are kept for good.
+    void abandon() noexcept
+    {
+        for (const auto &open : in_flight) {
+            adjx_request_t handle = open.first;
+            if (adjx_cancel(&handle) != ADJX_OK || adjx_wait(&handle, nullptr) != ADJX_OK)
+                keep_for_good(open.second);
+        }
+        for (const operation &run : operations)
+            keep_for_good(run.open);
+        in_flight.clear();
+        operations.clear();
+        all().erase(id);
+    }
+
+    static void keep_for_good(const std::shared_ptr<buffers> &data) noexcept
+    {
+        static auto *const kept = new (std::nothrow) std::vector<std::shared_ptr<buffers>>;
+        if (data != nullptr)
+            kept->push_back(data);
+    }
 
     static std::map<int, recorder *> &all()
     {

@@ -13,11 +13,18 @@
 
 #include "mpi_stage.h"
 
+/* Enzyme must see handles go straight to the stage. GCC cannot always be forced to inline. */
+#ifdef __clang__
+#define ADJX_MPI_INLINE __attribute__((always_inline)) static __inline__
+#else
+#define ADJX_MPI_INLINE static __inline__
+#endif
+
 /* Each call is staged, and then run with nothing but its buffers. A missing buffer is the token.
  * Enzyme takes no constant pointer there, so each buffer is a choice between itself and the token.
  */
 #define ADJX_MPI_CALL(name, parameters, stage, x, y)                                    \
-    __attribute__((always_inline)) static __inline__ int adjx_MPI_##name parameters     \
+    ADJX_MPI_INLINE int adjx_MPI_##name parameters                                      \
     {                                                                                   \
         const int is_staged = (stage, adjx_mpi_is_staged());                            \
         adjx_mpi_run(is_staged ? (const void *)(x) : ADJX_MPI_NO_BUFFER,                \

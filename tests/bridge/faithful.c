@@ -217,8 +217,10 @@ static void errors(void)
     MPI_Status statuses[2];
     MPI_Comm_dup(WORLD, &lenient);
     MPI_Comm_set_errhandler(lenient, MPI_ERRORS_RETURN);
-    note("%d\n", MPI_Send(x, 1, MPI_DOUBLE, RANKS, 0, lenient) != MPI_SUCCESS);
-    note("%d\n", MPI_Send(x, -1, MPI_DOUBLE, 0, 0, lenient) != MPI_SUCCESS);
+    note("%d\n", MPI_Send(x, 1, MPI_DOUBLE, RANKS, 0, lenient));
+    note("%d\n", MPI_Send(x, -1, MPI_DOUBLE, 0, 0, lenient));
+    note("%d\n", MPI_Recv(y, 1, MPI_DOUBLE, 0, -5, lenient, MPI_STATUS_IGNORE));
+    note("%d\n", MPI_Bcast(y, 1, MPI_DOUBLE, RANKS, lenient));
     MPI_Isend(x, 5, MPI_DOUBLE, next, 0, lenient, &list[0]);
     MPI_Wait(list, MPI_STATUS_IGNORE);
     MPI_Irecv(y, 3, MPI_DOUBLE, previous, 0, lenient, &list[1]);

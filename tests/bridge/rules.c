@@ -113,6 +113,23 @@ static void make_mistake(const char *mistake)
     if (strcmp(mistake, "bytes") == 0) {
         stage_message(ADJX_MPI_SEND, ADJX_MPI_BLOCKING, MPI_BYTE, rank, NULL);
         run(data, data + 1, NONE, NONE);
+    } else if (strcmp(mistake, "characters") == 0) {
+        MPI_Datatype disguise = MPI_DATATYPE_NULL;
+        MPI_Type_create_struct(2, (int[]){4, 4}, (MPI_Aint[]){0, 4},
+                               (MPI_Datatype[]){MPI_CHAR, MPI_CHAR}, &disguise);
+        stage_message(ADJX_MPI_SEND, ADJX_MPI_BLOCKING, disguise, rank, NULL);
+        run(data, data + 1, NONE, NONE);
+    } else if (strcmp(mistake, "long_double") == 0) {
+        stage_allreduce(MPI_LONG_DOUBLE, MPI_SUM);
+        run(data, data, data + 2, data);
+    } else if (strcmp(mistake, "stale") == 0) {
+        stage_message(ADJX_MPI_SEND, ADJX_MPI_PERSISTENT, MPI_DOUBLE, MPI_PROC_NULL, &request);
+        run(data, data + 1, NONE, NONE);
+        for (int call = 0; call < 2; call++) {
+            run_on_requests(ADJX_MPI_STARTALL, 1, &request);
+            run_on_requests(ADJX_MPI_WAITALL, 1, &request);
+            reverse();
+        }
     } else if (strcmp(mistake, "operator") == 0) {
         MPI_Op_create(never_called, 1, &op);
         stage_allreduce(MPI_DOUBLE, op);

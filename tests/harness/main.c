@@ -21,7 +21,7 @@ adjx_info_t info = ADJX_INFO_INIT;
 static test_t *first_test;
 static test_t **last_test = &first_test;
 static const test_t *current;
-static char context[256];
+static _Thread_local char context[256];
 static void *blocks[MOST_BLOCKS];
 static size_t block_count;
 static void *shared_blocks[MOST_BLOCKS];
@@ -129,6 +129,9 @@ static void check_setup(int job_rank, int job_size)
     const char *const transport = getenv("EXPECT_TRANSPORT");
     if (worker != NULL)
         EXPECT(strcmp(worker, info.worker == ADJX_WORKER_BORROWED ? "borrowed" : "own") == 0);
+    if (getenv("EXPECT_PATCHED_MPI") != NULL && info.worker == ADJX_WORKER_BORROWED)
+        EXPECT(strcmp(info.worker_reason, "Open MPI offers its worker") == 0 &&
+               !info.worker_has_wakeup);
     if (progress != NULL)
         EXPECT((strcmp(progress, "inline") == 0) == (info.progress == ADJX_PROGRESS_INLINE));
     if (transport == NULL)
@@ -168,9 +171,11 @@ int main(int argc, char **argv)
     check_setup(job_rank, job_size);
 
     MPI_Win window = MPI_WIN_NULL;
-    MPI_Aint bytes = job_rank == 0 ? FLAGS * sizeof *flags : 0;
+    MPI_Comm node = MPI_COMM_NULL;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Aint bytes = FLAGS * sizeof *flags;
     int unit = 1;
-    MPI_Win_allocate_shared(bytes, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &flags, &window);
+    MPI_Win_allocate_shared(bytes, unit, MPI_INFO_NULL, node, &flags, &window);
     MPI_Win_shared_query(window, 0, &bytes, &unit, &flags);
 
     int passed = 0;
@@ -198,6 +203,7 @@ int main(int argc, char **argv)
     }
     EXPECT(passed > 0);
     MPI_Win_free(&window);
+    MPI_Comm_free(&node);
     OK(adjx_finalize());
     if (job_rank == 0)
         printf("%d passed, %d skipped\n", passed, skipped);

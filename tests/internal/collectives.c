@@ -3,6 +3,7 @@
 
 #include "core/base/pool.h"
 #include "core/call.h"
+#include "core/comm.h"
 #include "transports/pattern.h"
 
 #include <stdio.h>
@@ -78,4 +79,22 @@ TEST(memory, collectives_take_at_most_four_times_the_callers_buffers, 0)
     EXPECT(worst > 1); /* so the measure does see the staging */
     if (rank == 0)
         printf("  at most %.2f times the caller's buffers\n", worst);
+}
+
+/* Real ones would take minutes to make, so stand-ins fill all contexts but one. */
+TEST(limits, one_communicator_too_many_is_refused, 0)
+{
+    static adjx_comm_object_t stand_in;
+    adjx_comm_t made[2] = {ADJX_COMM_NULL, ADJX_COMM_NULL};
+    for (size_t context = 0; context < info.max_comms - 1 && rank == 0; context++)
+        if (adjx_comm_by_context[context] == NULL)
+            adjx_comm_by_context[context] = &stand_in;
+    OK(adjx_comm_from_mpi(world, &made[0]));
+    FAILS(adjx_comm_from_mpi(world, &made[1]), ADJX_ERR_LIMIT, "all 65536 communicator contexts");
+    OK(adjx_comm_free(&made[0]));
+    OK(adjx_comm_from_mpi(world, &made[1]));
+    OK(adjx_comm_free(&made[1]));
+    for (size_t context = 0; context < info.max_comms; context++)
+        if (adjx_comm_by_context[context] == &stand_in)
+            adjx_comm_by_context[context] = NULL;
 }

@@ -250,6 +250,23 @@ TEST(plan, a_failed_sweep_tells_neighbours_and_leaves_nothing_behind, 2)
     }
 }
 
+TEST(plan, single_entries_out_of_turn_or_width_are_refused, 1)
+{
+    double u[2] = {0};
+    double du[4] = {0};
+    adjx_binding_t binding = ring(1);
+    OK(adjx_apply(binding, FIELDS(u), FIELDS(du)));
+    OK(adjx_apply(binding, FIELDS(u), FIELDS(du)));
+    FAILS(adjx_tape_reverse_entry(tape, 3, NULL, FIELDS(ADJX_SHADOW_LATE), 2), ADJX_ERR_ARGUMENT,
+          "shadows[0]");
+    OK(adjx_tape_reverse_entry(tape, 3, NULL, NULL, 2));
+    FAILS(adjx_tape_reverse_entry(tape, 1, NULL, NULL, 2), ADJX_ERR_STATE, "has begun");
+    FAILS(adjx_tape_reverse_entry(tape, 2, NULL, NULL, 1), ADJX_ERR_MISMATCH, "use one width");
+    du[1] = 5;
+    OK(adjx_tape_reverse(tape));
+    EXPECT_VALUES(du, 5, 0);
+}
+
 TEST(plan, ranks_in_other_modes_or_exchanges_get_an_error, 2)
 {
     double u[2] = {1, 0};

@@ -1,7 +1,9 @@
 /* Random programs against the serial model. RANDOM_SEED and RANDOM_PROGRAMS choose which. */
 #include "program.h"
 
+#include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static program_t program;
 static runner_t runners[MOST_RANKS + 1]; /* by rank count */
@@ -40,18 +42,19 @@ static void close_runners(void)
 }
 
 /* Products may be reduced in another order, which rounds differently. */
-static void check_program(const runner_t *runner, double *values, double *shadows)
+static void check_program(const program_t *program, const runner_t *runner, double *values,
+                          double *shadows)
 {
-    const size_t length = memory_length(&program);
-    const outcome_t wanted = model(&program, runner->rank);
+    const size_t length = memory_length(program);
+    const outcome_t wanted = model(program, runner->rank);
     for (run_mode_t mode = PLAIN; mode <= RECORDED; mode++) {
-        set_context("RANDOM_SEED=%llu, mode %d", (unsigned long long)program.seed, (int)mode);
-        execute(&program, runner, mode, values, shadows);
+        set_context("RANDOM_SEED=%llu, mode %d", (unsigned long long)program->seed, (int)mode);
+        execute(program, runner, mode, values, shadows);
         EXPECT_ARRAYS(values, wanted.values, length, 1e-9);
         if (mode != PLAIN)
             EXPECT_ARRAYS(shadows, mode == TANGENT ? wanted.tangents : wanted.adjoints,
-                          length * program.width, 1e-9);
-        for (size_t i = 0; mode == PLAIN && i < length * program.width; i++)
+                          length * program->width, 1e-9);
+        for (size_t i = 0; mode == PLAIN && i < length * program->width; i++)
             EXPECT(shadows[i] == initial(runner->rank, 2, i));
     }
     free(wanted.values);
@@ -75,7 +78,7 @@ TEST(random, programs_agree_with_the_model, 0)
         if (runner->rank < 0)
             continue;
         double *const memory = memories[program.shared_ranks >> runner->rank & 1];
-        check_program(runner, memory, memory + most_doubles);
+        check_program(&program, runner, memory, memory + most_doubles);
     }
     close_runners();
     const adjx_stats_t after = stats();
@@ -112,4 +115,81 @@ TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
         }
     }
     close_runners();
+}
+
+enum {
+    SOAK_THREADS = 4
+};
+
+typedef struct {
+    program_t program;
+    runner_t runner;
+    double *memory;
+    uint64_t seed;
+    uint64_t count;
+} soaker_t;
+
+static void *run_programs(void *data)
+{
+    soaker_t *const soaker = data;
+    for (uint64_t done = 0; done < soaker->count; soaker->seed += SOAK_THREADS) {
+        generate(soaker->seed, size, &soaker->program);
+        if (soaker->program.ranks != size)
+            continue;
+        check_program(&soaker->program, &soaker->runner, soaker->memory,
+                      soaker->memory + most_doubles);
+        done++;
+    }
+    return NULL;
+}
+
+static double resident_mib(void)
+{
+    char text[128] = "";
+    FILE *const file = fopen("/proc/self/statm", "r");
+    EXPECT(file != NULL && fgets(text, sizeof text, file) != NULL && fclose(file) == 0);
+    return strtod(strchr(text, ' '), NULL) * (double)getpagesize() / (1 << 20);
+}
+
+/* Needs MPI_THREAD_MULTIPLE. SOAK_SECONDS makes it long, and then it checks that memory is flat. */
+TEST(soak, four_threads_run_random_programs, 0)
+{
+    const double duration = (double)number_from("SOAK_SECONDS", 0);
+    soaker_t *const soakers = test_memory(SOAK_THREADS * sizeof *soakers);
+    pthread_t threads[SOAK_THREADS];
+    for (int i = 0; i < SOAK_THREADS; i++) {
+        soakers[i] =
+            (soaker_t){.runner.rank = rank, .seed = number_from("RANDOM_SEED", 1) + i, .count = 10};
+        soakers[i].memory =
+            (i % 2 == 0 ? test_memory : test_shared_memory)(2 * most_doubles * sizeof(double));
+        for (int channel = 0; channel < 2; channel++)
+            OK(adjx_comm_from_mpi(world, &soakers[i].runner.channels[channel]));
+    }
+    const double start = seconds();
+    double halfway_mib = 0;
+    double programs = 0;
+    for (double elapsed = -1, reported = 0; elapsed < duration;) {
+        for (int i = 0; i < SOAK_THREADS; i++)
+            EXPECT(pthread_create(&threads[i], NULL, run_programs, &soakers[i]) == 0);
+        for (int i = 0; i < SOAK_THREADS; i++)
+            EXPECT(pthread_join(threads[i], NULL) == 0);
+        programs += SOAK_THREADS * (double)soakers->count;
+        elapsed = global_sum(seconds() - start) / size;
+        halfway_mib = elapsed < duration / 2 ? resident_mib() : halfway_mib;
+        if (elapsed < duration && elapsed - reported < duration / 10)
+            continue;
+        reported = elapsed;
+        const adjx_stats_t counts = stats();
+        const double messages =
+            global_sum((double)(counts.eager_sends + counts.bulk_sends + counts.direct_sends));
+        if (rank == 0)
+            printf(
+                "  %.0f s: %.0f programs, %.0f messages; rank 0 has %.1f MiB, %.1f of it staging\n",
+                elapsed, programs, messages, resident_mib(),
+                (double)counts.staging_bytes / (1 << 20));
+        (void)fflush(stdout);
+    }
+    EXPECT(duration < 60 || resident_mib() < 1.1 * halfway_mib);
+    for (int i = 0; i < 2 * SOAK_THREADS; i++)
+        OK(adjx_comm_free(&soakers[i / 2].runner.channels[i % 2]));
 }

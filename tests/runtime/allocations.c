@@ -1,69 +1,6 @@
-/* Counts the allocations that libadjx itself makes. UCX's and Open MPI's pools are theirs. */
+/* Steady patterns allocate nothing. */
+#include "allocator.h"
 #include "harness.h"
-
-#include <errno.h>
-#include <link.h>
-#include <stdatomic.h>
-
-/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): glibc's names */
-void *__libc_malloc(size_t bytes);
-void *__libc_calloc(size_t count, size_t each);
-void *__libc_realloc(void *block, size_t bytes);
-void *__libc_memalign(size_t alignment, size_t bytes);
-/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
-
-static uintptr_t library_begin;
-static uintptr_t library_end;
-static atomic_int allocations;
-
-#define COUNT()     \
-    (allocations += \
-     (uintptr_t)__builtin_return_address(0) - library_begin < library_end - library_begin)
-
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
-void *malloc(size_t bytes)
-{
-    COUNT();
-    return __libc_malloc(bytes);
-}
-
-void *calloc(size_t count, size_t each)
-{
-    COUNT();
-    return __libc_calloc(count, each);
-}
-
-void *realloc(void *block, size_t bytes)
-{
-    COUNT();
-    return __libc_realloc(block, bytes);
-}
-
-int posix_memalign(void **block, size_t alignment, size_t bytes)
-{
-    COUNT();
-    *block = __libc_memalign(alignment, bytes);
-    return *block != NULL ? 0 : ENOMEM;
-}
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
-
-static int find_library(struct dl_phdr_info *object, size_t bytes, void *data)
-{
-    (void)bytes, (void)data;
-    for (int i = 0; strstr(object->dlpi_name, "libadjx.so") != NULL && i < object->dlpi_phnum;
-         i++) {
-        if (object->dlpi_phdr[i].p_type == PT_LOAD && (object->dlpi_phdr[i].p_flags & PF_X) != 0) {
-            library_begin = object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
-            library_end = library_begin + object->dlpi_phdr[i].p_memsz;
-        }
-    }
-    return 0;
-}
-
-__attribute__((constructor)) static void start_counting(void)
-{
-    (void)dl_iterate_phdr(find_library, NULL);
-}
 
 static void exchange(double *data, size_t n)
 {
@@ -78,13 +15,13 @@ TEST(allocations, repeated_sweeps_allocate_only_up_to_a_high_water_mark, 2)
     const size_t lengths[] = {1, 100, EAGER, LARGE};
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
         exchange(ramp(4 * lengths[i], 0, 0), lengths[i]);
-    EXPECT(allocations > 0); /* so the counter works */
-    const int before = allocations;
+    EXPECT(allocation_count() > 0); /* so the counter works */
+    const int before = allocation_count();
     for (int sweep = 0; sweep < 2000; sweep++) {
         OK(adjx_tape_reverse(tape));
     }
     /* A rank is at most one exchange ahead: two of everything for each length, and two tables. */
-    EXPECT(allocations - before <= 6 * (int)COUNT_OF(lengths) + 2);
+    EXPECT(allocation_count() - before <= 6 * (int)COUNT_OF(lengths) + 2);
 }
 
 TEST(allocations, small_messages_allocate_nothing, 2)
@@ -95,14 +32,14 @@ TEST(allocations, small_messages_allocate_nothing, 2)
     for (int i = 0; i < 20000; i++) {
         adjx_request_t requests[2];
         if (i == 100)
-            after_warm_up = allocations;
+            after_warm_up = allocation_count();
         OK(adjx_irecv(&value, NULL, 1, ADJX_F64, 1 - rank, 0, comm, &requests[0]));
         MPI_Barrier(world);
         OK(adjx_isend(&(double){i}, NULL, 1, ADJX_F64, 1 - rank, 0, comm, &requests[1]));
         OK(adjx_waitall(2, requests, NULL));
         EXPECT_EQUAL(value, i);
     }
-    EXPECT(allocations == after_warm_up);
+    EXPECT(allocation_count() == after_warm_up);
 }
 
 TEST(allocations, a_binding_allocates_nothing, 2)
@@ -115,7 +52,7 @@ TEST(allocations, a_binding_allocates_nothing, 2)
         void *const fields[] = {ramp(5 * (lengths[i] + 2), 0, 0)};
         adjx_binding_t binding = ADJX_BINDING_NULL;
         OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &binding));
-        const int before = allocations;
+        const int before = allocation_count();
         const adjx_stats_t held = stats();
         for (int round = 0; round < 300; round++) {
             OK(adjx_apply_begin(binding, fields, NULL));
@@ -124,7 +61,7 @@ TEST(allocations, a_binding_allocates_nothing, 2)
                 OK(adjx_transpose(binding, fields, NULL));
         }
         set_context("%zu values", lengths[i]);
-        EXPECT(allocations == before);
+        EXPECT(allocation_count() == before);
         EXPECT(stats().staging_bytes == held.staging_bytes &&
                stats().shared_bytes == held.shared_bytes);
         MPI_Barrier(world);

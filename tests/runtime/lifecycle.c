@@ -136,6 +136,9 @@ static void bad_settings(void)
     setenv("ADJX_WOKRER", "own", 1);
     FAILS(adjx_init(NULL), ADJX_ERR_SETTING, "rename it to ADJX_WORKER");
     unsetenv("ADJX_WOKRER");
+    setenv("ADJX_TIMEOUT", "5s", 1);
+    FAILS(adjx_init(NULL), ADJX_ERR_SETTING, "a number of seconds");
+    unsetenv("ADJX_TIMEOUT");
     FAILS(adjx_init(&(adjx_config_t){0}), ADJX_ERR_SETTING, "ADJX_CONFIG_INIT");
     FAILS(adjx_init(&(adjx_config_t){.size = sizeof(adjx_config_t), .worker = 9}), ADJX_ERR_SETTING,
           "config->worker is 9");
@@ -183,6 +186,44 @@ static void lazy_endpoints(void)
     EXPECT(size > 3 && stats.endpoints == 2 && on_node);
     EXPECT(info().bootstrap ==
            (strcmp(info().pmix_version, "none") == 0 ? ADJX_BOOTSTRAP_MPI : ADJX_BOOTSTRAP_PMIX));
+}
+
+/* Shared pages count in part. */
+static double proportional_mib(void)
+{
+    char text[4096] = "";
+    FILE *const file = fopen("/proc/self/smaps_rollup", "r");
+    EXPECT(file != NULL && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0);
+    return strtod(strstr(text, "Pss:") + 4, NULL) / 1024;
+}
+
+/* A periodic line of ranks, as large as the job. It reports what starting took. */
+static void many_ranks(void)
+{
+    adjx_stats_t stats = ADJX_STATS_INIT;
+    adjx_binding_t halo = ADJX_BINDING_NULL;
+    MPI_Barrier(MPI_COMM_WORLD);
+    double figures[4] = {-MPI_Wtime(), 0, proportional_mib(), 0};
+    OK(adjx_init(NULL));
+    figures[0] += MPI_Wtime();
+    figures[1] = -MPI_Wtime();
+    check_gradient(MPI_COMM_WORLD);
+    const adjx_cartesian_t block = {sizeof block, 1, {2000}, {1000}, {size}, .is_periodic = {1}};
+    OK(adjx_tape_truncate(tape, 0));
+    OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &halo));
+    values[2999] = shadows[0] = rank;
+    OK(adjx_apply(halo, (void *[]){values}, (void *[]){shadows}));
+    OK(adjx_tape_reverse(tape));
+    figures[1] += MPI_Wtime();
+    OK(adjx_get_stats(&stats));
+    EXPECT(values[999] == (rank + size - 1) % size && shadows[2000] == (rank + 1) % size &&
+           stats.endpoints == 2);
+    MPI_Barrier(MPI_COMM_WORLD);
+    figures[3] = proportional_mib();
+    MPI_Allreduce(MPI_IN_PLACE, figures, 4, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    if (rank == 0)
+        printf("| %d | %.3f | %.3f | %.1f | %.1f |\n", size, figures[0] / size, figures[1] / size,
+               figures[2] / size, figures[3] / size);
 }
 
 /* For tests/runtime/crash. */
@@ -234,6 +275,7 @@ int main(int argc, char **argv)
         SCENARIO(restart),        SCENARIO(bad_settings), SCENARIO(without_adjx_run),
         SCENARIO(another_pml),    SCENARIO(funneled),     SCENARIO(funneled_and_raised),
         SCENARIO(lazy_endpoints), SCENARIO(spawned),      SCENARIO(crash),
+        SCENARIO(many_ranks),
     };
     EXPECT(argc == 2);
     FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");

@@ -43,6 +43,10 @@ COUNTED(Iprobe, point_to_point_calls,
 COUNTED(Allreduce, allreduce_calls,
         (const void *in, void *out, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm on),
         (in, out, count, datatype, op, on))
+COUNTED(Iallreduce, allreduce_calls,
+        (const void *in, void *out, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm on,
+         MPI_Request *request),
+        (in, out, count, datatype, op, on, request))
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 TEST(message, no_mpi_point_to_point_call_in_either_sweep, 0)

@@ -1,4 +1,5 @@
-/* libadjx_ompi.so: preloaded, it gives a stock Open MPI the two functions of the worker patch. */
+/* libadjx_ompi.so: preloaded, it gives a stock Open MPI the two functions of the worker patch. A
+ * patched one keeps its own function and its context as they are. */
 #include "transports/shim.h"
 #include "transports/shim/guard.h"
 #include "transports/shim/interpose.h"
@@ -11,8 +12,9 @@ ADJX_EXPORT void MPI_mca_UCP_worker_progress(void *worker);
 
 static ucp_context_h pml_context;
 static ucp_worker_h pml_worker;
+static void *(*patched_get_worker)(void);
 
-ADJX_EXPORT adjx_shim_t adjx_ompi_shim_v1 = {
+ADJX_EXPORT adjx_shim_t adjx_ompi_shim_v2 = {
     .try_enter_guard = adjx_guard_try_enter,
     .leave_guard = adjx_guard_leave,
 };
@@ -43,15 +45,17 @@ ADJX_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigned a
         return real(api_major_version, api_minor_version, params, config, context_p);
 
     ucp_params_t extended = *params;
-    if (!is_set_to("ADJX_SHIM_WAKEUP", "off"))
+    adjx_ompi_shim_v2.only_guards =
+        adjx_find_function(RTLD_NEXT, "MPI_mca_UCP_get_worker", &patched_get_worker);
+    if (!adjx_ompi_shim_v2.only_guards && !is_set_to("ADJX_SHIM_WAKEUP", "off"))
         extended.features |= UCP_FEATURE_WAKEUP;
     const ucs_status_t status =
         real(api_major_version, api_minor_version, &extended, config, context_p);
     if (status == UCS_OK) {
         pml_context = *context_p;
-        adjx_ompi_shim_v1.has_wakeup = (extended.features & UCP_FEATURE_WAKEUP) != 0;
+        adjx_ompi_shim_v2.has_wakeup = (extended.features & UCP_FEATURE_WAKEUP) != 0;
         (void)adjx_find_function(dlopen(ADJX_LIBUCP, RTLD_LAZY | RTLD_NOLOAD),
-                                 "ucp_worker_progress", &adjx_ompi_shim_v1.progress);
+                                 "ucp_worker_progress", &adjx_ompi_shim_v2.progress);
         adjx_guard_locate_pml(__builtin_return_address(0));
     }
     return status;
@@ -82,7 +86,7 @@ ADJX_EXPORT unsigned ucp_worker_progress(ucp_worker_h worker)
     ADJX_FIND_REAL(ucp_worker_progress, ADJX_LIBUCP)
     if (worker != pml_worker)
         return real(worker);
-    _Atomic uint64_t *const polls = &adjx_ompi_shim_v1.polls;
+    _Atomic uint64_t *const polls = &adjx_ompi_shim_v2.polls;
     const uint64_t inside = atomic_load_explicit(polls, memory_order_relaxed) | 1;
     atomic_store_explicit(polls, inside, memory_order_relaxed);
     const unsigned events = real(worker);
@@ -92,12 +96,14 @@ ADJX_EXPORT unsigned ucp_worker_progress(ucp_worker_h worker)
 
 void *MPI_mca_UCP_get_worker(void)
 {
+    if (patched_get_worker != NULL)
+        return patched_get_worker();
     return pml_worker != NULL ? &pml_worker : NULL;
 }
 
 void MPI_mca_UCP_worker_progress(void *worker)
 {
-    (void)adjx_ompi_shim_v1.progress(*(ucp_worker_h *)worker);
+    (void)adjx_ompi_shim_v2.progress(*(ucp_worker_h *)worker);
 }
 
 /* Open MPI applies this variable to MPI_Init alone. MPI may provide more than was required. */

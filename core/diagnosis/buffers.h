@@ -1,0 +1,10 @@
+/* ADJX_CHECK's look at the buffers of open requests. */
+#pragma once
+
+#include "core/message/message.h"
+
+/* Fails if a receive that is about to start shares a byte with an active one. */
+adjx_status_t adjx_buffers_check_apart(const adjx_message_request_t *receive);
+
+/* Of the values that a send reads. */
+uint32_t adjx_buffers_checksum(const adjx_message_request_t *send);

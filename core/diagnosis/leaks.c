@@ -1,0 +1,40 @@
+#include "core/diagnosis/leaks.h"
+
+#include "core/collective/operator.h"
+#include "core/diagnosis/watch.h"
+#include "core/memory/heap.h"
+#include "core/message/message.h"
+#include "core/plan/binding.h"
+#include "core/window/window.h"
+
+bool adjx_keeps_handles;
+
+/* Constants do not count, nor objects whose handle is gone and that only adjx still uses. */
+static void add_live(adjx_text_t *text, const adjx_handle_table_t *table, const char *kind)
+{
+    size_t count = 0;
+    for (uint32_t index = 0; index < table->capacity; index++)
+        count += table->slots[index].generation >= ADJX_GENERATION_LIVE;
+    if (count != 0)
+        adjx_text_add(text, "%s%zu %s(s)", text->length != 0 ? ", " : "", count, kind);
+}
+
+adjx_status_t adjx_leaks_find(void)
+{
+    adjx_text_t text = {"", 0};
+    if (!adjx_keeps_handles) {
+        add_live(&text, &adjx_comms, "communicator");
+        add_live(&text, &adjx_tapes, "tape");
+        add_live(&text, &adjx_layouts, "type");
+        add_live(&text, &adjx_operators, "operator");
+    }
+    add_live(&text, &adjx_windows, "window");
+    add_live(&text, &adjx_bindings, "binding");
+    add_live(&text, &adjx_probed_messages, "probed message");
+    if (adjx_heap_callers_blocks() != 0)
+        adjx_text_add(&text, "%s%zu block(s) of adjx memory", text.length != 0 ? ", " : "",
+                      adjx_heap_callers_blocks());
+    add_live(&text, &adjx_requests, "request");
+    (void)adjx_text_add_requests(&text, "; still open: ", NULL);
+    return text.length == 0 ? ADJX_OK : ADJX_FAIL(ADJX_ERR_STATE, "never freed: %s", text.text);
+}
