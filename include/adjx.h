@@ -12,12 +12,21 @@
  * Both ends of a message must be in the same mode when they post it.
  *
  * Errors. Calls return ADJX_OK or a status, and adjx_error_message() then names the cause. Any call
- * may return ADJX_ERR_ARGUMENT, ADJX_ERR_HANDLE or ADJX_ERR_STATE, and has then changed nothing;
- * or ADJX_ERR_NO_MEMORY or ADJX_ERR_TRANSPORT. Other statuses are listed with their calls.
+ * may return ADJX_ERR_ARGUMENT, ADJX_ERR_HANDLE or ADJX_ERR_STATE, and has then changed nothing,
+ * unless it is a sweep or its comment says otherwise; or ADJX_ERR_NO_MEMORY, ADJX_ERR_LIMIT or
+ * ADJX_ERR_TRANSPORT. Other statuses are listed with their calls. Calls need adjx_init, unless they
+ * say otherwise. A call that frees a handle sets it to null.
  *
- * Threads. Any number of threads may call adjx at once. A request, a message or a tape is used by
- * one thread at a time. Collective calls are MPI calls, and so is every wait while a nonblocking
- * one is open: they follow the thread level that MPI provides.
+ * Faults. Any call that waits, tests or probes may also return a fault: ADJX_ERR_TIMEOUT under
+ * ADJX_TIMEOUT; ADJX_ERR_MISMATCH for a deadlock, or collectives that differ, under ADJX_CHECK;
+ * ADJX_ERR_TRANSPORT or ADJX_ERR_NO_MEMORY for a lost message; or ADJX_ERR_PEER for another rank's
+ * fault. Every later call that has to wait returns it again, and buffers may still be in use, so
+ * end the job with MPI_Abort.
+ *
+ * Threads. Any number of threads may call adjx at once. A request, a message, a binding or a tape
+ * is used by one thread at a time, and a communicator has one mode for all threads. Collective
+ * calls and adjx_comm_free are MPI calls, and so is every wait while a nonblocking collective is
+ * open: they follow the thread level that MPI provides.
  */
 #ifndef ADJX_H
 #define ADJX_H
@@ -48,7 +57,7 @@ typedef enum {
     ADJX_ERR_NO_MEMORY = 6,
     ADJX_ERR_LIMIT = 7,      /* a stated limit was reached */
     ADJX_ERR_TRUNCATED = 8,  /* a message was longer than its receive buffer */
-    ADJX_ERR_MISMATCH = 9,   /* ranks disagree on a type, a mode or a width */
+    ADJX_ERR_MISMATCH = 9,   /* ranks disagree on a type, a mode, a width or a call */
     ADJX_ERR_PEER = 10,      /* another rank failed, so this rank's result is incomplete */
     ADJX_ERR_TRANSPORT = 11, /* UCX, PMIx or MPI reported a failure */
     ADJX_ERR_CALLBACK = 12,  /* for the caller's own callbacks to return */
@@ -56,10 +65,11 @@ typedef enum {
     ADJX_ERR_TIMEOUT = 14    /* a wait outlasted ADJX_TIMEOUT */
 } adjx_status_t;
 
-/* This thread's last failure: rank, call, cause and remedy. Empty if there was none. */
+/* This thread's last failure: rank, call, cause and remedy. Empty if there was none. The thread's
+ * next call may change the text. Works at any time. */
 const char *adjx_error_message(void);
 
-/* The constant's name, such as "ADJX_ERR_HANDLE". */
+/* The constant's name, such as "ADJX_ERR_HANDLE". Works at any time. */
 const char *adjx_status_name(adjx_status_t status);
 
 /* ---- Handles and constants --------------------------------------------------------------- */
@@ -206,8 +216,8 @@ typedef struct {
     const char *plan_cache;    /* a folder that keeps compiled plans between runs */
     adjx_distributed_compilation_t distributed_compilation;
     adjx_check_mode_t check;
-    double timeout;     /* seconds that one wait may last */
-    double staging_mib; /* the most memory that adjx may hold for data in flight */
+    double timeout;     /* seconds that one wait may last; if unset, the longest of any rank */
+    double staging_mib; /* the most that this rank holds for data in flight; if unset, no limit */
 } adjx_config_t;
 
 #ifdef __cplusplus
@@ -226,11 +236,19 @@ typedef struct {
 #define ADJX_CONFIG_INIT ADJX_SIZED_INIT(adjx_config_t)
 
 /* Collective over MPI_COMM_WORLD, after MPI_Init. config may be NULL. It fails on all ranks or on
- * none: ADJX_ERR_SETTING, ADJX_ERR_UNSUPPORTED, or ADJX_ERR_PEER where the fault is elsewhere. */
+ * none: ADJX_ERR_SETTING, ADJX_ERR_UNSUPPORTED, or ADJX_ERR_PEER where the cause is elsewhere.
+ * ADJX_ERR_STATE if MPI is not running, or adjx already is. ADJX_TIMEOUT does not cover it. */
 adjx_status_t adjx_init(const adjx_config_t *config);
 
 /* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle but
- * plans. MPI_Finalize calls it if the program has not. adjx_init may be called again afterwards. */
+ * plans, and adjx_init may be called again afterwards. That holds too when it returns an earlier
+ * fault, ADJX_ERR_STATE for what was never freed under ADJX_CHECK, or ADJX_ERR_SETTING for a trace
+ * that could not be written. If the ending itself fails, with ADJX_ERR_TIMEOUT or
+ * ADJX_ERR_TRANSPORT, adjx cannot start again: end the job. During a sweep it returns
+ * ADJX_ERR_STATE, and does nothing.
+ *
+ * MPI_Finalize calls it if the program has not. Under ADJX_CHECK or ADJX_TIMEOUT, a failure is then
+ * printed on stderr, and a fault or a time-out aborts the job. */
 adjx_status_t adjx_finalize(void);
 
 /* ---- What is running --------------------------------------------------------------------- */
@@ -257,6 +275,7 @@ typedef struct {
 } adjx_info_t;
 #define ADJX_INFO_INIT ADJX_SIZED_INIT(adjx_info_t)
 
+/* Local. Set *info to ADJX_INFO_INIT first. */
 adjx_status_t adjx_get_info(adjx_info_t *info);
 
 /* This process's counts since adjx_init. */
@@ -283,6 +302,7 @@ typedef struct {
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 
+/* Local. Set *stats to ADJX_STATS_INIT first. */
 adjx_status_t adjx_get_stats(adjx_stats_t *stats);
 
 typedef struct {
@@ -298,7 +318,8 @@ const adjx_setting_t *adjx_get_setting(size_t index);
 /* ---- Communicators ----------------------------------------------------------------------- */
 
 /* Collective over `from`, which may be any intracommunicator and may be freed afterwards. The new
- * communicator is plain, and its messages match no other's. ADJX_ERR_LIMIT past max_comms. */
+ * communicator is plain, and its messages match no other's. ADJX_ERR_LIMIT past max_comms,
+ * and ADJX_ERR_PEER if the call failed on another rank. */
 adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm);
 
 /* The same for a Fortran handle, which is an MPI_Fint. */
@@ -307,11 +328,12 @@ adjx_status_t adjx_comm_from_fortran(int from, adjx_comm_t *comm);
 /* Local. Open requests and tapes keep the communicator alive for their own use. */
 adjx_status_t adjx_comm_free(adjx_comm_t *comm);
 
+/* Local. The same as in the MPI communicator. */
 adjx_status_t adjx_comm_rank(adjx_comm_t comm, int *rank);
 adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size);
 
 /* Local; they apply to operations posted later. ADJX_TAPE_NULL, or width 0, returns to plain mode.
- * Leave one mode before entering the other. */
+ * ADJX_ERR_STATE unless one mode is left before the other is entered. */
 adjx_status_t adjx_comm_record(adjx_comm_t comm, adjx_tape_t tape);
 adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
 
@@ -327,9 +349,9 @@ adjx_status_t adjx_comm_transport(adjx_comm_t comm, int rank, const char **name,
 
 /* ---- Layouts ----------------------------------------------------------------------------- */
 
-/* A new type is ready at once, and is independent of the types that it was built from. Strides and
- * indices count items of `item`. A type that names an element twice can be sent, and the adjoints
- * add up; it cannot be received into. */
+/* All of these are local. A new type is ready at once, and is independent of the types that it was
+ * built from. Strides and indices count items of `item`. A type that names an element twice can be
+ * sent, and the adjoints add up; it cannot be received into. */
 adjx_status_t adjx_type_contiguous(size_t count, adjx_type_t item, adjx_type_t *type);
 adjx_status_t adjx_type_vector(size_t count, size_t block_length, ptrdiff_t stride,
                                adjx_type_t item, adjx_type_t *type);
@@ -343,6 +365,7 @@ typedef enum {
     ADJX_ORDER_FORTRAN = 1
 } adjx_order_t;
 
+/* A block of `subsizes` items at `starts`, in an array of `sizes` items. */
 adjx_status_t adjx_type_create_subarray(size_t dimensions, const size_t *sizes,
                                         const size_t *subsizes, const size_t *starts,
                                         adjx_order_t order, adjx_type_t item, adjx_type_t *type);
@@ -352,12 +375,15 @@ adjx_status_t adjx_type_create_subarray(size_t dimensions, const size_t *sizes,
 adjx_status_t adjx_type_create_struct(size_t count, const size_t *block_lengths,
                                       const ptrdiff_t *offsets, const adjx_type_t *items,
                                       adjx_type_t *type);
+
+/* `item` with another lower bound and extent, in bytes. */
 adjx_status_t adjx_type_create_resized(adjx_type_t item, ptrdiff_t lower_bound, ptrdiff_t extent,
                                        adjx_type_t *type);
 
 /* Open requests and tapes keep the type alive for their own use. */
 adjx_status_t adjx_type_free(adjx_type_t *type);
 
+/* The bytes of values in one item; and its bounds in memory, in bytes. */
 adjx_status_t adjx_type_size(adjx_type_t type, size_t *bytes);
 adjx_status_t adjx_type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptrdiff_t *extent);
 
@@ -375,6 +401,8 @@ adjx_status_t adjx_bsend(const void *x, void *dx, size_t count, adjx_type_t type
 adjx_status_t adjx_rsend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
                          adjx_comm_t comm);
 
+/* Leave x unchanged until the request completes. Under ADJX_CHECK, a change makes the completion
+ * return ADJX_ERR_STATE; the request has then completed all the same. */
 adjx_status_t adjx_isend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
                          adjx_comm_t comm, adjx_request_t *request);
 adjx_status_t adjx_issend(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
@@ -390,12 +418,14 @@ adjx_status_t adjx_irsend(const void *x, void *dx, size_t count, adjx_type_t typ
  * zeroes it. Its completion returns ADJX_ERR_TRUNCATED if the message is too long, and
  * ADJX_ERR_MISMATCH if the sender's elements, mode or width differ (ADJX_BYTE matches any
  * element). The message is then consumed, y is untouched, and both ranks' sweeps fail.
+ * Under ADJX_CHECK, ADJX_ERR_ARGUMENT if y overlaps the buffer of an open receive.
  * Every envelope argument may be NULL. */
 adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
                         adjx_comm_t comm, adjx_envelope_t *envelope);
 adjx_status_t adjx_irecv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
                          adjx_comm_t comm, adjx_request_t *request);
 
+/* A send and a receive at once, with the errors of both. */
 adjx_status_t adjx_sendrecv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
                             int dest, int send_tag, void *y, void *dy, size_t recv_count,
                             adjx_type_t recv_type, int source, int recv_tag, adjx_comm_t comm,
@@ -423,7 +453,8 @@ adjx_status_t adjx_get_count(const adjx_envelope_t *envelope, adjx_type_t type, 
 /* ---- Persistent requests ----------------------------------------------------------------- */
 
 /* Each start is a post of its own, in the mode that the communicator has then. If a start in
- * adjx_startall fails, those before it stay active. */
+ * adjx_startall fails, those before it stay active. ADJX_ERR_STATE for a request that is active
+ * already, or not persistent. */
 adjx_status_t adjx_send_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
                              int tag, adjx_comm_t comm, adjx_request_t *request);
 adjx_status_t adjx_ssend_init(const void *x, void *dx, size_t count, adjx_type_t type, int dest,
@@ -442,7 +473,10 @@ adjx_status_t adjx_startall(size_t count, adjx_request_t *requests);
 /* A completed request becomes ADJX_REQUEST_NULL, or inactive if it is persistent. Null and inactive
  * requests count as complete, with an empty envelope. A test that succeeds is a wait. A call that
  * completes several requests returns the first failure; each envelope has its own status. With no
- * active request in the list, *index and *completed are ADJX_UNDEFINED. */
+ * active request in the list, *index and *completed are ADJX_UNDEFINED.
+ *
+ * They return the errors of the operations that they complete. After a fault, a request that has
+ * not completed stays open, and its envelope is not set. ADJX_TIMEOUT ends no loop of tests. */
 adjx_status_t adjx_wait(adjx_request_t *request, adjx_envelope_t *envelope);
 adjx_status_t adjx_waitall(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes);
 adjx_status_t adjx_waitany(size_t count, adjx_request_t *requests, size_t *index,
@@ -460,11 +494,12 @@ adjx_status_t adjx_testsome(size_t count, adjx_request_t *requests, size_t *comp
 /* Whether a wait would return at once. The request stays as it is. */
 adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done);
 
-/* Withdraws a receive that has not matched. Complete it as usual, and read envelope.cancelled. */
+/* Withdraws a receive that has not matched. Complete it as usual, and read envelope.cancelled.
+ * ADJX_ERR_ARGUMENT for another kind of request, and ADJX_ERR_STATE for an inactive one. */
 adjx_status_t adjx_cancel(adjx_request_t *request);
 
 /* An active send goes on by itself. An active receive does too, unless it is being recorded: the
- * tape needs its completion, so wait for it first. */
+ * tape needs its completion, so wait for it first. That and a collective are ADJX_ERR_STATE. */
 adjx_status_t adjx_request_free(adjx_request_t *request);
 
 /* ---- Collectives ------------------------------------------------------------------------- */
@@ -473,7 +508,10 @@ adjx_status_t adjx_request_free(adjx_request_t *request);
  * replaced. Seeds add up: a result seeded on all P ranks gives P times the gradient. All ranks must
  * be in the same mode, and may differ in what is active. Arguments that MPI ignores on a rank are
  * ignored here. Count and displacement arrays are copied; NULL displacements mean end to end.
- * Neighbour collectives use the Cartesian or graph topology of the MPI communicator. */
+ * Neighbour collectives use the Cartesian or graph topology of the MPI communicator.
+ *
+ * A bad argument fails on its own rank alone, and the others wait. Only ADJX_CHECK finds ranks
+ * that differ in their calls, and that is a fault. */
 adjx_status_t adjx_barrier(adjx_comm_t comm);
 adjx_status_t adjx_ibarrier(adjx_comm_t comm, adjx_request_t *request);
 
@@ -747,7 +785,8 @@ adjx_status_t adjx_win_allocate_shared(size_t bytes, size_t disp_unit, adjx_comm
 adjx_status_t adjx_win_create(void *base, void *dbase, size_t bytes, size_t disp_unit,
                               adjx_comm_t comm, adjx_win_t *win);
 
-/* The same, with a shadow that has room for `width` directions. All ranks give the same width. */
+/* The same, with a shadow that has room for `width` directions. ADJX_ERR_MISMATCH unless all
+ * ranks give the same width. */
 adjx_status_t adjx_win_allocate_vector(size_t bytes, size_t disp_unit, size_t width,
                                        adjx_comm_t comm, void *base, void *dbase, adjx_win_t *win);
 adjx_status_t adjx_win_allocate_shared_vector(size_t bytes, size_t disp_unit, size_t width,
@@ -757,7 +796,7 @@ adjx_status_t adjx_win_create_vector(void *base, void *dbase, size_t bytes, size
                                      size_t width, adjx_comm_t comm, adjx_win_t *win);
 
 /* Collective, after the fence that ends the last access. A tape keeps the window, and any memory
- * that it allocated, alive. */
+ * that it allocated, alive. ADJX_ERR_STATE if an access still awaits its fence. */
 adjx_status_t adjx_win_free(adjx_win_t *win);
 
 /* Local, for any window. Gives a rank's part as mapped here, or 0 bytes and NULL pointers where it
@@ -772,14 +811,16 @@ adjx_status_t adjx_win_shared_query(adjx_win_t win, int rank, size_t *bytes, siz
 #define ADJX_MODE_NOPRECEDE 4
 #define ADJX_MODE_NOSUCCEED 8
 
-/* Collective. Completes the accesses since the last fence, and orders direct loads and stores. */
+/* Collective. Completes the accesses since the last fence, and orders direct loads and stores.
+ * ADJX_ERR_STATE if those are on a tape that the fence would not be on, ADJX_ERR_MISMATCH if other
+ * ranks are reversing a fence, and ADJX_ERR_PEER if one could not apply its accumulates. */
 adjx_status_t adjx_win_fence(int assertions, adjx_win_t win);
 
 /* Between fences, under MPI's rules for conflicting accesses. Reversed, a put moves the target's
  * shadow to dx, a get moves dy to the target's shadow, and an accumulate adds the target's shadow
  * to dx. Accumulates apply at the fence, by origin rank and then in program order. Of their
  * operators only ADJX_SUM has derivatives, and users' and pair operators are ADJX_ERR_UNSUPPORTED.
- */
+ * ADJX_ERR_STATE outside an epoch. */
 adjx_status_t adjx_put(const void *x, void *dx, size_t count, adjx_type_t type, int target_rank,
                        size_t target_disp, size_t target_count, adjx_type_t target_type,
                        adjx_win_t win);
@@ -793,7 +834,7 @@ adjx_status_t adjx_accumulate(const void *x, void *dx, size_t count, adjx_type_t
 /* For the callback that reverses a direct read of a rank's part: adds `adjoint`, in the sweep's
  * width, to that part's shadow. It is copied now, and applied in a fixed order at the next fence
  * that the sweep reverses. So any number of ranks may add to one element. `win` may have been
- * freed. */
+ * freed. ADJX_ERR_STATE outside a callback. */
 adjx_status_t adjx_win_add_to_shadow(const void *adjoint, size_t count, adjx_type_t type,
                                      int target_rank, size_t target_disp, size_t target_count,
                                      adjx_type_t target_type, adjx_win_t win);
@@ -898,6 +939,7 @@ typedef struct {
 } adjx_cartesian_t;
 #define ADJX_CARTESIAN_INIT ADJX_SIZED_INIT(adjx_cartesian_t)
 
+/* ADJX_ERR_MISMATCH if the ranks' blocks differ in more than their cells, or do not line up. */
 adjx_status_t adjx_halo_cartesian(const adjx_cartesian_t *block, size_t field_count,
                                   const adjx_type_t *types, adjx_comm_t comm,
                                   adjx_binding_t *binding);
@@ -917,8 +959,11 @@ adjx_status_t adjx_halo_unstructured(size_t owned, size_t ghost_count, const adj
 /* `fields` and `shadows` hold a pointer for each field, in the order of their declarations, and are
  * copied. `shadows` may be NULL or ADJX_SHADOW_LATE. The calls follow the mode of the binding's
  * communicator. All ranks make them in the same order, but wait only for their neighbours;
- * ADJX_ERR_MISMATCH if those are in another mode or at another exchange. A binding is used by one
- * thread at a time, and may have one apply and one transpose open.
+ * ADJX_ERR_MISMATCH on a rank that receives from one in another mode or at another exchange.
+ * Reversing an exchange that failed is a fault.
+ *
+ * A binding may have one apply and one transpose open: ADJX_ERR_STATE for a second begin, or an end
+ * without one. A sweep reverses each with the other, and it is a fault if that is open.
  *
  * An apply reads what it sends at its begin. What it overwrites is adjx's until its end, and it
  * adds at its end. Where receives overlap, they take effect in the order of the text. */
@@ -942,17 +987,18 @@ adjx_status_t adjx_binding_get_value(adjx_binding_t binding, const char *name, i
 adjx_status_t adjx_binding_get_field(adjx_binding_t binding, const char *name, size_t *index,
                                      size_t *count);
 
-/* Local. A tape keeps the binding alive for its own use. */
+/* Local. A tape keeps the binding alive for its own use. ADJX_ERR_STATE during an exchange. */
 adjx_status_t adjx_binding_free(adjx_binding_t *binding);
 
 /* ---- Tapes ------------------------------------------------------------------------------- */
 
-/* Entries are numbered from 0. A mark is the id that the next entry will get. */
+/* Entries are numbered from 0. */
 typedef size_t adjx_entry_t;
 
+/* Local. The tape is empty, and records what adjx_comm_record directs to it. */
 adjx_status_t adjx_tape_create(adjx_tape_t *tape);
 
-/* Communicators that record on the tape become plain. */
+/* Local. Communicators that record on the tape become plain. ADJX_ERR_STATE during its sweep. */
 adjx_status_t adjx_tape_free(adjx_tape_t *tape);
 
 /* Adds the adjoint of the caller's own arithmetic. `size` bytes at `data` are copied, and the
@@ -971,40 +1017,47 @@ adjx_status_t adjx_tape_push_full(adjx_tape_t tape,
  *
  * After a failure the sweep runs no more callbacks, and tells every rank that still expects an
  * adjoint from it; their sweeps return ADJX_ERR_PEER. Shadows are then unspecified, and nothing of
- * the failed sweep reaches a later one. ADJX_ERR_STATE if a recorded request is still open. */
+ * the failed sweep reaches a later one. ADJX_ERR_STATE if a recorded request is still open.
+ * It returns a failed callback's status, a failed receive's on both ranks, and ADJX_ERR_MISMATCH if
+ * the ranks' widths differ. */
 adjx_status_t adjx_tape_reverse(adjx_tape_t tape);
 
 /* The same for shadows that hold `width` directions. */
 adjx_status_t adjx_tape_reverse_vector(adjx_tape_t tape, size_t width);
 
 /* Reverses the entries from `begin` up to but not including `end`. ADJX_ERR_STATE if the range
- * separates a post from its completion. Adjoints may still be leaving: see adjx_flush. */
+ * separates a post from its completion. Adjoints may still be leaving: see adjx_flush. Under
+ * ADJX_CHECK, ADJX_ERR_MISMATCH on a sender whose receiver's range holds other messages. */
 adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,
                                       size_t width);
 
 /* Reverses one entry; an operation's completion comes before its post. A completion reads and
  * zeroes dy, and a post adds to dx. NULL means the recorded shadow, which must then not be
- * ADJX_SHADOW_LATE. No pointer given here is kept. For a binding, both are arrays of shadows. */
+ * ADJX_SHADOW_LATE. No pointer given here is kept. For a binding, both are arrays of shadows.
+ * ADJX_ERR_STATE if the entry is out of turn, or its request is still open. */
 adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
                                       size_t width);
 
 /* Runs an entry forwards again, with new values; later sweeps differentiate this run. A post takes
  * the buffers, which must last until its completion is executed. Wildcards keep their recorded
  * match. With width > 0, tangents travel in dx and dy. A callback entry does nothing.
- * A binding takes its arrays of fields and shadows as y and dy. */
+ * A binding takes its arrays of fields and shadows as y and dy. ADJX_ERR_UNSUPPORTED for an
+ * adjx_mrecv if other receives were posted between it and its probe. */
 adjx_status_t adjx_tape_execute_entry(adjx_tape_t tape, adjx_entry_t entry, const void *x, void *dx,
                                       void *y, void *dy, size_t width);
 
 /* Waits until the adjoints sent from this tape have left this rank. */
 adjx_status_t adjx_flush(adjx_tape_t tape);
 
+/* The id that the next entry will get. */
 adjx_status_t adjx_tape_mark(adjx_tape_t tape, adjx_entry_t *mark);
 
 /* Drops the entries from `mark` on, and keeps their memory for new ones. ADJX_ERR_STATE if that
  * would separate a post from its completion. */
 adjx_status_t adjx_tape_truncate(adjx_tape_t tape, adjx_entry_t mark);
 
-/* While a tape is paused its communicators are plain and pushes are dropped. Pauses nest. */
+/* While a tape is paused its communicators are plain and pushes are dropped. Pauses nest, and a
+ * resume without one is ADJX_ERR_STATE. */
 adjx_status_t adjx_tape_pause(adjx_tape_t tape);
 adjx_status_t adjx_tape_resume(adjx_tape_t tape);
 
