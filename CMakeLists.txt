@@ -5,9 +5,12 @@ string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
 list(JOIN version_parts "." version)
 project(adjx VERSION ${version} DESCRIPTION "Message passing that can run backwards" LANGUAGES C)
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+endif()
 option(ADJX_WITH_PMIX "Fetch addresses through PMIx, if its headers are found" ON)
 option(ADJX_WITH_FORTRAN "Build the Fortran module, if its tools are found" ${PROJECT_IS_TOP_LEVEL})
+option(ADJX_WITH_STATIC "Build the static library too" ${PROJECT_IS_TOP_LEVEL})
 option(ADJX_WITH_PETSC "Measure PetscSF too in adjx_perftest" OFF)
 option(ADJX_WERROR "Treat warnings in the source as errors" OFF)
 set(ADJX_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
@@ -58,6 +61,7 @@ target_include_directories(adjx PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 # MPI_Finalize and exiting threads call back into the library, so it is never unloaded.
 target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
+set_target_properties(adjx PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
 
 add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c)
 adjx_library_options(adjx_ompi)
@@ -84,13 +88,20 @@ foreach(preloaded adjx_ompi adjx_daemon)
   target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
 endforeach()
 
+if(ADJX_WITH_STATIC)
+  include(tools/cmake/static.cmake)
+endif()
 if(ADJX_WITH_FORTRAN)
   include(tools/cmake/fortran.cmake)
 endif()
 add_subdirectory(tools)
 include(tools/cmake/install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(tools/cmake/package.cmake)
+endif()
 
-if(BUILD_TESTING)
+# In another project, BUILD_TESTING means that project's tests.
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()

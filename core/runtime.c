@@ -65,10 +65,10 @@ static void close_all(void)
     adjx_host_close();
 }
 
-static adjx_status_t open_locally(const adjx_config_t *config)
+static adjx_status_t open_locally(void)
 {
     adjx_counters = (adjx_stats_t)ADJX_STATS_INIT;
-    ADJX_TRY(adjx_settings_load(config));
+
     adjx_kernels_choose();
     ADJX_TRY(adjx_host_at_finalize(finalize_with_mpi));
     ADJX_TRY(adjx_layouts_open());
@@ -78,9 +78,9 @@ static adjx_status_t open_locally(const adjx_config_t *config)
     return adjx_wire_open(adjx_driver_kick);
 }
 
-static adjx_status_t open_all(const adjx_config_t *config)
+static adjx_status_t open_all(adjx_status_t loaded)
 {
-    ADJX_TRY(adjx_host_agree(adjx_host.world, open_locally(config)));
+    ADJX_TRY(adjx_host_agree(adjx_host.world, loaded == ADJX_OK ? open_locally() : loaded));
     ADJX_TRY(adjx_bootstrap_open());
     ADJX_TRY(adjx_watch_open());
     ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
@@ -97,7 +97,9 @@ adjx_status_t adjx_init(const adjx_config_t *config)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "adjx_finalize failed, so adjx cannot start again; end the job");
     ADJX_TRY(adjx_host_open());
-    const adjx_status_t status = open_all(config);
+    const adjx_status_t loaded = adjx_settings_load(config);
+    ADJX_TRY(adjx_host_join());
+    const adjx_status_t status = open_all(loaded);
     adjx_is_running = status == ADJX_OK;
     if (!adjx_is_running) {
         adjx_driver_stop_helpers();

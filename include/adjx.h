@@ -237,7 +237,8 @@ typedef struct {
 
 /* Collective over MPI_COMM_WORLD, after MPI_Init. config may be NULL. It fails on all ranks or on
  * none: ADJX_ERR_SETTING, ADJX_ERR_UNSUPPORTED, or ADJX_ERR_PEER where the cause is elsewhere.
- * ADJX_ERR_STATE if MPI is not running, or adjx already is. ADJX_TIMEOUT does not cover it. */
+ * ADJX_ERR_STATE if MPI is not running, or adjx already is. ADJX_ERR_TIMEOUT if a rank stays away.
+ */
 adjx_status_t adjx_init(const adjx_config_t *config);
 
 /* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle but

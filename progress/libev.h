@@ -12,9 +12,7 @@
     X(ev_run)                   \
     X(ev_break)                 \
     X(ev_io_start)              \
-    X(ev_io_stop)               \
-    X(ev_async_start)           \
-    X(ev_async_send)
+    X(ev_io_stop)
 
 typedef struct {
 #define ADJX_DECLARE(name) __typeof__(name) *(name);

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -24,7 +25,8 @@ static struct {
     int timer_fd; /* libev's own timers wait at least 1 ms */
     ev_io timer;
     ev_io worker;
-    ev_async stop;
+    int stop_fd; /* ev_async would abort if it got no descriptor */
+    ev_io stop;
     atomic_bool spins;
     _Atomic uint64_t wakeups;
     _Atomic uint64_t kicks;
@@ -77,7 +79,7 @@ static void on_wake(struct ev_loop *loop, ev_io *watcher, int events)
     set_timer(sleep.parked ? adjx_shortest_sleep() : sleep.nanoseconds);
 }
 
-static void on_stop(struct ev_loop *loop, ev_async *watcher, int events)
+static void on_stop(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)watcher, (void)events;
     adjx_libev.ev_break(loop, EVBREAK_ALL);
@@ -116,15 +118,19 @@ static void *run(void *unused)
 
 static int create_loop(void)
 {
+    thread.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    thread.stop_fd = thread.timer_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+    if (thread.stop_fd < 0)
+        return errno;
     /* The default loop would take SIGCHLD from the application. */
     thread.loop = adjx_libev.ev_loop_new(EVBACKEND_POLL | EVFLAG_NOENV | EVFLAG_NOSIGMASK);
     if (thread.loop == NULL)
         return ENOMEM;
     ev_io_init(&thread.timer, on_wake, thread.timer_fd, EV_READ);
     ev_io_init(&thread.worker, on_wake, adjx_worker.wakeup_fd, EV_READ);
-    ev_async_init(&thread.stop, on_stop);
+    ev_io_init(&thread.stop, on_stop, thread.stop_fd, EV_READ);
     adjx_libev.ev_io_start(thread.loop, &thread.timer);
-    adjx_libev.ev_async_start(thread.loop, &thread.stop);
+    adjx_libev.ev_io_start(thread.loop, &thread.stop);
     return 0;
 }
 
@@ -146,8 +152,10 @@ static void release_resources(void)
         adjx_libev.ev_loop_destroy(thread.loop);
     if (thread.timer_fd >= 0)
         (void)close(thread.timer_fd);
+    if (thread.stop_fd >= 0)
+        (void)close(thread.stop_fd);
     thread.loop = NULL;
-    thread.timer_fd = -1;
+    thread.timer_fd = thread.stop_fd = -1;
     thread.process = 0;
 }
 
@@ -183,8 +191,7 @@ adjx_status_t adjx_thread_start(void)
     atomic_store(&thread.wakeups, 0);
     atomic_store(&thread.kicks, 0);
     atomic_store(&thread.spins, adjx_settings.progress == ADJX_PROGRESS_SPIN);
-    thread.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    int error = thread.timer_fd < 0 ? errno : create_loop();
+    int error = create_loop();
     if (error == 0) {
         set_timer(ADJX_MILLISECOND);
         atomic_store(&adjx_driver.parked, !atomic_load(&thread.spins));
@@ -210,7 +217,7 @@ __attribute__((destructor)) void adjx_thread_stop(void)
 {
     if (thread.process != getpid())
         return;
-    adjx_libev.ev_async_send(thread.loop, &thread.stop);
+    (void)eventfd_write(thread.stop_fd, 1);
     atomic_store(&thread.spins, false);
     /* Counts as a caller that wants the lock, which ends a long drive. */
     atomic_fetch_add(&adjx_lock.contenders, 1);

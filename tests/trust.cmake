@@ -15,6 +15,10 @@ list(TRANSFORM scenarios REPLACE "SCENARIO\\(" "")
 foreach(scenario ${scenarios})
   add_failure(${scenario} verified 3 fatal ${scenario})
 endforeach()
+add_failure(timeout_bridge "a message from rank 0 with tag 9" 1 rules waiting)
+set_tests_properties(timeout_bridge PROPERTIES ENVIRONMENT ADJX_TIMEOUT=0.5)
+add_script(check_at_exit expect_failure "never freed: 1 communicator(s), 1 tape(s)"
+           ${CMAKE_CURRENT_SOURCE_DIR}/launch ${bin} 2 borrowed-checked $<TARGET_FILE:lifecycle> no_finalize)
 add_job(limits 2 borrowed internal limits)
 
 add_job(soak 2 borrowed suites soak)

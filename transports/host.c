@@ -44,9 +44,6 @@ adjx_status_t adjx_host_open(void)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "MPI is not running; call adjx_init between MPI_Init and MPI_Finalize");
 
-    ADJX_TRY(ADJX_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &adjx_host.world));
-    (void)MPI_Comm_set_errhandler(adjx_host.world, MPI_ERRORS_RETURN);
-    adjx_host.is_open = true;
     adjx_host_inspect();
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress", &opal.progress);
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress_register", &opal.add_hook);
@@ -85,27 +82,46 @@ adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local)
     return adjx_failure_raise(&failure);
 }
 
-adjx_status_t adjx_host_check_ending(uint64_t start)
+static adjx_status_t check_patience(uint64_t start, const char *awaited)
 {
     if (!adjx_is_overdue(start, adjx_now()))
         return ADJX_OK;
-    return ADJX_FAIL(
-        ADJX_ERR_TIMEOUT,
-        "waited %g s for the other ranks to finalize; end the job, or raise ADJX_TIMEOUT",
-        adjx_settings.timeout);
+    return ADJX_FAIL(ADJX_ERR_TIMEOUT,
+                     "waited %g s for the other ranks to %s; end the job, or raise ADJX_TIMEOUT",
+                     adjx_settings.timeout, awaited);
+}
+
+adjx_status_t adjx_host_check_ending(uint64_t start)
+{
+    return check_patience(start, "finalize");
+}
+
+static adjx_status_t meet(MPI_Comm comm, const char *awaited, void (*step)(void))
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    ADJX_TRY(ADJX_MPI(PMPI_Ibarrier, comm, &request));
+    const uint64_t start = adjx_now();
+    for (int done = 0; !done;) {
+        if (step != NULL)
+            step();
+        ADJX_TRY(check_patience(start, awaited));
+        ADJX_TRY(ADJX_MPI(PMPI_Test, &request, &done, MPI_STATUS_IGNORE));
+    }
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_host_join(void)
+{
+    ADJX_TRY(meet(MPI_COMM_WORLD, "call adjx_init", NULL));
+    ADJX_TRY(ADJX_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &adjx_host.world));
+    (void)MPI_Comm_set_errhandler(adjx_host.world, MPI_ERRORS_RETURN);
+    adjx_host.is_open = true;
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_host_barrier(void (*step)(void))
 {
-    MPI_Request request = MPI_REQUEST_NULL;
-    ADJX_TRY(ADJX_MPI(PMPI_Ibarrier, adjx_host.world, &request));
-    const uint64_t start = adjx_now();
-    for (int done = 0; !done;) {
-        step();
-        ADJX_TRY(adjx_host_check_ending(start));
-        ADJX_TRY(ADJX_MPI(PMPI_Test, &request, &done, MPI_STATUS_IGNORE));
-    }
-    return ADJX_OK;
+    return meet(adjx_host.world, "finalize", step);
 }
 
 void adjx_host_set_hook(int (*hook)(void))

@@ -17,6 +17,8 @@ extern adjx_host_t adjx_host;
 void adjx_host_inspect(void);
 
 adjx_status_t adjx_host_open(void);
+/* Collective: makes adjx_host.world, once every rank has come in time. */
+adjx_status_t adjx_host_join(void);
 void adjx_host_close(void);
 
 adjx_status_t adjx_mpi_failure(int result, const char *call) ADJX_COLD;

@@ -98,8 +98,11 @@ static adjx_status_t exchange(adjx_request_object_t *out, adjx_request_object_t 
                               adjx_envelope_t *envelope)
 {
     adjx_status_t status = adjx_request_start(out);
-    if (status == ADJX_OK)
+    if (status == ADJX_OK) {
         status = adjx_request_start(in);
+        /* Half an exchange cannot be taken back, and its send may never be received. */
+        adjx_fault_on_failure(status);
+    }
     if (status == ADJX_OK)
         status = adjx_request_wait(in, envelope);
     else

@@ -67,9 +67,10 @@ ADJX_ENZYME_REGISTER __enzyme_register_gradient_adjx[] = {
     X(adjx_mpi_adopt)                                                                        \
     X(adjx_MPI_Comm_dup)                                                                     \
     X(adjx_MPI_Comm_dup_with_info)                                                           \
-    X(adjx_MPI_Comm_split) X(adjx_MPI_Comm_split_type) X(adjx_MPI_Comm_create)               \
-        X(adjx_MPI_Comm_create_group) X(adjx_MPI_Intercomm_merge) X(adjx_MPI_Cart_create)    \
-            X(adjx_MPI_Cart_sub) X(adjx_MPI_Graph_create) X(adjx_MPI_Dist_graph_create)      \
+    X(adjx_MPI_Comm_split)                                                                   \
+    X(adjx_MPI_Comm_split_type) X(adjx_MPI_Comm_create) X(adjx_MPI_Comm_create_group)        \
+        X(adjx_MPI_Intercomm_merge) X(adjx_MPI_Cart_create) X(adjx_MPI_Cart_sub)             \
+            X(adjx_MPI_Graph_create) X(adjx_MPI_Dist_graph_create)                           \
                 X(adjx_MPI_Dist_graph_create_adjacent) X(MPI_Dims_create) X(MPI_Cart_shift)  \
                     X(MPI_Cart_coords) X(MPI_Cart_rank) X(MPI_Cart_get) X(MPI_Get_elements)  \
                         X(MPI_Test_cancelled) X(MPI_Type_contiguous) X(MPI_Type_vector)      \
@@ -85,23 +86,23 @@ ADJX_ENZYME_REGISTER __enzyme_register_gradient_adjx[] = {
 ADJX_ENZYME_INACTIVE(ADJX_ENZYME_DECLARE_INACTIVE)
 
 /* MPI's constants are addresses, and Enzyme would look for their shadows. */
-#define ADJX_ENZYME_CONSTANTS(X)                                                             \
-    X(comm_world)                                                                            \
-    X(comm_self)                                                                             \
-    X(comm_null)                                                                             \
-    X(info_null)                                                                             \
-    X(datatype_null)                                                                         \
-    X(byte)                                                                                  \
-    X(packed)                                                                                \
-    X(char)                                                                                  \
-    X(signed_char)                                                                           \
-    X(unsigned_char) X(short) X(unsigned_short) X(int) X(unsigned) X(long) X(unsigned_long)  \
-        X(long_long_int) X(unsigned_long_long) X(float) X(double) X(long_double) X(int32_t)  \
-            X(int64_t) X(uint32_t) X(uint64_t) X(c_bool) X(cxx_bool) X(c_float_complex)      \
-                X(c_double_complex) X(cxx_cplex) X(cxx_dblcplex) X(float_int) X(double_int)  \
-                    X(2int) X(op_null) X(op_sum) X(op_prod) X(op_min) X(op_max) X(op_minloc) \
-                        X(op_maxloc) X(op_land) X(op_lor) X(op_lxor) X(op_band) X(op_bor)    \
-                            X(op_bxor)
+#define ADJX_ENZYME_CONSTANTS(X)                                                                   \
+    X(comm_world)                                                                                  \
+    X(comm_self)                                                                                   \
+    X(comm_null)                                                                                   \
+    X(info_null)                                                                                   \
+    X(datatype_null)                                                                               \
+    X(byte)                                                                                        \
+    X(packed)                                                                                      \
+    X(char)                                                                                        \
+    X(signed_char)                                                                                 \
+    X(unsigned_char)                                                                               \
+    X(short) X(unsigned_short) X(int) X(unsigned) X(long) X(unsigned_long) X(long_long_int)        \
+        X(unsigned_long_long) X(float) X(double) X(long_double) X(int32_t) X(int64_t) X(uint32_t)  \
+            X(uint64_t) X(c_bool) X(cxx_bool) X(c_float_complex) X(c_double_complex) X(cxx_cplex)  \
+                X(cxx_dblcplex) X(float_int) X(double_int) X(2int) X(op_null) X(op_sum) X(op_prod) \
+                    X(op_min) X(op_max) X(op_minloc) X(op_maxloc) X(op_land) X(op_lor) X(op_lxor)  \
+                        X(op_band) X(op_bor) X(op_bxor)
 #define ADJX_ENZYME_DECLARE_CONSTANT(name) \
     ADJX_ENZYME_REGISTER __enzyme_inactive_global_##name = (void *)&ompi_mpi_##name;
 ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_DECLARE_CONSTANT)

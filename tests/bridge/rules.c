@@ -145,6 +145,10 @@ static void make_mistake(const char *mistake)
         stage_allreduce(MPI_DOUBLE, MPI_SUM);
         run(data, data + 1, data + 2, data + 3);
         adjx_enzyme_end();
+    } else if (strcmp(mistake, "waiting") == 0) {
+        int index = 0;
+        MPI_Irecv(data, 1, MPI_DOUBLE, rank, 9, WORLD, &request);
+        MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
     } else if (strcmp(mistake, "stranger") == 0) {
         PMPI_Comm_dup(WORLD, &stranger);
         MPI_Send(data, 1, MPI_DOUBLE, rank, 0, stranger);

@@ -54,6 +54,25 @@ TEST(checked, a_send_buffer_changed_in_flight, 2)
     }
 }
 
+TEST(checked, persistent_requests_are_checked_at_each_start, 1)
+{
+    double x = 1;
+    double y = 0;
+    adjx_request_t requests[3];
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    OK(adjx_send_init(&x, NULL, 1, ADJX_F64, 0, 1, comm, &requests[0]));
+    OK(adjx_recv_init(&y, NULL, 1, ADJX_F64, 0, 1, comm, &requests[1]));
+    OK(adjx_recv_init(&y, NULL, 1, ADJX_F64, 0, 2, comm, &requests[2]));
+    OK(adjx_start(&requests[1]));
+    FAILS(adjx_start(&requests[2]), ADJX_ERR_ARGUMENT, "tag 2 overlaps");
+    OK(adjx_start(&requests[0]));
+    OK(adjx_wait(&requests[1], NULL));
+    x = 2;
+    FAILS(adjx_wait(&requests[0], NULL), ADJX_ERR_STATE, "the send to rank 0 with tag 1 changed");
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        OK(adjx_request_free(&requests[i]));
+}
+
 /* Rank 0 cuts its tape after two messages, and rank 1 after one. */
 TEST(checked, a_message_crosses_a_checkpoint_boundary, 2)
 {

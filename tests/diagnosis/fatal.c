@@ -9,9 +9,7 @@
 #define OK(call) expect(call, ADJX_OK, "", __LINE__)
 #define FAILS(call, status, words) expect(call, status, words, __LINE__)
 /* A rank either finds the mistake, or is told of it by one that has. */
-#define ALL_HEAR(call, words) \
-    (heard = (call),          \
-     FAILS(heard == ADJX_ERR_PEER ? ADJX_ERR_MISMATCH : heard, ADJX_ERR_MISMATCH, words))
+#define ALL_HEAR(call, words) hear(call, words, __LINE__)
 
 enum {
     LARGE = 1 << 18
@@ -20,6 +18,7 @@ enum {
 static int rank;
 static int next;
 static int previous;
+static MPI_Comm referee; /* no scenario leaves a collective open on it */
 static adjx_comm_t comm;
 static adjx_tape_t tapes[2];
 static adjx_request_t request;
@@ -35,6 +34,17 @@ static void expect(adjx_status_t got, adjx_status_t wanted, const char *words, i
            adjx_error_message());
     (void)fflush(stdout);
     MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+/* The message also names the rank that made it, that rank's call, and a peer. */
+static void hear(adjx_status_t got, const char *words, int line)
+{
+    heard = got == ADJX_ERR_PEER ? ADJX_ERR_MISMATCH : got;
+    expect(heard, ADJX_ERR_MISMATCH, words, line);
+    const char *const call = strstr(adjx_error_message(), ": adjx_");
+    const int is_whole = strncmp(adjx_error_message(), "rank ", 5) == 0 && call != NULL &&
+                         strstr(call, " rank ") != NULL;
+    expect(is_whole ? ADJX_OK : got, ADJX_OK, "", line);
 }
 
 static adjx_status_t sum(size_t count, adjx_type_t type, adjx_op_t op)
@@ -203,6 +213,49 @@ static void timeout_fence(void)
         FAILS(adjx_win_fence(0, window), ADJX_ERR_TIMEOUT, "at a fence");
 }
 
+static void timeout_other_waits(void)
+{
+    size_t index = 0;
+    if (rank == 0) {
+        FAILS(adjx_ssend(x, NULL, 1, ADJX_F64, 1, 1, comm), ADJX_ERR_TIMEOUT,
+              "a send to rank 1 with tag 1");
+    } else if (rank == 1) {
+        FAILS(adjx_probe(2, 2, comm, NULL), ADJX_ERR_TIMEOUT, "rank 2 with tag 2");
+    } else {
+        OK(adjx_irecv(y, NULL, 1, ADJX_F64, 0, 3, comm, &request));
+        FAILS(adjx_waitany(1, &request, &index, NULL), ADJX_ERR_TIMEOUT, "rank 0 with tag 3");
+    }
+}
+
+static void timeout_reversals(void)
+{
+    const adjx_cartesian_t block = {sizeof block, 1, {2}, {1}, {3}, .is_periodic = {1}};
+    adjx_binding_t halo = ADJX_BINDING_NULL;
+    adjx_win_t window = ADJX_WIN_NULL;
+    OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &halo));
+    OK(adjx_comm_record(comm, tapes[0]));
+    OK(sum(1, ADJX_F64, ADJX_SUM));
+    OK(adjx_comm_record(comm, tapes[1]));
+    OK(adjx_win_create(y, y + 4, sizeof y / 2, 8, comm, &window));
+    OK(adjx_win_fence(0, window));
+    OK(adjx_put(x, x + 1, 1, ADJX_F64, next, 0, 1, ADJX_F64, window));
+    OK(adjx_win_fence(ADJX_MODE_NOSUCCEED, window));
+    if (rank == 0)
+        FAILS(adjx_tape_reverse(tapes[0]), ADJX_ERR_TIMEOUT, "the allreduce's adjoint");
+    else if (rank == 1)
+        FAILS(adjx_tape_reverse(tapes[1]), ADJX_ERR_TIMEOUT, "fence");
+    else
+        FAILS(adjx_transpose(halo, (void *[]){x}, NULL), ADJX_ERR_TIMEOUT,
+              "a plan's transposed message from rank");
+}
+
+static void timeout_init(void)
+{
+    OK(adjx_finalize());
+    if (rank == 2)
+        FAILS(adjx_init(NULL), ADJX_ERR_TIMEOUT, "the other ranks to call adjx_init");
+}
+
 /* One way on each rank. */
 static void timeout_set_up(void)
 {
@@ -264,6 +317,9 @@ int main(int argc, char **argv)
         SCENARIO(timeout_sweep),
         SCENARIO(timeout_collective),
         SCENARIO(timeout_fence),
+        SCENARIO(timeout_other_waits),
+        SCENARIO(timeout_reversals),
+        SCENARIO(timeout_init),
         SCENARIO(timeout_set_up),
         SCENARIO(staging_limit),
     };
@@ -273,6 +329,7 @@ int main(int argc, char **argv)
             return 2;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_dup(MPI_COMM_WORLD, &referee);
     next = (rank + 1) % 3;
     previous = (rank + 2) % 3;
     if (argv[1][0] == 's')
@@ -285,8 +342,8 @@ int main(int argc, char **argv)
     OK(adjx_tape_create(&tapes[0]));
     OK(adjx_tape_create(&tapes[1]));
     scenarios[chosen].run();
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(referee);
     if (rank == 0 && puts("verified") >= 0 && fflush(stdout) == 0)
         MPI_Abort(MPI_COMM_WORLD, 1);
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(referee);
 }

@@ -32,7 +32,7 @@ static int size;
 
 static adjx_status_t maybe_strike(void *moment)
 {
-    if (rank == 0 && strcmp(fault, moment) == 0)
+    if (rank == 0 && strcmp(fault, moment) == 0 && puts("dying") >= 0 && fflush(stdout) == 0)
         (void)raise(SIGKILL);
     if (rank == 0 && strcmp(fault, "cut") == 0 &&
         strcmp(moment, number == 0 ? "kill_forwards" : "kill_backwards") == 0)

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): glibc's names */
 void *__libc_malloc(size_t bytes);
@@ -63,6 +64,11 @@ int posix_memalign(void **block, size_t alignment, size_t bytes)
 {
     *block = FAILS() ? NULL : __libc_memalign(alignment, bytes);
     return *block != NULL ? 0 : ENOMEM;
+}
+
+void *mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset)
+{
+    return FAILS() ? MAP_FAILED : mmap64(address, bytes, protection, flags, file, offset);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 

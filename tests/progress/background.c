@@ -134,6 +134,16 @@ TEST(progress, mpi_moves_while_a_rank_waits_in_adjx, 2)
     EXPECT_EQUAL(values[12345], 12345);
 }
 
+static adjx_status_t probe_in_vain(void *unused)
+{
+    int flag = 0;
+    (void)unused;
+    MPI_Barrier(world);
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
+    EXPECT(!flag);
+    return ADJX_OK;
+}
+
 TEST(progress, mpi_wildcards_see_nothing_of_ours, 0)
 {
     double stolen = 0;
@@ -142,10 +152,11 @@ TEST(progress, mpi_wildcards_see_nothing_of_ours, 0)
     MPI_Irecv(&stolen, 1, MPI_DOUBLE, MPI_ANY_SOURCE, MPI_ANY_TAG, world, &request);
     for (size_t n = 1; n <= LARGE; n += LARGE - 1) {
         double *const shadow = ramp(n, rank, 0);
-        OK(adjx_sendrecv_replace(ramp(n, 1, 1), shadow, n, ADJX_F64, (rank + 1) % size, 0,
-                                 (rank + size - 1) % size, 0, comm, NULL));
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
-        EXPECT(!flag);
+        /* Between these two, the message is unreceived, and in the sweep its adjoint is. */
+        OK(adjx_bsend(ramp(n, 1, 1), shadow, n, ADJX_F64, (rank + 1) % size, 0, comm));
+        OK(probe_in_vain(NULL));
+        OK(adjx_tape_push(tape, probe_in_vain, NULL, 0));
+        OK(adjx_recv(ramp(n, 0, 0), shadow, n, ADJX_F64, (rank + size - 1) % size, 0, comm, NULL));
         OK(adjx_tape_reverse(tape));
         EXPECT_ARRAYS(shadow, ramp(n, (rank + 1) % size, 0), n, 0);
         clear_tape();
