@@ -133,8 +133,17 @@ foreach(tool daemon reports perftest plan plan_cache)
 endforeach()
 add_script(symbols tools/symbols $<TARGET_FILE:adjx>)
 if(NOT ADJX_SANITIZE)
-  add_script(install tools/install ${PROJECT_BINARY_DIR})
+  foreach(way tarball deb git)
+    add_script(install_${way} tools/install ${PROJECT_BINARY_DIR} ${way})
+  endforeach()
 endif()
+
+# What each release promised.
+file(GLOB released CONFIGURE_DEPENDS release/*.txt)
+add_script(interface release/interface.py $<TARGET_FILE:adjx> ${released})
+add_executable(release_0.2 release/0.2.c)
+target_link_libraries(release_0.2 PRIVATE adjx)
+add_job(release_0.2 4 borrowed release_0.2)
 
 include(adapters.cmake)
 include(trust.cmake)

@@ -38,3 +38,13 @@ if(NOT ADJX_SANITIZE)
   add_script(hosts_cut hosts/run ${bin} cut)
   add_job(many_ranks 64 borrowed lifecycle many_ranks)
 endif()
+
+add_executable(patched runtime/patched.c)
+target_link_libraries(patched PRIVATE adjx)
+if(DEFINED ENV{EXPECT_PATCHED_MPI})
+  add_job(patched 2 inline patched)
+  set_tests_properties(patched.inline.2 PROPERTIES ENVIRONMENT
+                       "OMPI_MCA_pml=ucx;OMPI_MCA_pml_ucx_tls=any;OMPI_MCA_pml_ucx_devices=any")
+else()
+  add_skipped(patched "it needs the Open MPI of tools/dev patched")
+endif()

@@ -56,6 +56,9 @@ void expect_near(const char *file, int line, const double *got, const double *wa
 #define EXPECT_VALUES(got, ...)                   \
     EXPECT_ARRAYS(got, ((double[]){__VA_ARGS__}), \
                   sizeof((double[]){__VA_ARGS__}) / sizeof(double), 0)
+/* For a function that watches a buffer while adjx still owns it, which a program must not do. */
+#define PEEKS __attribute__((no_sanitize("thread"), noinline))
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Doubles that fit one packet, and that do not. */

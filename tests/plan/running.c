@@ -168,7 +168,7 @@ TEST(plan, slots_outlive_a_binding_until_they_are_read, 2)
 }
 
 /* Whether the value comes to be there while this rank makes no call. */
-static bool appears(const volatile double *where, double value, double patience)
+PEEKS static bool appears(const volatile double *where, double value, double patience)
 {
     const double start = seconds();
     while (*where != value && seconds() - start < patience)

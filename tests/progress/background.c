@@ -60,7 +60,7 @@ TEST(progress, adjoint_reaches_a_computing_rank, 2)
     EXPECT_ARRAYS(shadow, ramp(n, 0, 1 - rank), n, 0);
 }
 
-static adjx_status_t watch_the_shadow_gain(void *data)
+PEEKS static adjx_status_t watch_the_shadow_gain(void *data)
 {
     const volatile double *const last = *(double **)data;
     for (int found = 0; *last == 0;)

@@ -240,6 +240,12 @@ TEST(window, other_operators_accumulate_without_derivatives, 0)
     OK(adjx_win_free(&win));
 }
 
+PEEKS static void poll_until_there(const volatile double *where, double value)
+{
+    for (int found = 0; *where != value;)
+        OK(adjx_iprobe(0, 0, comm, &found, NULL));
+}
+
 TEST(window, accesses_progress_while_the_target_computes, 2)
 {
     window_t window = open_window(ON_THE_HEAP, LARGE, 1);
@@ -248,8 +254,7 @@ TEST(window, accesses_progress_while_the_target_computes, 2)
     OK(adjx_win_fence(0, window.win));
     if (rank == 0) {
         OK(adjx_get(y, NULL, LARGE, ADJX_F64, 1, 0, LARGE, ADJX_F64, window.win));
-        for (int found = 0; y[LARGE - 1] != 7;)
-            OK(adjx_iprobe(0, 0, comm, &found, NULL));
+        poll_until_there(&y[LARGE - 1], 7);
         raise_flag(0);
     } else if (info.progress != ADJX_PROGRESS_INLINE) {
         EXPECT(await_flag(0, MUST_COME));

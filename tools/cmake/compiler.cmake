@@ -6,6 +6,8 @@ add_compile_definitions(_GNU_SOURCE)
 if(ADJX_SANITIZE)
   add_compile_options(-fsanitize=${ADJX_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ADJX_SANITIZE})
+  # GCC warns that ThreadSanitizer ignores fences, which can only add reports.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   # A small message crosses every layer, so inline across them.
   include(CheckIPOSupported)
