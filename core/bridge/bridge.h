@@ -5,9 +5,11 @@
 #include "core/base/error.h"
 #include "core/tape/tape.h"
 
+/* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point */
 _Static_assert(MPI_ANY_SOURCE == ADJX_ANY_SOURCE && MPI_ANY_TAG == ADJX_ANY_TAG &&
                    MPI_PROC_NULL == ADJX_PROC_NULL,
                "ranks and tags need no translation");
+/* NOLINTEND(misc-redundant-expression) */
 _Static_assert((int)ADJX_MPI_NEIGHBOR_ALLTOALLV == (int)ADJX_KIND_NEIGHBOR_ALLTOALLV,
                "nor do kinds");
 

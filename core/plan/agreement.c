@@ -46,7 +46,9 @@ static adjx_status_t name_the_pair(const adjx_group_t *group, const char *source
     const bool is_root = group->rank == 0;
     const size_t ranks = (size_t)group->size;
     const int words = (int)(count * WORDS);
-    ADJX_TRY(adjx_host_share_failure(group->mpi, is_root ? prepare_counts(ranks, all) : ADJX_OK));
+    const adjx_status_t prepared = is_root ? prepare_counts(ranks, all) : ADJX_OK;
+    ADJX_TRY(adjx_host_share_failure(group->mpi, prepared));
+    ADJX_TRY(prepared);
     ADJX_TRY(ADJX_MPI(MPI_Gather, &words, 1, MPI_INT, all->counts, 1, MPI_INT, 0, group->mpi));
     ADJX_TRY(
         adjx_host_share_failure(group->mpi, is_root ? prepare_ends(source, ranks, all) : ADJX_OK));

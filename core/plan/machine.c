@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Each level of nesting holds one operand for each level of precedence, and two arguments. */
-#define STACK_DEPTH (8 * ADJX_PLAN_MAX_NESTING)
+#define STACK_DEPTH ((size_t)8 * ADJX_PLAN_MAX_NESTING)
 #define MOST_PUSHED 3
 
 uint64_t adjx_machine_step_limit = UINT64_C(1) << 26;

@@ -185,6 +185,7 @@ DEFINE_MOVE(unpack_plane, ADJX_MOVE_UNPACK)
 DEFINE_MOVE(pack_and_zero_plane, ADJX_MOVE_PACK_AND_ZERO)
 DEFINE_MOVE(add_plane, ADJX_MOVE_ADD)
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): packing writes to it through `plane` */
 void adjx_piece_move(const adjx_piece_t *piece, adjx_move_t move, char *field, char *packed,
                      size_t width)
 {

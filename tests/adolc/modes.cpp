@@ -51,7 +51,7 @@ vector evaluate(const program &run, adjx::adolc_trace &trace, const vector &poin
     std::vector<adouble> y(n);
     vector result(n);
     for (int i = 0; i < n; i++) {
-        if (isTaping() != 0)
+        if (isTaping())
             x[i] <<= point[i];
         else
             x[i] = point[i];
@@ -61,7 +61,7 @@ vector evaluate(const program &run, adjx::adolc_trace &trace, const vector &poin
     for (int i = 0; i < n; i++) {
         y[i] *= x[i];
         result[i] = y[i].getValue();
-        if (isTaping() != 0)
+        if (isTaping())
             y[i] >>= result[i];
     }
     return result;

@@ -89,8 +89,8 @@ static void derived_types(void)
         MPI_Type_free(&types[i]);
 }
 
-static void add_magnitudes(void *in, void *inout, int *count,
-                           MPI_Datatype *type) /* NOLINT: MPI's signature */
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature */
+static void add_magnitudes(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     (void)type;
     for (int i = 0; i < *count; i++)

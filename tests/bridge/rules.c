@@ -97,8 +97,8 @@ static void locate_a_tie(void)
     expect(shadow.value, rank == 2 ? 3 : 0);
 }
 
-static void never_called(void *in, void *inout, int *count,
-                         MPI_Datatype *type) /* NOLINT: MPI's signature */
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature */
+static void never_called(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     (void)in, (void)inout, (void)count, (void)type;
 }

@@ -36,8 +36,8 @@ static adjx_status_t maybe_strike(void *moment)
         (void)raise(SIGKILL);
     if (rank == 0 && strcmp(fault, "cut") == 0 &&
         strcmp(moment, number == 0 ? "kill_forwards" : "kill_backwards") == 0)
-        return system(getenv("CUT_COMMAND")) == 0 ? ADJX_OK
-                                                  : ADJX_ERR_CALLBACK; /* NOLINT(cert-env33-c) */
+        /* NOLINTNEXTLINE(cert-env33-c) */
+        return system(getenv("CUT_COMMAND")) == 0 ? ADJX_OK : ADJX_ERR_CALLBACK;
     return ADJX_OK;
 }
 

@@ -19,6 +19,7 @@ static void place_block(layout_t *layout, uint64_t *state, int64_t even_cells)
     layout->items = 1;
     for (size_t axis = block->dimensions, rest = (size_t)rank; axis-- > 0;
          rest /= (size_t)block->ranks[axis]) {
+        EXPECT(block->ranks[axis] > 0);
         for (size_t slab = 0; slab < (size_t)block->ranks[axis]; slab++) {
             const int64_t cells =
                 state != NULL ? (int64_t)(next_random(state) % 5) + (slab == 0) : even_cells;

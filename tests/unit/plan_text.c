@@ -94,8 +94,7 @@ static void spelling_changes_nothing(void **state)
         "\xEF\xBB\xBFsymbol n = 4\nlet v = n + 1\n",
         "\tsymbol\tn\t=\t4\t\nlet\xC2\xA0v=n+1",
         "\n\n \nplan 1\nsymbol n = 4\n\r\n\nlet v = (n +\n 1)\n\n",
-        "# 光の速さ, שלום, \xE9\xFF\nsymbol n = 4 # Größe 🙂\nlet v = n + 1 # "
-        "конец",
+        "# 光の速さ, שלום, \xE9\xFF\nsymbol n = 4 # Größe 🙂\nlet v = n + 1 # я",
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
