@@ -37,13 +37,29 @@ static uint64_t hash_domains(void)
     return hash;
 }
 
+/* Leaves out the `self` transport, unless the user allows no other. In later releases of UCX it
+ * takes a peer's key for one of ours, and answers with the peer's own address. */
+static ucs_status_t read_config(ucp_config_t **config)
+{
+    const char *const allowed = getenv("UCX_TLS");
+    const ucs_status_t status = ucp_config_read(NULL, NULL, config);
+    if (status != UCS_OK || (allowed != NULL && strcmp(allowed, "self") == 0))
+        return status;
+    return ucp_config_modify(*config, "SELF_DEVICES", "");
+}
+
 static ucs_status_t open_context(void)
 {
     if (mapper.context != NULL)
         return UCS_OK;
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_RMA};
-    const ucs_status_t status = ucp_init(&params, NULL, &mapper.context);
+    ucp_config_t *config = NULL;
+    ucs_status_t status = read_config(&config);
+    if (status == UCS_OK)
+        status = ucp_init(&params, config, &mapper.context);
+    if (config != NULL)
+        ucp_config_release(config);
     if (status == UCS_OK)
         mapper.domains = hash_domains();
     else
