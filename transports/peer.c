@@ -85,9 +85,8 @@ adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
     ucp_ep_h endpoint = NULL;
     const ucs_status_t status = ucp_ep_create(adjx_ucp_worker, &params, &endpoint);
     if (status != UCS_OK)
-        return ADJX_FAIL(ADJX_ERR_TRANSPORT,
-                         "UCX cannot reach rank %u: %s; check UCX_TLS and UCX_NET_DEVICES", peer,
-                         ucs_status_string(status));
+        return ADJX_FAIL(ADJX_ERR_TRANSPORT, "UCX cannot reach rank %u: %s; %s", peer,
+                         ucs_status_string(status), adjx_ucx_remedy());
     peers[peer].endpoint = endpoint;
     peers[peer].alias = (uint32_t)adjx_host.rank;
     adjx_counters.endpoints++;

@@ -7,9 +7,13 @@
 
 extern ucp_worker_h adjx_ucp_worker;
 
-#define ADJX_FAIL_UCX(status, what)                                                             \
-    ADJX_FAIL(ADJX_ERR_TRANSPORT, "UCX cannot %s: %s; check UCX_TLS and UCX_NET_DEVICES", what, \
-              ucs_status_string(status))
+/* What to try after UCX has failed. Its statuses do not tell a want of descriptors from the rest.
+ */
+const char *adjx_ucx_remedy(void);
+
+#define ADJX_FAIL_UCX(status, what)                                                         \
+    ADJX_FAIL(ADJX_ERR_TRANSPORT, "UCX cannot %s: %s; %s", what, ucs_status_string(status), \
+              adjx_ucx_remedy())
 
 /* The endpoint of a connected peer. */
 ucp_ep_h adjx_peer_endpoint(uint32_t peer);

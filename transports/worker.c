@@ -6,6 +6,9 @@
 #include "transports/shim.h"
 #include "transports/ucx.h"
 
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 adjx_worker_t adjx_worker;
 ucp_worker_h adjx_ucp_worker;
 
@@ -13,6 +16,21 @@ static ucp_context_h own_context;
 static ucp_address_t *address;
 static unsigned (*progress)(ucp_worker_h worker);
 static adjx_shim_t *shim; /* NULL unless the worker is borrowed through the shim */
+
+const char *adjx_ucx_remedy(void)
+{
+    enum {
+        ENOUGH = 32
+    };
+    int spare[ENOUGH];
+    size_t count = 0;
+    while (count < ENOUGH && (spare[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        (void)close(spare[i]);
+    return count < ENOUGH ? "few file descriptors are left, so raise ulimit -n"
+                          : "check UCX_TLS and UCX_NET_DEVICES";
+}
 
 /* The patch leaves a dangling pointer when pml/ucx loses, so ask which PML won. The component's
  * name lies in the head of its descriptor, whose layout is not public. */
