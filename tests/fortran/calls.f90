@@ -91,6 +91,8 @@ contains
     type(adjx_plan_t) :: plan
     type(adjx_binding_t) :: binding
     integer(c_int64_t) :: m
+    call expect(adjx_plan_compile('?', 1, 'a longer name', comm, plan) /= ADJX_OK, 'a bad plan')
+    call expect(index(adjx_error_message(), 'a longer name:1:1') > 0, adjx_error_message())
     call ok(adjx_plan_compile(text, len(text), 'inline', comm, plan))
     call ok(adjx_plan_bind(plan, 1, [adjx_symbol_t(c_loc(name), 5)], comm, binding))
     call ok(adjx_binding_get_value(binding, 'm   ', m))

@@ -105,8 +105,11 @@ class Module:
             self.declarations.append(f"{kind} :: {field.name}{shape} = {start}")
         self.declarations.append("end type")
 
-    def declare_pointer(self, parameter: Parameter) -> list[str]:
+    def declare_pointer(self, parameter: Parameter, is_beside_text: bool) -> list[str]:
         name = parameter.name
+        if parameter.base == "void" and parameter.stars == 1 and is_beside_text:
+            # A string passed unchecked would put its hidden length in place of the other's.
+            return [f"character(*), optional, target :: {name}"]
         if parameter.base == "void" and parameter.stars == 1:
             # Any type and rank, in the way of the mpi module.
             return [
@@ -125,6 +128,7 @@ class Module:
         dummies: list[str] = []
         steps: list[str] = []
         actuals: list[str] = []
+        has_text = any(each.base == "char" and each.stars == 1 for each in parameters)
         for parameter in parameters:
             name = parameter.name
             if parameter.stars == 0:
@@ -148,7 +152,7 @@ class Module:
                     "end if",
                 ]
             else:
-                dummies += self.declare_pointer(parameter)
+                dummies += self.declare_pointer(parameter, has_text)
                 steps.append(f"if (present({name})) {name}_address = c_loc({name})")
         names = ", ".join(parameter.name for parameter in parameters)
         self.procedures += [
