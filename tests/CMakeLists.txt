@@ -147,3 +147,12 @@ add_job(release_0.2 4 borrowed release_0.2)
 
 include(adapters.cmake)
 include(trust.cmake)
+
+if(ADJX_SANITIZE MATCHES address)
+  get_directory_property(test_targets BUILDSYSTEM_TARGETS)
+  get_directory_property(tool_targets DIRECTORY ${PROJECT_SOURCE_DIR}/tools BUILDSYSTEM_TARGETS)
+  foreach(target ${test_targets} ${tool_targets})
+    target_sources(${target} PRIVATE
+                   $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:${CMAKE_CURRENT_SOURCE_DIR}/sanitizers/keep_loaded.c>)
+  endforeach()
+endif()

@@ -11,5 +11,3 @@ export TSAN_OPTIONS=suppressions=$suppressions/races.txt
 # On a borrowed worker, UCX copies MPI's own messages on adjx's thread, and the sanitizer cannot see
 # MPI hand them over. So memcpy is checked on an own worker only.
 [[ ${EXPECT_WORKER-} != borrowed ]] || TSAN_OPTIONS+=:intercept_intrin=0
-# An unloaded component has no name to suppress.
-export OMPI_MCA_mca_base_component_disable_dlclose=1 PMIX_MCA_mca_base_component_disable_dlclose=1
