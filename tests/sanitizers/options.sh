@@ -8,6 +8,8 @@ export ASAN_OPTIONS=verify_asan_link_order=0:malloc_context_size=2
 export LSAN_OPTIONS=suppressions=$suppressions/leaks.txt:print_suppressions=0
 export UBSAN_OPTIONS=print_stacktrace=1
 export TSAN_OPTIONS=suppressions=$suppressions/races.txt
-# On a borrowed worker, UCX copies MPI's own messages on adjx's thread, and the sanitizer cannot see
-# MPI hand them over. So memcpy is checked on an own worker only.
-[[ ${EXPECT_WORKER-} != borrowed ]] || TSAN_OPTIONS+=:intercept_intrin=0
+# On a borrowed worker, or with several threads in MPI, one thread copies another's MPI messages,
+# and the sanitizer cannot see MPI hand them over. So libc's copies are checked in the other jobs.
+if [[ ${EXPECT_WORKER-} == borrowed || -n ${TEST_THREAD_MULTIPLE-} ]]; then
+    export TSAN_OPTIONS+=:intercept_intrin=0 TEST_HIDE_COPIES=1
+fi
