@@ -2,6 +2,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/counters.h"
+#include "core/base/prefetch.h"
 #include "core/chore.h"
 #include "core/memory/region.h"
 #include "core/memory/staging.h"
@@ -178,6 +179,7 @@ static adjx_status_t send_chunk(adjx_outflow_t *rest, bool *is_full)
         adjx_transfer_abandon(packet);
         return ADJX_OK;
     }
+    adjx_prefetch_to_write(chunk->data, rest->bytes);
     const size_t bytes = adjx_cursor_move(&rest->cursor, ADJX_MOVE_PACK_AND_ZERO, chunk->data,
                                           adjx_min(rest->bytes, ADJX_CHUNK_BYTES));
     rest->bytes -= bytes;

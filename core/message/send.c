@@ -1,5 +1,6 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
+#include "core/base/prefetch.h"
 #include "core/diagnosis/buffers.h"
 #include "core/diagnosis/ledger.h"
 #include "core/memory/staging.h"
@@ -22,6 +23,7 @@ uint64_t adjx_next_token = UINT32_MAX - 16;
 static adjx_header_t *refer_to_chunk(adjx_transfer_t *packet, uint32_t peer, adjx_chunk_t *chunk,
                                      size_t bytes)
 {
+    adjx_prefetch_to_write(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
     adjx_header_t *const header = adjx_packet_data(packet);
     *header = (adjx_header_t){.kind = ADJX_PACKET_IN_CHUNK, .source = adjx_peer_alias(peer)};
     *(adjx_piece_place_t *)(header + 1) =

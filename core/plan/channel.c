@@ -2,6 +2,7 @@
 
 #include "core/base/counters.h"
 #include "core/base/pool.h"
+#include "core/base/prefetch.h"
 #include "core/memory/region.h"
 #include "transports/peer.h"
 
@@ -149,6 +150,8 @@ adjx_status_t adjx_channel_open(adjx_channel_t *channel, size_t bytes)
     const size_t slot = channel->sent % ADJX_CHANNEL_SLOTS;
     const bool has_slot = bytes != 0 && bytes <= channel->slot_bytes && is_slot_free(channel, slot);
     const bool is_in_packet = !has_slot && fits_packet(channel->peer, bytes);
+    if (has_slot)
+        adjx_prefetch_to_write(channel->slots[slot]->data, bytes);
     channel->packet = adjx_packet_create(packet_bytes(is_in_packet ? bytes : 0));
     if (ADJX_UNLIKELY(channel->packet == NULL))
         return ADJX_FAIL_MEMORY(bytes, "a plan's message");
@@ -220,6 +223,7 @@ adjx_status_t adjx_arrival_view(const adjx_header_t *header, adjx_arrival_t *vie
     view->slot = (adjx_slot_t *)(void *)slot;
     view->data = view->slot->data;
     view->has_arrived = true;
+    adjx_prefetch_to_read(view->data, note->bytes);
     return ADJX_OK;
 }
 
