@@ -1,6 +1,7 @@
 /* Random programs against the serial model. RANDOM_SEED and RANDOM_PROGRAMS choose which. */
 #include "program.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -143,6 +144,12 @@ static void *run_programs(void *data)
     return NULL;
 }
 
+static double heap_mib(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return (double)(heap.uordblks + heap.hblkhd) / (1 << 20);
+}
+
 static double resident_mib(void)
 {
     char text[128] = "";
@@ -157,6 +164,9 @@ TEST(soak, four_threads_run_random_programs, 0)
     const double duration = (double)number_from("SOAK_SECONDS", 0);
     soaker_t *const soakers = test_memory(SOAK_THREADS * sizeof *soakers);
     pthread_t threads[SOAK_THREADS];
+    /* The model frees megabytes for each program, which the threads' arenas would keep resident. */
+    if (duration > 0)
+        (void)mallopt(M_MMAP_THRESHOLD, 128 << 10);
     for (int i = 0; i < SOAK_THREADS; i++) {
         soakers[i] =
             (soaker_t){.runner.rank = rank, .seed = number_from("RANDOM_SEED", 1) + i, .count = 10};
@@ -167,6 +177,7 @@ TEST(soak, four_threads_run_random_programs, 0)
     }
     const double start = seconds();
     double halfway_mib = 0;
+    double halfway_heap_mib = 0;
     double programs = 0;
     for (double elapsed = -1, reported = 0; elapsed < duration;) {
         for (int i = 0; i < SOAK_THREADS; i++)
@@ -175,21 +186,24 @@ TEST(soak, four_threads_run_random_programs, 0)
             EXPECT(pthread_join(threads[i], NULL) == 0);
         programs += SOAK_THREADS * (double)soakers->count;
         elapsed = global_sum(seconds() - start) / size;
-        halfway_mib = elapsed < duration / 2 ? resident_mib() : halfway_mib;
+        if (halfway_mib == 0 && elapsed >= duration / 2) {
+            halfway_mib = resident_mib();
+            halfway_heap_mib = heap_mib();
+        }
         if (elapsed < duration && elapsed - reported < duration / 10)
             continue;
         reported = elapsed;
         const adjx_stats_t counts = stats();
         const double messages =
             global_sum((double)(counts.eager_sends + counts.bulk_sends + counts.direct_sends));
-        if (rank == 0)
-            printf(
-                "  %.0f s: %.0f programs, %.0f messages; rank 0 has %.1f MiB, %.1f of it staging\n",
-                elapsed, programs, messages, resident_mib(),
-                (double)counts.staging_bytes / (1 << 20));
+        printf("  %.0f s: %.0f programs, %.0f messages; rank %d has %.1f MiB resident, %.1f of "
+               "heap, %.1f of staging\n",
+               elapsed, programs, messages, rank, resident_mib(), heap_mib(),
+               (double)counts.staging_bytes / (1 << 20));
         (void)fflush(stdout);
     }
     EXPECT(duration < 60 || resident_mib() < 1.1 * halfway_mib);
+    EXPECT(duration < 60 || heap_mib() < 1.1 * halfway_heap_mib);
     for (int i = 0; i < 2 * SOAK_THREADS; i++)
         OK(adjx_comm_free(&soakers[i / 2].runner.channels[i % 2]));
 }
