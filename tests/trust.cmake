@@ -17,6 +17,7 @@ foreach(scenario ${scenarios})
 endforeach()
 add_failure(timeout_bridge "a message from rank 0 with tag 9" 1 rules waiting)
 set_tests_properties(timeout_bridge PROPERTIES ENVIRONMENT ADJX_TIMEOUT=0.5)
+add_failure(timeout_at_exit "the other ranks to finalize" 2 lifecycle absent_rank)
 add_script(check_at_exit expect_failure "never freed: 1 communicator(s), 1 tape(s)"
            ${CMAKE_CURRENT_SOURCE_DIR}/launch ${bin} 2 borrowed-checked $<TARGET_FILE:lifecycle> no_finalize)
 add_job(limits 2 borrowed internal limits)

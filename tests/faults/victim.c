@@ -157,5 +157,8 @@ int main(int argc, char **argv)
     printf("whole on rank %d%s\n", rank,
            allocation_has_failed() ? ", after a failed allocation" : "");
     (void)fflush(stdout);
+    /* MPI_Finalize would time out with the other ranks' sweeps, and its abort would race theirs. */
+    if (strcmp(fault, "cut") == 0)
+        MPI_Barrier(MPI_COMM_WORLD);
     return MPI_Finalize();
 }

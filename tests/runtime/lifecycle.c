@@ -240,6 +240,15 @@ static void crash(void)
     (void)raise(SIGKILL);
 }
 
+/* Only rank 0 reaches MPI_Finalize, which must then abort the job. */
+static void absent_rank(void)
+{
+    setenv("ADJX_TIMEOUT", "1.5", 1);
+    OK(adjx_init(NULL));
+    if (rank != 0)
+        MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void spawned(void)
 {
     char program[4096] = "";
@@ -275,7 +284,7 @@ int main(int argc, char **argv)
         SCENARIO(restart),        SCENARIO(bad_settings), SCENARIO(without_adjx_run),
         SCENARIO(another_pml),    SCENARIO(funneled),     SCENARIO(funneled_and_raised),
         SCENARIO(lazy_endpoints), SCENARIO(spawned),      SCENARIO(crash),
-        SCENARIO(many_ranks),
+        SCENARIO(many_ranks),     SCENARIO(absent_rank),
     };
     EXPECT(argc == 2);
     FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");
