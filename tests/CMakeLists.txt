@@ -125,7 +125,6 @@ foreach(example product_ring product_allreduce)
 endforeach()
 
 add_script(crash runtime/crash ${bin})
-set_tests_properties(crash PROPERTIES ENVIRONMENT ASAN_OPTIONS=verify_asan_link_order=0)
 add_executable(unchanged runtime/unchanged.c)
 target_link_libraries(unchanged PRIVATE MPI::MPI_C)
 foreach(tool daemon reports perftest plan plan_cache)
