@@ -48,7 +48,7 @@ static adjx_status_t name_the_pair(const adjx_group_t *group, const char *source
     const int words = (int)(count * WORDS);
     const adjx_status_t prepared = is_root ? prepare_counts(ranks, all) : ADJX_OK;
     ADJX_TRY(adjx_host_share_failure(group->mpi, prepared));
-    ADJX_TRY(prepared);
+    ADJX_TRY(prepared); /* a failure has returned above, which clang-tidy cannot see */
     ADJX_TRY(ADJX_MPI(MPI_Gather, &words, 1, MPI_INT, all->counts, 1, MPI_INT, 0, group->mpi));
     ADJX_TRY(
         adjx_host_share_failure(group->mpi, is_root ? prepare_ends(source, ranks, all) : ADJX_OK));
