@@ -134,11 +134,11 @@ adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
     ADJX_TRY(adjx_call_begin(__func__));
     ADJX_REQUIRE(comm);
     bury_the_dead();
-    if (adjx_is_watching && from != MPI_COMM_NULL && from != NULL) {
-        lock();
-        ADJX_TRY(
-            adjx_call_end(adjx_watch_combine(from, "the communicator's other ranks", &(int){0})));
-    }
+    lock();
+    ADJX_TRY(
+        adjx_call_end(adjx_is_watching && from != MPI_COMM_NULL && from != NULL
+                          ? adjx_watch_combine(from, "the communicator's other ranks", &(int){0})
+                          : adjx_driver_allow_collective()));
     adjx_group_t group;
     ADJX_TRY(adjx_group_open(from, lock, unlock, &group));
 

@@ -17,11 +17,11 @@
  * ADJX_ERR_TRANSPORT. Other statuses are listed with their calls. Calls need adjx_init, unless they
  * say otherwise. A call that frees a handle sets it to null.
  *
- * Faults. Any call that waits, tests or probes may also return a fault: ADJX_ERR_TIMEOUT under
- * ADJX_TIMEOUT; ADJX_ERR_MISMATCH for a deadlock, or collectives that differ, under ADJX_CHECK;
- * ADJX_ERR_TRANSPORT or ADJX_ERR_NO_MEMORY for a lost message; or ADJX_ERR_PEER for another rank's
- * fault. Every later call that has to wait returns it again, and buffers may still be in use, so
- * end the job with MPI_Abort.
+ * Faults. Any call that is collective, waits, tests or probes may also return a fault:
+ * ADJX_ERR_TIMEOUT under ADJX_TIMEOUT; ADJX_ERR_MISMATCH for a deadlock, or collectives that
+ * differ, under ADJX_CHECK; ADJX_ERR_TRANSPORT or ADJX_ERR_NO_MEMORY for a lost message; or
+ * ADJX_ERR_PEER for another rank's fault. Every later call that is collective or has to wait
+ * returns it again, and buffers may still be in use, so end the job with MPI_Abort.
  *
  * Threads. Any number of threads may call adjx at once. A request, a message, a binding or a tape
  * is used by one thread at a time, and a communicator has one mode for all threads. Collective
@@ -797,7 +797,8 @@ adjx_status_t adjx_win_create_vector(void *base, void *dbase, size_t bytes, size
                                      size_t width, adjx_comm_t comm, adjx_win_t *win);
 
 /* Collective, after the fence that ends the last access. A tape keeps the window, and any memory
- * that it allocated, alive. ADJX_ERR_STATE if an access still awaits its fence. */
+ * that it allocated, alive. ADJX_ERR_STATE if an access still awaits its fence. ADJX_ERR_MISMATCH,
+ * a fault, if another rank is at a fence. */
 adjx_status_t adjx_win_free(adjx_win_t *win);
 
 /* Local, for any window. Gives a rank's part as mapped here, or 0 bytes and NULL pointers where it

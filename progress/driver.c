@@ -53,12 +53,17 @@ unsigned adjx_driver_step(void)
     return ADJX_LIKELY(adjx_driver.fault.status == ADJX_OK) ? dispatch_step() : 0;
 }
 
-static ADJX_COLD adjx_status_t raise_fault(void)
+static ADJX_COLD void tell_peers_once(void)
 {
     if (!adjx_driver.has_told_peers && adjx_driver.tell_peers != NULL) {
         adjx_driver.has_told_peers = true;
         adjx_driver.tell_peers();
     }
+}
+
+static ADJX_COLD adjx_status_t raise_fault(void)
+{
+    tell_peers_once();
     return adjx_failure_raise(&adjx_driver.fault);
 }
 
@@ -149,6 +154,9 @@ static int on_mpi_poll(void)
     const unsigned moved =
         has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0 ? take_steps()
                                                                                    : 0;
+    /* This MPI call may be waiting for a peer that waits for us. */
+    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
+        tell_peers_once();
     is_inside_mpi = false;
     if ((moved & ADJX_MOVED_OURS) != 0)
         adjx_driver_leave();

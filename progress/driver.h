@@ -41,7 +41,7 @@ typedef struct {
     adjx_failure_t fault;
     bool has_told_peers;
     /* Set at start-up. The first runs now and then in a wait, and may end it; it may be NULL. The
-     * second runs when a caller first learns of the fault. */
+     * second runs when a caller, or Open MPI's polling loop, first meets the fault. */
     adjx_status_t (*on_long_wait)(adjx_wait_t *wait);
     void (*tell_peers)(void);
 } adjx_driver_t;
@@ -111,6 +111,12 @@ const void *adjx_driver_await_packet(size_t *bytes);
 
 /* For a caller: the fault, or a failure of the transport, which becomes one. */
 adjx_status_t adjx_driver_health(void);
+
+/* Before a collective. After a fault, peers may be stuck in one that this rank has missed. */
+ADJX_INLINE adjx_status_t adjx_driver_allow_collective(void)
+{
+    return ADJX_LIKELY(adjx_driver.fault.status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
+}
 
 /* One round of a waiting loop. Other threads may drive during it. */
 adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait);

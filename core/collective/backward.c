@@ -202,9 +202,7 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
 static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
-    /* After a missed collective, the next one would match it. */
-    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
-        return adjx_driver_health();
+    ADJX_TRY(adjx_driver_allow_collective());
     const adjx_status_t status = begin_adjoint(record, sweep);
     adjx_fault_on_failure(status);
     if (ADJX_UNLIKELY(status != ADJX_OK) && record->adjoint != NULL)

@@ -34,6 +34,7 @@ void adjx_scratch_release(adjx_scratch_block_t **scratch)
 
 adjx_status_t adjx_job_add(adjx_job_t *job, const adjx_pattern_call_t *call)
 {
+    ADJX_TRY(adjx_driver_allow_collective());
     adjx_driver_step_into_mpi();
     const adjx_status_t status = adjx_pattern_start(&job->batch, call);
     adjx_driver_return_from_mpi();

@@ -153,8 +153,11 @@ static adjx_status_t combine_in_time(MPI_Comm mpi, const char *what, int *flags)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     int *const cell = adjx_pool_get(sizeof *cell);
-    if (cell == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *cell, what);
+    if (cell == NULL) {
+        /* The next collective would match the one that this rank misses. */
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *cell, "a collective"));
+        return adjx_driver_health();
+    }
     *cell = *flags;
     adjx_driver_step_into_mpi();
     adjx_status_t status =
@@ -170,6 +173,7 @@ static adjx_status_t combine_in_time(MPI_Comm mpi, const char *what, int *flags)
 
 adjx_status_t adjx_watch_combine(MPI_Comm mpi, const char *what, int *flags)
 {
+    ADJX_TRY(adjx_driver_allow_collective());
     if (adjx_is_watching)
         return combine_in_time(mpi, what, flags);
     adjx_driver_step_into_mpi();
@@ -181,5 +185,6 @@ adjx_status_t adjx_watch_combine(MPI_Comm mpi, const char *what, int *flags)
 
 adjx_status_t adjx_watch_gather(adjx_comm_object_t *comm)
 {
+    ADJX_TRY(adjx_driver_allow_collective());
     return adjx_is_watching ? adjx_audit_set_up(comm) : ADJX_OK;
 }

@@ -19,14 +19,29 @@ enum {
     HAS_FAILED = 2,
     IS_FORWARDS = 4,
     IS_BACKWARDS = 8,
-    HAS_LEFTOVERS = 16
+    HAS_LEFTOVERS = 16,
+    IS_FREEING = 32
 };
 
 static adjx_status_t combine_flags(const adjx_window_object_t *window, int *flags)
 {
     /* Direct loads and stores must not cross the fence either. */
     atomic_thread_fence(memory_order_seq_cst);
-    return adjx_watch_combine(window->mpi, "the window's other ranks, at a fence", flags);
+    ADJX_TRY(adjx_watch_combine(window->mpi,
+                                (*flags & IS_FREEING) != 0 ? "the window's other ranks to free it"
+                                                           : "the window's other ranks, at a fence",
+                                flags));
+    if (ADJX_LIKELY((*flags & IS_FREEING) == 0) || *flags == IS_FREEING)
+        return ADJX_OK;
+    adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
+                                    "some ranks are freeing a window while others are at a fence; "
+                                    "make the same calls on all ranks"));
+    return adjx_driver_health();
+}
+
+adjx_status_t adjx_window_gather_to_free(const adjx_window_object_t *window)
+{
+    return combine_flags(window, &(int){IS_FREEING});
 }
 
 adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwards,

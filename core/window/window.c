@@ -416,7 +416,8 @@ static adjx_status_t win_free(adjx_win_t *win)
     ADJX_REQUIRE(win);
     adjx_window_object_t *window = NULL;
     ADJX_TRY(adjx_window_find(*win, &window));
-    /* Agreeing is also the barrier after which no peer touches this rank's part. */
+    /* After this, no peer touches this rank's part. */
+    ADJX_TRY(adjx_window_gather_to_free(window));
     ADJX_TRY(agree(window->mpi,
                    adjx_list_is_empty(&window->open_accesses)
                        ? ADJX_OK

@@ -51,6 +51,9 @@ bool adjx_windows_expose(const void *memory, size_t bytes);
 adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwards,
                                       bool *has_failed);
 
+/* Collective: waits for all ranks to be freeing the window. It is a fault if one is at a fence. */
+adjx_status_t adjx_window_gather_to_free(const adjx_window_object_t *window);
+
 /* At the end of a whole sweep: fails if its callbacks made additions that no fence has applied. */
 adjx_status_t adjx_windows_check_fenced(const adjx_tape_object_t *tape);
 

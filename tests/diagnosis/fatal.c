@@ -213,6 +213,14 @@ static void timeout_fence(void)
         FAILS(adjx_win_fence(0, window), ADJX_ERR_TIMEOUT, "at a fence");
 }
 
+static void timeout_window_free(void)
+{
+    adjx_win_t window = ADJX_WIN_NULL;
+    OK(adjx_win_create(y, NULL, sizeof y, 8, comm, &window));
+    if (rank == 1)
+        FAILS(adjx_win_free(&window), ADJX_ERR_TIMEOUT, "to free it");
+}
+
 static void timeout_other_waits(void)
 {
     size_t index = 0;
@@ -271,7 +279,7 @@ static void timeout_set_up(void)
         FAILS(adjx_finalize(), ADJX_ERR_TIMEOUT, "the other ranks to finalize");
 }
 
-/* ---- Limits ---- */
+/* ---- Limits, and faults with neither setting ---- */
 
 static void staging_limit(void)
 {
@@ -288,6 +296,56 @@ static void staging_limit(void)
     }
     FAILS(heard, rank == 1 ? ADJX_ERR_NO_MEMORY : ADJX_ERR_PEER,
           "a message that came before its receive; raise ADJX_STAGING_MIB");
+}
+
+/* The other ranks join none of these, so a call that entered MPI would stay there. */
+static void fault_before_collectives(void)
+{
+    const char *const cause = "raise ADJX_STAGING_MIB";
+    adjx_win_t window = ADJX_WIN_NULL;
+    adjx_plan_t plan = ADJX_PLAN_NULL;
+    OK(adjx_comm_record(comm, tapes[0]));
+    OK(adjx_win_create(y, y + 4, sizeof y / 2, 8, comm, &window));
+    OK(adjx_win_fence(0, window));
+    OK(adjx_put(x, x + 1, 1, ADJX_F64, next, 0, 1, ADJX_F64, window));
+    OK(adjx_win_fence(ADJX_MODE_NOSUCCEED, window));
+    OK(sum(1, ADJX_F64, ADJX_PROD));
+    OK(sum(1, ADJX_F64, ADJX_SUM));
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    MPI_Barrier(referee);
+    staging_limit();
+    if (rank != 1)
+        return;
+    FAILS(adjx_tape_reverse(tapes[0]), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(sum(1, ADJX_F64, ADJX_SUM), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(sum(1, ADJX_F64, ADJX_MAX), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(adjx_barrier(comm), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(adjx_win_fence(0, window), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(adjx_win_free(&window), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(adjx_win_create(y, NULL, sizeof y, 8, comm, &window), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(adjx_plan_compile("let a = 1", 9, NULL, comm, &plan), ADJX_ERR_NO_MEMORY, cause);
+    FAILS(adjx_comm_from_mpi(MPI_COMM_WORLD, &comm), ADJX_ERR_NO_MEMORY, cause);
+}
+
+/* Rank 1 runs out of staging in the referee's barrier, which rank 0 reaches only when told so. */
+static void fault_inside_mpi(void)
+{
+    static char block[4000];
+    if (rank != 0)
+        return;
+    for (int i = 0; i < 400 && heard == ADJX_OK; i++)
+        heard = adjx_send(block, NULL, sizeof block, ADJX_BYTE, 1, 0, comm);
+    FAILS(adjx_recv(y, NULL, 1, ADJX_F64, 1, 0, comm, NULL), ADJX_ERR_PEER,
+          "a message that came before its receive");
+}
+
+static void fault_fence_meets_free(void)
+{
+    adjx_win_t window = ADJX_WIN_NULL;
+    OK(adjx_win_create(y, NULL, sizeof y, 8, comm, &window));
+    heard = rank == 1 ? adjx_win_free(&window) : adjx_win_fence(0, window);
+    FAILS(heard, heard == ADJX_ERR_PEER ? heard : ADJX_ERR_MISMATCH,
+          "freeing a window while others are at a fence");
 }
 
 int main(int argc, char **argv)
@@ -317,11 +375,15 @@ int main(int argc, char **argv)
         SCENARIO(timeout_sweep),
         SCENARIO(timeout_collective),
         SCENARIO(timeout_fence),
+        SCENARIO(timeout_window_free),
         SCENARIO(timeout_other_waits),
         SCENARIO(timeout_reversals),
         SCENARIO(timeout_init),
         SCENARIO(timeout_set_up),
         SCENARIO(staging_limit),
+        SCENARIO(fault_before_collectives),
+        SCENARIO(fault_inside_mpi),
+        SCENARIO(fault_fence_meets_free),
     };
     size_t chosen = 0;
     while (argc != 2 || strcmp(scenarios[chosen].name, argv[1]) != 0)
@@ -332,7 +394,7 @@ int main(int argc, char **argv)
     MPI_Comm_dup(MPI_COMM_WORLD, &referee);
     next = (rank + 1) % 3;
     previous = (rank + 2) % 3;
-    if (argv[1][0] == 's')
+    if (argv[1][0] == 's' || argv[1][0] == 'f')
         setenv("ADJX_STAGING_MIB", "1", 1);
     else if (rank == 2) /* one rank's wish counts for all */
         setenv(argv[1][0] == 'c' ? "ADJX_CHECK" : "ADJX_TIMEOUT", argv[1][0] == 'c' ? "1" : "1.5",
