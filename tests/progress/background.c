@@ -191,14 +191,19 @@ static void spin(double duration)
 }
 
 /* Synchronous sends, so each one waits for the thread's answer. Gaps straddle its decision to
- * sleep. */
+ * sleep. After a lost wake-up, the answer waits for the thread's timer of 64 ms. A busy machine
+ * delays many answers by a time slice, but seldom by that much. */
 static void send_with_random_gaps(double *values, int count)
 {
     uint64_t state = 1;
+    int stalls = 0;
     for (int i = 0; i < count; i++) {
         const uint64_t draw = next_random(&state);
         spin(1e-7 * (double)(draw / 100 % (draw % 100 == 0 ? 3000 : 100)));
+        const double start = seconds();
         OK(adjx_ssend(&values[i], NULL, 1, ADJX_F64, 1, 0, comm));
+        stalls += seconds() - start > 0.06;
+        EXPECT(stalls < 50);
     }
 }
 
@@ -215,7 +220,9 @@ TEST(wakeup, no_wake_up_is_lost, 2)
     }
     for (int i = 0; i < count; i++)
         OK(adjx_irecv(&values[i], NULL, 1, ADJX_F64, 0, 0, comm, &requests[i]));
-    OK(compute_until_sent(NULL));
+    raise_flag(READY);
+    while (!await_flag(SENT, MUST_COME)) { /* the job's time-out bounds this */
+    }
     OK(adjx_waitall(count, requests, NULL));
     EXPECT_ARRAYS(values, ramp(count, 0, 1), count, 0);
 }
