@@ -108,11 +108,17 @@ typedef struct {
     _Alignas(max_align_t) char bytes[ADJX_MAX_OPERAND_SPAN];
 } item_t;
 
+static void unpack_operands(const adjx_reduction_t *reduction, const char *left, const char *right,
+                            item_t items[2])
+{
+    adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[0], 0, left, reduction->operand_bytes);
+    adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[1], 0, right, reduction->operand_bytes);
+}
+
 static void apply_users(const adjx_reduction_t *reduction, const char *left, char *right)
 {
     item_t items[2];
-    adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[0], 0, left, reduction->operand_bytes);
-    adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[1], 0, right, reduction->operand_bytes);
+    unpack_operands(reduction, left, right, items);
     reduction->op->user_apply(&items[0], &items[1], reduction->op->user_data);
     adjx_move(ADJX_MOVE_PACK, reduction->layout, &items[1], 0, right, reduction->operand_bytes);
 }
@@ -121,8 +127,7 @@ static void differentiate_users(const adjx_reduction_t *reduction, const char *l
                                 const char *right, double *by_left, double *by_right)
 {
     item_t items[2];
-    adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[0], 0, left, reduction->operand_bytes);
-    adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[1], 0, right, reduction->operand_bytes);
+    unpack_operands(reduction, left, right, items);
     reduction->op->user_derivative(&items[0], &items[1], by_left, by_right,
                                    reduction->op->user_data);
 }
