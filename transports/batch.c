@@ -1,6 +1,7 @@
 #include "transports/batch.h"
 
 #include "transports/host.h"
+#include "transports/ordering.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -26,6 +27,7 @@ static void combine_by_type(void *left, void *right, int *count, MPI_Datatype *t
     (void)PMPI_Type_get_attr(*type, combiner_key, &resource, &found);
     if (found)
         resource->combine(resource->context, left, right, (size_t)*count);
+    adjx_ordering_operator_ended();
 }
 
 adjx_status_t adjx_batches_open(void)
@@ -119,6 +121,8 @@ adjx_status_t adjx_batch_test(const adjx_batch_t *batch, bool *is_done)
          resource = resource->next)
         if (resource->request != MPI_REQUEST_NULL)
             ADJX_TRY(ADJX_MPI(PMPI_Test, &resource->request, &done, MPI_STATUS_IGNORE));
+    if (done)
+        adjx_ordering_request_ended();
     *is_done = done;
     return ADJX_OK;
 }

@@ -3,6 +3,7 @@
 #include "core/call.h"
 #include "core/types/cursor.h"
 #include "transports/host.h"
+#include "transports/ordering.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -97,6 +98,7 @@ ADJX_INLINE void extreme(const char *left, char *right, size_t count, size_t byt
         const bool keeps_right = a == b ? (signbit(b) == 0) == is_max : right_beats(a, b, is_max);
         adjx_store_real(right + at, bytes, keeps_right ? b : a);
     }
+    adjx_ordering_operator_ended();
 }
 
 DEFINE_EXTREME(min, false) /* NOLINT(readability-non-const-parameter): MPI's signature */
