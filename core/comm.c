@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-adjx_handle_table_t adjx_comms;
+adjx_handle_table_t adjx_comms = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_COMM);
 adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
 
 /* The last reference may go in a thread that must not call MPI, so the MPI half waits here. */

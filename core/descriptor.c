@@ -1,15 +1,13 @@
 /* The calls that take any operation as a descriptor. */
+#include "core/base/sized.h"
 #include "core/collective/collective.h"
 #include "core/message/message.h"
 
-static adjx_status_t check(const adjx_descriptor_t *descriptor)
+static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descriptor_t *descriptor)
 {
-    ADJX_REQUIRE(descriptor);
-    if (descriptor->size != sizeof *descriptor)
-        return ADJX_FAIL(
-            ADJX_ERR_ARGUMENT,
-            "descriptor->size is %zu; start from ADJX_DESCRIPTOR_INIT of release %s or older",
-            descriptor->size, adjx_version());
+    static const adjx_sized_t type = {sizeof *given, "descriptor", "ADJX_DESCRIPTOR_INIT",
+                                      ADJX_ERR_ARGUMENT};
+    ADJX_TRY(adjx_sized_read(&type, given, descriptor));
     if (descriptor->kind < ADJX_KIND_SEND || descriptor->kind > ADJX_KIND_NEIGHBOR_ALLTOALLV)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "descriptor->kind is %d; use an ADJX_KIND_ constant",
                          (int)descriptor->kind);
@@ -41,28 +39,30 @@ static adjx_status_t create_message(const adjx_descriptor_t *descriptor,
                             modes[descriptor->kind], comm, request);
 }
 
-static adjx_status_t execute(const adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers,
+static adjx_status_t execute(const adjx_descriptor_t *given, const adjx_buffers_t *buffers,
                              adjx_envelope_t *envelope)
 {
-    ADJX_TRY(check(descriptor));
-    if (descriptor->kind > ADJX_KIND_RECV) {
-        const adjx_status_t status = adjx_collective_run(descriptor, buffers);
+    adjx_descriptor_t descriptor;
+    ADJX_TRY(read_descriptor(given, &descriptor));
+    if (descriptor.kind > ADJX_KIND_RECV) {
+        const adjx_status_t status = adjx_collective_run(&descriptor, buffers);
         adjx_envelope_clear(envelope, status);
         return status;
     }
     adjx_request_object_t *object = NULL;
-    ADJX_TRY(create_message(descriptor, buffers, &object));
+    ADJX_TRY(create_message(&descriptor, buffers, &object));
     return adjx_request_run(object, envelope);
 }
 
-static adjx_status_t post(const adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers,
+static adjx_status_t post(const adjx_descriptor_t *given, const adjx_buffers_t *buffers,
                           adjx_request_t *request)
 {
-    ADJX_TRY(check(descriptor));
-    if (descriptor->kind > ADJX_KIND_RECV)
-        return adjx_collective_post(descriptor, buffers, request);
+    adjx_descriptor_t descriptor;
+    ADJX_TRY(read_descriptor(given, &descriptor));
+    if (descriptor.kind > ADJX_KIND_RECV)
+        return adjx_collective_post(&descriptor, buffers, request);
     adjx_request_object_t *object = NULL;
-    ADJX_TRY(create_message(descriptor, buffers, &object));
+    ADJX_TRY(create_message(&descriptor, buffers, &object));
     return adjx_request_launch(object, request);
 }
 

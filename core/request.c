@@ -2,7 +2,7 @@
 
 #include "core/call.h"
 
-adjx_handle_table_t adjx_requests;
+adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
 adjx_request_object_t adjx_finished_send = {.is_active = true};
 uint64_t adjx_request_events;
 

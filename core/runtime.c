@@ -1,6 +1,7 @@
 /* Starting and ending adjx, and reporting what runs. */
 #include "core/base/counters.h"
 #include "core/base/settings.h"
+#include "core/base/sized.h"
 #include "core/call.h"
 #include "core/chore.h"
 #include "core/collective/operator.h"
@@ -152,22 +153,9 @@ adjx_status_t adjx_finalize(void)
     return failure.status == ADJX_OK ? ADJX_OK : adjx_failure_raise(&failure);
 }
 
-/* Fills as much of a sized struct as the caller's version of it has. */
-static adjx_status_t copy_sized(void *to, const void *from, size_t bytes, const char *name)
-{
-    if (to == NULL)
-        return ADJX_FAIL_NULL(name);
-    const size_t size = *(const size_t *)to;
-    if (size < sizeof size || size > ADJX_LARGEST_SIZED_STRUCT)
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s->size is %zu; start from the struct's _INIT value",
-                         name, size);
-    memcpy((char *)to + sizeof size, (const char *)from + sizeof size,
-           adjx_min(size, bytes) - sizeof size);
-    return ADJX_OK;
-}
-
 static adjx_status_t get_info(adjx_info_t *info)
 {
+    static const adjx_sized_t type = {sizeof *info, "info", "ADJX_INFO_INIT", ADJX_ERR_ARGUMENT};
     const adjx_info_t found = {
         .worker = adjx_worker.borrowed ? ADJX_WORKER_BORROWED : ADJX_WORKER_OWN,
         .progress = adjx_settings.progress,
@@ -183,7 +171,7 @@ static adjx_status_t get_info(adjx_info_t *info)
         .max_width = ADJX_MAX_WIDTH,
         .eager_bytes = ADJX_EAGER_BYTES,
     };
-    return copy_sized(info, &found, sizeof found, "info");
+    return adjx_sized_write(&type, &found, info);
 }
 
 adjx_status_t adjx_get_info(adjx_info_t *info)
@@ -193,8 +181,9 @@ adjx_status_t adjx_get_info(adjx_info_t *info)
 
 static adjx_status_t get_stats(adjx_stats_t *stats)
 {
+    static const adjx_sized_t type = {sizeof *stats, "stats", "ADJX_STATS_INIT", ADJX_ERR_ARGUMENT};
     adjx_counters_refresh();
-    return copy_sized(stats, &adjx_counters, sizeof adjx_counters, "stats");
+    return adjx_sized_write(&type, &adjx_counters, stats);
 }
 
 adjx_status_t adjx_get_stats(adjx_stats_t *stats)

@@ -42,7 +42,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define ADJX_VERSION_MAJOR 0
-#define ADJX_VERSION_MINOR 2
+#define ADJX_VERSION_MINOR 3
 #define ADJX_VERSION_PATCH 0
 
 /* ---- Statuses ---------------------------------------------------------------------------- */
@@ -74,7 +74,8 @@ const char *adjx_status_name(adjx_status_t status);
 
 /* ---- Handles and constants --------------------------------------------------------------- */
 
-/* Handles are numbers with a generation, so a stale one is caught. Compare them with ==. */
+/* Handles are numbers with a kind and a generation, so a stale one or one of another kind is
+ * caught. Compare them with ==. */
 typedef struct adjx_comm_handle *adjx_comm_t;
 typedef struct adjx_tape_handle *adjx_tape_t;
 typedef struct adjx_type_handle *adjx_type_t;
@@ -202,7 +203,8 @@ typedef enum {
     ADJX_CHECK_ON = 2 /* on any rank, it makes all ranks look for mistakes */
 } adjx_check_mode_t;
 
-/* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. */
+/* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. The
+ * fields that a smaller struct lacks count as 0. */
 typedef struct {
     size_t size;
     adjx_worker_mode_t worker;

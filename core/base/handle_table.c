@@ -35,6 +35,7 @@ void adjx_handle_describe(const void *handle, const char *name)
         adjx_error_describe("%s is the null handle; create it first, and do not use it once freed",
                             name);
     else
-        adjx_error_describe("%s (%p) was freed, or is not an adjx handle; pass a live one", name,
-                            handle);
+        adjx_error_describe(
+            "%s (%p) was freed, or is not an adjx handle of that kind; pass a live one", name,
+            handle);
 }

@@ -10,6 +10,22 @@ typedef struct {
     uint32_t next_free;
 } adjx_handle_slot_t;
 
+/* Part of each handle, so that a handle of one kind finds nothing in the table of another. */
+typedef enum {
+    ADJX_HANDLE_INTERNAL,
+    ADJX_HANDLE_COMM,
+    ADJX_HANDLE_TAPE,
+    ADJX_HANDLE_TYPE,
+    ADJX_HANDLE_REQUEST,
+    ADJX_HANDLE_MESSAGE,
+    ADJX_HANDLE_OP,
+    ADJX_HANDLE_WIN,
+    ADJX_HANDLE_PLAN,
+    ADJX_HANDLE_BINDING
+} adjx_handle_kind_t;
+
+#define ADJX_HANDLE_KIND_BITS 4
+
 typedef struct {
     adjx_handle_slot_t *slots;
     uint32_t capacity;
@@ -17,7 +33,12 @@ typedef struct {
     uint32_t generation; /* outlives adjx_finalize, so that older handles stay stale */
 } adjx_handle_table_t;
 
-/* Constants have generation 0, and the others count through 31 bits with the top bit set. */
+#define ADJX_HANDLE_TABLE_INIT(kind) \
+    {                                \
+        .generation = (kind)         \
+    }
+
+/* Constants have generation 0. The others have the top bit set, a count, and then their kind. */
 #define ADJX_GENERATION_CONSTANT 0U
 #define ADJX_GENERATION_RETIRED 1U
 #define ADJX_GENERATION_LIVE 0x80000000U
@@ -39,7 +60,8 @@ ADJX_INLINE adjx_status_t adjx_handle_insert(adjx_handle_table_t *table, void *o
     *index = table->first_free;
     table->first_free = slot->next_free;
     slot->object = object;
-    slot->generation = ++table->generation | ADJX_GENERATION_LIVE;
+    table->generation += 1U << ADJX_HANDLE_KIND_BITS;
+    slot->generation = table->generation | ADJX_GENERATION_LIVE;
     return ADJX_OK;
 }
 

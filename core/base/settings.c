@@ -1,6 +1,6 @@
 #include "core/base/settings.h"
 
-#include "core/base/error.h"
+#include "core/base/sized.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -178,25 +178,13 @@ static adjx_status_t refuse_misspelt_name(const char *name)
     return ADJX_OK;
 }
 
-static adjx_status_t copy_config(const adjx_config_t *config, adjx_config_t *copy)
-{
-    if (config->size < sizeof config->size || config->size > ADJX_LARGEST_SIZED_STRUCT)
-        return ADJX_FAIL(ADJX_ERR_SETTING, "config->size is %zu; start from ADJX_CONFIG_INIT",
-                         config->size);
-    for (size_t at = sizeof *copy; at < config->size; at++)
-        if (((const char *)config)[at] != 0)
-            return ADJX_FAIL(ADJX_ERR_SETTING,
-                             "config sets a field that adjx %s lacks; link a newer release",
-                             adjx_version());
-    memcpy(copy, config, adjx_min(config->size, sizeof *copy));
-    return ADJX_OK;
-}
-
 adjx_status_t adjx_settings_load(const adjx_config_t *config)
 {
+    static const adjx_sized_t type = {sizeof *config, "config", "ADJX_CONFIG_INIT",
+                                      ADJX_ERR_SETTING};
     adjx_config_t loaded = ADJX_CONFIG_INIT;
     if (config != NULL)
-        ADJX_TRY(copy_config(config, &loaded));
+        ADJX_TRY(adjx_sized_read(&type, config, &loaded));
     for (size_t i = 0; i < ADJX_COUNT_OF(settings); i++) {
         ADJX_TRY(refuse_misspelt_name(settings[i].text.variable));
         ADJX_TRY(resolve(&settings[i], &loaded));

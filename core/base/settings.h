@@ -4,9 +4,6 @@
 #include "adjx.h"
 #include "core/base/compiler.h"
 
-/* A larger `size` means that the struct was never initialised. */
-#define ADJX_LARGEST_SIZED_STRUCT 4096
-
 /* Every choice is resolved. Written by adjx_init, and constant afterwards; its texts, but for the
  * plan cache, are valid only during that call. */
 extern adjx_config_t adjx_settings;

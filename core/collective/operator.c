@@ -17,7 +17,7 @@ enum {
     TAKES_ANY_ITEM = 32
 };
 
-adjx_handle_table_t adjx_operators;
+adjx_handle_table_t adjx_operators = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_OP);
 static MPI_Op real_min;
 static MPI_Op real_max;
 

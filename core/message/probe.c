@@ -2,7 +2,7 @@
 #include "core/message/message.h"
 
 /* A probe of ADJX_PROC_NULL yields a message too, whose source is that rank. */
-adjx_handle_table_t adjx_probed_messages;
+adjx_handle_table_t adjx_probed_messages = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_MESSAGE);
 
 static void describe(const adjx_early_t *early, adjx_envelope_t *envelope)
 {

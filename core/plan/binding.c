@@ -12,7 +12,7 @@
 #include "transports/host.h"
 #include "transports/peer.h"
 
-adjx_handle_table_t adjx_bindings;
+adjx_handle_table_t adjx_bindings = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_BINDING);
 
 static adjx_queue_map_t by_key;
 

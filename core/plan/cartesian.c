@@ -2,6 +2,7 @@
 #include "core/plan/halo.h"
 
 #include "core/base/array.h"
+#include "core/base/sized.h"
 #include "transports/host.h"
 
 #include <inttypes.h>
@@ -23,14 +24,14 @@ static adjx_status_t check_axis(const adjx_cartesian_t *block, size_t axis)
     return ADJX_OK;
 }
 
-static adjx_status_t check_block(const adjx_cartesian_t *block, int size)
+static adjx_status_t read_block(const adjx_cartesian_t *given, int size, adjx_cartesian_t *block)
 {
-    ADJX_REQUIRE(block);
-    if (block->size != sizeof *block || block->reserved != 0)
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "block->size is %zu, or a reserved field is set; start from "
-                         "ADJX_CARTESIAN_INIT of release %s or older",
-                         block->size, adjx_version());
+    static const adjx_sized_t type = {sizeof *given, "block", "ADJX_CARTESIAN_INIT",
+                                      ADJX_ERR_ARGUMENT};
+    ADJX_TRY(adjx_sized_read(&type, given, block));
+    if (block->reserved != 0)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "block->reserved is set; start from %s",
+                         type.initialiser);
     if (block->dimensions < 1 || block->dimensions > AXES)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "block->dimensions is %zu; use 1 to %d",
                          block->dimensions, AXES);
@@ -234,9 +235,10 @@ adjx_status_t adjx_halo_cartesian(const adjx_cartesian_t *block, size_t field_co
     adjx_schedule_t schedule = {"the Cartesian halo", .rank = group->rank, .size = group->size};
     grid_t grid = {0};
     stretches_t lists[AXES] = {{0}};
-    adjx_status_t local = check_block(block, group->size);
+    adjx_cartesian_t copy;
+    adjx_status_t local = read_block(block, group->size, &copy);
     if (local == ADJX_OK)
-        local = create_grid(block, group->rank, &grid);
+        local = create_grid(&copy, group->rank, &grid);
     adjx_status_t status = adjx_host_share_failure(group->mpi, local);
     if (local == ADJX_OK && status == ADJX_OK)
         status = learn_cells(&grid, group->mpi);

@@ -26,7 +26,7 @@ typedef struct {
 } input_t;
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
-static adjx_handle_table_t plans;
+static adjx_handle_table_t plans = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_PLAN);
 
 adjx_status_t adjx_plan_find(adjx_plan_t handle, adjx_plan_object_t **plan)
 {

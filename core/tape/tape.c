@@ -14,7 +14,7 @@ const adjx_rule_t *const adjx_rules[ADJX_RULE_END] = {
     [ADJX_RULE_FENCE] = &adjx_fence_rule,       [ADJX_RULE_PLAN] = &adjx_plan_rule,
 };
 
-adjx_handle_table_t adjx_tapes;
+adjx_handle_table_t adjx_tapes = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TAPE);
 
 adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
 {

@@ -11,7 +11,7 @@ const adjx_element_info_t adjx_elements[ADJX_ELEMENT_END] = {{"mixed elements", 
 #undef DESCRIBE
 };
 
-adjx_handle_table_t adjx_layouts;
+adjx_handle_table_t adjx_layouts = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TYPE);
 
 typedef struct {
     ptrdiff_t begin;

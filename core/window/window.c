@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-adjx_handle_table_t adjx_windows;
+adjx_handle_table_t adjx_windows = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_WIN);
 
 /* The last reference may go where MPI must not be called, so the MPI half waits here. */
 static adjx_window_object_t *dead;
