@@ -191,6 +191,9 @@ static adjx_status_t comm_free(adjx_comm_t *comm)
 
 adjx_status_t adjx_comm_free(adjx_comm_t *comm)
 {
+    /* In one of MPI's callbacks, the MPI half must wait. */
+    if (adjx_wire_is_driver)
+        ADJX_RETURN_REENTRANT(comm_free(comm));
     ADJX_TRY(adjx_call_begin(__func__));
     lock();
     const adjx_status_t status = adjx_call_end(comm_free(comm));
@@ -229,12 +232,12 @@ static adjx_status_t get_place(adjx_comm_t handle, bool wants_size, int *result)
 
 adjx_status_t adjx_comm_rank(adjx_comm_t comm, int *rank)
 {
-    ADJX_RETURN_LOCKED(get_place(comm, false, rank));
+    ADJX_RETURN_REENTRANT(get_place(comm, false, rank));
 }
 
 adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size)
 {
-    ADJX_RETURN_LOCKED(get_place(comm, true, size));
+    ADJX_RETURN_REENTRANT(get_place(comm, true, size));
 }
 
 static adjx_status_t comm_record(adjx_comm_t handle, adjx_tape_t tape_handle)

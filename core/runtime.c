@@ -176,7 +176,7 @@ static adjx_status_t get_info(adjx_info_t *info)
 
 adjx_status_t adjx_get_info(adjx_info_t *info)
 {
-    ADJX_RETURN_LOCKED(get_info(info));
+    ADJX_RETURN_REENTRANT(get_info(info));
 }
 
 static adjx_status_t get_stats(adjx_stats_t *stats)
@@ -188,5 +188,5 @@ static adjx_status_t get_stats(adjx_stats_t *stats)
 
 adjx_status_t adjx_get_stats(adjx_stats_t *stats)
 {
-    ADJX_RETURN_LOCKED(get_stats(stats));
+    ADJX_RETURN_REENTRANT(get_stats(stats));
 }

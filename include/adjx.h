@@ -27,6 +27,10 @@
  * is used by one thread at a time, and a communicator has one mode for all threads. Collective
  * calls and adjx_comm_free are MPI calls, and so is every wait while a nonblocking collective is
  * open: they follow the thread level that MPI provides.
+ *
+ * Callbacks. MPI may run a callback of yours, such as an attribute's, while adjx polls it. There
+ * you may free a communicator, a type, an operator, a binding or adjx memory, and ask about them.
+ * Other calls return ADJX_ERR_STATE.
  */
 #ifndef ADJX_H
 #define ADJX_H

@@ -1,5 +1,6 @@
 #include "progress/driver.h"
 
+#include "core/base/clock.h"
 #include "core/base/settings.h"
 #include "progress/thread.h"
 #include "transports/bootstrap.h"
@@ -10,8 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
+#define CENSUS_INTERVAL ADJX_MILLISECOND
 
+enum {
     POLL_STEPS = 64,
     SHORT_SPIN_POLLS = 256,          /* a few microseconds */
     IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
@@ -24,6 +26,9 @@ adjx_driver_t adjx_driver;
 
 static unsigned (*dispatch_step)(void);
 static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
+
+/* A thread may still be on its way into the hook after that has been removed. */
+static atomic_bool serves_mpi_polls;
 
 void adjx_driver_kick(void)
 {
@@ -91,10 +96,32 @@ adjx_status_t adjx_driver_poll(void)
     return adjx_driver_health();
 }
 
+/* Waits in adjx do not follow MPI's thread level, so below MPI_THREAD_MULTIPLE another thread may
+ * be inside MPI. None is if all are asleep. Threads that have never used MPI, such as spinning
+ * OpenMP workers, must not stall it for good, so beside those it is polled once a second. */
+static bool has_mpi_to_itself(void)
+{
+    static adjx_stopwatch_t unpolled;
+    static uint64_t next_census;
+    const uint64_t elapsed = adjx_stopwatch_read(&unpolled);
+    if (unpolled.last_reading < next_census)
+        return false;
+    next_census = unpolled.last_reading + CENSUS_INTERVAL;
+    const adjx_awake_t awake = adjx_census_find_awake();
+    if (awake.has_mpi_user || (awake.has_stranger && elapsed < ADJX_SECOND))
+        return false;
+    unpolled.elapsed = 0;
+    return true;
+}
+
 static ADJX_COLD void pause_driving(void)
 {
+    unsigned polls = 1;
+    if (!adjx_host_caller_may_poll())
+        polls = has_mpi_to_itself() ? POLL_STEPS : 0;
     adjx_driver_step_into_mpi();
-    adjx_host_progress();
+    for (; polls > 0; polls--)
+        adjx_host_progress();
     (void)sched_yield();
     adjx_driver_return_from_mpi();
 }
@@ -125,16 +152,16 @@ adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait)
     if (ADJX_UNLIKELY(adjx_wire_has_long_transfers()) &&
         !atomic_load_explicit(&adjx_driver.parked, memory_order_relaxed))
         adjx_thread_park();
-    if (adjx_driver_step() != 0) {
-        wait->idle_rounds = 0;
-        /* Other traffic must not hide that this wait gets nowhere. */
-        return ADJX_UNLIKELY(++wait->busy_rounds % IDLE_ROUNDS_BEFORE_PAUSE == 0) ? look_up(wait)
-                                                                                  : ADJX_OK;
-    }
     const unsigned patience =
         adjx_driver.is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
-    if (ADJX_LIKELY(++wait->idle_rounds < patience && !adjx_lock_is_contended()))
+    if (adjx_driver_step() != 0) {
+        wait->idle_rounds = 0;
+        /* Other traffic must neither hide that this wait gets nowhere, nor starve MPI. */
+        if (ADJX_LIKELY(++wait->busy_rounds % IDLE_ROUNDS_BEFORE_PAUSE != 0))
+            return ADJX_OK;
+    } else if (ADJX_LIKELY(++wait->idle_rounds < patience && !adjx_lock_is_contended())) {
         return ADJX_OK;
+    }
     wait->idle_rounds = 0;
     ADJX_TRY(look_up(wait));
     pause_driving();
@@ -146,10 +173,16 @@ adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait)
 static int on_mpi_poll(void)
 {
     static ADJX_THREAD_LOCAL unsigned polls;
+    if (ADJX_UNLIKELY(!adjx_census_knows_my_mpi))
+        adjx_census_note_mpi_user();
     const bool has_news = adjx_wire_has_news();
     if ((++polls % MPI_POLLS_PER_STEP != 0 && !has_news) || adjx_wire_is_driver ||
         adjx_lock_is_contended() || !adjx_lock_try())
         return 0;
+    if (ADJX_UNLIKELY(!atomic_load_explicit(&serves_mpi_polls, memory_order_acquire))) {
+        adjx_lock_release();
+        return 0;
+    }
     is_inside_mpi = true;
     const unsigned moved =
         has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0 ? take_steps()
@@ -185,6 +218,9 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
     adjx_driver.has_told_peers = false;
+    if (!adjx_census_knows_my_mpi)
+        adjx_census_note_mpi_user();
+    atomic_store(&serves_mpi_polls, true);
     adjx_host_set_hook(on_mpi_poll);
     return has_thread ? adjx_thread_start() : ADJX_OK;
 }
@@ -200,6 +236,7 @@ adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
 
 void adjx_driver_stop_helpers(void)
 {
+    atomic_store(&serves_mpi_polls, false);
     adjx_host_set_hook(NULL);
     adjx_thread_stop();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/error.h"
+#include "progress/census.h"
 #include "progress/lock.h"
 
 #include <stdatomic.h>
@@ -23,7 +24,6 @@ typedef struct {
  * caller's callbacks, to block in MPI, or while it waits and another thread asks. The progress
  * thread and Open MPI's polling loop only ever try the lock, so the caller always goes first. */
 typedef struct {
-
     /* The thread will not look again soon unless it is kicked. */
     atomic_bool parked;
     /* How often a caller has left with work in flight. Written by the driver. */
@@ -69,6 +69,8 @@ ADJX_INLINE bool adjx_driver_has_work(void)
 
 ADJX_INLINE void adjx_driver_enter(void)
 {
+    if (ADJX_UNLIKELY(!adjx_census_knows_my_calls))
+        adjx_census_note_caller();
     if (!adjx_lock_try())
         adjx_lock_contend();
 }

@@ -49,12 +49,6 @@ ADJX_INLINE void adjx_lock_release(void)
                           false, memory_order_release);
 }
 
-/* Also true beside a spinning thread, where that cannot be told. */
-ADJX_INLINE bool adjx_lock_has_several_callers(void)
-{
-    return atomic_load_explicit(&adjx_lock.is_impartial, memory_order_relaxed);
-}
-
 ADJX_INLINE bool adjx_lock_is_contended(void)
 {
     return atomic_load_explicit(&adjx_lock.contenders, memory_order_relaxed) != 0;

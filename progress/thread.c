@@ -108,7 +108,7 @@ static void *run(void *unused)
     (void)unused;
     is_progress_thread = true;
     adjx_current_call = "progress thread";
-    (void)pthread_setname_np(pthread_self(), "adjx-progress");
+    (void)pthread_setname_np(pthread_self(), ADJX_THREAD_NAME);
     ask_for_short_slices();
     while (atomic_load_explicit(&thread.spins, memory_order_relaxed))
         adjx_takeover_spin();
@@ -136,10 +136,14 @@ static int create_loop(void)
 
 static int create_thread(void)
 {
-    sigset_t all;
+    /* A fault whose signal is blocked kills the process without running a handler. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+    sigset_t blocked;
     sigset_t previous;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &previous);
+    (void)sigfillset(&blocked);
+    for (size_t i = 0; i < ADJX_COUNT_OF(faults); i++)
+        (void)sigdelset(&blocked, faults[i]);
+    (void)pthread_sigmask(SIG_SETMASK, &blocked, &previous);
     const int error = pthread_create(&thread.id, NULL, run, NULL);
     (void)pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return error;

@@ -3,6 +3,8 @@
 
 #include "core/base/error.h"
 
+#define ADJX_THREAD_NAME "adjx-progress"
+
 adjx_status_t adjx_thread_start(void);
 
 /* Does nothing if the thread is not running. */

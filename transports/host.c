@@ -137,20 +137,26 @@ void adjx_host_set_hook(int (*hook)(void))
 
 void adjx_host_progress(void)
 {
-    int allowed = adjx_host.thread_level == MPI_THREAD_MULTIPLE;
-    /* Under MPI_THREAD_SERIALIZED another thread may be inside MPI. */
-    if (adjx_host.thread_level <= MPI_THREAD_FUNNELED)
-        (void)PMPI_Is_thread_main(&allowed);
-    if (allowed && opal.progress != NULL)
+    if (opal.progress != NULL)
         opal.progress();
+}
+
+static bool is_main_thread(void)
+{
+    int is_main = 0;
+    (void)PMPI_Is_thread_main(&is_main);
+    return is_main;
+}
+
+bool adjx_host_caller_may_poll(void)
+{
+    return adjx_host.thread_level == MPI_THREAD_MULTIPLE ||
+           (adjx_host.thread_level <= MPI_THREAD_FUNNELED && is_main_thread());
 }
 
 bool adjx_host_caller_may_test(void)
 {
-    int allowed = adjx_host.thread_level >= MPI_THREAD_SERIALIZED;
-    if (!allowed)
-        (void)PMPI_Is_thread_main(&allowed);
-    return allowed;
+    return adjx_host.thread_level >= MPI_THREAD_SERIALIZED || is_main_thread();
 }
 
 static int on_self_freed(MPI_Comm comm, int key, void *value, void *state)

@@ -45,9 +45,12 @@ adjx_status_t adjx_host_barrier(void (*step)(void));
 /* Has Open MPI call `hook` whenever it polls. NULL removes the hook. */
 void adjx_host_set_hook(int (*hook)(void));
 
-/* Moves the application's own MPI operations, if this thread may. A peer may need one of them to
- * finish before it sends what we wait for. */
+/* Moves the application's own MPI operations. A peer may need one of them to finish before it sends
+ * what we wait for. */
 void adjx_host_progress(void);
+
+/* Whether the thread level lets this thread do that, whatever the others are doing. */
+bool adjx_host_caller_may_poll(void);
 
 /* Whether this thread of the application may complete the nonblocking collectives it started. */
 bool adjx_host_caller_may_test(void);

@@ -4,7 +4,6 @@
 #include "transports/wire.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Twice what UCX takes from shared memory in one poll. More packets wait inside UCX, in order. */
@@ -19,7 +18,9 @@ typedef struct {
 } inbox_slot_t;
 
 static struct {
-    inbox_slot_t *slots;
+    /* Static, because a thread in Open MPI's polling loop may look at any time, without the lock.
+     * Most programs touch only the start of each slot. */
+    inbox_slot_t slots[INBOX_DEPTH];
     atomic_uint consumed; /* these two count freely, and wrap */
     unsigned posted;
     size_t bundle_read; /* bytes of the oldest slot, if it holds a bundle */
@@ -74,8 +75,7 @@ ADJX_INLINE inbox_slot_t *oldest_slot(void)
 
 bool adjx_inbox_is_filled(void)
 {
-    return inbox.slots != NULL &&
-           atomic_load_explicit(&oldest_slot()->filled, memory_order_acquire);
+    return atomic_load_explicit(&oldest_slot()->filled, memory_order_acquire);
 }
 
 ADJX_INLINE uint32_t word_at(const inbox_slot_t *slot, size_t offset)
@@ -115,15 +115,6 @@ void adjx_wire_consume(void)
 
 adjx_status_t adjx_inbox_open(void)
 {
-    const size_t bytes = INBOX_DEPTH * sizeof *inbox.slots;
-    /* Not on huge pages: most programs touch only the start of each slot. */
-    inbox.slots = aligned_alloc(ADJX_CACHE_LINE, bytes);
-    if (inbox.slots == NULL)
-        return ADJX_FAIL_MEMORY(bytes, "the inbox");
-    for (unsigned i = 0; i < INBOX_DEPTH; i++) {
-        inbox.slots[i].request = NULL;
-        atomic_init(&inbox.slots[i].filled, false);
-    }
     /* Starting just short of the wrap puts every program through it. */
     inbox.posted = 0U - 2 * INBOX_DEPTH;
     atomic_store(&inbox.consumed, inbox.posted);
@@ -134,13 +125,13 @@ adjx_status_t adjx_inbox_open(void)
 
 void adjx_inbox_close(void)
 {
-    for (unsigned i = 0; inbox.slots != NULL && i < INBOX_DEPTH; i++) {
+    for (unsigned i = 0; i < INBOX_DEPTH; i++) {
         void *const request = inbox.slots[i].request;
         if (request == NULL)
             continue;
         ucp_request_cancel(adjx_ucp_worker, request);
         ucp_request_free(request);
+        inbox.slots[i].request = NULL;
+        atomic_store(&inbox.slots[i].filled, false);
     }
-    free(inbox.slots);
-    inbox.slots = NULL;
 }

@@ -15,8 +15,8 @@ typedef struct {
     _Atomic uint64_t polls;
     /* ucp_worker_progress without the counting. */
     unsigned (*progress)(ucp_worker_h worker);
-    /* pml/ucx loses a completion that a foreign thread delivers during MPI_Start. The guard keeps
-     * MPI_Start out until it is left, and cannot be entered while MPI_Start runs. */
+    /* Keeps MPI out of the places in pml/ucx that are unsafe beside a foreign thread's poll. It
+     * cannot be entered while another thread is in one. It nests. */
     bool (*try_enter_guard)(void);
     void (*leave_guard)(void);
     bool only_guards; /* Open MPI is patched, and offers its worker itself */

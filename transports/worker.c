@@ -14,6 +14,7 @@ ucp_worker_h adjx_ucp_worker;
 
 static ucp_context_h own_context;
 static ucp_address_t *address;
+static atomic_bool guards_all_polls;
 static unsigned (*progress)(ucp_worker_h worker);
 static adjx_shim_t *shim; /* NULL unless the worker is borrowed through the shim */
 
@@ -145,9 +146,25 @@ void adjx_worker_close(void)
     shim = NULL;
 }
 
+static ADJX_NOINLINE unsigned progress_in_guard(void)
+{
+    if (!adjx_worker_try_enter_guard())
+        return 0;
+    const unsigned events = progress(adjx_ucp_worker);
+    adjx_worker_leave_guard();
+    return events;
+}
+
 unsigned adjx_worker_progress(void)
 {
-    return progress(adjx_ucp_worker);
+    return ADJX_UNLIKELY(atomic_load_explicit(&guards_all_polls, memory_order_relaxed))
+               ? progress_in_guard()
+               : progress(adjx_ucp_worker);
+}
+
+void adjx_worker_guard_all_polls(void)
+{
+    atomic_store(&guards_all_polls, true);
 }
 
 bool adjx_worker_arm(void)

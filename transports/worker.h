@@ -29,3 +29,6 @@ uint64_t adjx_worker_mpi_polls(void);
 /* A thread that is not the application's drives the worker only inside the guard (see shim.h). */
 bool adjx_worker_try_enter_guard(void);
 void adjx_worker_leave_guard(void);
+
+/* From now on every poll is inside the guard, because another thread may be in MPI meanwhile. */
+void adjx_worker_guard_all_polls(void);

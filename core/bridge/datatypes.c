@@ -20,6 +20,13 @@ typedef struct {
     size_t part_count;
 } recipe_t;
 
+/* The value of a datatype's attribute. */
+typedef struct twin {
+    adjx_mpi_type_t type;
+    struct twin *next_freed;
+} twin_t;
+
+static _Atomic(twin_t *) freed_twins;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int key = MPI_KEYVAL_INVALID;
 
@@ -225,14 +232,27 @@ static void destroy_recipe(const recipe_t *recipe)
         free(arrays[i]);
 }
 
+/* Open MPI calls this at the type's last reference. That can be in any thread that polls, with the
+ * worker's lock held, so taking adjx's lock here could deadlock. */
 static int on_freed(MPI_Datatype mpi, int keyval, void *value, void *state)
 {
-    adjx_mpi_type_t *const type = value;
+    twin_t *const twin = value;
     (void)mpi, (void)keyval, (void)state;
-    if (type->type != ADJX_TYPE_NULL && adjx_is_running)
-        (void)adjx_type_free(&type->type);
-    free(value);
+    twin->next_freed = atomic_load(&freed_twins);
+    while (!atomic_compare_exchange_weak(&freed_twins, &twin->next_freed, twin)) {
+    }
     return MPI_SUCCESS;
+}
+
+static void destroy_freed_twins(void)
+{
+    for (twin_t *twin = atomic_exchange(&freed_twins, NULL), *next = NULL; twin != NULL;
+         twin = next) {
+        next = twin->next_freed;
+        if (twin->type.type != ADJX_TYPE_NULL)
+            (void)adjx_type_free(&twin->type.type);
+        free(twin);
+    }
 }
 
 /* NOLINTBEGIN(misc-no-recursion): as deep as the program nested its types */
@@ -266,7 +286,7 @@ static adjx_status_t decode(MPI_Datatype mpi, recipe_t *recipe, adjx_mpi_type_t 
 
 static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type)
 {
-    adjx_mpi_type_t *kept = NULL;
+    twin_t *kept = NULL;
     int is_found = 0;
     if (find_named(mpi, type))
         return ADJX_OK;
@@ -275,8 +295,9 @@ static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type)
     ADJX_TRY(ADJX_MPI(MPI_Type_get_attr, mpi, key, &kept, &is_found));
     if (!is_found) {
         recipe_t recipe = {0};
+        destroy_freed_twins();
         ADJX_TRY(adjx_array_create(&kept, 1, sizeof *kept, PURPOSE));
-        adjx_status_t status = decode(mpi, &recipe, kept);
+        adjx_status_t status = decode(mpi, &recipe, &kept->type);
         destroy_recipe(&recipe);
         if (status == ADJX_OK)
             status = ADJX_MPI(MPI_Type_set_attr, mpi, key, kept);
@@ -285,7 +306,7 @@ static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type)
             return status;
         }
     }
-    *type = *kept;
+    *type = kept->type;
     return ADJX_OK;
 }
 

@@ -59,12 +59,6 @@ static MPI_Status *status_at(const adjx_mpi_call_t *call, int place)
     return call->statuses != MPI_STATUSES_IGNORE ? &call->statuses[place] : MPI_STATUS_IGNORE;
 }
 
-static bool is_active(MPI_Request request)
-{
-    const adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(request);
-    return handle != NULL ? handle->is_active : request != MPI_REQUEST_NULL;
-}
-
 /* ---- Completing ---- */
 
 static void note_completion(adjx_mpi_call_t *call, MPI_Request *request,
@@ -132,6 +126,24 @@ static adjx_status_t test_all(adjx_mpi_call_t *call)
     return *call->flag ? wait_all(call) : ADJX_OK;
 }
 
+/* A test that tells an inactive request from one that it has completed, as MPI_Test cannot. */
+static adjx_status_t test_if_active(adjx_mpi_call_t *call, MPI_Request *request, bool *is_active,
+                                    int *done, MPI_Status *status)
+{
+    const adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
+    *is_active = handle != NULL ? handle->is_active : *request != MPI_REQUEST_NULL;
+    if (!*is_active)
+        return ADJX_OK;
+    if (handle != NULL)
+        return complete(call, request, done, status);
+    int index = 0;
+    const adjx_status_t outcome =
+        adjx_bridge_native(call, MPI_Testany(1, request, &index, done, status));
+    *is_active = !*done || index != MPI_UNDEFINED;
+    *done &= *is_active;
+    return outcome;
+}
+
 /* Completes up to `limit` requests. *completed is MPI_UNDEFINED if none is active. */
 static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int limit, int *completed)
 {
@@ -145,11 +157,11 @@ static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int limit,
             ADJX_TRY(adjx_watch_polling(&since));
         for (int i = 0; i < call->count && *completed < limit; i++) {
             int done = 0;
-            if (!is_active(call->requests[i]))
-                continue;
-            has_active = true;
+            bool is_active = false;
             MPI_Status *const status = status_at(call, *completed);
-            const adjx_status_t outcome = complete(call, &call->requests[i], &done, status);
+            const adjx_status_t outcome =
+                test_if_active(call, &call->requests[i], &is_active, &done, status);
+            has_active |= is_active;
             if (!done) {
                 ADJX_TRY(outcome);
                 continue;

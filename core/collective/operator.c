@@ -244,7 +244,7 @@ static adjx_status_t op_free(adjx_op_t *op)
 
 adjx_status_t adjx_op_free(adjx_op_t *op)
 {
-    ADJX_RETURN_LOCKED(op_free(op));
+    ADJX_RETURN_REENTRANT(op_free(op));
 }
 
 /* ---- Operators on types ---- */

@@ -118,7 +118,7 @@ adjx_status_t adjx_inquiry_look_for_deadlock(adjx_wait_t *wait, const adjx_subje
             continue;
         state.mail[i].arrival = 0;
         /* Another thread of this rank could still end the others' waits. */
-        const bool is_stuck = !adjx_lock_has_several_callers();
+        const bool is_stuck = !adjx_census_has_several_callers();
         if (is_home && (probe->is_verdict || is_stuck))
             return ADJX_FAIL(ADJX_ERR_MISMATCH,
                              "this wait can never end: %s. Ranks may be reversing different tapes, "

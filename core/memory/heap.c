@@ -174,5 +174,5 @@ static adjx_status_t mem_free(void *memory)
 
 adjx_status_t adjx_mem_free(void *memory)
 {
-    ADJX_RETURN_LOCKED(mem_free(memory));
+    ADJX_RETURN_REENTRANT(mem_free(memory));
 }

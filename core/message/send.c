@@ -116,6 +116,9 @@ static adjx_status_t start(adjx_request_object_t *request)
         return ADJX_OK;
     const uint32_t peer = adjx_group_peer(&request->comm->group, send->rank);
     ADJX_TRY(adjx_peer_connect(peer));
+    /* A receiver that cannot take a recorded message says so, perhaps from its progress thread. */
+    if (send->is_recorded)
+        ADJX_TRY(adjx_packet_introduce(peer));
 
     const adjx_header_t header = {
         .kind = (uint8_t)send->layout->element,

@@ -9,6 +9,7 @@
 #include "core/base/settings.h"
 #include "core/message/message.h"
 #include "core/types/cursor.h"
+#include "transports/peer.h"
 
 /* What UCX's shared-memory transports can take straight from the stack. */
 #define ADJX_SHORTCUT_SEND_BYTES 64
@@ -67,13 +68,14 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     if (!adjx_shortcut_begin(arguments, handle, &shortcut))
         return false;
     const size_t bytes = arguments->count * shortcut.layout->bytes;
-    if (bytes > ADJX_SHORTCUT_SEND_BYTES || (shortcut.tape != NULL && !may_record))
+    const uint32_t peer = adjx_group_peer(&shortcut.comm->group, arguments->rank);
+    if (bytes > ADJX_SHORTCUT_SEND_BYTES ||
+        (shortcut.tape != NULL && (!may_record || !adjx_peer_knows_us(peer))))
         return false;
     struct {
         adjx_header_t header;
         char payload[ADJX_SHORTCUT_SEND_BYTES];
     } packet;
-    const uint32_t peer = adjx_group_peer(&shortcut.comm->group, arguments->rank);
     const uint64_t token = adjx_next_token++;
     packet.header = (adjx_header_t){
         .kind = (uint8_t)shortcut.layout->element,

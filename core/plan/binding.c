@@ -100,7 +100,7 @@ static adjx_status_t binding_free(adjx_binding_t *binding)
 
 adjx_status_t adjx_binding_free(adjx_binding_t *binding)
 {
-    ADJX_RETURN_LOCKED(binding_free(binding));
+    ADJX_RETURN_REENTRANT(binding_free(binding));
 }
 
 /* ---- Persistent resources ---- */
@@ -289,7 +289,7 @@ static adjx_status_t get_value(adjx_binding_t handle, const char *name, int64_t 
 
 adjx_status_t adjx_binding_get_value(adjx_binding_t binding, const char *name, int64_t *value)
 {
-    ADJX_RETURN_LOCKED(get_value(binding, name, value));
+    ADJX_RETURN_REENTRANT(get_value(binding, name, value));
 }
 
 static adjx_status_t get_field(adjx_binding_t handle, const char *name, size_t *index,
@@ -313,5 +313,5 @@ static adjx_status_t get_field(adjx_binding_t handle, const char *name, size_t *
 adjx_status_t adjx_binding_get_field(adjx_binding_t binding, const char *name, size_t *index,
                                      size_t *count)
 {
-    ADJX_RETURN_LOCKED(get_field(binding, name, index, count));
+    ADJX_RETURN_REENTRANT(get_field(binding, name, index, count));
 }

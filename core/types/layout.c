@@ -196,7 +196,7 @@ static adjx_status_t type_free(adjx_type_t *type)
 
 adjx_status_t adjx_type_free(adjx_type_t *type)
 {
-    ADJX_RETURN_LOCKED(type_free(type));
+    ADJX_RETURN_REENTRANT(type_free(type));
 }
 
 static adjx_status_t type_size(adjx_type_t type, size_t *bytes)
@@ -210,7 +210,7 @@ static adjx_status_t type_size(adjx_type_t type, size_t *bytes)
 
 adjx_status_t adjx_type_size(adjx_type_t type, size_t *bytes)
 {
-    ADJX_RETURN_LOCKED(type_size(type, bytes));
+    ADJX_RETURN_REENTRANT(type_size(type, bytes));
 }
 
 static adjx_status_t type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptrdiff_t *extent)
@@ -226,7 +226,7 @@ static adjx_status_t type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, p
 
 adjx_status_t adjx_type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptrdiff_t *extent)
 {
-    ADJX_RETURN_LOCKED(type_get_extent(type, lower_bound, extent));
+    ADJX_RETURN_REENTRANT(type_get_extent(type, lower_bound, extent));
 }
 
 static adjx_status_t get_count(const adjx_envelope_t *envelope, adjx_type_t type, size_t *count)
@@ -244,5 +244,5 @@ static adjx_status_t get_count(const adjx_envelope_t *envelope, adjx_type_t type
 
 adjx_status_t adjx_get_count(const adjx_envelope_t *envelope, adjx_type_t type, size_t *count)
 {
-    ADJX_RETURN_LOCKED(get_count(envelope, type, count));
+    ADJX_RETURN_REENTRANT(get_count(envelope, type, count));
 }

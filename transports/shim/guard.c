@@ -1,11 +1,5 @@
-/* Two places in pml/ucx are unsafe beside a foreign thread that polls its worker. The progress
- * thread polls only inside this guard, and both places wait for it.
- *
- * Starting a persistent request checks for completion and then links the request, with no lock in
- * between, so a completion at that moment is lost. Some collectives start requests too.
- *
- * Blocking calls test a request on their stack with no lock, and UCX marks a request complete just
- * before it stores the status. They could read a stale status, and return under that store. */
+/* Some places in pml/ucx are unsafe beside a foreign thread that polls its worker. Such a thread
+ * polls only inside this guard, and those places wait for it. docs/architecture.md lists them. */
 #include "transports/shim/guard.h"
 
 #include "transports/shim/interpose.h"
@@ -25,6 +19,11 @@ static const char *pml_library;
 
 bool adjx_guard_try_enter(void)
 {
+    /* A guarded MPI call may poll, and so reach adjx's hook. */
+    if (depth != 0) {
+        depth++;
+        return true;
+    }
     /* A mutex is unfair: a thread that polls would starve the application. */
     if (atomic_load_explicit(&waiting, memory_order_relaxed) != 0 ||
         pthread_mutex_trylock(&guard) != 0)
@@ -36,8 +35,9 @@ bool adjx_guard_try_enter(void)
 
 void adjx_guard_leave(void)
 {
+    if (--depth != 0)
+        return;
     atomic_store_explicit(&is_polling, false, memory_order_release);
-    depth = 0;
     (void)pthread_mutex_unlock(&guard);
 }
 
@@ -65,8 +65,6 @@ static int let_the_thread_in(int result)
     return result;
 }
 
-/* The component's own function is guarded where Open MPI lets it be interposed, and the MPI calls
- * where it does not. Fortran bindings and profilers enter at PMPI_. */
 #define GUARDED(name, library, parameters, arguments) \
     ADJX_EXPORT int name parameters                   \
     {                                                 \
@@ -75,15 +73,34 @@ static int let_the_thread_in(int result)
         return let_the_thread_in(real arguments);     \
     }
 
-GUARDED(mca_pml_ucx_start, pml_library, (size_t count, MPI_Request *requests), (count, requests))
-GUARDED(MPI_Start, ADJX_LIBMPI, (MPI_Request * request), (request))
-GUARDED(PMPI_Start, ADJX_LIBMPI, (MPI_Request * request), (request))
-GUARDED(MPI_Startall, ADJX_LIBMPI, (int count, MPI_Request array_of_requests[]),
-        (count, array_of_requests))
-GUARDED(PMPI_Startall, ADJX_LIBMPI, (int count, MPI_Request array_of_requests[]),
-        (count, array_of_requests))
+/* Fortran bindings and profilers enter at PMPI_. */
+#define GUARDED_CALL(name, parameters, arguments)           \
+    GUARDED(MPI_##name, ADJX_LIBMPI, parameters, arguments) \
+    GUARDED(PMPI_##name, ADJX_LIBMPI, parameters, arguments)
 
-/* Once the poll that may have completed the request has ended, its status is safe to read. */
+/* A start checks for completion and then links its request, so a completion in between is lost.
+ * Some collectives start requests too, but Open MPI does not always let them be interposed. */
+GUARDED(mca_pml_ucx_start, pml_library, (size_t count, MPI_Request *requests), (count, requests))
+GUARDED_CALL(Start, (MPI_Request * request), (request))
+GUARDED_CALL(Startall, (int count, MPI_Request array_of_requests[]), (count, array_of_requests))
+
+/* A buffered send tells its callback which block to free only after the send has started. */
+GUARDED_CALL(Bsend,
+             (const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm),
+             (buf, count, datatype, dest, tag, comm))
+GUARDED_CALL(Ibsend,
+             (const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+              MPI_Request *request),
+             (buf, count, datatype, dest, tag, comm, request))
+
+/* Freeing resets a request and then releases it, so a completion in between would mark the next
+ * user's as complete. On a persistent request, both calls use a pointer that its completion frees.
+ */
+GUARDED_CALL(Request_free, (MPI_Request * request), (request))
+GUARDED_CALL(Cancel, (MPI_Request * request), (request))
+
+/* Blocking calls test a request with no lock, and UCX marks it complete just before it stores the
+ * status. That is safe to read once the poll that may have completed the request has ended. */
 #define READ_AFTER_THE_POLL(name, parameters, arguments)               \
     ADJX_EXPORT ucs_status_t name parameters                           \
     {                                                                  \
