@@ -129,9 +129,25 @@ adjx_status_t adjx_testall(size_t count, adjx_request_t *requests, int *done,
     ADJX_RETURN_LOCKED(test_all(count, requests, done, envelopes));
 }
 
-adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done)
+adjx_status_t adjx_request_is_ready(adjx_request_t request, int *done)
 {
     ADJX_RETURN_LOCKED(look_at_all(1, &request, done));
+}
+
+static adjx_status_t peek(adjx_request_t handle, int *done)
+{
+    ADJX_TRY(look_at_all(1, &handle, done));
+    adjx_request_object_t *const request = active_request(handle);
+    if (!*done || request == NULL || request == &adjx_finished_send)
+        return ADJX_OK;
+    const adjx_status_t status = adjx_request_reveal(request);
+    *done = status == ADJX_OK;
+    return status;
+}
+
+adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done)
+{
+    ADJX_RETURN_LOCKED(peek(request, done));
 }
 
 static size_t first_ready(size_t count, const adjx_request_t *requests)

@@ -1,6 +1,7 @@
 #include "core/request.h"
 
 #include "core/call.h"
+#include "core/tape/peek.h"
 
 adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
 adjx_request_object_t adjx_finished_send = {.is_active = true};
@@ -39,8 +40,24 @@ ADJX_INLINE void leave_tape(adjx_request_object_t *request)
     request->tape = NULL;
 }
 
+ADJX_INLINE void publish(adjx_request_object_t *request)
+{
+    if (request->kind->publish != NULL && !request->is_published)
+        request->kind->publish(request);
+    request->is_published = true;
+}
+
+adjx_status_t adjx_request_reveal(adjx_request_object_t *request)
+{
+    if (request->tape != NULL && !request->is_published)
+        ADJX_TRY(adjx_peek_note(request->tape, request->post));
+    publish(request);
+    return ADJX_OK;
+}
+
 adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
+    publish(request);
     const adjx_status_t status = request->kind->conclude(request, envelope);
     leave_tape(request);
     request->is_active = false;

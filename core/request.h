@@ -21,6 +21,8 @@ typedef struct {
     /* Whether it must not be freed while active, and whether it may be even while recorded. */
     bool needs_its_wait;
     bool may_be_freed_while_recorded;
+    /* May be NULL. Hands the buffers back to the caller: once, at a peek or before `conclude`. */
+    void (*publish)(adjx_request_object_t *request);
 } adjx_request_class_t;
 
 struct adjx_request_object {
@@ -36,8 +38,9 @@ struct adjx_request_object {
     uint16_t object_bytes;
     bool is_persistent;
     bool is_active;
-    bool is_orphan; /* freed while active: destroyed once nothing is pending */
-    bool is_listed; /* marks it while a list is checked for repeats */
+    bool is_published; /* by a peek, since its start */
+    bool is_orphan;    /* freed while active: destroyed once nothing is pending */
+    bool is_listed;    /* marks it while a list is checked for repeats */
 };
 
 #define ADJX_FAIL_LATE_TANGENT() \
@@ -81,6 +84,12 @@ adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t 
 /* The same, where nothing is pending. */
 adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelope_t *envelope);
 
+/* For an active request with nothing pending: the caller may use its buffers before the wait. */
+adjx_status_t adjx_request_reveal(adjx_request_object_t *request);
+
+/* adjx_request_is_complete, for a caller that will not use the buffers before the wait. */
+adjx_status_t adjx_request_is_ready(adjx_request_t request, int *done);
+
 /* Lets an active request end by itself, off the tape. */
 void adjx_request_disown(adjx_request_object_t *request);
 
@@ -109,6 +118,7 @@ ADJX_INLINE adjx_status_t adjx_request_find(adjx_request_t handle, adjx_request_
 ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
 {
     request->status = ADJX_OK;
+    request->is_published = false;
     const adjx_status_t status = request->kind->start(request);
     request->is_active = status == ADJX_OK;
     if (ADJX_UNLIKELY(status != ADJX_OK) && request->tape != NULL) {

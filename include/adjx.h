@@ -2,7 +2,8 @@
  *
  * A call is the MPI call in lower case, with a shadow pointer after each buffer. A shadow has the
  * layout of its buffer and holds derivatives. A NULL shadow, or one equal to its buffer, is
- * passive. With k directions a shadow is k times as large, laid out [element][direction].
+ * passive. With k directions a shadow is k times as large, laid out [element][direction]. Shadows
+ * may overlap: an operation reads tangents at its post, and writes them at its completion.
  *
  * A communicator is in one of three modes:
  *   plain      shadows are ignored;
@@ -344,9 +345,10 @@ adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size);
 adjx_status_t adjx_comm_record(adjx_comm_t comm, adjx_tape_t tape);
 adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
 
-/* Local. While set, the caller promises that nothing else touches the shadow of a nonblocking send
- * between its post and its completion: no callback, and no other operation. The sweep then adds the
- * adjoint in the background, and the reversed post finds its work done. For a binding, the promise
+/* Local. While set, the caller promises that nothing else touches the shadow of an operation
+ * between its post and its completion: no callback, and no other operation. That saves copies. A
+ * sweep adds a nonblocking send's adjoint in the background, and leaves a receive's in its shadow
+ * for the sender to read while callbacks run. Tangents move in place. For a binding, the promise
  * covers all that it sends and receives, from begin to end, and also lets it add forwards. */
 adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive);
 
@@ -498,7 +500,9 @@ adjx_status_t adjx_testany(size_t count, adjx_request_t *requests, size_t *index
 adjx_status_t adjx_testsome(size_t count, adjx_request_t *requests, size_t *completed,
                             size_t *indices, adjx_envelope_t *envelopes);
 
-/* Whether a wait would return at once. The request stays as it is. */
+/* Whether a wait would return at once. If so, the request's buffers are the caller's again, and a
+ * sweep reverses the completion at this place on the tape. The request still needs its wait, which
+ * gives the completion its id. */
 adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done);
 
 /* Withdraws a receive that has not matched. Complete it as usual, and read envelope.cancelled.
@@ -1042,7 +1046,8 @@ adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx
 /* Reverses one entry; an operation's completion comes before its post. A completion reads and
  * zeroes dy, and a post adds to dx. NULL means the recorded shadow, which must then not be
  * ADJX_SHADOW_LATE. No pointer given here is kept. For a binding, both are arrays of shadows.
- * ADJX_ERR_STATE if the entry is out of turn, or its request is still open. */
+ * ADJX_ERR_STATE if the entry is out of turn, or its request is still open. After a successful
+ * adjx_request_is_complete, a completion that is given dy belongs at the place of that call. */
 adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
                                       size_t width);
 

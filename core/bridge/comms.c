@@ -54,6 +54,8 @@ static adjx_status_t adopt(MPI_Comm mpi)
             "MPI_Init was called in a file without adjx/mpi.h; include it there, or call "
             "adjx_mpi_adopt(MPI_COMM_WORLD)");
     ADJX_TRY(adjx_comm_from_mpi(mpi, &handle));
+    /* An AD tool's shadows mirror the buffers, which MPI's rules already keep apart. */
+    ADJX_TRY(adjx_comm_exclusive(handle, 1));
     ADJX_TRY(adjx_array_create(&comm, 1, sizeof *comm, "a communicator"));
     *comm = (adjx_mpi_comm_t){handle, mpi, 1};
     if (mpi == MPI_COMM_WORLD)

@@ -1,7 +1,7 @@
 /* MPI's calls on requests. A list may also hold requests of MPI's own, such as MPI_Comm_idup's. */
 #include "core/base/array.h"
 #include "core/bridge/bridge.h"
-#include "core/diagnosis/watch.h"
+#include "core/request.h"
 #include "transports/host.h"
 
 /* ---- Handles and statuses ---- */
@@ -119,7 +119,7 @@ static adjx_status_t test_all(adjx_mpi_call_t *call)
     *call->flag = 1;
     for (int i = 0; i < call->count && *call->flag; i++) {
         const adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(call->requests[i]);
-        ADJX_TRY(handle != NULL ? adjx_request_is_complete(handle->request, call->flag)
+        ADJX_TRY(handle != NULL ? adjx_request_is_ready(handle->request, call->flag)
                                 : ADJX_MPI(MPI_Request_get_status, call->requests[i], call->flag,
                                            MPI_STATUS_IGNORE));
     }

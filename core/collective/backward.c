@@ -150,8 +150,7 @@ static adjx_status_t start_in_turn(adjx_collective_adjoint_t *adjoint, adjx_comm
 static const adjx_record_t *find_unstarted_successor(const adjx_sweep_t *sweep,
                                                      const adjx_comm_object_t *comm)
 {
-    for (adjx_entry_t entry = adjx_tape_post_of(sweep->tape, sweep->entry) + 1;
-         entry < sweep->entry; entry++) {
+    for (adjx_entry_t entry = sweep->post + 1; entry < sweep->entry; entry++) {
         const adjx_record_t *const next = adjx_tape_record(sweep->tape, entry);
         if (adjx_tape_is_completion(sweep->tape, entry) ||
             (next->rule != ADJX_RULE_COLLECTIVE && next->rule != ADJX_RULE_SUM) ||

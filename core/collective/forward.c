@@ -33,8 +33,22 @@ ADJX_INLINE bool mpi_works_in_place(const adjx_collective_t *collective)
            (collective->pattern == ADJX_ALLREDUCE || collective->pattern == ADJX_SCAN);
 }
 
+/* Shadows may overlap where buffers may not. So MPI works on copies of the tangents, unless nothing
+ * else can touch them before the completion. */
+static bool copies_tangents(const collective_request_t *run)
+{
+    const adjx_collective_t *const collective = &run->collective;
+    const size_t width = run->derivatives.width;
+    if (run->request.index != 0 && !run->request.comm->is_exclusive)
+        return true;
+    return collective->x.layout != NULL && collective->y.layout != NULL && !collective->x_is_in_y &&
+           adjx_spans_overlap(
+               adjx_shadow_span(collective->x.layout, run->buffers.dx, collective->x.items, width),
+               adjx_shadow_span(collective->y.layout, run->buffers.dy, collective->y.items, width));
+}
+
 ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *input, void *output,
-                                       size_t width, pass_t *pass)
+                                       size_t width, bool copies, pass_t *pass)
 {
     const adjx_collective_t *const collective = &run->collective;
     const adjx_group_t *const group = &run->request.comm->group;
@@ -46,7 +60,7 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
     call->out = adjx_side_packed(y, width);
 
     const bool is_aliased = input == output && !mpi_works_in_place(collective);
-    if (input != NULL && x->is_contiguous && x->items != 0 && !is_aliased) {
+    if (input != NULL && x->is_contiguous && x->items != 0 && !is_aliased && !copies) {
         call->in.data = adjx_side_place(x, input, width, x->first);
     } else {
         ADJX_TRY(
@@ -56,7 +70,7 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
         else
             memset(call->in.data, 0, x->items * call->in.unit_bytes);
     }
-    pass->is_staged = output == NULL || !y->is_contiguous || y->items == 0;
+    pass->is_staged = copies || output == NULL || !y->is_contiguous || y->items == 0;
     call->out.data = mpi_works_in_place(collective) ? call->in.data : output;
     return pass->is_staged && !mpi_works_in_place(collective)
                ? adjx_scratch_get(&run->job.scratch, y->items * call->out.unit_bytes,
@@ -109,7 +123,7 @@ static ADJX_NOINLINE adjx_status_t run_with_tangents(collective_request_t *run)
 {
     const adjx_collective_t *const collective = &run->collective;
     ADJX_TRY(prepare_pass(run, run->buffers.dx, run->buffers.dy, run->derivatives.width,
-                          &run->tangents));
+                          copies_tangents(run), &run->tangents));
     if (adjx_collective_is_nonlinear(collective))
         return reduce_duals(run);
     if (collective->reduction.op != NULL)
@@ -159,7 +173,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (ADJX_LIKELY(request->tape == NULL))
         ADJX_TRY(record_post(run));
 
-    ADJX_TRY(prepare_pass(run, run->buffers.x, run->buffers.y, 0, &run->values));
+    ADJX_TRY(prepare_pass(run, run->buffers.x, run->buffers.y, 0, false, &run->values));
     if (collective->reduction.op != NULL)
         ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
                                         &run->values.call.reduction));
@@ -191,17 +205,12 @@ ADJX_INLINE void update_record(collective_request_t *run, adjx_collective_record
     }
 }
 
-static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+static void publish(adjx_request_object_t *request)
 {
-    collective_request_t *const run = (collective_request_t *)request;
+    const collective_request_t *const run = (const collective_request_t *)request;
     const adjx_side_t *const y = &run->collective.y;
-    adjx_envelope_clear(envelope, request->status);
-    if (request->tape != NULL)
-        update_record(run, (adjx_collective_record_t *)request->record);
-    if (ADJX_UNLIKELY(request->status != ADJX_OK))
-        return adjx_driver_health();
-    if (run->buffers.y == NULL)
-        return ADJX_OK;
+    if (ADJX_UNLIKELY(request->status != ADJX_OK) || run->buffers.y == NULL)
+        return;
     if (run->duals != NULL)
         adjx_duals_split(&run->derivatives, run->duals, run->values.call.out.data,
                          run->tangents.call.out.data, operand_count(&run->collective, y));
@@ -210,7 +219,14 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     if (run->derivatives.width != 0 && run->buffers.dy != NULL && run->tangents.is_staged)
         adjx_side_move(y, ADJX_MOVE_UNPACK, run->buffers.dy, run->derivatives.width,
                        run->tangents.call.out.data);
-    return ADJX_OK;
+}
+
+static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    adjx_envelope_clear(envelope, request->status);
+    if (request->tape != NULL)
+        update_record((collective_request_t *)request, (adjx_collective_record_t *)request->record);
+    return ADJX_LIKELY(request->status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
 }
 
 static void destroy(adjx_request_object_t *request)
@@ -229,8 +245,8 @@ static void describe(const adjx_request_object_t *request, adjx_subject_t *subje
                                        false, run->number);
 }
 
-static const adjx_request_class_t collective_class = {start, conclude, destroy, describe,
-                                                      .needs_its_wait = true};
+static const adjx_request_class_t collective_class = {
+    start, conclude, destroy, describe, .needs_its_wait = true, .publish = publish};
 
 /* The caller fills in `collective` at once. */
 ADJX_INLINE adjx_status_t create(adjx_comm_object_t *comm, size_t width, bool is_blocking,

@@ -77,7 +77,7 @@ adjx_status_t adjx_buffers_check_apart(const adjx_message_request_t *receive)
         const adjx_message_request_t *const other = adjx_handle_object(&adjx_requests, index);
         bool overlaps = false;
         if (other == NULL || other == receive || other->request.kind != receive->request.kind ||
-            !other->request.is_active || other->is_cancelled)
+            !other->request.is_active || other->request.is_published || other->is_cancelled)
             continue;
         ADJX_TRY(find_overlap(receive, other, &overlaps));
         if (!overlaps)

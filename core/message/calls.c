@@ -93,10 +93,19 @@ adjx_status_t adjx_recv_init(void *y, void *dy, size_t count, adjx_type_t type, 
     ADJX_RETURN_LOCKED(receive(PERSISTENT, &arguments, comm, request, NULL));
 }
 
+static adjx_span_t tangent_span(const adjx_request_object_t *request)
+{
+    const adjx_message_request_t *const message = (const adjx_message_request_t *)request;
+    return adjx_shadow_span(message->layout, message->shadow, message->count, request->comm->width);
+}
+
 /* The send is posted first. In place, the sweep then zeroes the shadow before it adds to it. */
 static adjx_status_t exchange(adjx_request_object_t *out, adjx_request_object_t *in,
                               adjx_envelope_t *envelope)
 {
+    if (ADJX_UNLIKELY(out->comm->width != 0))
+        ((adjx_message_request_t *)out)->shares_shadow =
+            adjx_spans_overlap(tangent_span(out), tangent_span(in));
     adjx_status_t status = adjx_request_start(out);
     if (status == ADJX_OK) {
         status = adjx_request_start(in);

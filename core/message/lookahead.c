@@ -1,59 +1,53 @@
 #include "core/message/lookahead.h"
 
+#include "core/message/outflow.h"
+
 enum {
     HORIZON = 64
 };
 
-typedef struct {
-    uintptr_t begin;
-    uintptr_t end;
-} span_t;
-
-static span_t span_of(const adjx_message_record_t *record, size_t width)
-{
-    ptrdiff_t begin = 0;
-    ptrdiff_t end = 0;
-    if (record->shadow != NULL)
-        adjx_layout_span(adjx_record_layout(record), record->count, &begin, &end);
-    return (span_t){(uintptr_t)record->shadow + (uintptr_t)begin * width,
-                    (uintptr_t)record->shadow + (uintptr_t)end * width};
-}
-
 void adjx_look_ahead(adjx_sweep_t *sweep)
 {
-    span_t busy[HORIZON];
+    adjx_span_t busy[HORIZON];
     size_t count = 0;
     /* One look covers every post up to where it stopped. */
     if (sweep->entry > sweep->looked_to || sweep->is_one_entry || sweep->failure.status != ADJX_OK)
         return;
+    const adjx_entry_t floor = adjx_sweep_floor(sweep);
     adjx_entry_t entry = sweep->entry + 1;
-    for (; entry > sweep->begin && count < HORIZON; entry--) {
+    for (; entry > floor && count < HORIZON; entry--) {
         adjx_message_record_t *const record =
             (adjx_message_record_t *)adjx_tape_record(sweep->tape, entry - 1);
         const bool is_send = record->head.rule == ADJX_RULE_SEND;
         const bool is_completion = adjx_tape_is_completion(sweep->tape, entry - 1);
         if (!is_send && (record->head.rule != ADJX_RULE_RECEIVE || is_completion))
             break;
-        if (is_completion || record->rank == ADJX_PROC_NULL ||
-            (!is_send && (record->flags & ADJX_MESSAGE_LENT) == 0))
+        if (!is_send || is_completion || record->rank == ADJX_PROC_NULL)
             continue;
-        const span_t span = span_of(record, sweep->width);
-        bool is_free = true;
+        const adjx_span_t span = adjx_record_span(record, record->shadow, sweep->width);
+        bool is_free = adjx_outflow_find_lender(sweep->tape, span) == NULL;
         for (size_t i = 0; i < count; i++)
-            is_free &= span.end <= busy[i].begin || busy[i].end <= span.begin;
-        if (is_send && is_free)
+            is_free &= !adjx_spans_overlap(span, busy[i]);
+        if (is_free)
             adjx_send_open_intake(record, record->shadow, sweep->width);
         busy[count++] = span;
     }
     sweep->looked_to = entry - (entry > 0);
 }
 
-bool adjx_sweep_computes_before_post(const adjx_sweep_t *sweep)
+static bool is_message(const adjx_tape_object_t *tape, adjx_entry_t entry)
 {
-    const adjx_entry_t post = adjx_tape_post_of(sweep->tape, sweep->entry);
-    for (adjx_entry_t entry = sweep->entry;
-         entry > post && sweep->entry - entry < 4 * (size_t)HORIZON; entry--)
-        if (adjx_tape_record(sweep->tape, entry)->rule == ADJX_RULE_CALLBACK)
-            return true;
-    return sweep->is_one_entry;
+    const uint8_t rule = adjx_tape_record(tape, entry)->rule;
+    return rule == ADJX_RULE_SEND || rule == ADJX_RULE_RECEIVE;
+}
+
+/* It remembers how far it got, so a sweep looks at each entry once. */
+bool adjx_sweep_has_only_messages_before_post(adjx_sweep_t *sweep)
+{
+    if (sweep->post < adjx_sweep_floor(sweep))
+        return false;
+    sweep->messages_from = adjx_min(sweep->messages_from, sweep->entry);
+    while (sweep->messages_from > sweep->post && is_message(sweep->tape, sweep->messages_from - 1))
+        sweep->messages_from--;
+    return sweep->messages_from <= sweep->post;
 }

@@ -7,5 +7,6 @@
 /* For a post that has to wait: opens the intakes of the sends that come next. */
 void adjx_look_ahead(adjx_sweep_t *sweep);
 
-/* For a completion: whether the caller may compute before the sweep reaches its post. */
-bool adjx_sweep_computes_before_post(const adjx_sweep_t *sweep);
+/* For a completion: whether the sweep will reach its post without running a callback or another
+ * kind of operation, and without returning to its caller. */
+bool adjx_sweep_has_only_messages_before_post(adjx_sweep_t *sweep);

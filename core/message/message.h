@@ -35,6 +35,12 @@ typedef struct {
     bool is_buffered; /* this start of a send completes at once */
     bool is_posted;   /* a receive waits in the matcher */
     bool is_cancelled;
+    bool has_changed; /* a send's buffer, under ADJX_CHECK */
+    /* Shadows may overlap where buffers may not. So a send reads its tangents at its post, and a
+     * receive keeps them in `tangents` until its completion. */
+    bool copies_tangents;
+    bool shares_shadow; /* with the receive of its sendrecv */
+    void *tangents;
     uint32_t checksum; /* of a send's values at its post, under ADJX_CHECK */
     adjx_posted_t posted;
     /* What a receive found. */
@@ -119,6 +125,8 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     message->mode = ADJX_SEND_STANDARD;
     message->is_posted = false;
     message->is_cancelled = false;
+    message->shares_shadow = false;
+    message->tangents = NULL;
     message->probed = NULL;
     return ADJX_OK;
 }
@@ -126,6 +134,12 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
 ADJX_INLINE adjx_layout_t *adjx_record_layout(const adjx_message_record_t *record)
 {
     return adjx_handle_object(&adjx_layouts, record->layout);
+}
+
+ADJX_INLINE adjx_span_t adjx_record_span(const adjx_message_record_t *record, const void *shadow,
+                                         size_t width)
+{
+    return adjx_shadow_span(adjx_record_layout(record), shadow, record->count, width);
 }
 
 /* A request for a recorded message, with the buffers of a replay. */
@@ -162,8 +176,10 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
                 .rank = message->rank,
                 .tag = message->tag,
                 .mode = message->mode,
-                .flags =
-                    request->comm->is_exclusive && request->index != 0 ? ADJX_MESSAGE_EXCLUSIVE : 0,
+                .flags = request->comm->is_exclusive &&
+                                 (request->index != 0 || rule == ADJX_RULE_RECEIVE)
+                             ? ADJX_MESSAGE_EXCLUSIVE
+                             : 0,
             };
             request->comm->references++;
             message->layout->references++;
@@ -173,9 +189,11 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
         }
     }
     message->is_recorded = request->tape != NULL;
-    if (ADJX_UNLIKELY(message->width != 0) && message->shadow == ADJX_SHADOW_LATE)
-        return ADJX_FAIL_LATE_TANGENT();
-    return ADJX_OK;
+    if (ADJX_LIKELY(message->width == 0))
+        return ADJX_OK;
+    message->copies_tangents =
+        message->shares_shadow || (request->index != 0 && !request->comm->is_exclusive);
+    return message->shadow == ADJX_SHADOW_LATE ? ADJX_FAIL_LATE_TANGENT() : ADJX_OK;
 }
 
 ADJX_INLINE void adjx_message_release_record(adjx_record_t *record)

@@ -11,10 +11,15 @@
 /* How long a full staging may stay full before the rest goes in bulk. */
 #define CHUNK_PATIENCE (200 * ADJX_MICROSECOND)
 
+/* On one tape. Every reversed message is compared with each of them. */
+#define MOST_LOANS 128
+
 /* A shadow that is still being read, in one of three ways. */
 typedef struct {
     adjx_chore_t chore; /* runs while chunks are being filled */
     adjx_link_t by_lender;
+    adjx_link_t in_tape;
+    adjx_span_t span;
     adjx_outflow_t rest;
     adjx_cell_t *cell; /* while it is on offer */
     uint64_t offer;
@@ -82,12 +87,16 @@ ADJX_INLINE adjx_status_t send_eager(const adjx_outflow_t *outflow, adjx_status_
 /* NULL if the shadow cannot be lent, which only makes the adjoint go another way. */
 static loan_t *open_loan(const adjx_outflow_t *outflow)
 {
-    loan_t *const loan = outflow->lender != NULL && adjx_queue_map_reserve(&loans, 1)
+    loan_t *const loan = outflow->lender != NULL && outflow->tape->loan_count < MOST_LOANS &&
+                                 adjx_queue_map_reserve(&loans, 1)
                              ? adjx_pool_get(sizeof *loan)
                              : NULL;
     if (loan == NULL)
         return NULL;
     loan->rest = *outflow;
+    loan->span = adjx_record_span(outflow->lender, outflow->lender->shadow, outflow->cursor.width);
+    adjx_list_append(&outflow->tape->loans, &loan->in_tape);
+    outflow->tape->loan_count++;
     loan->cell = NULL;
     loan->stalled_since = 0;
     loan->is_in_chunks = false;
@@ -99,6 +108,8 @@ static loan_t *open_loan(const adjx_outflow_t *outflow)
 static void part_from_lender(loan_t *loan)
 {
     adjx_queue_map_remove(&loans, (uintptr_t)loan->rest.lender, &loan->by_lender);
+    adjx_list_remove(&loan->in_tape);
+    loan->rest.tape->loan_count--;
     loan->rest.lender->flags &= (uint8_t)~ADJX_MESSAGE_LENT;
     loan->rest.lender = NULL;
 }
@@ -359,6 +370,24 @@ adjx_status_t adjx_outflow_recall(adjx_message_record_t *lender)
     else if (loan != NULL)
         part_from_lender(loan);
     return status;
+}
+
+adjx_message_record_t *adjx_outflow_find_lender(adjx_tape_object_t *tape, adjx_span_t span)
+{
+    ADJX_LIST_EACH (link, &tape->loans) {
+        const loan_t *const loan = ADJX_CONTAINER_OF(link, loan_t, in_tape);
+        if (adjx_spans_overlap(loan->span, span))
+            return loan->rest.lender;
+    }
+    return NULL;
+}
+
+adjx_status_t adjx_outflow_recall_span(adjx_tape_object_t *tape, adjx_span_t span)
+{
+    for (adjx_message_record_t *lender = NULL;
+         (lender = adjx_outflow_find_lender(tape, span)) != NULL;)
+        ADJX_TRY(adjx_outflow_recall(lender));
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_outflow_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,

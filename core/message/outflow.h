@@ -31,6 +31,12 @@ void adjx_outflow_prepare(uint32_t peer, const void *shadow, size_t bytes);
 /* Waits until a lent shadow is read and zeroed. Even if it fails, the loan is over. */
 adjx_status_t adjx_outflow_recall(adjx_message_record_t *lender);
 
+/* A receive on the tape whose lent shadow overlaps `span`, or NULL. */
+adjx_message_record_t *adjx_outflow_find_lender(adjx_tape_object_t *tape, adjx_span_t span);
+
+/* Before a shadow is read or added to: recalls every loan that overlaps it. */
+adjx_status_t adjx_outflow_recall_span(adjx_tape_object_t *tape, adjx_span_t span);
+
 /* Sends `failure` in place of an adjoint. With no tape, it stands for every sweep. */
 adjx_status_t adjx_outflow_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
                                   adjx_status_t failure);

@@ -114,8 +114,9 @@ adjx_status_t adjx_payload_prepare(const adjx_message_request_t *send, uint32_t 
 {
     if (payload->bytes == 0)
         return ADJX_OK;
-    const bool needs_copy =
-        !send->layout->is_dense || send->is_buffered || send->mode == ADJX_SEND_COPIED;
+    const bool needs_copy = !send->layout->is_dense || send->is_buffered ||
+                            send->mode == ADJX_SEND_COPIED ||
+                            (payload->width != 0 && send->copies_tangents);
     ADJX_TRY(try_direct(send, peer, needs_copy, payload));
     if (payload->receipt != NULL)
         return ADJX_OK;
@@ -204,24 +205,20 @@ adjx_status_t adjx_payload_fetch(adjx_message_request_t *receive, uint64_t key,
                                  adjx_payload_part_t part, size_t bytes)
 {
     const bool is_direct = (key & ADJX_LOCATION_BIT) != 0;
+    const adjx_cursor_t cursor = part == ADJX_PAYLOAD_VALUES
+                                     ? adjx_cursor_at(receive->layout, receive->buffer, 0)
+                                     : adjx_receive_tangents(receive);
     if (bytes == 0)
         return is_direct ? adjx_receipt_send(sender_of(receive), receive->found.token, part)
                          : adjx_packet_discard_key(key);
-    const bool is_dense = receive->layout->is_dense;
+    const bool is_dense = cursor.layout->is_dense;
     adjx_transfer_t *const transfer = is_direct ? NULL : adjx_bulk_create(is_dense ? 0 : bytes);
     fetch_t *const fetch = is_direct || transfer != NULL ? adjx_pool_get(sizeof *fetch) : NULL;
     if (fetch == NULL) {
         adjx_transfer_abandon(transfer);
         return ADJX_FAIL_MEMORY(bytes, "an arriving message");
     }
-    const bool is_values = part == ADJX_PAYLOAD_VALUES;
-    *fetch =
-        (fetch_t){.receive = receive,
-                  adjx_cursor_at(receive->layout, is_values ? receive->buffer : receive->shadow,
-                                 is_values ? 0 : receive->width),
-                  key,
-                  bytes,
-                  part};
+    *fetch = (fetch_t){.receive = receive, cursor, key, bytes, part};
     receive->request.pending++;
     if (transfer == NULL) {
         adjx_chore_begin(&fetch->chore, copy_slice);

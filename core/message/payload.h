@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/message/message.h"
+#include "core/types/cursor.h"
 
 typedef enum {
     ADJX_PAYLOAD_VALUES,
@@ -36,6 +37,14 @@ void adjx_receipt_await(adjx_receipt_t *receipt, adjx_message_request_t *send, u
                         adjx_payload_part_t part);
 adjx_status_t adjx_receipt_send(uint32_t peer, uint64_t token, adjx_payload_part_t part);
 void adjx_receipt_on_packet(const adjx_header_t *header);
+
+/* Where a receive's tangents go when they arrive. */
+ADJX_INLINE adjx_cursor_t adjx_receive_tangents(const adjx_message_request_t *receive)
+{
+    if (receive->tangents != NULL)
+        return adjx_cursor_of_bytes(receive->tangents);
+    return adjx_cursor_at(receive->layout, receive->shadow, receive->width);
+}
 
 /* Fetches a part of the message that `receive` has found; with 0 bytes, drops it. */
 adjx_status_t adjx_payload_fetch(adjx_message_request_t *receive, uint64_t key,

@@ -61,6 +61,10 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
         return drop_payloads(receive, header);
     }
 
+    if (wanted != 0 && receive->copies_tangents &&
+        (receive->tangents = adjx_pool_get(wanted)) == NULL)
+        return ADJX_FAIL_MEMORY(wanted, "arriving tangents");
+
     if (is_bulk)
         ADJX_TRY(adjx_payload_fetch(receive, extension->value_key, ADJX_PAYLOAD_VALUES,
                                     receive->found_bytes));
@@ -68,14 +72,25 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload,
                   receive->found_bytes);
 
-    if (sent == 0)
-        adjx_move(ADJX_MOVE_ZERO, receive->layout, receive->shadow, receive->width, NULL, wanted);
-    else if (!is_bulk)
-        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->shadow, receive->width,
-                  payload + receive->found_bytes, wanted);
-    else
+    if (sent != 0 && is_bulk)
         return adjx_payload_fetch(receive, extension->tangent_key, ADJX_PAYLOAD_TANGENTS, wanted);
+    adjx_cursor_t cursor = adjx_receive_tangents(receive);
+    (void)adjx_cursor_move(&cursor, sent != 0 ? ADJX_MOVE_UNPACK : ADJX_MOVE_ZERO,
+                           sent != 0 ? payload + receive->found_bytes : NULL, wanted);
     return ADJX_OK;
+}
+
+static void publish(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    if (ADJX_LIKELY(receive->tangents == NULL))
+        return;
+    const size_t bytes = tangent_bytes_of(receive);
+    if (request->status == ADJX_OK)
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->shadow, receive->width,
+                  receive->tangents, bytes);
+    adjx_pool_put(receive->tangents, bytes);
+    receive->tangents = NULL;
 }
 
 /* Gives a matched message to its receive. If that fails, the receive never becomes ready. */
@@ -233,7 +248,7 @@ ADJX_INLINE void update_record(const adjx_message_request_t *receive, adjx_messa
     record->arrived_bytes = receive->found_bytes;
     record->failure = (uint8_t)receive->request.status;
     record->flags =
-        (uint8_t)((record->flags & ADJX_MESSAGE_OUT_OF_TURN) |
+        (uint8_t)((record->flags & (ADJX_MESSAGE_OUT_OF_TURN | ADJX_MESSAGE_EXCLUSIVE)) |
                   ((receive->found.flags & ADJX_PACKET_RECORDED) != 0 ? ADJX_MESSAGE_HAS_SENDER
                                                                       : 0) |
                   ((receive->found.flags & ADJX_PACKET_WAITS) != 0 ? ADJX_MESSAGE_SENDER_WAITS
@@ -282,6 +297,11 @@ static void destroy(adjx_request_object_t *request)
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
     if (ADJX_UNLIKELY(receive->is_posted))
         withdraw(receive);
+    /* A freed receive has no later moment at which to deliver its tangents. */
+    if (ADJX_UNLIKELY(receive->tangents != NULL)) {
+        request->status = request->is_orphan && adjx_is_running ? request->status : ADJX_ERR_STATE;
+        publish(request);
+    }
     /* Nobody will wait for a freed request, but its sender must still hear. */
     if (ADJX_UNLIKELY(request->is_active && request->status == ADJX_ERR_MISMATCH) &&
         adjx_is_running)
@@ -297,7 +317,7 @@ static void describe(const adjx_request_object_t *request, adjx_subject_t *subje
 }
 
 static const adjx_request_class_t receive_class = {start, conclude, destroy, describe,
-                                                   .may_be_freed_while_recorded = false};
+                                                   .publish = publish};
 
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request)
@@ -361,16 +381,24 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
     const size_t bytes =
         shadow != NULL ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
                        : 0;
+    if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
+        ADJX_TRY(
+            adjx_outflow_recall_span(sweep->tape, adjx_record_span(receive, shadow, sweep->width)));
+    /* The shadow may be read later only if nothing unseen can touch it before the post. One given
+     * for this entry must be done with when the call returns. */
+    const bool is_large = bytes >= ADJX_SHARED_ADJOINT_BYTES && sweep->dy == NULL;
+    const bool is_undisturbed = is_large && adjx_sweep_has_only_messages_before_post(sweep);
+    const bool lends =
+        is_undisturbed || (is_large && (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0);
     const adjx_outflow_t outflow = {
         .tape = sweep->tape,
         .peer = peer,
         .token = receive->token,
         .cursor = adjx_cursor_at(layout, shadow, sweep->width),
         .bytes = bytes,
-        /* A shadow given for this entry must be done with when the call returns. */
-        .lender = sweep->dy == NULL ? receive : NULL,
+        .lender = lends ? receive : NULL,
         .may_wait_for_peer = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0,
-        .caller_computes = bytes > ADJX_EAGER_BYTES && adjx_sweep_computes_before_post(sweep),
+        .caller_computes = lends && !is_undisturbed,
     };
     adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
     if (ADJX_UNLIKELY(adjx_is_checking) && adjx_peer_connect(peer) == ADJX_OK)

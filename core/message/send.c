@@ -154,12 +154,18 @@ static adjx_status_t start(adjx_request_object_t *request)
     return ADJX_OK;
 }
 
+static void publish(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const send = (adjx_message_request_t *)request;
+    send->has_changed =
+        ADJX_UNLIKELY(is_guarded(send)) && send->checksum != adjx_buffers_checksum(send);
+}
+
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
     const adjx_message_request_t *const send = (const adjx_message_request_t *)request;
     adjx_status_t status = ADJX_LIKELY(request->status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
-    if (ADJX_UNLIKELY(is_guarded(send)) && status == ADJX_OK &&
-        send->checksum != adjx_buffers_checksum(send))
+    if (ADJX_UNLIKELY(send->has_changed) && status == ADJX_OK)
         status = ADJX_FAIL(ADJX_ERR_STATE,
                            "the buffer of the send to rank %d with tag %d changed between its post "
                            "and its completion; wait before writing to it",
@@ -180,8 +186,8 @@ static void destroy(adjx_request_object_t *request)
     adjx_layout_release(((adjx_message_request_t *)request)->layout);
 }
 
-static const adjx_request_class_t send_class = {start, conclude, destroy, describe,
-                                                .may_be_freed_while_recorded = true};
+static const adjx_request_class_t send_class = {
+    start, conclude, destroy, describe, .may_be_freed_while_recorded = true, .publish = publish};
 
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
                                adjx_comm_object_t *comm, adjx_request_object_t **request)
@@ -272,7 +278,11 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
         return ADJX_OK;
     if (ADJX_UNLIKELY(send->failure != ADJX_OK))
         return describe_failure(send, &(adjx_intake_t){.status = send->failure});
-    adjx_send_open_intake(send, adjx_sweep_shadow(sweep, send->shadow, sweep->dx), sweep->width);
+    void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->dx);
+    if (ADJX_UNLIKELY(sweep->tape->loan_count != 0) && (send->flags & ADJX_MESSAGE_HAS_INTAKE) == 0)
+        ADJX_TRY(
+            adjx_outflow_recall_span(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
+    adjx_send_open_intake(send, shadow, sweep->width);
     adjx_intake_t *const intake = adjx_intake_find(send->token);
     if (ADJX_UNLIKELY(intake == NULL)) {
         /* The adjoint would be left over for the next sweep. */

@@ -58,8 +58,9 @@ typedef struct {
     bool may_land;
     bool has_chore;
     bool discards;
-    size_t awaited;   /* links whose message has not landed */
-    size_t departing; /* transfers; each holds a reference to the binding */
+    bool shadows_overlap; /* then pieces keep their order, as on a tangled side */
+    size_t awaited;       /* links whose message has not landed */
+    size_t departing;     /* transfers; each holds a reference to the binding */
     /* The first message that did not fit. */
     adjx_status_t status;
     adjx_note_t misfit;

@@ -120,10 +120,11 @@ static adjx_status_t start(adjx_request_object_t *request)
         choose_shadows(binding, run->fields, run->shadows, flow->shadows);
     ADJX_TRY(adjx_flow_begin(flow));
     flow->next_serial++;
-    /* What an apply overwrites is ours until its end. What is added to, the caller may be using. */
+    /* What an apply overwrites is ours until its end. The caller may be using what is added to, and
+     * a shadow, which another buffer may share. */
     if (!run->is_blocking &&
-        (binding->comm->is_exclusive ||
-         (flow->direction == ADJX_APPLY && !binding->sides[ADJX_TRANSPOSE].adds)))
+        (binding->comm->is_exclusive || (run->width == 0 && flow->direction == ADJX_APPLY &&
+                                         !binding->sides[ADJX_TRANSPOSE].adds)))
         adjx_flow_allow_landing(flow);
     return ADJX_OK;
 }
@@ -270,6 +271,8 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
                       sweep->width, flow->stamp.width));
     flow->discards |= sweep->failure.status != ADJX_OK;
     point_at_shadows(run, sweep->dx, flow);
+    if (sweep->is_one_entry)
+        adjx_flow_compare_shadows(flow);
     return adjx_flow_end(flow);
 }
 

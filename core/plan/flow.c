@@ -103,7 +103,7 @@ static adjx_arrival_t *next_arrival(adjx_plan_link_t *link, adjx_direction_t dir
 
 ADJX_INLINE bool lands_in_order(const adjx_flow_t *flow)
 {
-    return flow->binding->sides[adjx_opposite(flow->direction)].is_tangled;
+    return flow->binding->sides[adjx_opposite(flow->direction)].is_tangled || flow->shadows_overlap;
 }
 
 static void land_together(adjx_flow_t *flow)
@@ -202,6 +202,24 @@ adjx_status_t adjx_flow_on_packet(const adjx_header_t *header)
 
 /* ---- Beginning ---- */
 
+static adjx_span_t span_of(const adjx_flow_t *flow, size_t index)
+{
+    const adjx_field_t *const field = &flow->binding->fields[index];
+    const uintptr_t begin = (uintptr_t)flow->shadows[index];
+    const size_t bytes = field->count * adjx_elements[field->element].bytes * flow->stamp.width;
+    return (adjx_span_t){begin, begin != 0 ? begin + bytes : 0};
+}
+
+void adjx_flow_compare_shadows(adjx_flow_t *flow)
+{
+    flow->shadows_overlap = false;
+    for (size_t i = 1; flow->stamp.width != 0 && i < flow->binding->field_count; i++) {
+        const adjx_span_t span = span_of(flow, i);
+        for (size_t other = 0; other < i; other++)
+            flow->shadows_overlap |= adjx_spans_overlap(span, span_of(flow, other));
+    }
+}
+
 static void on_departed(const adjx_transfer_t *transfer)
 {
     adjx_flow_t *const flow = transfer->owner;
@@ -248,8 +266,10 @@ adjx_status_t adjx_flow_begin(adjx_flow_t *flow)
 {
     const adjx_direction_t direction = flow->direction;
     const adjx_plan_side_t *const side = &flow->binding->sides[direction];
+    adjx_flow_compare_shadows(flow);
     /* Only a transpose writes while it packs. */
-    const bool packs_in_order = direction == ADJX_TRANSPOSE && side->is_tangled;
+    const bool packs_in_order =
+        direction == ADJX_TRANSPOSE && (side->is_tangled || flow->shadows_overlap);
     ADJX_TRY(open_channels(flow));
     flow->is_open = true;
     flow->status = ADJX_OK;

@@ -24,6 +24,9 @@ ADJX_INLINE size_t adjx_message_bytes(const adjx_cargo_t *cargo, adjx_direction_
  * a failure instead of data. If this fails, nothing has changed. */
 adjx_status_t adjx_flow_begin(adjx_flow_t *flow);
 
+/* For a flow that has been given other shadows since its beginning. */
+void adjx_flow_compare_shadows(adjx_flow_t *flow);
+
 /* Lets whoever drives write what arrives from now on. */
 void adjx_flow_allow_landing(adjx_flow_t *flow);
 

@@ -2,7 +2,7 @@
 #include "core/call.h"
 #include "core/diagnosis/ledger.h"
 #include "core/request.h"
-#include "core/tape/tape.h"
+#include "core/tape/peek.h"
 #include "core/window/window.h"
 
 #include <stdlib.h>
@@ -71,24 +71,51 @@ static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_
     return end;
 }
 
+ADJX_INLINE void keep_failure(adjx_sweep_t *sweep, adjx_status_t status)
+{
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_failure_keep(&sweep->failure, status);
+}
+
+/* Reverses the held completions that were peeked at just before the entry `place`, or later. */
+static ADJX_NOINLINE void reverse_held(adjx_sweep_t *sweep, adjx_entry_t place)
+{
+    adjx_tape_object_t *const tape = sweep->tape;
+    void *const dy = sweep->dy; /* it was given for another entry */
+    sweep->dy = NULL;
+    while (tape->held_place != 0 && tape->held_place >= place) {
+        sweep->entry = tape->held_place;
+        sweep->post = adjx_peek_release_next(tape);
+        adjx_record_t *const record = adjx_tape_record(tape, sweep->post);
+        keep_failure(sweep, adjx_rules[record->rule]->reverse_completion(record, sweep));
+    }
+    sweep->dy = dy;
+}
+
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
-    const adjx_tape_object_t *const tape = sweep->tape;
+    adjx_tape_object_t *const tape = sweep->tape;
     sweep->begin = begin;
-    sweep->looked_to = end;
-    while (end > begin) {
+    sweep->looked_to = sweep->messages_from = end;
+    for (;;) {
+        if (ADJX_UNLIKELY(tape->held_place != 0))
+            reverse_held(sweep, end);
+        if (end == begin)
+            return;
         adjx_record_t *const record = adjx_tape_record(tape, end - 1);
         if (record->rule == ADJX_RULE_CALLBACK) {
-            end = run_callbacks(sweep, begin, end);
+            end = run_callbacks(sweep, adjx_sweep_floor(sweep), end);
             continue;
         }
         const adjx_rule_t *const rule = adjx_rules[record->rule];
         sweep->entry = --end;
-        const adjx_status_t status = adjx_tape_is_completion(tape, end)
-                                         ? rule->reverse_completion(record, sweep)
-                                         : rule->reverse_post(record, sweep);
-        if (ADJX_UNLIKELY(status != ADJX_OK))
-            adjx_failure_keep(&sweep->failure, status);
+        sweep->post = adjx_tape_post_of(tape, end);
+        if (sweep->post == end)
+            keep_failure(sweep, rule->reverse_post(record, sweep));
+        else if (ADJX_LIKELY((record->flags & ADJX_RECORD_PEEKED) == 0) || sweep->dy != NULL)
+            keep_failure(sweep, rule->reverse_completion(record, sweep));
+        else
+            adjx_peek_hold(tape, record);
     }
 }
 
@@ -151,8 +178,7 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
     adjx_status_t status = drains ? drain(tape) : ADJX_OK;
     if (status == ADJX_OK && drains && ADJX_UNLIKELY(tape->has_added_to_windows))
         status = adjx_windows_check_fenced(tape);
-    if (ADJX_UNLIKELY(status != ADJX_OK))
-        adjx_failure_keep(&sweep.failure, status);
+    keep_failure(&sweep, status);
     return end_sweep(&sweep);
 }
 
@@ -199,6 +225,21 @@ static adjx_status_t find_closed_entry(adjx_tape_t handle, adjx_entry_t entry,
                      "the request posted at entry %zu is still open; wait for it first", entry);
 }
 
+/* A shadow that is given now cannot be held until the place of the peek. */
+static adjx_status_t check_no_callback_since_peek(const adjx_tape_object_t *tape,
+                                                  adjx_entry_t completion)
+{
+    const adjx_entry_t place = adjx_peek_place(adjx_tape_record(tape, completion));
+    const bool is_at_peek = tape->last_reversed == place;
+    for (adjx_entry_t entry = place; entry < completion && !is_at_peek; entry++)
+        if (is_callback(tape, entry))
+            return ADJX_FAIL(ADJX_ERR_STATE,
+                             "the callback at entry %zu may use what adjx_request_is_complete "
+                             "found complete; reverse entry %zu after entry %zu, or use adjx_test",
+                             entry, completion, place);
+    return ADJX_OK;
+}
+
 /* Moves an operation to its next half, if that is the one asked for and its shadow is known. */
 static adjx_status_t take_turn(adjx_tape_object_t *tape, adjx_entry_t entry, const void *dx,
                                const void *dy)
@@ -219,6 +260,8 @@ static adjx_status_t take_turn(adjx_tape_object_t *tape, adjx_entry_t entry, con
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "entry %zu needs its shadow now; pass it as %s", entry,
                          is_completion ? "dy" : "dx");
 
+    if (is_completion && dy != NULL && (record->flags & ADJX_RECORD_PEEKED) != 0)
+        ADJX_TRY(check_no_callback_since_peek(tape, entry));
     if (adjx_rules[record->rule]->check_turn != NULL)
         ADJX_TRY(adjx_rules[record->rule]->check_turn(record, is_completion, shadow));
     record->flags ^= ADJX_RECORD_REVERSING;
@@ -238,6 +281,7 @@ static adjx_status_t reverse_entry(adjx_tape_t handle, adjx_entry_t entry, void 
         ADJX_TRY(take_turn(tape, entry, dx, dy));
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
+    tape->last_reversed = entry;
     sweep.is_one_entry = true;
     sweep.dx = dx;
     sweep.dy = dy;

@@ -3,6 +3,7 @@
 
 #include "core/call.h"
 #include "core/message/message.h"
+#include "core/tape/peek.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -56,6 +57,8 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
             tape->half_reversed--;
             adjx_driver.expectations--;
         }
+        if ((oldest->flags & ADJX_RECORD_PEEKED) != 0)
+            adjx_peek_forget(tape, oldest);
         adjx_rules[oldest->rule]->release(oldest);
     }
     tape->is_busy = false;
@@ -111,6 +114,8 @@ static adjx_status_t tape_create(adjx_tape_t *tape)
     adjx_tape_object_t *const object = calloc(1, sizeof *object);
     if (object == NULL)
         return ADJX_FAIL_MEMORY(sizeof *object, "a tape");
+    adjx_list_init(&object->held);
+    adjx_list_init(&object->loans);
     const adjx_status_t status = adjx_handle_insert(&adjx_tapes, object, &object->index);
     if (status == ADJX_OK)
         *tape = adjx_handle_of(&adjx_tapes, object->index);
@@ -166,6 +171,7 @@ void adjx_tapes_close(void)
         if (adjx_handle_object(&adjx_tapes, index) != NULL)
             destroy(adjx_handle_object(&adjx_tapes, index));
     adjx_handle_table_destroy(&adjx_tapes);
+    adjx_peeks_close();
 }
 
 static adjx_status_t tape_truncate(adjx_tape_t handle, adjx_entry_t mark)

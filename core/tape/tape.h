@@ -4,6 +4,7 @@
 
 #include "core/base/arena.h"
 #include "core/base/handle_table.h"
+#include "core/base/list.h"
 
 typedef enum {
     ADJX_RULE_CALLBACK,
@@ -22,7 +23,8 @@ enum {
     ADJX_RECORD_REVERSING = 2, /* its completion is reversed, and its post is not yet */
     ADJX_RECORD_LATE_DX = 4,
     ADJX_RECORD_LATE_DY = 8,
-    ADJX_RECORD_FREED_EARLY = 16 /* its completion stands for adjx_request_free */
+    ADJX_RECORD_FREED_EARLY = 16, /* its completion stands for adjx_request_free */
+    ADJX_RECORD_PEEKED = 32       /* see peek.h */
 };
 
 /* The head of every record. */
@@ -43,10 +45,15 @@ typedef struct adjx_tape_object {
     size_t open_posts;
     adjx_arena_t records;
     size_t pauses;
-    size_t half_reversed; /* by adjx_tape_reverse_entry */
-    size_t departing;     /* adjoint transfers under way; they keep a freed tape's object */
-    uint32_t index;       /* 0 once freed */
-    bool is_busy;         /* in a sweep, or dropping entries */
+    size_t half_reversed;    /* by adjx_tape_reverse_entry */
+    size_t departing;        /* adjoint transfers under way; they keep a freed tape's object */
+    adjx_link_t held;        /* peeked completions that a sweep has passed, the latest peek first */
+    adjx_entry_t held_place; /* of the first of those; 0 if there is none */
+    adjx_entry_t last_reversed; /* by adjx_tape_reverse_entry */
+    adjx_link_t loans;          /* receives' shadows that are still being read */
+    size_t loan_count;
+    uint32_t index; /* 0 once freed */
+    bool is_busy;   /* in a sweep, or dropping entries */
     bool has_late_shadows;
     bool was_replayed;
     bool has_added_to_windows; /* by adjx_win_add_to_shadow */
@@ -59,8 +66,10 @@ typedef struct {
     adjx_tape_object_t *tape;
     size_t width;
     adjx_entry_t begin;
-    adjx_entry_t entry;     /* the one being reversed */
-    adjx_entry_t looked_to; /* see adjx_look_ahead */
+    adjx_entry_t entry;         /* the one being reversed, or the place of its peek */
+    adjx_entry_t post;          /* of that entry's operation */
+    adjx_entry_t looked_to;     /* see adjx_look_ahead */
+    adjx_entry_t messages_from; /* the entries from here up to `entry` are known to be messages' */
     bool is_one_entry;
     void *dx; /* shadows given for that entry, or NULL */
     void *dy;
@@ -223,6 +232,12 @@ ADJX_INLINE void adjx_tape_note_shadow(adjx_tape_object_t *tape, adjx_record_t *
         record->flags |= late_flag;
         tape->has_late_shadows = true;
     }
+}
+
+/* Down to this entry, the sweep will reverse what is on the tape and nothing else. */
+ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)
+{
+    return adjx_max(sweep->begin, sweep->tape->held_place);
 }
 
 /* The shadow that a rule works on: the one given for this entry, if the buffer is active. */

@@ -33,6 +33,12 @@ ADJX_INLINE adjx_cursor_t adjx_cursor_at(const adjx_layout_t *layout, const void
     return (adjx_cursor_t){.layout = layout, .item = (char *)(uintptr_t)buffer, .width = width};
 }
 
+/* On memory that holds the packed form itself. */
+ADJX_INLINE adjx_cursor_t adjx_cursor_of_bytes(const void *packed)
+{
+    return adjx_cursor_at(adjx_handle_object(&adjx_layouts, ADJX_ELEMENT_BYTE), packed, 0);
+}
+
 size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed, size_t bytes);
 
 ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, size_t bytes,

@@ -85,6 +85,29 @@ ADJX_INLINE void adjx_layout_span(const adjx_layout_t *layout, size_t count, ptr
     *end = is_empty ? 0 : layout->end_byte + (last_item > 0 ? last_item : 0);
 }
 
+/* The addresses from `begin` up to `end`. */
+typedef struct {
+    uintptr_t begin;
+    uintptr_t end;
+} adjx_span_t;
+
+/* What `count` items touch of a shadow. Empty if that is NULL. */
+ADJX_INLINE adjx_span_t adjx_shadow_span(const adjx_layout_t *layout, const void *shadow,
+                                         size_t count, size_t width)
+{
+    ptrdiff_t begin = 0;
+    ptrdiff_t end = 0;
+    if (shadow != NULL)
+        adjx_layout_span(layout, count, &begin, &end);
+    return (adjx_span_t){(uintptr_t)shadow + (uintptr_t)begin * width,
+                         (uintptr_t)shadow + (uintptr_t)end * width};
+}
+
+ADJX_INLINE bool adjx_spans_overlap(adjx_span_t a, adjx_span_t b)
+{
+    return a.begin < b.end && b.begin < a.end;
+}
+
 ADJX_INLINE adjx_status_t adjx_check_width(size_t width, size_t least)
 {
     if (ADJX_LIKELY(width >= least && width <= ADJX_MAX_WIDTH))

@@ -17,6 +17,7 @@ typedef struct {
     operation_t operation;
     void *buffer;
     void *shadow;
+    void *tangents; /* a get's, until its fence, because another buffer may share its shadow */
     adjx_access_t access;
 } rma_request_t;
 
@@ -92,6 +93,10 @@ static adjx_status_t start(adjx_request_object_t *request)
         return ADJX_FAIL(
             ADJX_ERR_UNSUPPORTED,
             "only ADJX_SUM has a derivative in an accumulate; use it, or a collective");
+    const size_t tangent_bytes = shadow_bytes(operation, width);
+    if (operation->action == ADJX_ACTION_READ && rma->shadow != NULL && tangent_bytes != 0 &&
+        (rma->tangents = adjx_pool_get(tangent_bytes)) == NULL)
+        return ADJX_FAIL_MEMORY(tangent_bytes, "the tangents of a get");
     rma->access = (adjx_access_t){
         .target = operation->target,
         .action = operation->action,
@@ -99,8 +104,9 @@ static adjx_status_t start(adjx_request_object_t *request)
         .width = width,
         .halves = {{adjx_cursor_at(operation->layout, rma->buffer, 0),
                     operation->count * operation->layout->bytes},
-                   {adjx_cursor_at(operation->layout, rma->shadow, width),
-                    shadow_bytes(operation, width)}},
+                   {rma->tangents != NULL ? adjx_cursor_of_bytes(rma->tangents)
+                                          : adjx_cursor_at(operation->layout, rma->shadow, width),
+                    tangent_bytes}},
         .done = on_access_done,
     };
     request->pending = 1;
@@ -109,7 +115,11 @@ static adjx_status_t start(adjx_request_object_t *request)
 
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
-    (void)request, (void)envelope;
+    const rma_request_t *const rma = (const rma_request_t *)request;
+    (void)envelope;
+    if (rma->tangents != NULL)
+        adjx_move(ADJX_MOVE_UNPACK, rma->operation.layout, rma->shadow, rma->access.width,
+                  rma->tangents, rma->access.halves[1].bytes);
     return ADJX_OK;
 }
 
@@ -117,6 +127,8 @@ static void destroy(adjx_request_object_t *request)
 {
     rma_request_t *const rma = (rma_request_t *)request;
     adjx_list_remove(&rma->in_window);
+    if (rma->tangents != NULL)
+        adjx_pool_put(rma->tangents, rma->access.halves[1].bytes);
     release_operation(&rma->operation);
 }
 
@@ -136,6 +148,7 @@ static adjx_status_t create(const operation_t *operation, const void *buffer, vo
     rma->operation = *operation;
     rma->buffer = (void *)(uintptr_t)buffer;
     rma->shadow = adjx_active_shadow(buffer, shadow, operation->layout);
+    rma->tangents = NULL;
     rma->access.width = width;
     retain(operation);
     return ADJX_OK;
@@ -310,10 +323,8 @@ static adjx_status_t start_reversal(const operation_t *operation, adjx_action_t 
     reversal_t *const reversal = adjx_pool_get(sizeof *reversal + fetched);
     if (reversal == NULL)
         return ADJX_FAIL_MEMORY(fetched, "the adjoint of an access");
-    const adjx_cursor_t origin =
-        kept != NULL ? adjx_cursor_at(adjx_handle_object(&adjx_layouts, ADJX_ELEMENT_BYTE),
-                                      reversal->fetched, 0)
-                     : adjx_cursor_at(operation->layout, shadow, width);
+    const adjx_cursor_t origin = kept != NULL ? adjx_cursor_of_bytes(reversal->fetched)
+                                              : adjx_cursor_at(operation->layout, shadow, width);
     *reversal = (reversal_t){{.target = operation->target,
                               action,
                               ADJX_SUM,

@@ -79,6 +79,7 @@ static void send_and_hold(int holder)
     double *const values = test_shared_memory(LARGE * sizeof(double));
     double *const shadow = test_shared_memory(LARGE * sizeof(double));
     adjx_request_t request;
+    OK(adjx_comm_exclusive(comm, rank == 1));
     if (rank == 0)
         OK(adjx_isend(values, shadow, LARGE, ADJX_F64, 1, 0, comm, &request));
     else
