@@ -1,6 +1,8 @@
 #include "core/comm.h"
 
 #include "core/call.h"
+#include "core/diagnosis/attendance.h"
+#include "core/diagnosis/unreceived.h"
 #include "core/diagnosis/watch.h"
 #include "core/tape/tape.h"
 #include "core/types/layout.h"
@@ -49,6 +51,8 @@ static void bury_the_dead(void)
 
 void adjx_comm_destroy(adjx_comm_object_t *comm)
 {
+    adjx_attendance_keep(comm);
+    adjx_unreceived_keep_all(comm);
     adjx_matcher_destroy(&comm->matcher);
     adjx_queue_map_destroy(&comm->held_adjoints);
     adjx_comm_by_context[comm->context] = NULL;
@@ -122,6 +126,7 @@ static adjx_status_t create_object(const adjx_group_t *group, adjx_comm_object_t
         return ADJX_FAIL_MEMORY(sizeof *comm, "a communicator");
     comm->group = *group;
     comm->references = 1;
+    comm->agreed_width = 1;
     adjx_matcher_init(&comm->matcher);
     *created = comm;
     ADJX_TRY(adjx_handle_insert(&adjx_comms, comm, &comm->index));
@@ -135,10 +140,11 @@ adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
     ADJX_REQUIRE(comm);
     bury_the_dead();
     lock();
-    ADJX_TRY(
-        adjx_call_end(adjx_is_watching && from != MPI_COMM_NULL && from != NULL
-                          ? adjx_watch_combine(from, "the communicator's other ranks", &(int){0})
-                          : adjx_driver_allow_collective()));
+    ADJX_TRY(adjx_call_end(
+        adjx_is_watching && from != MPI_COMM_NULL && from != NULL
+            ? adjx_watch_combine(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
+                                 &(int64_t){0}, 1)
+            : adjx_driver_allow_collective()));
     adjx_group_t group;
     ADJX_TRY(adjx_group_open(from, lock, unlock, &group));
 

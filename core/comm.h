@@ -9,6 +9,14 @@
 
 typedef struct adjx_tape_object adjx_tape_object_t;
 
+/* All ranks of a communicator begin the collectives of one series in the same order. */
+typedef enum {
+    ADJX_SERIES_PRIMALS,
+    ADJX_SERIES_ADJOINTS,
+    ADJX_SERIES_FENCES,
+    ADJX_SERIES_END
+} adjx_series_t;
+
 typedef struct adjx_comm_object {
     adjx_group_t group;
     adjx_tape_object_t *tape; /* NULL unless recording */
@@ -20,8 +28,11 @@ typedef struct adjx_comm_object {
     adjx_matcher_t matcher;
     /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
     adjx_queue_map_t held_adjoints;
-    uint64_t collectives[2]; /* begun so far, while watching: forwards, and as adjoints */
-    uint64_t bindings;       /* made so far, which numbers them alike on all ranks */
+    uint64_t collectives[ADJX_SERIES_END]; /* begun so far */
+    /* When the ranks last agreed on a blocking adjoint: their width, and this rank's label. */
+    uint32_t agreed_width;
+    int32_t agreed_label;
+    uint64_t bindings; /* made so far, which numbers them alike on all ranks */
     struct adjx_comm_object *next_dead;
 } adjx_comm_object_t;
 

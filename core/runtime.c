@@ -5,9 +5,10 @@
 #include "core/call.h"
 #include "core/chore.h"
 #include "core/collective/operator.h"
-#include "core/diagnosis/inquiry.h"
+#include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/leaks.h"
 #include "core/diagnosis/ledger.h"
+#include "core/diagnosis/unreceived.h"
 #include "core/dispatch.h"
 #include "core/memory/heap.h"
 #include "core/memory/region.h"
@@ -28,14 +29,19 @@
 
 bool adjx_is_running;
 
+/* Why adjx_finalize could not end adjx, if it could not. */
+static adjx_failure_t failed_ending;
+
 /* No caller can be handed a status here. So what ADJX_CHECK and ADJX_TIMEOUT were asked to find is
  * printed, and a job that MPI_Finalize could not end is aborted. */
 static void finalize_with_mpi(void)
 {
-    const adjx_status_t status = adjx_is_running ? adjx_finalize() : ADJX_OK;
-    if (status != ADJX_OK && adjx_is_watching)
-        (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
-    if (adjx_is_watching && (status == ADJX_ERR_TIMEOUT || adjx_driver.fault.status != ADJX_OK))
+    const adjx_status_t status = adjx_is_running ? adjx_finalize() : failed_ending.status;
+    const bool cannot_end = failed_ending.status != ADJX_OK;
+    if (cannot_end || (adjx_is_watching && status != ADJX_OK))
+        (void)fprintf(stderr, "adjx: %s\n",
+                      cannot_end ? failed_ending.message : adjx_error_message());
+    if (cannot_end || (adjx_is_watching && adjx_driver.fault.status != ADJX_OK))
         (void)MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
@@ -53,6 +59,7 @@ static void close_all(void)
     adjx_intakes_close();
     adjx_ledger_close();
     adjx_comms_close();
+    adjx_unreceived_close();
     adjx_operators_close();
     adjx_layouts_close();
     adjx_heap_close();
@@ -109,10 +116,12 @@ adjx_status_t adjx_init(const adjx_config_t *config)
     return status;
 }
 
-static void serve_peers(void)
+static adjx_status_t serve_peers(void)
 {
+    ADJX_TRY(adjx_deadlock_look_while_leaving());
     if (adjx_driver_step() == 0)
         adjx_driver_give_way();
+    return ADJX_OK;
 }
 
 static adjx_status_t check_no_sweep(void)
@@ -133,12 +142,18 @@ adjx_status_t adjx_finalize(void)
     adjx_driver_enter();
     adjx_failure_t failure = {ADJX_OK, ""};
     adjx_failure_keep(&failure, adjx_driver_health());
+    adjx_text_t loose_ends = {"", 0};
     if (adjx_is_checking)
-        adjx_failure_keep(&failure, adjx_leaks_find());
+        adjx_leaks_describe(&loose_ends);
     adjx_tapes_close();
-    adjx_inquiries_say_goodbye();
     /* A late rank may still need what this one has sent. */
     adjx_status_t ended = adjx_host_barrier(serve_peers);
+    if (ended == ADJX_OK)
+        adjx_failure_keep(&failure, adjx_driver_poll());
+    if (ended == ADJX_OK && adjx_is_checking)
+        adjx_unreceived_describe(&loose_ends);
+    if (ended == ADJX_OK && loose_ends.length != 0)
+        adjx_failure_keep(&failure, ADJX_FAIL(ADJX_ERR_STATE, "%s", loose_ends.text));
     adjx_is_running = false;
     if (ended == ADJX_OK)
         ended = adjx_wire_shut_down();
@@ -147,6 +162,8 @@ adjx_status_t adjx_finalize(void)
         close_all();
     }
     /* Otherwise UCX and MPI may still use our memory, so it stays. */
+    adjx_failure_keep(&failed_ending, ended);
+    adjx_reports_rescue();
     adjx_lock_release();
     if (ended != ADJX_OK)
         return ended;

@@ -19,10 +19,11 @@
  * say otherwise. A call that frees a handle sets it to null.
  *
  * Faults. Any call that is collective, waits, tests or probes may also return a fault:
- * ADJX_ERR_TIMEOUT under ADJX_TIMEOUT; ADJX_ERR_MISMATCH for a deadlock, or collectives that
- * differ, under ADJX_CHECK; ADJX_ERR_TRANSPORT or ADJX_ERR_NO_MEMORY for a lost message; or
- * ADJX_ERR_PEER for another rank's fault. Every later call that is collective or has to wait
- * returns it again, and buffers may still be in use, so end the job with MPI_Abort.
+ * ADJX_ERR_TIMEOUT under ADJX_TIMEOUT; ADJX_ERR_MISMATCH for a wait on a rank that has finalized,
+ * and under ADJX_CHECK for a deadlock or collectives that differ; ADJX_ERR_TRANSPORT or
+ * ADJX_ERR_NO_MEMORY for a lost message; or ADJX_ERR_PEER for another rank's fault. Every later
+ * call that is collective or has to wait returns it again, and buffers may still be in use, so end
+ * the job with MPI_Abort.
  *
  * Threads. Any number of threads may call adjx at once. A request, a message, a binding or a tape
  * is used by one thread at a time, and a communicator has one mode for all threads. Collective
@@ -250,13 +251,15 @@ adjx_status_t adjx_init(const adjx_config_t *config);
 
 /* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle but
  * plans, and adjx_init may be called again afterwards. That holds too when it returns an earlier
- * fault, ADJX_ERR_STATE for what was never freed under ADJX_CHECK, or ADJX_ERR_SETTING for a trace
- * that could not be written. If the ending itself fails, with ADJX_ERR_TIMEOUT or
- * ADJX_ERR_TRANSPORT, adjx cannot start again: end the job. During a sweep it returns
+ * fault, ADJX_ERR_STATE under ADJX_CHECK for what was never freed or never received, or
+ * ADJX_ERR_SETTING for a trace that could not be written. The ending itself fails with
+ * ADJX_ERR_TIMEOUT, ADJX_ERR_TRANSPORT, or ADJX_ERR_MISMATCH if another rank is inside a collective
+ * that this one has skipped. Then adjx cannot start again: end the job. During a sweep it returns
  * ADJX_ERR_STATE, and does nothing.
  *
- * MPI_Finalize calls it if the program has not. Under ADJX_CHECK or ADJX_TIMEOUT, a failure is then
- * printed on stderr, and a fault or a time-out aborts the job. */
+ * MPI_Finalize calls it if the program has not, and aborts the job with a message if the ending has
+ * failed. Under ADJX_CHECK or ADJX_TIMEOUT it prints any failure, and a fault aborts the job too.
+ */
 adjx_status_t adjx_finalize(void);
 
 /* ---- What is running --------------------------------------------------------------------- */
@@ -425,8 +428,9 @@ adjx_status_t adjx_irsend(const void *x, void *dx, size_t count, adjx_type_t typ
 
 /* Reversed, a receive sends the shadow of the elements that arrived back to their sender, and
  * zeroes it. Its completion returns ADJX_ERR_TRUNCATED if the message is too long, and
- * ADJX_ERR_MISMATCH if the sender's elements, mode or width differ (ADJX_BYTE matches any
- * element). The message is then consumed, y is untouched, and both ranks' sweeps fail.
+ * ADJX_ERR_MISMATCH if the sender's elements, mode or width differ. ADJX_BYTE matches any element,
+ * but not where that would lose derivatives: real numbers with a shadow at one end, and bytes with
+ * a shadow at the other. The message is then consumed, y is untouched, and both ranks' sweeps fail.
  * Under ADJX_CHECK, ADJX_ERR_ARGUMENT if y overlaps the buffer of an open receive.
  * Every envelope argument may be NULL. */
 adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
@@ -1031,10 +1035,16 @@ adjx_status_t adjx_tape_push_full(adjx_tape_t tape,
  * adjoint from it; their sweeps return ADJX_ERR_PEER. Shadows are then unspecified, and nothing of
  * the failed sweep reaches a later one. ADJX_ERR_STATE if a recorded request is still open.
  * It returns a failed callback's status, a failed receive's on both ranks, and ADJX_ERR_MISMATCH if
- * the ranks' widths differ. */
+ * the ranks' widths differ, or a collective has real numbers on some ranks and bytes on others. In
+ * a nonblocking collective, those two are faults. */
 adjx_status_t adjx_tape_reverse(adjx_tape_t tape);
 
-/* The same for shadows that hold `width` directions. */
+/* Local. Labels the tape's sweeps from now on, for example with the number of the iteration. Where
+ * sweeps with different labels meet, a rank has skipped one: that is a fault, ADJX_ERR_MISMATCH,
+ * which names both. A new tape has the label 0, so label the tapes of all ranks or of none. */
+adjx_status_t adjx_tape_set_label(adjx_tape_t tape, int label);
+
+/* adjx_tape_reverse for shadows that hold `width` directions. */
 adjx_status_t adjx_tape_reverse_vector(adjx_tape_t tape, size_t width);
 
 /* Reverses the entries from `begin` up to but not including `end`. ADJX_ERR_STATE if the range
@@ -1101,6 +1111,14 @@ typedef adjx_status_t (*adjx_exchange_t)(double *values, double *shadows, adjx_c
  * is |<Av,w> - <v,A'w>| relative to the size of the terms: near 1e-16 for a right adjoint. */
 adjx_status_t adjx_dot_product_test(adjx_exchange_t exchange, void *data, const double *values,
                                     size_t count, adjx_comm_t comm, double *error);
+
+/* The same, with Av from central differences of two plain runs. So it also sees a derivative that
+ * is lost in both modes, as when real numbers travel as bytes. Each value moves by 1 to 2 times
+ * `step`; 0 means 6e-6 of the largest value. *error is near 1e-10 for a right adjoint of a smooth
+ * exchange. */
+adjx_status_t adjx_finite_difference_test(adjx_exchange_t exchange, void *data,
+                                          const double *values, size_t count, double step,
+                                          adjx_comm_t comm, double *error);
 
 #pragma GCC visibility pop
 

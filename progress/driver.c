@@ -23,6 +23,7 @@ enum {
 };
 
 adjx_driver_t adjx_driver;
+ADJX_THREAD_LOCAL adjx_wait_t *adjx_wait_in_mpi;
 
 static unsigned (*dispatch_step)(void);
 static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
@@ -187,6 +188,8 @@ static int on_mpi_poll(void)
     const unsigned moved =
         has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0 ? take_steps()
                                                                                    : 0;
+    if (adjx_wait_in_mpi != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
+        (void)look_up(adjx_wait_in_mpi);
     /* This MPI call may be waiting for a peer that waits for us. */
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
         tell_peers_once();

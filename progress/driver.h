@@ -1,6 +1,7 @@
 /* Who drives the worker, and when. */
 #pragma once
 
+#include "core/base/clock.h"
 #include "core/base/error.h"
 #include "progress/census.h"
 #include "progress/lock.h"
@@ -9,15 +10,21 @@
 
 struct adjx_subject;
 
-/* One wait of a caller. It starts zeroed, but for what says what it is for. */
+/* One wait of a caller. The first two fields say what it is for, and the others start as 0. */
 typedef struct {
     void (*describe)(const void *object, struct adjx_subject *subject); /* may be NULL */
     const void *object;
     unsigned idle_rounds;
     unsigned busy_rounds;
-    uint64_t since; /* these two are on_long_wait's */
-    uint64_t probed;
+    /* The rest is on_long_wait's. */
+    adjx_stopwatch_t stopwatch;
+    uint64_t id;
+    uint64_t next_probe; /* on the stopwatch */
 } adjx_wait_t;
+
+/* Set while this thread is in a blocking collective of MPI's, so that on_long_wait can run from
+ * Open MPI's polling loop. Nothing can end such a wait. */
+extern ADJX_THREAD_LOCAL adjx_wait_t *adjx_wait_in_mpi;
 
 /* Thread ownership. Whoever holds the lock is the driver: it alone touches adjx's state and polls
  * the worker. An application thread holds it for the length of a call, and lets go only to run the
@@ -123,10 +130,11 @@ ADJX_INLINE adjx_status_t adjx_driver_allow_collective(void)
 /* One round of a waiting loop. Other threads may drive during it. */
 adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait);
 
-#define ADJX_WAIT_FOR(describe, object, condition)                                     \
-    do {                                                                               \
-        for (adjx_wait_t adjx_waiting = {describe, object, 0, 0, 0, 0}; !(condition);) \
-            ADJX_TRY(adjx_driver_wait_step(&adjx_waiting));                            \
+#define ADJX_WAIT_FOR(describer, described, condition)                                    \
+    do {                                                                                  \
+        for (adjx_wait_t adjx_waiting = {.describe = (describer), .object = (described)}; \
+             !(condition);)                                                               \
+            ADJX_TRY(adjx_driver_wait_step(&adjx_waiting));                               \
     } while (0)
 
 #define ADJX_WAIT_UNTIL(condition) ADJX_WAIT_FOR(NULL, NULL, condition)

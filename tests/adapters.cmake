@@ -58,6 +58,12 @@ add_failure(refuses_skipped "was not differentiated" 1 rules skipped)
 add_failure(refuses_unreversed "never reversed" 1 rules unreversed)
 add_failure(refuses_stranger "adjx_mpi_adopt" 1 rules stranger)
 
+add_executable(callbacks bridge/callbacks.c)
+target_link_libraries(callbacks PRIVATE adjx)
+foreach(scenario freed_type own_attribute inactive)
+  add_job(${scenario} 2 borrowed callbacks ${scenario})
+endforeach()
+
 # Without the plugin these compile, but cannot link.
 extract_program(enzyme enzyme.c)
 add_library(enzyme_sources OBJECT enzyme/calls.c ${CMAKE_CURRENT_BINARY_DIR}/enzyme.c)

@@ -82,29 +82,29 @@ adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local)
     return adjx_failure_raise(&failure);
 }
 
-static adjx_status_t check_patience(uint64_t start, const char *awaited)
+static adjx_status_t check_patience(adjx_stopwatch_t *stopwatch, const char *awaited)
 {
-    if (!adjx_is_overdue(start, adjx_now()))
+    if (!adjx_is_overdue(adjx_stopwatch_read(stopwatch)))
         return ADJX_OK;
     return ADJX_FAIL(ADJX_ERR_TIMEOUT,
                      "waited %g s for the other ranks to %s; end the job, or raise ADJX_TIMEOUT",
                      adjx_settings.timeout, awaited);
 }
 
-adjx_status_t adjx_host_check_ending(uint64_t start)
+adjx_status_t adjx_host_check_ending(adjx_stopwatch_t *stopwatch)
 {
-    return check_patience(start, "finalize");
+    return check_patience(stopwatch, "finalize");
 }
 
-static adjx_status_t meet(MPI_Comm comm, const char *awaited, void (*step)(void))
+static adjx_status_t meet(MPI_Comm comm, const char *awaited, adjx_status_t (*step)(void))
 {
     MPI_Request request = MPI_REQUEST_NULL;
     ADJX_TRY(ADJX_MPI(PMPI_Ibarrier, comm, &request));
-    const uint64_t start = adjx_now();
+    adjx_stopwatch_t stopwatch = {0};
     for (int done = 0; !done;) {
         if (step != NULL)
-            step();
-        ADJX_TRY(check_patience(start, awaited));
+            ADJX_TRY(step());
+        ADJX_TRY(check_patience(&stopwatch, awaited));
         ADJX_TRY(ADJX_MPI(PMPI_Test, &request, &done, MPI_STATUS_IGNORE));
     }
     return ADJX_OK;
@@ -119,7 +119,7 @@ adjx_status_t adjx_host_join(void)
     return ADJX_OK;
 }
 
-adjx_status_t adjx_host_barrier(void (*step)(void))
+adjx_status_t adjx_host_barrier(adjx_status_t (*step)(void))
 {
     return meet(adjx_host.world, "finalize", step);
 }

@@ -1,6 +1,7 @@
 /* The MPI job that adjx runs inside. */
 #pragma once
 
+#include "core/base/clock.h"
 #include "core/base/error.h"
 
 typedef struct {
@@ -37,10 +38,10 @@ adjx_status_t adjx_host_agree(MPI_Comm comm, adjx_status_t local);
 adjx_status_t adjx_host_share_failure(MPI_Comm comm, adjx_status_t local);
 
 /* Fails once a step of the shutdown has outlasted ADJX_TIMEOUT. */
-adjx_status_t adjx_host_check_ending(uint64_t start);
+adjx_status_t adjx_host_check_ending(adjx_stopwatch_t *stopwatch);
 
-/* A barrier over the whole job that calls `step` until it ends. */
-adjx_status_t adjx_host_barrier(void (*step)(void));
+/* A barrier over the whole job that calls `step` until it ends, or until that fails. */
+adjx_status_t adjx_host_barrier(adjx_status_t (*step)(void));
 
 /* Has Open MPI call `hook` whenever it polls. NULL removes the hook. */
 void adjx_host_set_hook(int (*hook)(void));

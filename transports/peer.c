@@ -37,9 +37,9 @@ adjx_status_t adjx_peers_open(void)
     return ADJX_OK;
 }
 
-adjx_status_t adjx_peers_disconnect(void (*step)(void))
+adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void))
 {
-    const uint64_t start = adjx_now();
+    adjx_stopwatch_t stopwatch = {0};
     const ucp_request_param_t flush = {0};
     for (uint32_t peer = 0; peer < peer_count; peer++) {
         if (peers[peer].endpoint == NULL)
@@ -49,8 +49,8 @@ adjx_status_t adjx_peers_disconnect(void (*step)(void))
         if (!UCS_PTR_IS_PTR(request))
             continue;
         while (ucp_request_check_status(request) == UCS_INPROGRESS) {
-            step();
-            ADJX_TRY(adjx_host_check_ending(start));
+            ADJX_TRY(step());
+            ADJX_TRY(adjx_host_check_ending(&stopwatch));
         }
         ucp_request_free(request);
     }

@@ -20,7 +20,7 @@ adjx_backlog_t *adjx_peer_backlog(uint32_t peer);
 adjx_status_t adjx_peers_open(void);
 
 /* Closes every endpoint, calling `step` while it waits. */
-adjx_status_t adjx_peers_disconnect(void (*step)(void));
+adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void));
 void adjx_peers_close(void);
 
 uint32_t adjx_peer_count(void);

@@ -386,18 +386,19 @@ static bool discard_some(void)
     return poll_worker() != 0 || discard_unexpected(BULK_TAG) || discard_unexpected(PACKET_TAG);
 }
 
-static void discard_or_yield(void)
+static adjx_status_t discard_or_yield(void)
 {
     if (!discard_some())
         (void)sched_yield();
+    return ADJX_OK;
 }
 
 static adjx_status_t discard_until_quiet(void)
 {
-    const uint64_t start = adjx_now();
+    adjx_stopwatch_t stopwatch = {0};
     while (discard_some() || (wire.open_transfers != 0 && atomic_load(&wire.failure) == UCS_OK)) {
-        discard_or_yield();
-        ADJX_TRY(adjx_host_check_ending(start));
+        ADJX_TRY(discard_or_yield());
+        ADJX_TRY(adjx_host_check_ending(&stopwatch));
     }
     return ADJX_OK;
 }

@@ -10,8 +10,8 @@ extern adjx_config_t adjx_settings;
 
 adjx_status_t adjx_settings_load(const adjx_config_t *config);
 
-/* Whether ADJX_TIMEOUT has passed between two readings of adjx_now. */
-ADJX_INLINE bool adjx_is_overdue(uint64_t since, uint64_t now)
+/* Whether a wait of so many nanoseconds has outlasted ADJX_TIMEOUT. */
+ADJX_INLINE bool adjx_is_overdue(uint64_t elapsed)
 {
-    return adjx_settings.timeout != 0 && (double)(now - since) > 1e9 * adjx_settings.timeout;
+    return adjx_settings.timeout != 0 && (double)elapsed > 1e9 * adjx_settings.timeout;
 }

@@ -150,11 +150,11 @@ static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int limit,
     adjx_failure_t first;
     first.status = ADJX_OK;
     bool has_active = false;
-    uint64_t since = 0;
+    adjx_wait_t wait = {0};
     *completed = 0;
     do {
         if (has_active)
-            ADJX_TRY(adjx_watch_polling(&since));
+            ADJX_TRY(adjx_watch_polling(&wait));
         for (int i = 0; i < call->count && *completed < limit; i++) {
             int done = 0;
             bool is_active = false;

@@ -1,5 +1,6 @@
 /* Staging a call, running it in one of three modes, and reversing it. */
 #include "core/bridge/bridge.h"
+#include "core/report.h"
 
 #include <stdio.h>
 
@@ -54,6 +55,7 @@ static void end_job_on(adjx_status_t status)
     if (ADJX_LIKELY(status == ADJX_OK))
         return;
     (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
+    adjx_reports_rescue();
     (void)MPI_Abort(MPI_COMM_WORLD, 1);
 }
 

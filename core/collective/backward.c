@@ -10,8 +10,8 @@ struct adjx_collective_adjoint {
     const adjx_record_t *follows; /* its key there */
     adjx_collective_record_t *record;
     adjx_job_t job;
-    adjx_audit_t *audit; /* NULL unless checking */
-    uint64_t number;     /* among its communicator's adjoints */
+    adjx_audit_t *audit; /* NULL if there is none */
+    int32_t label;
     adjx_derivatives_t derivatives;
     adjx_pattern_call_t linear; /* from the seeds, in, to the adjoints of x, out */
     adjx_pattern_call_t extra;  /* a nonlinear reduction's suffixes, or a nonlinear scan's maps */
@@ -115,26 +115,91 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
                                 false, &call->reduction);
 }
 
+static adjx_subject_t subject_of(const adjx_collective_record_t *record)
+{
+    const adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
+    return adjx_collective_subject(comm, adjx_patterns[record->collective.pattern].name,
+                                   ADJX_SERIES_ADJOINTS, comm->collectives[ADJX_SERIES_ADJOINTS]);
+}
+
+static adjx_status_t begin_audit(const adjx_collective_record_t *record, size_t width,
+                                 int32_t label, adjx_audit_t **audit)
+{
+    const adjx_subject_t subject = subject_of(record);
+    return adjx_audit_begin(&subject, &record->collective,
+                            (adjx_audit_mode_t){record->number, (uint32_t)width, label, true},
+                            audit);
+}
+
+adjx_status_t adjx_adjoint_agree(const adjx_collective_record_t *record, size_t width,
+                                 int32_t label)
+{
+    adjx_audit_t *audit = NULL;
+    const adjx_status_t status = begin_audit(record, width, label, &audit);
+    adjx_audit_release(audit);
+    ADJX_TRY(status);
+    adjx_record_comm(&record->head)->agreed_width = (uint32_t)width;
+    adjx_record_comm(&record->head)->agreed_label = label;
+    return ADJX_OK;
+}
+
+/* The size of its seeds at the agreed width, if it agrees in band; otherwise 0. */
+static size_t in_band_bytes(const adjx_collective_adjoint_t *adjoint,
+                            const adjx_comm_object_t *comm)
+{
+    if (!adjoint->job.batch.is_blocking || !adjoint->runs_linear ||
+        adjoint->linear.pattern != ADJX_ALLREDUCE)
+        return 0;
+    const size_t bytes =
+        adjx_packed_bytes(&adjoint->linear.in) / adjoint->derivatives.width * comm->agreed_width;
+    return bytes <= ADJX_IN_BAND_BYTES ? bytes : 0;
+}
+
+/* Joins the allreduce at the agreed width, to make every rank agree anew. */
+static ADJX_COLD adjx_status_t announce_change(adjx_collective_adjoint_t *adjoint, size_t bytes)
+{
+    adjx_pattern_call_t call = adjoint->linear;
+    call.in = (adjx_packed_t){.parts = 1, .unit_bytes = bytes, .count = 1};
+    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, bytes, &call.in.data));
+    memset(call.in.data, ADJX_POISON_BYTE, bytes);
+    call.out = call.in;
+    return adjx_job_add(&adjoint->job, &call);
+}
+
 ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
 {
     const adjx_collective_record_t *const record = adjoint->record;
+    const adjx_collective_t *const collective = &record->collective;
+    const size_t width = adjoint->derivatives.width;
+    const bool is_nonlinear = adjx_collective_is_nonlinear(collective);
+    const bool needs_audit = adjx_is_checking || ((adjoint->runs_linear || is_nonlinear) &&
+                                                  adjx_collective_has_terms(collective));
     adjoint->has_started = true;
-    adjoint->number = ++comm->collectives[true];
-    if (ADJX_UNLIKELY(adjx_is_checking))
-        ADJX_TRY(adjx_audit_begin(
-            comm, &record->collective,
-            (adjx_audit_mode_t){record->number, (uint32_t)adjoint->derivatives.width, true, true},
-            NULL, &adjoint->audit));
+    comm->collectives[ADJX_SERIES_ADJOINTS] += needs_audit || collective->pattern == ADJX_BARRIER;
+    adjoint->job.subject = subject_of(record);
 
+    const size_t in_band = in_band_bytes(adjoint, comm);
+    const bool is_unchanged = in_band != 0 && !adjx_terms_are_new(comm, width, adjoint->label);
+    if (in_band != 0 && !is_unchanged)
+        ADJX_TRY(announce_change(adjoint, in_band));
+    if (needs_audit && !is_unchanged)
+        ADJX_TRY(collective->is_blocking
+                     ? adjx_adjoint_agree(record, width, adjoint->label)
+                     : begin_audit(record, width, adjoint->label, &adjoint->audit));
     if (adjoint->runs_linear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
-    if (adjx_collective_is_nonlinear(&adjoint->record->collective))
+    if (is_unchanged &&
+        ADJX_UNLIKELY(adjx_is_nan(adjoint->linear.out.data, adjoint->linear.reduction.bytes)))
+        ADJX_TRY(adjx_adjoint_agree(record, width, adjoint->label));
+    if (is_nonlinear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->extra));
+    adjoint->job.audit = adjx_audit_job(adjoint->audit);
     adjx_job_detach(&adjoint->job);
     return ADJX_OK;
 }
 
-/* Ranks wait in different orders, but all posted in one. */
+/* Ranks may wait for collectives in different orders, so adjoints start in the reverse order of the
+ * posts, which is the same on all ranks. */
 static adjx_status_t start_in_turn(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
 {
     while (adjoint != NULL) {
@@ -184,7 +249,7 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
     adjoint->derivatives = (adjx_derivatives_t){&record->collective.reduction, sweep->width};
     adjoint->has_started = false;
     adjoint->audit = NULL;
-    adjoint->number = 0;
+    adjoint->label = sweep->tape->label;
     adjx_job_init(&adjoint->job, record->collective.is_blocking);
 
     ADJX_TRY(prepare_linear(adjoint, &comm->group));
@@ -203,7 +268,10 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
     ADJX_TRY(adjx_driver_allow_collective());
     const adjx_status_t status = begin_adjoint(record, sweep);
-    adjx_fault_on_failure(status);
+    /* All ranks leave a collective together if its terms differ. Otherwise the others would wait.
+     */
+    if (status != ADJX_ERR_MISMATCH)
+        adjx_fault_on_failure(status);
     if (ADJX_UNLIKELY(status != ADJX_OK) && record->adjoint != NULL)
         drop_adjoint(record);
     return status;
@@ -241,16 +309,6 @@ static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *ad
     return ADJX_OK;
 }
 
-ADJX_INLINE adjx_status_t wait_for(const adjx_collective_adjoint_t *adjoint,
-                                   const adjx_comm_object_t *comm)
-{
-    const adjx_subject_t subject = adjx_collective_subject(
-        comm, adjx_patterns[adjoint->record->collective.pattern].name, true, adjoint->number);
-    if (ADJX_UNLIKELY(adjoint->audit != NULL))
-        ADJX_TRY(adjx_audit_wait(adjoint->audit));
-    return adjx_job_wait(&adjoint->job, &subject);
-}
-
 ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const adjx_sweep_t *sweep)
 {
     adjx_collective_adjoint_t *const adjoint = record->adjoint;
@@ -261,7 +319,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
         adjx_queue_map_remove(&comm->held_adjoints, (uintptr_t)adjoint->follows, &adjoint->link);
         ADJX_TRY(start_in_turn(adjoint, comm));
     }
-    ADJX_TRY(wait_for(adjoint, comm));
+    ADJX_TRY(adjx_job_wait(&adjoint->job));
     if (ADJX_UNLIKELY(sweep->width != adjoint->derivatives.width))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "width is %zu, and the completion was reversed with %zu; use one width",
@@ -302,7 +360,7 @@ static void release(adjx_record_t *head)
         if (!record->adjoint->has_started)
             adjx_queue_map_remove(&comm->held_adjoints, (uintptr_t)record->adjoint->follows,
                                   &record->adjoint->link);
-        (void)wait_for(record->adjoint, comm);
+        (void)adjx_job_wait(&record->adjoint->job);
         drop_adjoint(record);
     }
     adjx_scratch_release(&record->saved.memory);

@@ -73,12 +73,33 @@ ADJX_INLINE bool adjx_collective_is_scan(const adjx_collective_t *collective)
     return collective->pattern == ADJX_SCAN || collective->pattern == ADJX_EXSCAN;
 }
 
-ADJX_INLINE adjx_subject_t adjx_collective_subject(const adjx_comm_object_t *comm, const char *name,
-                                                   bool is_adjoint, uint64_t number)
+/* Whether derivatives may pass between ranks, whatever types the other ranks have. */
+ADJX_INLINE bool adjx_collective_has_terms(const adjx_collective_t *collective)
 {
-    return (adjx_subject_t){name,           comm,   ADJX_PROC_NULL,
-                            ADJX_PROC_NULL, number, .is_adjoint = is_adjoint};
+    return collective->reduction.op != NULL
+               ? collective->x.items * collective->x.layout->active_bytes != 0
+               : collective->pattern != ADJX_BARRIER;
 }
+
+/* Ranks agree on the terms of an adjoint before it runs, which costs a small allreduce. A blocking
+ * allreduce up to this size saves that, as long as no rank's width or label changes. A rank with a
+ * change first joins it at the agreed width, with seeds that are NaN. Every rank then finds a NaN
+ * in the result, and only then do they agree anew. */
+#define ADJX_IN_BAND_BYTES ((size_t)32 << 10)
+
+ADJX_INLINE bool adjx_terms_are_new(const adjx_comm_object_t *comm, size_t width, int32_t label)
+{
+    return width != comm->agreed_width || label != comm->agreed_label;
+}
+
+ADJX_INLINE bool adjx_is_nan(const char *data, size_t real_bytes)
+{
+    return __builtin_isnan(adjx_load_real(data, real_bytes));
+}
+
+/* Collective, for the blocking adjoint that the communicator has just begun. */
+adjx_status_t adjx_adjoint_agree(const adjx_collective_record_t *record, size_t width,
+                                 int32_t label);
 
 /* A call with no data yet. */
 ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,

@@ -15,8 +15,7 @@ typedef struct {
     adjx_collective_t collective;
     adjx_buffers_t buffers;
     adjx_job_t job;
-    adjx_audit_t *audit; /* NULL unless checking */
-    uint64_t number;
+    adjx_audit_t *audit; /* NULL if there is none */
     adjx_derivatives_t derivatives;
     pass_t values;
     pass_t tangents;
@@ -147,7 +146,7 @@ ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
     record->dx = run->buffers.dx;
     record->dy = run->buffers.dy;
     record->on_tape = head;
-    record->number = request->comm->collectives[false] + 1;
+    record->number = request->comm->collectives[ADJX_SERIES_PRIMALS] + 1;
     record->saved.memory = NULL;
     record->adjoint = NULL;
     request->comm->references++;
@@ -177,19 +176,22 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (collective->reduction.op != NULL)
         ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
                                         &run->values.call.reduction));
-    run->number = ++request->comm->collectives[false];
-    /* The audit may end while the job is still starting. */
+    const uint64_t number = ++request->comm->collectives[ADJX_SERIES_PRIMALS];
+    run->job.subject = adjx_collective_subject(
+        request->comm, adjx_patterns[collective->pattern].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;
-    if (ADJX_UNLIKELY(adjx_is_checking))
-        ADJX_TRY(adjx_audit_begin(request->comm, collective,
-                                  (adjx_audit_mode_t){run->number, (uint32_t)run->derivatives.width,
-                                                      request->tape != NULL, false},
-                                  request, &run->audit));
+    if (ADJX_UNLIKELY(adjx_is_checking) ||
+        (run->derivatives.width != 0 && adjx_collective_has_terms(collective)))
+        ADJX_TRY(adjx_audit_begin(&run->job.subject, collective,
+                                  (adjx_audit_mode_t){number, (uint32_t)run->derivatives.width,
+                                                      .is_recorded = request->tape != NULL},
+                                  &run->audit));
     if (request->tape != NULL && adjx_collective_is_nonlinear(collective))
         ADJX_TRY(save_operands(run));
     ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)
                                          : run_with_tangents(run));
 
+    run->job.audit = adjx_audit_job(run->audit);
     run->job.done = on_job_done;
     adjx_job_detach(&run->job);
     return ADJX_OK;
@@ -240,9 +242,7 @@ static void destroy(adjx_request_object_t *request)
 
 static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
 {
-    const collective_request_t *const run = (const collective_request_t *)request;
-    *subject = adjx_collective_subject(request->comm, adjx_patterns[run->collective.pattern].name,
-                                       false, run->number);
+    *subject = ((const collective_request_t *)request)->job.subject;
 }
 
 static const adjx_request_class_t collective_class = {

@@ -35,8 +35,11 @@ void adjx_scratch_release(adjx_scratch_block_t **scratch)
 adjx_status_t adjx_job_add(adjx_job_t *job, const adjx_pattern_call_t *call)
 {
     ADJX_TRY(adjx_driver_allow_collective());
+    adjx_wait_t wait = {.describe = adjx_subject_copy, .object = &job->subject};
     adjx_driver_step_into_mpi();
+    adjx_wait_in_mpi = job->batch.is_blocking ? &wait : NULL;
     const adjx_status_t status = adjx_pattern_start(&job->batch, call);
+    adjx_wait_in_mpi = NULL;
     adjx_driver_return_from_mpi();
     return status;
 }
@@ -59,9 +62,9 @@ static void stop_running(adjx_job_t *job)
     adjx_driver.polled_expectations--;
 }
 
-adjx_status_t adjx_job_wait(const adjx_job_t *job, const adjx_subject_t *subject)
+adjx_status_t adjx_job_wait(const adjx_job_t *job)
 {
-    ADJX_WAIT_FOR(adjx_subject_copy, subject, !job->is_running);
+    ADJX_WAIT_FOR(adjx_subject_copy, &job->subject, !job->is_running);
     return ADJX_LIKELY(job->status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
 }
 
@@ -86,7 +89,8 @@ unsigned adjx_jobs_poll(void)
         return 0;
     adjx_job_t *const job = (adjx_job_t *)running.next;
     bool is_done = false;
-    job->status = adjx_batch_test(&job->batch, &is_done);
+    if (job->audit == NULL || !job->audit->is_running)
+        job->status = adjx_batch_test(&job->batch, &is_done);
     adjx_fault_on_failure(job->status);
     if (!is_done) {
         adjx_list_remove(&job->link);

@@ -16,6 +16,10 @@ typedef struct adjx_job {
     adjx_batch_t batch;
     adjx_scratch_block_t *scratch;
     void (*done)(struct adjx_job *job); /* may be NULL; runs only after adjx_job_detach */
+    adjx_subject_t subject;             /* set by its owner, before the first call is added */
+    /* May be NULL. Until that job is done this one is not tested, because Open MPI ends the whole
+     * program on a collective whose sizes differ. */
+    const struct adjx_job *audit;
     adjx_status_t status;
     bool is_running;
 } adjx_job_t;
@@ -31,7 +35,7 @@ adjx_status_t adjx_job_add(adjx_job_t *job, const adjx_pattern_call_t *call);
 /* After the last call is added: a nonblocking job goes on in the background. */
 void adjx_job_detach(adjx_job_t *job);
 
-adjx_status_t adjx_job_wait(const adjx_job_t *job, const adjx_subject_t *subject);
+adjx_status_t adjx_job_wait(const adjx_job_t *job);
 
 /* Returns false, and keeps the job's memory for good, if MPI may still be writing to it. */
 bool adjx_job_release(adjx_job_t *job);

@@ -8,7 +8,6 @@ typedef struct {
     adjx_record_t head;
     void *dx;
     void *dy;
-
     adjx_collective_record_t *general; /* while the general rule is reversing it */
     uint32_t count;
     uint8_t element;
@@ -25,11 +24,32 @@ ADJX_INLINE size_t real_bytes(adjx_element_t element)
     return element == ADJX_ELEMENT_F64 ? sizeof(double) : sizeof(float);
 }
 
-ADJX_INLINE adjx_status_t sum(const void *in, void *out, size_t count, adjx_element_t element,
-                              MPI_Comm comm)
+static void describe_primal(const void *object, adjx_subject_t *subject)
 {
-    return ADJX_MPI(MPI_Allreduce, in, out, (int)count,
-                    element == ADJX_ELEMENT_F64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, comm);
+    const adjx_comm_object_t *const comm = object;
+    *subject = adjx_collective_subject(comm, "allreduce", ADJX_SERIES_PRIMALS,
+                                       comm->collectives[ADJX_SERIES_PRIMALS]);
+}
+
+static void describe_adjoint(const void *object, adjx_subject_t *subject)
+{
+    const adjx_comm_object_t *const comm = object;
+    *subject = adjx_collective_subject(comm, "allreduce", ADJX_SERIES_ADJOINTS,
+                                       comm->collectives[ADJX_SERIES_ADJOINTS]);
+}
+
+/* Without the lock. */
+ADJX_INLINE adjx_status_t sum(const void *in, void *out, size_t count, adjx_element_t element,
+                              const adjx_comm_object_t *comm, bool is_adjoint)
+{
+    adjx_wait_t wait = {.describe = is_adjoint ? describe_adjoint : describe_primal,
+                        .object = comm};
+    adjx_wait_in_mpi = &wait;
+    const adjx_status_t status = ADJX_MPI(
+        MPI_Allreduce, in, out, (int)count, element == ADJX_ELEMENT_F64 ? MPI_DOUBLE : MPI_FLOAT,
+        MPI_SUM, is_adjoint ? comm->group.transposed : comm->group.mpi);
+    adjx_wait_in_mpi = NULL;
+    return status;
 }
 
 bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t type,
@@ -57,16 +77,15 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
             (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},
                            dx,
                            dy,
-
                            NULL,
                            (uint32_t)count,
                            (uint8_t)element,
                            is_in_place};
         comm->references++;
     }
-    MPI_Comm mpi = comm->group.mpi;
+    comm->collectives[ADJX_SERIES_PRIMALS]++;
     adjx_driver_leave();
-    *status = sum(is_in_place ? MPI_IN_PLACE : buffers->x, buffers->y, count, element, mpi);
+    *status = sum(is_in_place ? MPI_IN_PLACE : buffers->x, buffers->y, count, element, comm, false);
     return true;
 }
 
@@ -123,6 +142,16 @@ static void move_to_input(const sum_record_t *record, size_t bytes)
     }
 }
 
+static ADJX_NOINLINE adjx_status_t agree(const sum_record_t *record, const adjx_sweep_t *sweep)
+{
+    adjx_collective_record_t general;
+    expand(record, &general);
+    const adjx_status_t status = adjx_adjoint_agree(&general, sweep->width, sweep->tape->label);
+    if (status != ADJX_ERR_MISMATCH)
+        adjx_fault_on_failure(status);
+    return status;
+}
+
 /* In a range the post comes next, so dy can be summed where it lies and then moved to dx. */
 static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
 {
@@ -130,20 +159,31 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     adjx_comm_object_t *const comm = adjx_record_comm(head);
     const size_t count = record->count * sweep->width;
     const size_t bytes = count * real_bytes(record->element);
-    if (sweep->is_one_entry || comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
+    const bool is_in_band =
+        record->count * real_bytes(record->element) * comm->agreed_width <= ADJX_IN_BAND_BYTES;
+    if (sweep->is_one_entry ||
+        (is_in_band && adjx_terms_are_new(comm, sweep->width, sweep->tape->label)) ||
+        comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
         adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||
         bytes > adjx_largest_mpi_bytes ||
         (record->dx != record->dy && !are_apart(record->dx, record->dy, bytes)))
         return reverse_generally(record, sweep);
 
+    comm->collectives[ADJX_SERIES_ADJOINTS]++;
+    if (!is_in_band)
+        ADJX_TRY(agree(record, sweep));
     adjx_driver_step_into_mpi();
-    const adjx_status_t status =
-        sum(MPI_IN_PLACE, record->dy, count, record->element, comm->group.transposed);
+    const adjx_status_t status = sum(MPI_IN_PLACE, record->dy, count, record->element, comm, true);
+    const bool is_nan = adjx_is_nan(record->dy, real_bytes(record->element));
     const bool is_poisoned = adjx_is_poison(record->dy, bytes);
     if (record->dx != record->dy)
         move_to_input(record, bytes);
     adjx_driver_return_from_mpi();
-    return ADJX_UNLIKELY(is_poisoned) && status == ADJX_OK ? ADJX_FAIL_POISONED() : status;
+    if (ADJX_LIKELY(!is_nan) || status != ADJX_OK)
+        return status;
+    if (is_in_band)
+        ADJX_TRY(agree(record, sweep));
+    return is_poisoned ? ADJX_FAIL_POISONED() : ADJX_OK;
 }
 
 static void drop_general(sum_record_t *record)

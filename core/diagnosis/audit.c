@@ -1,6 +1,7 @@
 #include "core/diagnosis/audit.h"
 
 #include "core/call.h"
+#include "core/diagnosis/terms.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,28 +9,30 @@
 /* What one rank tells another. */
 typedef struct {
     uint64_t number;
-    uint64_t bytes; /* that it has for the other; UINT64_MAX if it has no x */
+    uint64_t bytes;      /* that it has for the other; UINT64_MAX if it has no x */
+    uint64_t real_bytes; /* of those */
     uint64_t signature;
+    int32_t label;
     uint32_t width;
     int32_t root; /* -1 if there is none */
     uint32_t op;  /* a constant's number; 0 if there is none, and UINT32_MAX for a user's */
     uint8_t is_recorded;
-    char name[43];
+    char name[47];
 } entry_t;
 
 struct adjx_audit {
     adjx_job_t job;
-    adjx_subject_t subject;
     adjx_collective_t collective; /* its owner keeps what it names alive */
-    adjx_request_object_t *request;
     const char *call;
+    adjx_terms_t *terms; /* or under ADJX_CHECK, an entry for and from each rank */
     entry_t *ours;
     entry_t *theirs;
 };
 
-static size_t part_bytes(const adjx_side_t *side, size_t rank)
+/* Of its values, or with width 1 of its shadow. */
+static size_t part_bytes(const adjx_side_t *side, size_t rank, size_t width)
 {
-    const adjx_packed_t packed = adjx_side_packed(side, 0);
+    const adjx_packed_t packed = adjx_side_packed(side, width);
     return packed.parts > 1 ? adjx_packed_part_bytes(&packed, rank) : adjx_packed_bytes(&packed);
 }
 
@@ -40,8 +43,12 @@ static entry_t describe(const adjx_collective_t *collective, adjx_audit_mode_t m
     const bool has_root = pattern == ADJX_BROADCAST || pattern == ADJX_REDUCE ||
                           pattern == ADJX_GATHER || pattern == ADJX_SCATTER;
     const adjx_operator_t *const op = collective->reduction.op;
-    entry_t entry = {mode.number, UINT64_MAX,       0, mode.width, has_root ? collective->root : -1,
-                     0,           mode.is_recorded, ""};
+    entry_t entry = {.number = mode.number,
+                     .bytes = UINT64_MAX,
+                     .label = mode.label,
+                     .width = mode.width,
+                     .root = has_root ? collective->root : -1,
+                     .is_recorded = mode.is_recorded};
     if (op != NULL)
         entry.op = op->index <= (uintptr_t)ADJX_BXOR ? op->index : UINT32_MAX;
     (void)snprintf(entry.name, sizeof entry.name, "%s%s%s%s",
@@ -67,7 +74,10 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
     const entry_t *const ours = &audit->ours[rank];
     const entry_t *const theirs = &audit->theirs[rank];
     const adjx_side_t *const y = &audit->collective.y;
-    if (audit->subject.is_adjoint && ours->number != theirs->number)
+    const adjx_subject_t *const subject = &audit->job.subject;
+    if (ours->label != theirs->label)
+        return adjx_fail_for_labels(subject->comm->group.rank, ours->label, rank, theirs->label);
+    if (subject->series == ADJX_SERIES_ADJOINTS && ours->number != theirs->number)
         return FAIL("reverses collective %" PRIu64 " of the communicator, and this rank %" PRIu64
                     "; reverse the same tapes and ranges on all ranks",
                     theirs->number, ours->number);
@@ -84,91 +94,125 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
                     adjx_mode_name(ours->is_recorded, ours->width), ours->width);
     if (theirs->bytes == UINT64_MAX || y->layout == NULL)
         return ADJX_OK;
-    if (theirs->bytes != part_bytes(y, (size_t)rank))
+    if (theirs->bytes != part_bytes(y, (size_t)rank, 0))
         return FAIL("gives %" PRIu64 " bytes, and this rank expects %zu; make the counts agree",
-                    theirs->bytes, part_bytes(y, (size_t)rank));
+                    theirs->bytes, part_bytes(y, (size_t)rank, 0));
     if (!adjx_signatures_agree(theirs->signature, adjx_layout_signature(y->layout, theirs->bytes)))
         return FAIL("gives other elements than this rank's %s; use the same types",
                     adjx_elements[y->layout->element].name);
+    if ((ours->is_recorded || ours->width != 0) &&
+        theirs->real_bytes != part_bytes(y, (size_t)rank, 1))
+        return FAIL("gives %" PRIu64
+                    " bytes of real numbers, and this rank expects %zu, so their derivatives would "
+                    "be lost; describe the real numbers as such on all ranks",
+                    theirs->real_bytes, part_bytes(y, (size_t)rank, 1));
     return ADJX_OK;
 #undef FAIL
+}
+
+static adjx_status_t judge(const adjx_audit_t *audit)
+{
+    if (!adjx_is_checking)
+        return adjx_terms_check(audit->terms, audit->job.subject.what);
+    for (int rank = 0; rank < audit->job.subject.comm->group.size; rank++)
+        ADJX_TRY(compare(audit, rank));
+    return ADJX_OK;
 }
 
 static void on_exchanged(adjx_job_t *job)
 {
     const adjx_audit_t *const audit = (const adjx_audit_t *)job;
     const char *const call = adjx_current_call;
-    adjx_status_t status = job->status;
     adjx_current_call = audit->call;
-    for (int rank = 0;
-         status == ADJX_OK && adjx_is_checking && rank < audit->subject.comm->group.size; rank++)
-        status = compare(audit, rank);
+    const adjx_status_t status = job->status == ADJX_OK ? judge(audit) : job->status;
     adjx_current_call = call;
     adjx_fault_on_failure(status);
-    if (audit->request != NULL && status == ADJX_OK)
-        adjx_request_part_done(audit->request, ADJX_OK);
 }
 
-adjx_status_t adjx_audit_wait(const adjx_audit_t *audit)
+const adjx_job_t *adjx_audit_job(const adjx_audit_t *audit)
 {
-    if (audit == NULL)
-        return ADJX_OK;
-    ADJX_WAIT_FOR(adjx_subject_copy, &audit->subject, !audit->job.is_running);
-    return adjx_driver_health();
+    return audit != NULL ? &audit->job : NULL;
 }
 
-static adjx_status_t begin(adjx_comm_object_t *comm, const adjx_collective_t *collective,
-                           adjx_audit_mode_t mode, const char *name, adjx_request_object_t *request,
-                           adjx_audit_t **created)
+static adjx_status_t prepare_entries(adjx_audit_t *audit, adjx_audit_mode_t mode,
+                                     adjx_pattern_call_t *call)
 {
-    const adjx_group_t *const group = &comm->group;
-    const size_t ranks = (size_t)group->size;
-    adjx_audit_t *const audit = *created = adjx_pool_get(sizeof *audit);
-    if (audit == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *audit, "ADJX_CHECK");
-    *audit = (adjx_audit_t){.subject = adjx_collective_subject(comm, name, mode.is_adjoint,
-                                                               comm->collectives[mode.is_adjoint]),
-                            .collective = *collective,
-                            .call = adjx_current_call};
-    adjx_job_init(&audit->job, false);
+    const adjx_collective_t *const collective = &audit->collective;
+    const size_t ranks = (size_t)call->size;
     ADJX_TRY(
         adjx_scratch_get(&audit->job.scratch, 2 * ranks * sizeof(entry_t), (char **)&audit->ours));
     audit->theirs = audit->ours + ranks;
-    const entry_t entry = describe(collective, mode, name);
-    const bool has_parts =
-        collective->x.layout != NULL && !mode.is_adjoint && collective->pattern != ADJX_NEIGHBOURS;
+    const entry_t entry = describe(collective, mode, audit->job.subject.what);
+    const bool has_parts = collective->x.layout != NULL &&
+                           audit->job.subject.series == ADJX_SERIES_PRIMALS &&
+                           collective->pattern != ADJX_NEIGHBOURS;
     for (size_t rank = 0; rank < ranks; rank++) {
         audit->ours[rank] = entry;
         if (has_parts) {
-            audit->ours[rank].bytes = part_bytes(&collective->x, rank);
+            audit->ours[rank].bytes = part_bytes(&collective->x, rank, 0);
+            audit->ours[rank].real_bytes = part_bytes(&collective->x, rank, 1);
             audit->ours[rank].signature =
                 adjx_layout_signature(collective->x.layout, audit->ours[rank].bytes);
         }
     }
-    adjx_pattern_call_t call = {ADJX_ALLTOALL,
-                                mode.is_adjoint ? group->transposed : group->mpi,
-                                group->rank,
-                                group->size,
-                                .in = {(char *)audit->ours, ranks, sizeof entry, 1, NULL},
-                                .out = {(char *)audit->theirs, ranks, sizeof entry, 1, NULL}};
-    /* ADJX_TIMEOUT alone needs only to know that all have come. */
-    call.pattern = adjx_is_checking ? ADJX_ALLTOALL : ADJX_BARRIER;
-    ADJX_TRY(adjx_job_add(&audit->job, &call));
-    audit->job.done = on_exchanged;
-    adjx_job_detach(&audit->job);
-    if (collective->is_blocking)
-        return adjx_audit_wait(audit);
-    audit->request = request;
-    if (request != NULL)
-        request->pending++;
+    call->pattern = ADJX_ALLTOALL;
+    call->in = (adjx_packed_t){(char *)audit->ours, ranks, sizeof entry, 1, NULL};
+    call->out = (adjx_packed_t){(char *)audit->theirs, ranks, sizeof entry, 1, NULL};
     return ADJX_OK;
 }
 
-adjx_status_t adjx_audit_begin(adjx_comm_object_t *comm, const adjx_collective_t *collective,
-                               adjx_audit_mode_t mode, adjx_request_object_t *request,
-                               adjx_audit_t **audit)
+/* Ragged parts tell only whether they hold real numbers. Where each pair of ranks may have a type
+ * of its own, they tell nothing. */
+static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_term_t *term)
 {
-    return begin(comm, collective, mode, adjx_patterns[collective->pattern].name, request, audit);
+    const adjx_side_t *const side = collective->x.layout != NULL ? &collective->x : &collective->y;
+    if (side->layout == NULL || side->items * side->layout->bytes == 0)
+        return;
+    if (!collective->is_irregular)
+        adjx_term_add(term, (int32_t)(part_bytes(side, 0, 1) % INT32_MAX), rank);
+    else if (collective->pattern != ADJX_ALLTOALL && collective->pattern != ADJX_NEIGHBOURS)
+        adjx_term_add(term, side->layout->active_bytes != 0, rank);
+}
+
+static adjx_status_t prepare_terms(adjx_audit_t *audit, adjx_audit_mode_t mode,
+                                   adjx_pattern_call_t *call)
+{
+    ADJX_TRY(adjx_scratch_get(&audit->job.scratch, sizeof *audit->terms, (char **)&audit->terms));
+    *audit->terms = ADJX_TERMS_OPEN;
+    adjx_term_add(&audit->terms->width, (int32_t)mode.width, call->rank);
+    adjx_term_add(&audit->terms->label, mode.label, call->rank);
+    if (audit->collective.reduction.op == NULL)
+        add_real_bytes(&audit->collective, call->rank, &audit->terms->real_bytes);
+    call->pattern = ADJX_ALLREDUCE;
+    call->in = call->out = (adjx_packed_t){(char *)audit->terms, 1, sizeof *audit->terms, 1, NULL};
+    call->reduction = (adjx_mpi_reduction_t){MPI_INT64_T, MPI_MAX, sizeof(int64_t)};
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_audit_begin(const adjx_subject_t *subject, const adjx_collective_t *collective,
+                               adjx_audit_mode_t mode, adjx_audit_t **created)
+{
+    const adjx_group_t *const group = &subject->comm->group;
+    adjx_audit_t *const audit = *created = adjx_pool_get(sizeof *audit);
+    if (audit == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *audit, "a collective");
+    *audit = (adjx_audit_t){.collective = *collective, .call = adjx_current_call};
+    adjx_job_init(&audit->job, collective->is_blocking);
+    audit->job.subject = *subject;
+    adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
+                                                                                : group->mpi,
+                                .rank = group->rank,
+                                .size = group->size};
+    ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(audit, mode, &call));
+    ADJX_TRY(adjx_job_add(&audit->job, &call));
+    if (adjx_is_checking || !collective->is_blocking)
+        audit->job.done = on_exchanged;
+    adjx_job_detach(&audit->job);
+    if (!collective->is_blocking)
+        return ADJX_OK;
+    ADJX_TRY(adjx_job_wait(&audit->job));
+    ADJX_TRY(adjx_driver_health());
+    return adjx_is_checking ? ADJX_OK : judge(audit);
 }
 
 void adjx_audit_release(adjx_audit_t *audit)
@@ -182,9 +226,11 @@ void adjx_audit_release(adjx_audit_t *audit)
 adjx_status_t adjx_audit_set_up(adjx_comm_object_t *comm)
 {
     adjx_audit_t *audit = NULL;
-    const adjx_status_t status = begin(
-        comm, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
-        (adjx_audit_mode_t){.number = ++comm->collectives[false]}, adjx_current_call, NULL, &audit);
+    const adjx_subject_t subject = adjx_collective_subject(
+        comm, adjx_current_call, ADJX_SERIES_PRIMALS, ++comm->collectives[ADJX_SERIES_PRIMALS]);
+    const adjx_status_t status = adjx_audit_begin(
+        &subject, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
+        (adjx_audit_mode_t){.number = subject.number}, &audit);
     adjx_audit_release(audit);
     return status;
 }

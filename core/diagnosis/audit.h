@@ -1,5 +1,9 @@
-/* Under ADJX_CHECK, an all-to-all of descriptions goes ahead of each collective. It is the same MPI
- * call whatever the collective, so it matches even where they do not. A difference is a fault. */
+/* A small collective that goes ahead of another, and shows whether all ranks make the same call. It
+ * is the same MPI call whatever the collective, so it matches even where they do not.
+ *
+ * Under ADJX_CHECK it is an all-to-all of descriptions, ahead of every collective. Otherwise it
+ * compares only the terms, and only ahead of derivatives. A difference is a fault, except in the
+ * terms of a blocking collective, which all ranks can still leave together. */
 #pragma once
 
 #include "core/collective/collective.h"
@@ -7,18 +11,17 @@
 typedef struct {
     uint64_t number; /* of the collective on its communicator, or of the one being reversed */
     uint32_t width;
+    int32_t label;
     bool is_recorded;
-    bool is_adjoint;
 } adjx_audit_mode_t;
 
-/* A blocking collective's audit has passed when this returns. Any other holds up `request`, unless
- * that is NULL. Release *audit in any case. */
-adjx_status_t adjx_audit_begin(adjx_comm_object_t *comm, const adjx_collective_t *collective,
-                               adjx_audit_mode_t mode, adjx_request_object_t *request,
-                               adjx_audit_t **audit);
+/* A blocking collective's audit has passed when this returns. Any other must hold up the job of
+ * its collective. Release *created in any case. */
+adjx_status_t adjx_audit_begin(const adjx_subject_t *subject, const adjx_collective_t *collective,
+                               adjx_audit_mode_t mode, adjx_audit_t **created);
 
 /* Both take NULL. */
-adjx_status_t adjx_audit_wait(const adjx_audit_t *audit);
+const adjx_job_t *adjx_audit_job(const adjx_audit_t *audit);
 void adjx_audit_release(adjx_audit_t *audit);
 
 /* Stands in for the MPI calls that make a window or a plan. */

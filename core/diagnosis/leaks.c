@@ -1,7 +1,6 @@
 #include "core/diagnosis/leaks.h"
 
 #include "core/collective/operator.h"
-#include "core/diagnosis/watch.h"
 #include "core/memory/heap.h"
 #include "core/message/message.h"
 #include "core/plan/binding.h"
@@ -19,7 +18,7 @@ static void add_live(adjx_text_t *text, const adjx_handle_table_t *table, const 
         adjx_text_add(text, "%s%zu %s(s)", text->length != 0 ? ", " : "", count, kind);
 }
 
-adjx_status_t adjx_leaks_find(void)
+void adjx_leaks_describe(adjx_text_t *description)
 {
     adjx_text_t text = {"", 0};
     if (!adjx_keeps_handles) {
@@ -36,5 +35,6 @@ adjx_status_t adjx_leaks_find(void)
                       adjx_heap_callers_blocks());
     add_live(&text, &adjx_requests, "request");
     (void)adjx_text_add_requests(&text, "; still open: ", NULL);
-    return text.length == 0 ? ADJX_OK : ADJX_FAIL(ADJX_ERR_STATE, "never freed: %s", text.text);
+    if (text.length != 0)
+        adjx_text_add(description, "never freed: %s", text.text);
 }

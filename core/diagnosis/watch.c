@@ -4,13 +4,17 @@
 #include "core/base/clock.h"
 #include "core/base/settings.h"
 #include "core/call.h"
+#include "core/diagnosis/attendance.h"
 #include "core/diagnosis/audit.h"
+#include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/inquiry.h"
+#include "core/report.h"
 #include "core/request.h"
 #include "transports/host.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     REQUESTS_LISTED = 6
@@ -45,9 +49,10 @@ void adjx_text_add(adjx_text_t *text, const char *format, ...)
 
 void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject)
 {
-    adjx_text_add(text, "%s%s", subject->collectives == 0 ? "" : "the ", subject->what);
-    if (subject->collectives != 0 && subject->is_adjoint)
-        adjx_text_add(text, "'s adjoint");
+    const bool is_pattern =
+        subject->need == ADJX_NEEDS_COLLECTIVE && subject->series != ADJX_SERIES_FENCES;
+    adjx_text_add(text, "%s%s%s", is_pattern ? "the " : "", subject->what,
+                  subject->series == ADJX_SERIES_ADJOINTS ? "'s adjoint" : "");
     if (subject->comm == NULL || subject->rank == ADJX_PROC_NULL)
         return;
     if (subject->rank == ADJX_ANY_SOURCE)
@@ -86,12 +91,13 @@ static ADJX_COLD adjx_status_t time_out(const adjx_wait_t *wait, const adjx_subj
 {
     adjx_text_t text = {"", 0};
     adjx_text_add_subject(&text, subject);
-    if (subject->collectives != 0)
-        adjx_inquiry_call_the_roll(subject, &text);
+    if (subject->need == ADJX_NEEDS_COLLECTIVE)
+        adjx_attendance_call_the_roll(subject, &text);
     (void)adjx_text_add_requests(&text, "; open requests: ", wait->object);
     adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_TIMEOUT,
                                     "waited %g s for %s; end the job, or raise ADJX_TIMEOUT",
                                     adjx_settings.timeout, text.text));
+    adjx_reports_rescue();
     /* The others' own lists will say more than ours would. */
     adjx_driver.has_told_peers = true;
     return adjx_driver_health();
@@ -99,27 +105,26 @@ static ADJX_COLD adjx_status_t time_out(const adjx_wait_t *wait, const adjx_subj
 
 static adjx_status_t on_long_wait(adjx_wait_t *wait)
 {
-    const uint64_t now = adjx_now();
+    const uint64_t elapsed = adjx_stopwatch_read(&wait->stopwatch);
+    if (elapsed < ADJX_PROBE_INTERVAL && !adjx_is_overdue(elapsed))
+        return ADJX_OK;
     adjx_subject_t subject = {.what = "other ranks"};
-    if (wait->since == 0)
-        wait->since = now;
     if (wait->describe != NULL)
         wait->describe(wait->object, &subject);
-    if (adjx_is_checking && subject.needs_that_rank)
-        adjx_fault_on_failure(adjx_inquiry_look_for_deadlock(wait, &subject, now));
-    return adjx_is_overdue(wait->since, now) ? time_out(wait, &subject) : adjx_driver_health();
+    adjx_fault_on_failure(adjx_deadlock_look(wait, &subject));
+    ADJX_TRY(adjx_driver_health());
+    return adjx_is_overdue(elapsed) ? time_out(wait, &subject) : ADJX_OK;
 }
 
-adjx_status_t adjx_watch_polling(uint64_t *since)
+adjx_status_t adjx_watch_polling(adjx_wait_t *wait)
 {
+    static const adjx_subject_t subject = {.what = "any request of a list"};
     if (ADJX_LIKELY(!adjx_is_watching))
         return ADJX_OK;
-    adjx_wait_t wait = {adjx_subject_copy, &(adjx_subject_t){.what = "any request of a list"},
-                        .since = *since};
+    wait->describe = adjx_subject_copy;
+    wait->object = &subject;
     adjx_driver_enter();
-    const adjx_status_t status = adjx_call_end(on_long_wait(&wait));
-    *since = wait.since;
-    return status;
+    return adjx_call_end(on_long_wait(wait));
 }
 
 adjx_status_t adjx_watch_open(void)
@@ -131,9 +136,9 @@ adjx_status_t adjx_watch_open(void)
     adjx_is_watching = adjx_is_checking || wanted[1] != 0;
     if (adjx_settings.timeout == 0)
         adjx_settings.timeout = wanted[1];
-    adjx_driver.on_long_wait = adjx_is_watching ? on_long_wait : NULL;
+    adjx_driver.on_long_wait = on_long_wait;
     adjx_driver.tell_peers = adjx_inquiry_raise_alarm;
-    adjx_inquiries_open();
+    adjx_deadlock_open();
     return ADJX_OK;
 }
 
@@ -148,37 +153,42 @@ static bool is_complete(MPI_Request *request, adjx_status_t *status)
     return done || *status != ADJX_OK;
 }
 
-/* After a failure MPI may still write to the cell, so that stays allocated. */
-static adjx_status_t combine_in_time(MPI_Comm mpi, const char *what, int *flags)
+/* After a failure MPI may still write to the copy, so that stays allocated. */
+static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+                                     size_t count)
 {
+    const size_t bytes = count * sizeof(int64_t);
     MPI_Request request = MPI_REQUEST_NULL;
-    int *const cell = adjx_pool_get(sizeof *cell);
-    if (cell == NULL) {
+    void *const copy = adjx_pool_get(bytes);
+    if (copy == NULL) {
         /* The next collective would match the one that this rank misses. */
-        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *cell, "a collective"));
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(bytes, "a collective"));
         return adjx_driver_health();
     }
-    *cell = *flags;
+    memcpy(copy, words, bytes);
     adjx_driver_step_into_mpi();
-    adjx_status_t status =
-        ADJX_MPI(MPI_Iallreduce, MPI_IN_PLACE, cell, 1, MPI_INT, MPI_BOR, mpi, &request);
+    adjx_status_t status = ADJX_MPI(MPI_Iallreduce, MPI_IN_PLACE, copy, (int)count, MPI_INT64_T,
+                                    MPI_MAX, mpi, &request);
     adjx_driver_return_from_mpi();
-    const adjx_subject_t subject = {.what = what};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, status != ADJX_OK || is_complete(&request, &status));
+    ADJX_WAIT_FOR(adjx_subject_copy, subject, status != ADJX_OK || is_complete(&request, &status));
     ADJX_TRY(status);
-    *flags = *cell;
-    adjx_pool_put(cell, sizeof *cell);
+    memcpy(words, copy, bytes);
+    adjx_pool_put(copy, bytes);
     return ADJX_OK;
 }
 
-adjx_status_t adjx_watch_combine(MPI_Comm mpi, const char *what, int *flags)
+adjx_status_t adjx_watch_combine(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+                                 size_t count)
 {
     ADJX_TRY(adjx_driver_allow_collective());
     if (adjx_is_watching)
-        return combine_in_time(mpi, what, flags);
+        return combine_in_time(mpi, subject, words, count);
+    adjx_wait_t wait = {.describe = adjx_subject_copy, .object = subject};
     adjx_driver_step_into_mpi();
+    adjx_wait_in_mpi = &wait;
     const adjx_status_t status =
-        ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, flags, 1, MPI_INT, MPI_BOR, mpi);
+        ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, words, (int)count, MPI_INT64_T, MPI_MAX, mpi);
+    adjx_wait_in_mpi = NULL;
     adjx_driver_return_from_mpi();
     return status;
 }

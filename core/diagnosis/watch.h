@@ -8,18 +8,32 @@
 extern bool adjx_is_checking;
 extern bool adjx_is_watching; /* for ADJX_CHECK or for ADJX_TIMEOUT */
 
+/* What another rank must do, in a further call of its own, before a wait can end. */
+typedef enum {
+    ADJX_NEEDS_NOTHING,
+    ADJX_NEEDS_MESSAGE,
+    ADJX_NEEDS_ADJOINT,
+    ADJX_NEEDS_RECEIVE,   /* unless that rank has matched the message already */
+    ADJX_NEEDS_COLLECTIVE /* of any rank that has not begun it */
+} adjx_need_t;
+
 /* What a wait or a request is for. */
 typedef struct adjx_subject {
     const char *what; /* such as "a message from"; the rank and tag follow */
     const adjx_comm_object_t *comm;
     int rank; /* ADJX_PROC_NULL for a collective */
     int tag;  /* ADJX_PROC_NULL if there is none */
-    /* Of a collective: how many had begun with it, counted apart for adjoints. */
-    uint64_t collectives;
-    bool is_adjoint;
-    uint64_t token;       /* of an adjoint's message */
-    bool needs_that_rank; /* nothing but a further call there can end the wait */
+    adjx_need_t need;
+    adjx_series_t series;
+    uint64_t number; /* a message's token, or a collective's place in its series, from 1 */
 } adjx_subject_t;
+
+ADJX_INLINE adjx_subject_t adjx_collective_subject(const adjx_comm_object_t *comm, const char *name,
+                                                   adjx_series_t series, uint64_t number)
+{
+    return (adjx_subject_t){name,   comm,  ADJX_PROC_NULL, ADJX_PROC_NULL, ADJX_NEEDS_COLLECTIVE,
+                            series, number};
+}
 
 /* For ADJX_WAIT_FOR, where the object is a subject itself. */
 void adjx_subject_copy(const void *object, adjx_subject_t *subject);
@@ -41,11 +55,13 @@ size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void
 /* Collective. */
 adjx_status_t adjx_watch_open(void);
 
-/* For a loop of tests, without the lock. *since starts at 0. */
-adjx_status_t adjx_watch_polling(uint64_t *since);
+/* For a loop of tests, without the lock. *wait starts zeroed. */
+adjx_status_t adjx_watch_polling(adjx_wait_t *wait);
 
-/* Collective, under the lock. An OR of all ranks' flags that ADJX_TIMEOUT can end. */
-adjx_status_t adjx_watch_combine(MPI_Comm mpi, const char *what, int *flags);
+/* Collective, under the lock. Sets each word to its maximum over the ranks, in a wait that
+ * ADJX_TIMEOUT can end. */
+adjx_status_t adjx_watch_combine(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+                                 size_t count);
 
 /* Collective, under the lock, before MPI calls that block. While watching, waits for all ranks. */
 adjx_status_t adjx_watch_gather(adjx_comm_object_t *comm);

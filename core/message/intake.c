@@ -26,6 +26,7 @@ ADJX_INLINE bool add(adjx_intake_t *intake, const adjx_header_t *header, adjx_mo
                      const void *data, size_t bytes)
 {
     intake->has_begun = true;
+    intake->found_label = header->label;
     intake->is_done = (header->flags & ADJX_PACKET_LAST) != 0;
     if (ADJX_UNLIKELY(header->failure != ADJX_OK)) {
         intake->status = header->failure;
@@ -49,7 +50,7 @@ static adjx_status_t add_chunk(adjx_intake_t *intake, const adjx_header_t *heade
                                const adjx_piece_place_t *place)
 {
     char *data = NULL;
-    ADJX_TRY(adjx_location_resolve(header->source, place->data, &data));
+    ADJX_TRY(adjx_location_resolve(place->peer, place->data, &data));
     adjx_chunk_t *const chunk = (adjx_chunk_t *)(void *)data;
     (void)add(intake, header, ADJX_MOVE_ADD, chunk->data, place->bytes);
     adjx_chunk_release(chunk, place->state);
@@ -62,11 +63,11 @@ static adjx_status_t add_offer(adjx_intake_t *intake, const adjx_header_t *heade
 {
     char *data = NULL;
     uint64_t open = place->state + ADJX_OFFER_OPEN;
-    ADJX_TRY(adjx_location_resolve(header->source, place->cell, &data));
+    ADJX_TRY(adjx_location_resolve(place->peer, place->cell, &data));
     adjx_cell_t *const cell = (adjx_cell_t *)(void *)data;
     if (!atomic_compare_exchange_strong(&cell->state, &open, place->state + ADJX_OFFER_CLAIMED))
         return ADJX_OK;
-    const adjx_status_t status = adjx_location_resolve(header->source, place->data, &data);
+    const adjx_status_t status = adjx_location_resolve(place->peer, place->data, &data);
     if (status == ADJX_OK && !add(intake, header, ADJX_MOVE_ADD_AND_ZERO, data, place->bytes))
         memset(data, 0, place->bytes);
     atomic_store_explicit(&cell->state, place->state + ADJX_OFFER_DONE, memory_order_release);

@@ -13,6 +13,7 @@ typedef struct {
     size_t room;
     adjx_status_t status; /* what went wrong with the adjoint itself */
     uint32_t found_width;
+    int32_t found_label;
     bool is_misfit; /* the failure was found here, not sent by the peer */
     bool is_final;
     bool has_begun;

@@ -25,11 +25,6 @@ ADJX_INLINE uint64_t key_for(const adjx_header_t *header, unsigned pattern)
                   (pattern & ADJX_PATTERN_ANY_TAG) != 0 ? ADJX_ANY_TAG : header->tag);
 }
 
-ADJX_INLINE adjx_early_t *early_of(adjx_link_t *link, unsigned pattern)
-{
-    return link != NULL ? ADJX_CONTAINER_OF(link - pattern, adjx_early_t, links) : NULL;
-}
-
 void adjx_matcher_init(adjx_matcher_t *matcher)
 {
     *matcher = (adjx_matcher_t){.is_indexed = {true}};
@@ -40,7 +35,7 @@ void adjx_matcher_destroy(adjx_matcher_t *matcher)
 {
     /* Their bulk data stays with UCX, where adjx_finalize discards it. */
     ADJX_LIST_EACH (link, &matcher->early_in_order)
-        adjx_early_free(early_of(link, ADJX_PATTERN_ANY));
+        adjx_early_free(adjx_early_of(link, ADJX_PATTERN_ANY));
     adjx_queue_map_destroy(&matcher->posted);
     adjx_queue_map_destroy(&matcher->early);
 }
@@ -113,7 +108,7 @@ static ADJX_COLD adjx_status_t build_index(adjx_matcher_t *matcher, unsigned pat
     if (!adjx_queue_map_reserve(&matcher->early, matcher->early.keys))
         return FAIL_QUEUES(matcher->early);
     ADJX_LIST_EACH (link, &matcher->early_in_order) {
-        adjx_early_t *const early = early_of(link, ADJX_PATTERN_ANY);
+        adjx_early_t *const early = adjx_early_of(link, ADJX_PATTERN_ANY);
         adjx_queue_map_push(&matcher->early, key_for(&early->header, pattern),
                             &early->links[pattern]);
     }
@@ -129,12 +124,12 @@ adjx_status_t adjx_matcher_find_early(adjx_matcher_t *matcher, int source, int t
         return ADJX_OK;
     const unsigned pattern = pattern_of(source, tag);
     if (pattern == ADJX_PATTERN_ANY) {
-        *early = early_of(matcher->early_in_order.next, pattern);
+        *early = adjx_early_of(matcher->early_in_order.next, pattern);
         return ADJX_OK;
     }
     if (!matcher->is_indexed[pattern])
         ADJX_TRY(build_index(matcher, pattern));
-    *early = early_of(adjx_queue_map_first(&matcher->early, key_of(source, tag)), pattern);
+    *early = adjx_early_of(adjx_queue_map_first(&matcher->early, key_of(source, tag)), pattern);
     return ADJX_OK;
 }
 

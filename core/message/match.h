@@ -64,3 +64,9 @@ ADJX_INLINE bool adjx_matcher_is_empty(const adjx_matcher_t *matcher)
 {
     return matcher->posted.keys + matcher->early.keys == 0;
 }
+
+/* The message that a link in the queue of `pattern` belongs to. NULL for NULL. */
+ADJX_INLINE adjx_early_t *adjx_early_of(adjx_link_t *link, unsigned pattern)
+{
+    return link != NULL ? ADJX_CONTAINER_OF(link - pattern, adjx_early_t, links) : NULL;
+}

@@ -31,6 +31,7 @@ typedef struct {
     int tag;
     uint32_t width; /* of this start; 0 without tangents */
     bool is_recorded;
+    uint8_t activity; /* see adjx_activity_of */
     uint8_t mode;     /* of a send */
     bool is_buffered; /* this start of a send completes at once */
     bool is_posted;   /* a receive waits in the matcher */
@@ -42,6 +43,7 @@ typedef struct {
     bool shares_shadow; /* with the receive of its sendrecv */
     void *tangents;
     uint32_t checksum; /* of a send's values at its post, under ADJX_CHECK */
+    uint64_t token;    /* of a send's message */
     adjx_posted_t posted;
     /* What a receive found. */
     adjx_header_t found;
@@ -106,6 +108,15 @@ ADJX_INLINE adjx_status_t adjx_check_source_and_tag(const adjx_comm_object_t *co
     return ADJX_OK;
 }
 
+/* ADJX_PACKET_ACTIVE or ADJX_PACKET_OPAQUE, or 0 without a shadow. */
+ADJX_INLINE uint8_t adjx_activity_of(const adjx_message_arguments_t *arguments,
+                                     const adjx_layout_t *layout)
+{
+    if (arguments->shadow == NULL || arguments->shadow == arguments->buffer)
+        return 0;
+    return layout->active_bytes != 0 ? ADJX_PACKET_ACTIVE : ADJX_PACKET_OPAQUE;
+}
+
 ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
                                               adjx_comm_object_t *comm, adjx_layout_t *layout,
                                               const adjx_message_arguments_t *arguments,
@@ -119,6 +130,7 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     message->layout = layout;
     message->buffer = (void *)(uintptr_t)arguments->buffer;
     message->shadow = adjx_active_shadow(arguments->buffer, arguments->shadow, layout);
+    message->activity = adjx_activity_of(arguments, layout);
     message->count = arguments->count;
     message->rank = arguments->rank;
     message->tag = arguments->tag;

@@ -55,7 +55,7 @@ ADJX_INLINE adjx_status_t begin_packet(const adjx_outflow_t *outflow, uint8_t fl
     *header = adjx_packet_data(*packet);
     **header = (adjx_header_t){.kind = ADJX_PACKET_ADJOINT,
                                .flags = flags,
-                               .source = adjx_peer_alias(outflow->peer),
+                               .label = outflow->tape != NULL ? outflow->tape->label : 0,
                                .width = (uint32_t)outflow->cursor.width,
                                .token = outflow->token};
     return ADJX_OK;
@@ -200,7 +200,8 @@ static adjx_status_t send_chunk(adjx_outflow_t *rest, bool *is_full)
     }
     *(adjx_piece_place_t *)(header + 1) =
         (adjx_piece_place_t){bytes, adjx_staging_location(chunk),
-                             .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed)};
+                             .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed),
+                             .peer = adjx_peer_alias(rest->peer)};
     send_packet(rest, packet);
     return ADJX_OK;
 }
@@ -264,8 +265,9 @@ static adjx_status_t try_offer(const adjx_outflow_t *outflow, bool *is_offered)
     }
     loan->offer = 4 * ++offers;
     atomic_store_explicit(&loan->cell->state, loan->offer + ADJX_OFFER_OPEN, memory_order_release);
-    *(adjx_piece_place_t *)(header + 1) = (adjx_piece_place_t){
-        outflow->bytes, location, adjx_staging_location(loan->cell), loan->offer};
+    *(adjx_piece_place_t *)(header + 1) =
+        (adjx_piece_place_t){outflow->bytes, location, adjx_staging_location(loan->cell),
+                             loan->offer, adjx_peer_alias(outflow->peer)};
     send_packet(outflow, packet);
     return ADJX_OK;
 }

@@ -28,6 +28,8 @@ enum {
     ADJX_PACKET_TANGENT = 2,  /* sent in tangent mode */
     ADJX_PACKET_RECORDED = 4, /* the sender's tape expects an adjoint */
     ADJX_PACKET_WAITS = 8,    /* the send cannot complete before its receive is posted */
+    ADJX_PACKET_ACTIVE = 16,  /* a primal message whose sender has a shadow, and real numbers */
+    ADJX_PACKET_OPAQUE = 32,  /* one whose sender has a shadow, but only bytes or integers */
     ADJX_PACKET_LAST = 16,    /* the final piece of an adjoint */
     ADJX_PACKET_CHUNK = 32,   /* a piece in the sender's shared staging */
     ADJX_PACKET_OFFER = 64,   /* a piece that is the sender's shadow itself */
@@ -42,7 +44,10 @@ typedef struct __attribute__((packed, aligned(4))) {
         uint16_t context;
         uint16_t failure; /* in an adjoint: the status that stands in for it, if any */
     };
-    uint32_t source; /* a rank in a primal message, and otherwise a peer */
+    union {
+        uint32_t source; /* a rank in a primal message, and otherwise a peer */
+        int32_t label;   /* in an adjoint: its sweep's */
+    };
     union {
         int32_t tag;
         uint32_t width; /* in an adjoint */
@@ -67,6 +72,7 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint64_t data; /* a bulk key or a location */
     uint64_t cell;
     uint64_t state; /* of the offer's cell, or the chunk's turn */
+    uint32_t peer;  /* whose memory an adjoint's chunk or offer is in */
 } adjx_piece_place_t;
 
 _Static_assert(sizeof(adjx_header_t) == ADJX_PACKET_LEAD, "payloads are aligned");
@@ -98,5 +104,4 @@ adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const
 adjx_status_t adjx_packet_introduce(uint32_t peer);
 
 /* Takes and drops the bulk data of a message that nobody will receive. */
-
 adjx_status_t adjx_packet_discard_key(uint64_t key);

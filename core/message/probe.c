@@ -26,7 +26,8 @@ static adjx_status_t look(adjx_comm_object_t *comm, int source, int tag, bool wa
         return adjx_matcher_find_early(matcher, source, tag, early);
     }
     const adjx_subject_t subject = {"a probed message from", comm, source, tag,
-                                    .needs_that_rank = source != ADJX_ANY_SOURCE};
+                                    .need = source != ADJX_ANY_SOURCE ? ADJX_NEEDS_MESSAGE
+                                                                      : ADJX_NEEDS_NOTHING};
     for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject}; *early == NULL;) {
         ADJX_TRY(adjx_driver_wait_step(&wait));
         ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));

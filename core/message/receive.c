@@ -1,6 +1,7 @@
 /* Receives: the primal and tangent protocols, and the adjoint rule. */
 #include "core/diagnosis/buffers.h"
 #include "core/diagnosis/ledger.h"
+#include "core/diagnosis/unreceived.h"
 #include "core/message/lookahead.h"
 #include "core/message/outflow.h"
 #include "core/message/payload.h"
@@ -34,6 +35,18 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
     return sent != wanted && receive->found_bytes != 0 && sent != ADJX_ELEMENT_BYTE &&
            wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
            wanted != ADJX_ELEMENT_MIXED;
+}
+
+/* Both ends have a shadow, and only one has a type whose derivatives can travel. */
+ADJX_INLINE bool loses_derivatives(const adjx_message_request_t *receive)
+{
+    const uint8_t activities = ADJX_PACKET_ACTIVE | ADJX_PACKET_OPAQUE;
+    if (ADJX_LIKELY(((receive->found.flags | receive->activity) & activities) != activities))
+        return false;
+    const size_t bytes = receive->activity == ADJX_PACKET_ACTIVE
+                             ? adjx_layout_active_bytes(receive->layout, receive->found_bytes)
+                             : receive->found_bytes;
+    return bytes != 0 && (receive->is_recorded || receive->width != 0);
 }
 
 static ADJX_COLD adjx_status_t drop_payloads(adjx_message_request_t *receive,
@@ -107,10 +120,10 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
             adjx_receipt_send(adjx_group_peer(&receive->request.comm->group, (int)header->source),
                               header->token, ADJX_PAYLOAD_VALUES));
 
-    if (ADJX_UNLIKELY(elements_differ(receive) || modes_differ(receive) || is_too_long(receive))) {
-        receive->request.status = elements_differ(receive) || modes_differ(receive)
-                                      ? ADJX_ERR_MISMATCH
-                                      : ADJX_ERR_TRUNCATED;
+    const bool differs =
+        elements_differ(receive) || modes_differ(receive) || loses_derivatives(receive);
+    if (ADJX_UNLIKELY(differs || is_too_long(receive))) {
+        receive->request.status = differs ? ADJX_ERR_MISMATCH : ADJX_ERR_TRUNCATED;
         ADJX_TRY(drop_payloads(receive, header));
     } else if (is_extended) {
         ADJX_TRY(take_extended(receive, header));
@@ -132,8 +145,10 @@ adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet
 {
     adjx_comm_object_t *const comm = adjx_comm_by_context[header->context];
     /* Nobody will receive it. Its bulk data stays with UCX, where adjx_finalize discards it. */
-    if (ADJX_UNLIKELY(comm == NULL))
+    if (ADJX_UNLIKELY(comm == NULL)) {
+        adjx_unreceived_keep(header);
         return ADJX_OK;
+    }
     adjx_posted_t *const posted = adjx_matcher_take_posted(&comm->matcher, header);
     if (posted == NULL)
         return adjx_matcher_keep_early(&comm->matcher, header, packet_bytes);
@@ -214,6 +229,12 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
                          "(%zu bytes), and y has room for %zu (%zu bytes); raise count",
                          source, tag, receive->found_bytes / adjx_max(layout->bytes, 1),
                          receive->found_bytes, receive->count, receive->count * layout->bytes);
+    if (!modes_differ(receive) && loses_derivatives(receive))
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "the message from rank %d with tag %d is sent as %s and received as %s, "
+                         "each with a shadow, so its derivatives would be lost; describe the real "
+                         "numbers as such on both ranks",
+                         source, tag, sent->name, adjx_elements[layout->element].name);
     if (!modes_differ(receive))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "the message from rank %d with tag %d holds %s, and the receive's type "
@@ -312,8 +333,9 @@ static void destroy(adjx_request_object_t *request)
 static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
 {
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
-    *subject = (adjx_subject_t){"a message from", request->comm, receive->rank, receive->tag,
-                                .needs_that_rank = receive->is_posted && receive->rank >= 0};
+    *subject = (adjx_subject_t){
+        "a message from", request->comm, receive->rank, receive->tag,
+        .need = receive->is_posted && receive->rank >= 0 ? ADJX_NEEDS_MESSAGE : ADJX_NEEDS_NOTHING};
 }
 
 static const adjx_request_class_t receive_class = {start, conclude, destroy, describe,

@@ -123,12 +123,13 @@ static adjx_status_t start(adjx_request_object_t *request)
     const adjx_header_t header = {
         .kind = (uint8_t)send->layout->element,
         .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
-                           (send->width != 0 ? ADJX_PACKET_TANGENT : 0)),
+                           (send->width != 0 ? ADJX_PACKET_TANGENT : 0) | send->activity),
         .context = request->comm->context,
         .source = (uint32_t)request->comm->group.rank,
         .tag = send->tag,
         .token = adjx_next_token++,
     };
+    send->token = header.token;
     const size_t value_bytes = send->count * send->layout->bytes;
     const size_t tangent_bytes =
         send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
@@ -176,9 +177,14 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
 
 static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
 {
-    subject->what = "a send to";
-    subject->rank = ((const adjx_message_request_t *)request)->rank;
-    subject->tag = ((const adjx_message_request_t *)request)->tag;
+    const adjx_message_request_t *const send = (const adjx_message_request_t *)request;
+    *subject =
+        (adjx_subject_t){"a send to",
+                         request->comm,
+                         send->rank,
+                         send->tag,
+                         .need = request->pending != 0 ? ADJX_NEEDS_RECEIVE : ADJX_NEEDS_NOTHING,
+                         .number = send->token};
 }
 
 static void destroy(adjx_request_object_t *request)
@@ -254,9 +260,9 @@ static void describe_adjoint(const void *record, adjx_subject_t *subject)
                                 adjx_record_comm(&send->head),
                                 send->rank,
                                 send->tag,
-                                .is_adjoint = true,
-                                .token = send->token,
-                                .needs_that_rank = !adjx_intake_has_begun(send->token)};
+                                .need = adjx_intake_has_begun(send->token) ? ADJX_NEEDS_NOTHING
+                                                                           : ADJX_NEEDS_ADJOINT,
+                                .number = send->token};
 }
 
 static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
@@ -265,6 +271,9 @@ static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
     if (!intake->is_done && intake->room >= ADJX_SHARED_ADJOINT_BYTES)
         adjx_look_ahead(sweep);
     ADJX_WAIT_FOR(describe_adjoint, send, intake->is_done);
+    if (ADJX_UNLIKELY(intake->found_label != sweep->tape->label) && !intake->is_final)
+        return adjx_fail_for_labels(adjx_record_comm(&send->head)->group.rank, sweep->tape->label,
+                                    send->rank, intake->found_label);
     const adjx_status_t status =
         ADJX_UNLIKELY(adjx_is_checking) ? adjx_ledger_check_range(sweep, send) : ADJX_OK;
     return ADJX_LIKELY(intake->status == ADJX_OK) ? status : describe_failure(send, intake);

@@ -79,7 +79,9 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     const uint64_t token = adjx_next_token++;
     packet.header = (adjx_header_t){
         .kind = (uint8_t)shortcut.layout->element,
-        .flags = shortcut.tape != NULL ? ADJX_PACKET_RECORDED : 0,
+        .flags = shortcut.tape != NULL
+                     ? ADJX_PACKET_RECORDED | adjx_activity_of(arguments, shortcut.layout)
+                     : 0,
         .context = shortcut.comm->context,
         .source = (uint32_t)shortcut.comm->group.rank,
         .tag = arguments->tag,
@@ -121,7 +123,7 @@ ADJX_INLINE bool adjx_shortcut_receive(const adjx_message_arguments_t *arguments
         !adjx_matcher_is_empty(&shortcut.comm->matcher))
         return false;
     const size_t item_bytes = shortcut.layout->bytes;
-    const adjx_header_t wanted = {
+    adjx_header_t wanted = {
         .kind = (uint8_t)shortcut.layout->element,
         .flags = shortcut.tape != NULL ? ADJX_PACKET_RECORDED : 0,
         .context = shortcut.comm->context,
@@ -131,7 +133,11 @@ ADJX_INLINE bool adjx_shortcut_receive(const adjx_message_arguments_t *arguments
     size_t bytes = 0;
     const adjx_header_t *const header = adjx_driver_await_packet(&bytes);
     bytes -= sizeof *header;
-    if (header == NULL || bytes > arguments->count * item_bytes ||
+    if (header == NULL)
+        return false;
+    /* With the same element at both ends, any activity will do. */
+    wanted.flags |= header->flags & (ADJX_PACKET_ACTIVE | ADJX_PACKET_OPAQUE);
+    if (bytes > arguments->count * item_bytes ||
         memcmp(header, &wanted, offsetof(adjx_header_t, token)) != 0)
         return false;
     adjx_move_block(ADJX_MOVE_PACK, (char *)(uintptr_t)(header + 1),

@@ -111,7 +111,7 @@ static adjx_status_t start(adjx_request_object_t *request)
         ADJX_TRY(record(run));
     const uint8_t untaped = run->width != 0 ? ADJX_FLOW_TANGENT : ADJX_FLOW_PLAIN;
     flow->stamp = (adjx_stamp_t){flow->next_serial, run->width,
-                                 request->tape != NULL ? ADJX_FLOW_RECORDED : untaped};
+                                 request->tape != NULL ? ADJX_FLOW_RECORDED : untaped, 0};
     flow->has_values = true;
     flow->discards = false;
     for (size_t i = 0; i < binding->field_count; i++)
@@ -241,7 +241,8 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
                         verbs[run->direction], adjx_status_name(run->failure));
     adjx_fault_on_failure(obstacle);
     ADJX_TRY(obstacle);
-    flow->stamp = (adjx_stamp_t){run->serial, (uint32_t)sweep->width, ADJX_FLOW_ADJOINT};
+    flow->stamp =
+        (adjx_stamp_t){run->serial, (uint32_t)sweep->width, ADJX_FLOW_ADJOINT, sweep->tape->label};
     flow->has_values = false;
     flow->discards = sweep->failure.status != ADJX_OK;
     point_at_shadows(run, sweep->dy, flow);

@@ -23,6 +23,7 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint32_t serial; /* of the operation, or of the one that is being reversed */
     uint32_t width;
     uint8_t mode;
+    int32_t label; /* of the sweep; 0 in none */
 } adjx_stamp_t;
 
 /* Follows the header of a plan's packet. Sequence numbers wrap. */

@@ -63,7 +63,8 @@ ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_ar
     link->channels[flow->direction].incoming = arrival->data;
     if (ADJX_LIKELY(!note->has_failed && note->stamp.serial == flow->stamp.serial &&
                     note->stamp.width == flow->stamp.width &&
-                    note->stamp.mode == flow->stamp.mode) ||
+                    note->stamp.mode == flow->stamp.mode &&
+                    note->stamp.label == flow->stamp.label) ||
         flow->status != ADJX_OK)
         return;
     flow->status = note->has_failed ? ADJX_ERR_PEER : ADJX_ERR_MISMATCH;
@@ -308,6 +309,9 @@ static ADJX_COLD adjx_status_t describe_misfit(const adjx_flow_t *flow)
 {
     static const char *const modes[] = {"plain", "recording", "in tangent mode", "reversing"};
     const adjx_stamp_t theirs = flow->misfit.stamp;
+    if (theirs.mode == flow->stamp.mode && theirs.label != flow->stamp.label)
+        return adjx_fail_for_labels(flow->binding->comm->group.rank, flow->stamp.label,
+                                    flow->misfit.rank, theirs.label);
     if (flow->status == ADJX_ERR_PEER)
         return ADJX_FAIL(ADJX_ERR_PEER,
                          "rank %d sent nothing for the plan, because its sweep or the link to it "
@@ -337,7 +341,7 @@ void adjx_flow_describe(const void *object, adjx_subject_t *subject)
         subject->what = flow->direction == ADJX_APPLY ? "a plan's message from"
                                                       : "a plan's transposed message from";
         subject->rank = link->rank;
-        subject->needs_that_rank = true;
+        subject->need = ADJX_NEEDS_MESSAGE;
         return;
     }
 }

@@ -222,6 +222,19 @@ adjx_status_t adjx_tape_resume(adjx_tape_t tape)
     ADJX_RETURN_LOCKED(set_paused(tape, false));
 }
 
+static adjx_status_t set_label(adjx_tape_t handle, int label)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    tape->label = label;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_set_label(adjx_tape_t tape, int label)
+{
+    ADJX_RETURN_LOCKED(set_label(tape, label));
+}
+
 static adjx_status_t tape_bytes(adjx_tape_t handle, size_t *bytes)
 {
     ADJX_REQUIRE(bytes);

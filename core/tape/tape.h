@@ -52,6 +52,7 @@ typedef struct adjx_tape_object {
     adjx_entry_t last_reversed; /* by adjx_tape_reverse_entry */
     adjx_link_t loans;          /* receives' shadows that are still being read */
     size_t loan_count;
+    int32_t label;  /* of its sweeps */
     uint32_t index; /* 0 once freed */
     bool is_busy;   /* in a sweep, or dropping entries */
     bool has_late_shadows;
@@ -233,6 +234,10 @@ ADJX_INLINE void adjx_tape_note_shadow(adjx_tape_object_t *tape, adjx_record_t *
         tape->has_late_shadows = true;
     }
 }
+
+/* The ranks are out of step for good, so this is a fault. Takes the two ranks, and their labels. */
+adjx_status_t adjx_fail_for_labels(int rank, int32_t label, int other_rank,
+                                   int32_t other_label) ADJX_COLD;
 
 /* Down to this entry, the sweep will reverse what is on the tape and nothing else. */
 ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)

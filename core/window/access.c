@@ -287,6 +287,8 @@ adjx_status_t adjx_access_start(adjx_access_t *access)
 {
     const adjx_target_t *const target = &access->target;
     const bool is_empty = access->halves[0].bytes + access->halves[1].bytes == 0;
+    if (access->halves[1].bytes != 0)
+        adjx_window_note_width(target->window, access->width);
     if (!is_empty &&
         (access->action == ADJX_ACTION_ADD || target->window->parts[target->rank].values == NULL))
         return send_order(access);

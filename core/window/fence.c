@@ -7,6 +7,7 @@
 typedef struct {
     adjx_request_object_t request;
     adjx_window_object_t *window;
+    size_t width;
 } fence_request_t;
 
 typedef struct {
@@ -14,24 +15,29 @@ typedef struct {
     adjx_window_object_t *window;
 } fence_record_t;
 
-enum {
-    HAS_ADDITIONS = 1,
-    HAS_FAILED = 2,
-    IS_FORWARDS = 4,
-    IS_BACKWARDS = 8,
-    HAS_LEFTOVERS = 16,
-    IS_FREEING = 32
-};
+/* What the ranks tell each other at a fence. Each word becomes its maximum over the ranks. */
+typedef struct {
+    int64_t has_additions;
+    int64_t has_failed;
+    int64_t has_leftovers;
+    int64_t has_derivatives;
+    int64_t is_forwards;
+    int64_t is_backwards;
+    int64_t is_freeing;
+    adjx_terms_t terms;
+} news_t;
 
-static adjx_status_t combine_flags(const adjx_window_object_t *window, int *flags)
+static adjx_status_t share(const adjx_window_object_t *window, news_t *news)
 {
+    const adjx_subject_t subject = adjx_collective_subject(
+        window->comm,
+        news->is_freeing ? "the window's other ranks to free it"
+                         : "the window's other ranks, at a fence",
+        ADJX_SERIES_FENCES, ++window->comm->collectives[ADJX_SERIES_FENCES]);
     /* Direct loads and stores must not cross the fence either. */
     atomic_thread_fence(memory_order_seq_cst);
-    ADJX_TRY(adjx_watch_combine(window->mpi,
-                                (*flags & IS_FREEING) != 0 ? "the window's other ranks to free it"
-                                                           : "the window's other ranks, at a fence",
-                                flags));
-    if (ADJX_LIKELY((*flags & IS_FREEING) == 0) || *flags == IS_FREEING)
+    ADJX_TRY(adjx_watch_combine(window->mpi, &subject, news, sizeof *news / sizeof(int64_t)));
+    if (ADJX_LIKELY(!news->is_freeing) || (!news->is_forwards && !news->is_backwards))
         return ADJX_OK;
     adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
                                     "some ranks are freeing a window while others are at a fence; "
@@ -41,36 +47,69 @@ static adjx_status_t combine_flags(const adjx_window_object_t *window, int *flag
 
 adjx_status_t adjx_window_gather_to_free(const adjx_window_object_t *window)
 {
-    return combine_flags(window, &(int){IS_FREEING});
+    return share(window, &(news_t){.is_freeing = true});
 }
 
-adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwards,
-                                      bool *has_failed)
+void adjx_window_note_width(adjx_window_object_t *window, size_t width)
+{
+    if (!window->has_widths)
+        window->widths = (adjx_term_t)ADJX_TERM_OPEN;
+    window->has_widths = true;
+    adjx_term_add(&window->widths, (int32_t)width, window->comm->group.rank);
+}
+
+/* `sweep` is NULL forwards. There a width matters only to a rank with a shadow, and only in an
+ * epoch in which tangents travel. */
+static news_t take_news(adjx_window_object_t *window, size_t width, const adjx_sweep_t *sweep)
+{
+    const int rank = window->comm->group.rank;
+    /* Backwards, leftovers cannot be told from this sweep's own additions. */
+    news_t news = {.has_additions = window->has_sent_additions,
+                   .has_failed =
+                       sweep != NULL && (sweep->failure.status != ADJX_OK || window->has_leftovers),
+                   .has_leftovers = window->has_leftovers,
+                   .has_derivatives = sweep != NULL || window->has_widths,
+                   .is_forwards = sweep == NULL,
+                   .is_backwards = sweep != NULL,
+                   .terms = ADJX_TERMS_OPEN};
+    if (window->has_widths && !window->has_leftovers)
+        news.terms.width = window->widths;
+    if (sweep != NULL || (width != 0 && window->parts[rank].has_shadow))
+        adjx_term_add(&news.terms.width, (int32_t)width, rank);
+    if (sweep != NULL)
+        adjx_term_add(&news.terms.label, sweep->tape->label, rank);
+    window->has_sent_additions = window->has_leftovers = window->has_widths = false;
+    window->unfenced_by = NULL;
+    return news;
+}
+
+static adjx_status_t check_news(const news_t *news)
+{
+    if (news->is_forwards && news->is_backwards)
+        return ADJX_FAIL(ADJX_ERR_MISMATCH, "some ranks are reversing a fence while others run one "
+                                            "forwards; record and reverse fences on all ranks");
+    return news->has_derivatives ? adjx_terms_check(&news->terms, "fence") : ADJX_OK;
+}
+
+/* Collective: waits for this rank's accesses, and then applies everyone's additions. *has_failed
+ * tells whether any rank has. */
+static adjx_status_t synchronise(adjx_window_object_t *window, size_t width,
+                                 const adjx_sweep_t *sweep, bool *has_failed)
 {
     static const adjx_subject_t subject = {.what = "the targets of this epoch's accesses"};
     ADJX_WAIT_FOR(adjx_subject_copy, &subject, window->unanswered == 0);
-    int flags = (window->has_sent_additions ? HAS_ADDITIONS : 0) | (*has_failed ? HAS_FAILED : 0) |
-                (backwards ? IS_BACKWARDS : IS_FORWARDS);
-    /* Backwards, leftovers cannot be told from this sweep's own additions. */
-    if (window->has_leftovers)
-        flags |= backwards ? HAS_FAILED : HAS_LEFTOVERS;
-    window->has_sent_additions = window->has_leftovers = false;
-    window->unfenced_by = NULL;
-    ADJX_TRY(combine_flags(window, &flags));
-    const bool directions_differ = (flags & IS_FORWARDS) != 0 && (flags & IS_BACKWARDS) != 0;
-    adjx_status_t status = ADJX_OK;
-    if ((flags & HAS_ADDITIONS) != 0) {
-        if ((flags & HAS_FAILED) == 0 && !directions_differ)
-            status = adjx_additions_apply(window, (flags & HAS_LEFTOVERS) == 0);
+    news_t news = take_news(window, width, sweep);
+    ADJX_TRY(share(window, &news));
+    adjx_status_t status = check_news(&news);
+    if (news.has_additions) {
+        if (!news.has_failed && status == ADJX_OK)
+            status = adjx_additions_apply(window, !news.has_leftovers);
         adjx_additions_discard(window);
         /* Nobody may go on until every target has applied them. */
-        flags |= status != ADJX_OK ? HAS_FAILED : 0;
-        ADJX_TRY(combine_flags(window, &flags));
+        news.has_failed |= status != ADJX_OK;
+        ADJX_TRY(share(window, &news));
     }
-    *has_failed = (flags & HAS_FAILED) != 0;
-    if (directions_differ)
-        return ADJX_FAIL(ADJX_ERR_MISMATCH, "some ranks are reversing a fence while others run one "
-                                            "forwards; record and reverse fences on all ranks");
+    *has_failed = news.has_failed;
     return status;
 }
 
@@ -110,7 +149,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     bool has_failed = false;
     (void)envelope;
     ADJX_TRY(adjx_window_complete_accesses(window));
-    ADJX_TRY(adjx_window_synchronise(window, false, &has_failed));
+    ADJX_TRY(synchronise(window, ((fence_request_t *)request)->width, NULL, &has_failed));
     return has_failed
                ? ADJX_FAIL(ADJX_ERR_PEER,
                            "another rank could not apply its accumulates; read that rank's message")
@@ -124,12 +163,14 @@ static void destroy(adjx_request_object_t *request)
 
 static const adjx_request_class_t fence_class = {start, conclude, destroy, .needs_its_wait = true};
 
-static adjx_status_t create(adjx_window_object_t *window, adjx_request_object_t **request)
+static adjx_status_t create(adjx_window_object_t *window, size_t width,
+                            adjx_request_object_t **request)
 {
     *request = adjx_request_create(&fence_class, window->comm, sizeof(fence_request_t));
     if (*request == NULL)
         return ADJX_FAIL_MEMORY(sizeof(fence_request_t), "a request");
     ((fence_request_t *)*request)->window = window;
+    ((fence_request_t *)*request)->width = width;
     window->references++;
     return ADJX_OK;
 }
@@ -150,7 +191,7 @@ static adjx_status_t fence(int assertions, adjx_win_t win)
                                          : NULL))
         return ADJX_FAIL(ADJX_ERR_STATE, "the epoch's accesses are on a tape that this fence would "
                                          "not be on; keep recording until after the fence");
-    ADJX_TRY(create(window, &request));
+    ADJX_TRY(create(window, window->comm->width, &request));
     ADJX_TRY(adjx_request_run(request, NULL));
     /* While an epoch is open, an access may come at any time. */
     const bool opens = (assertions & ADJX_MODE_NOSUCCEED) == 0;
@@ -168,9 +209,8 @@ adjx_status_t adjx_win_fence(int assertions, adjx_win_t win)
 
 static adjx_status_t reverse(adjx_record_t *head, adjx_sweep_t *sweep)
 {
-    bool has_failed = sweep->failure.status != ADJX_OK;
-
-    ADJX_TRY(adjx_window_synchronise(((fence_record_t *)head)->window, true, &has_failed));
+    bool has_failed = false;
+    ADJX_TRY(synchronise(((fence_record_t *)head)->window, sweep->width, sweep, &has_failed));
     return has_failed ? ADJX_FAIL(ADJX_ERR_PEER, "a fence has no adjoint, because another rank's "
                                                  "sweep failed; read that rank's message")
                       : ADJX_OK;
@@ -179,8 +219,8 @@ static adjx_status_t reverse(adjx_record_t *head, adjx_sweep_t *sweep)
 static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, size_t width,
                             adjx_request_object_t **request)
 {
-    (void)buffers, (void)width;
-    return create(((fence_record_t *)head)->window, request);
+    (void)buffers;
+    return create(((fence_record_t *)head)->window, width, request);
 }
 
 static void release(adjx_record_t *head)

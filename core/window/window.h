@@ -1,6 +1,7 @@
 /* Windows: each rank's part, and how this rank reaches it. */
 #pragma once
 
+#include "core/diagnosis/terms.h"
 #include "core/memory/region.h"
 #include "core/request.h"
 
@@ -28,7 +29,9 @@ typedef struct adjx_window_object {
     bool has_sent_additions;               /* since the last fence */
     const adjx_tape_object_t *unfenced_by; /* whose callback has added to a shadow since then */
     bool has_leftovers;                    /* those additions belong to a sweep that failed */
-    adjx_link_t additions;                 /* from any rank, until the next fence */
+    adjx_term_t widths; /* of this rank's derivatives since the last fence, if it has_widths */
+    bool has_widths;
+    adjx_link_t additions; /* from any rank, until the next fence */
     void *allocated[2];
     adjx_region_t *common_region; /* on rank 0 of a window laid end to end */
     struct adjx_window_object *next_dead;
@@ -46,10 +49,8 @@ adjx_window_object_t *adjx_window_find_held(adjx_win_t handle);
 /* Whether a window that has not been freed includes any of this memory. */
 bool adjx_windows_expose(const void *memory, size_t bytes);
 
-/* Collective: waits for this rank's accesses, and then applies everyone's additions. *has_failed
- * becomes true on all ranks if it is on any. */
-adjx_status_t adjx_window_synchronise(adjx_window_object_t *window, bool backwards,
-                                      bool *has_failed);
+/* For an access with derivatives. The next fence compares its width with those of all ranks. */
+void adjx_window_note_width(adjx_window_object_t *window, size_t width);
 
 /* Collective: waits for all ranks to be freeing the window. It is a fault if one is at a fence. */
 adjx_status_t adjx_window_gather_to_free(const adjx_window_object_t *window);

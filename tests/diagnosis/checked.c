@@ -1,6 +1,9 @@
 /* What ADJX_CHECK catches, where the job can go on afterwards. */
 #include "harness.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 TEST(checked, struct_fields_in_another_order, 2)
 {
     double item[2] = {0};
@@ -73,6 +76,22 @@ TEST(checked, persistent_requests_are_checked_at_each_start, 1)
         OK(adjx_request_free(&requests[i]));
 }
 
+TEST(checked, buffers_are_free_after_a_peek, 1)
+{
+    double x = 1;
+    double y = 0;
+    adjx_request_t requests[2];
+    OK(adjx_isend(&x, NULL, 1, ADJX_F64, 0, 0, comm, &requests[0]));
+    OK(adjx_irecv(&y, NULL, 1, ADJX_F64, 0, 0, comm, &requests[1]));
+    for (int i = 0; i < 2; i++)
+        for (int done = 0; !done;)
+            OK(adjx_request_is_complete(requests[i], &done));
+    x = 2;
+    OK(adjx_sendrecv(&x, NULL, 1, ADJX_F64, 0, 0, &y, NULL, 1, ADJX_F64, 0, 0, comm, NULL));
+    OK(adjx_waitall(2, requests, NULL));
+    EXPECT_EQUAL(y, 2);
+}
+
 /* Rank 0 cuts its tape after two messages, and rank 1 after one. */
 TEST(checked, a_message_crosses_a_checkpoint_boundary, 2)
 {
@@ -101,4 +120,47 @@ TEST(checked, a_slow_rank_is_no_deadlock, 3)
     if (rank != 2)
         OK(adjx_send(&x, NULL, 1, ADJX_F64, rank + 1, 0, comm));
     EXPECT_EQUAL(x, 0);
+}
+
+/* The ranks wait in a circle all the time that the flood takes to arrive. */
+TEST(checked, a_probe_does_not_overtake_a_flood, 3)
+{
+    enum {
+        MESSAGES = 100000,
+        LENGTH = 256
+    };
+    double *const values = ramp(LENGTH, 0, 1);
+    adjx_request_t *const requests = test_memory(MESSAGES * sizeof(adjx_request_t));
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    for (int i = 0; rank == 0 && i < MESSAGES; i++)
+        OK(adjx_isend(values, NULL, LENGTH, ADJX_F64, 2, 0, comm, &requests[i]));
+    if (rank == 0)
+        OK(adjx_bsend(NULL, NULL, 0, ADJX_BYTE, 2, 1, comm));
+    OK(adjx_recv(NULL, NULL, 0, ADJX_BYTE, (rank + 1) % 3, 1, comm, NULL));
+    if (rank != 0)
+        OK(adjx_send(NULL, NULL, 0, ADJX_BYTE, rank - 1, 1, comm));
+    for (int i = 0; rank == 2 && i < MESSAGES; i++)
+        OK(adjx_recv(values, NULL, LENGTH, ADJX_F64, 0, 0, comm, NULL));
+    OK(adjx_waitall(MESSAGES, requests, NULL));
+    EXPECT_ARRAYS(values, ramp(LENGTH, 0, 1), LENGTH, 0);
+}
+
+static void *send_late(void *unused)
+{
+    (void)unused;
+    usleep(1500000); /* the lateness itself */
+    OK(adjx_send(&(double){4}, NULL, 1, ADJX_F64, 1, 0, comm));
+    return NULL;
+}
+
+TEST(checked, a_thread_that_has_yet_to_call_may_end_the_waits, 2)
+{
+    double x = 0;
+    pthread_t thread;
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    EXPECT(rank != 0 || pthread_create(&thread, NULL, send_late, NULL) == 0);
+    OK(adjx_recv(&x, NULL, 1, ADJX_F64, 1 - rank, 0, comm, NULL));
+    if (rank == 1)
+        OK(adjx_send(&x, NULL, 1, ADJX_F64, 0, 0, comm));
+    EXPECT(x == 4 && (rank != 0 || pthread_join(thread, NULL) == 0));
 }

@@ -156,8 +156,9 @@ int main(int argc, char **argv)
     int job_rank = 0;
     int job_size = 0;
     int provided = 0;
-    if (getenv("TEST_THREAD_MULTIPLE") != NULL)
-        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    const char *const level = getenv("TEST_THREAD_LEVEL");
+    if (level != NULL)
+        MPI_Init_thread(&argc, &argv, (int)strtol(level, NULL, 10), &provided);
     else
         MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &job_rank);
@@ -166,6 +167,7 @@ int main(int argc, char **argv)
     MPI_Comm_create_errhandler(on_mpi_error, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Errhandler_free(&handler);
+    EXPECT(level == NULL || provided >= strtol(level, NULL, 10));
     OK(adjx_init(NULL));
     OK(adjx_get_info(&info));
     check_setup(job_rank, job_size);

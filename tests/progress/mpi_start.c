@@ -26,6 +26,32 @@ TEST(guard, persistent_receives_lose_no_completion, 1)
     MPI_Request_free(&receive);
 }
 
+/* A completion that is left over from the freed send would end the receive before its message. */
+TEST(guard, a_freed_request_leaves_no_completion_behind, 1)
+{
+    for (int round = 0, last = rounds() / 4; round < last; round++) {
+        int got[2] = {-1, -1};
+        int done = 0;
+        MPI_Request requests[3];
+        MPI_Irecv(&got[0], 1, MPI_INT, 0, 0, world, &requests[0]);
+        MPI_Issend(&round, 1, MPI_INT, 0, 0, world, &requests[1]);
+        for (volatile int delay = round % 400; delay > 0; delay--) {
+        }
+        MPI_Request_free(&requests[1]);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        for (int i = 0; i < 3; i++)
+            MPI_Irecv(&got[1], 1, MPI_INT, 0, 1, world, &requests[i]);
+        for (int i = 0; i < 3; i++) {
+            MPI_Request_get_status(requests[i], &done, MPI_STATUS_IGNORE);
+            if (done)
+                FAIL("in round %d, a receive is complete with no message", round);
+            MPI_Cancel(&requests[i]);
+        }
+        MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
+        EXPECT(got[0] == round);
+    }
+}
+
 /* Open MPI's alltoallw starts persistent requests inside. */
 TEST(guard, blocking_calls_and_collectives_see_right_statuses, 0)
 {

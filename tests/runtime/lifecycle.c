@@ -249,6 +249,46 @@ static void absent_rank(void)
         MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* Rank 0 is inside MPI for good, so rank 1's MPI_Finalize must abort the job. */
+static void skipped_barrier(void)
+{
+    no_finalize();
+    if (rank == 0)
+        OK(adjx_barrier(comm));
+}
+
+static volatile sig_atomic_t is_continued;
+
+static void note_continued(int signal)
+{
+    (void)signal;
+    is_continued = 1;
+}
+
+/* For tests/runtime/paused, which stops the job while rank 1 waits for rank 0. */
+static void be_stopped(void)
+{
+    EXPECT(signal(SIGCONT, note_continued) != SIG_ERR);
+    EXPECT(printf("stop process %d\n", getpid()) > 0 && fflush(stdout) == 0);
+    while (rank == 0 && !is_continued)
+        usleep(1000);
+    usleep(rank == 0 ? 100000 : 0); /* the other rank looks at its clock first */
+}
+
+static void paused_in_a_wait(void)
+{
+    no_finalize();
+    be_stopped();
+    OK(adjx_sendrecv_replace(values, NULL, 1, ADJX_F64, 1 - rank, 0, 1 - rank, 0, comm, NULL));
+}
+
+static void paused_in_finalize(void)
+{
+    no_finalize();
+    be_stopped();
+    OK(adjx_finalize());
+}
+
 static void spawned(void)
 {
     char program[4096] = "";
@@ -280,11 +320,23 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(no_finalize),    SCENARIO(late_rank),    SCENARIO(loose_ends),
-        SCENARIO(restart),        SCENARIO(bad_settings), SCENARIO(without_adjx_run),
-        SCENARIO(another_pml),    SCENARIO(funneled),     SCENARIO(funneled_and_raised),
-        SCENARIO(lazy_endpoints), SCENARIO(spawned),      SCENARIO(crash),
-        SCENARIO(many_ranks),     SCENARIO(absent_rank),
+        SCENARIO(no_finalize),
+        SCENARIO(late_rank),
+        SCENARIO(loose_ends),
+        SCENARIO(restart),
+        SCENARIO(bad_settings),
+        SCENARIO(without_adjx_run),
+        SCENARIO(another_pml),
+        SCENARIO(funneled),
+        SCENARIO(funneled_and_raised),
+        SCENARIO(lazy_endpoints),
+        SCENARIO(spawned),
+        SCENARIO(crash),
+        SCENARIO(many_ranks),
+        SCENARIO(absent_rank),
+        SCENARIO(skipped_barrier),
+        SCENARIO(paused_in_a_wait),
+        SCENARIO(paused_in_finalize),
     };
     EXPECT(argc == 2);
     FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");

@@ -63,5 +63,6 @@ TEST(message, no_mpi_point_to_point_call_in_either_sweep, 0)
     EXPECT_ARRAYS(shadows, ramp(LARGE, 1 + size, 0), LARGE, 0);
     EXPECT_ARRAYS(seeds, ramp(LARGE, 0, 0), LARGE, 0);
     EXPECT(point_to_point_calls == 0);
-    EXPECT(allreduce_calls == 2); /* so the counter does see the library's calls */
+    /* So the counter does see the library's calls. The third compares the ranks' widths. */
+    EXPECT(allreduce_calls == 3);
 }

@@ -12,6 +12,6 @@ export UBSAN_OPTIONS=print_stacktrace=1
 export TSAN_OPTIONS=suppressions=$suppressions/races.txt
 # On a borrowed worker, or with several threads in MPI, one thread copies another's MPI messages,
 # and the sanitizer cannot see MPI hand them over. So libc's copies are checked in the other jobs.
-if [[ ${EXPECT_WORKER-} == borrowed || -n ${TEST_THREAD_MULTIPLE-} ]]; then
+if [[ ${EXPECT_WORKER-} == borrowed || ${TEST_THREAD_LEVEL-} == 3 ]]; then
     export TSAN_OPTIONS+=:intercept_intrin=0 TEST_HIDE_COPIES=1
 fi

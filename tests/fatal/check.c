@@ -1,0 +1,184 @@
+/* Mistakes that ADJX_CHECK finds. */
+#include "fatal.h"
+
+#include <pthread.h>
+
+SCENARIO(check_order)
+{
+    ALL_HEAR(rank == 1 ? adjx_bcast(x, NULL, 1, ADJX_F64, 0, comm) : sum(1, ADJX_F64, ADJX_SUM),
+             "in the same order");
+}
+
+SCENARIO(check_root)
+{
+    ALL_HEAR(adjx_bcast(x, NULL, 1, ADJX_F64, rank == 2, comm),
+             "adjx_bcast: in this rank's bcast, rank");
+    FAILS(heard, heard, "use one root");
+}
+
+SCENARIO(check_operator)
+{
+    OK(adjx_iallreduce(x, NULL, y, NULL, 1, ADJX_F64, rank == 1 ? ADJX_MAX : ADJX_SUM, comm,
+                       &request));
+    ALL_HEAR(adjx_wait(&request, NULL), "ADJX_MAX");
+}
+
+SCENARIO(check_type)
+{
+    ALL_HEAR(sum(1, rank == 1 ? ADJX_I64 : ADJX_F64, ADJX_SUM), "use the same types");
+}
+
+SCENARIO(check_counts)
+{
+    ALL_HEAR(adjx_allgatherv(x, NULL, 1, ADJX_F64, y, NULL, (size_t[]){1, 1, rank == 0 ? 2 : 1},
+                             NULL, ADJX_F64, comm),
+             "rank 0: adjx_allgatherv: in this rank's allgather (v), rank 2 gives 8 bytes, and "
+             "this rank expects 16");
+}
+
+SCENARIO(check_mode)
+{
+    OK(adjx_comm_record(comm, rank == 0 ? tapes[0] : ADJX_TAPE_NULL));
+    ALL_HEAR(sum(1, ADJX_F64, ADJX_SUM), "recording");
+}
+
+SCENARIO(check_collective_tapes)
+{
+    for (int i = 0; i < 2; i++) {
+        OK(adjx_comm_record(comm, tapes[i]));
+        OK(sum(1, ADJX_F64, ADJX_SUM));
+    }
+    ALL_HEAR(adjx_tape_reverse(tapes[rank == 1]), "reverse the same tapes");
+}
+
+/* Each rank waits for an adjoint that is on another tape than its neighbour reverses. */
+SCENARIO(check_message_tapes)
+{
+    adjx_tape_t third = ADJX_TAPE_NULL;
+    OK(adjx_tape_create(&third));
+    const adjx_tape_t all[] = {tapes[0], tapes[1], third};
+    for (int i = 0; i < 3; i++) {
+        OK(adjx_comm_record(comm, all[i]));
+        shift(i);
+    }
+    ALL_HEAR(adjx_tape_reverse(all[rank]),
+             "rank 1 waits in adjx_tape_reverse for the adjoint of the send to rank 2 with tag 1");
+}
+
+SCENARIO(check_dropped_tape)
+{
+    OK(adjx_comm_record(comm, tapes[0]));
+    shift(5);
+    if (rank == 1)
+        OK(adjx_tape_truncate(tapes[0], 0));
+    ALL_HEAR(rank == 0 ? adjx_tape_reverse(tapes[0]) : adjx_probe(ADJX_ANY_SOURCE, 0, comm, NULL),
+             "rank 1 has taken that receive off its tape");
+}
+
+/* Rank 0 sent tag 7 in an earlier segment, so rank 1 waits in vain when both run this one again. */
+SCENARIO(check_recomputation)
+{
+    OK(adjx_comm_record(comm, tapes[0]));
+    if (rank == 0)
+        OK(adjx_send(x, x + 1, 1, ADJX_F64, 1, 8, comm));
+    ALL_HEAR(rank == 0 ? adjx_tape_reverse(tapes[0])
+                       : adjx_recv(y, y + 1, 1, ADJX_F64, 0, 7, comm, NULL),
+             "rank 1 waits in adjx_recv for a message from rank 0 with tag 7");
+}
+
+SCENARIO(check_plan_directions)
+{
+    const adjx_cartesian_t block = {sizeof block, 1, {2}, {1}, {3}, .is_periodic = {1}};
+    adjx_binding_t halo = ADJX_BINDING_NULL;
+    OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &halo));
+    ALL_HEAR((rank == 0 ? adjx_transpose : adjx_apply)(halo, (void *[]){x}, NULL),
+             "a plan's transposed message from rank 1");
+}
+
+SCENARIO(check_early_end)
+{
+    if (rank == 0)
+        FAILS(adjx_recv(y, NULL, 1, ADJX_F64, 1, 3, comm, NULL), ADJX_ERR_MISMATCH,
+              "rank 1 has called adjx_finalize");
+    (void)adjx_finalize();
+}
+
+SCENARIO(check_leaks)
+{
+    adjx_type_t type = ADJX_TYPE_NULL;
+    void *memory = NULL;
+    OK(adjx_type_contiguous(2, ADJX_F64, &type));
+    OK(adjx_mem_alloc(8, &memory));
+    OK(adjx_irecv(y, NULL, 1, ADJX_F64, ADJX_ANY_SOURCE, 3, comm, &request));
+    FAILS(adjx_finalize(), ADJX_ERR_STATE,
+          "adjx_finalize: never freed: 1 communicator(s), 2 tape(s), 1 type(s), 1 block(s) of adjx "
+          "memory, 1 request(s); "
+          "still open: a message from any rank with tag 3");
+    OK(adjx_init(NULL));
+    OK(adjx_finalize());
+}
+
+SCENARIO(check_reals_as_bytes)
+{
+    OK(adjx_comm_record(comm, tapes[0]));
+    const size_t counts[] = {1, 1, 1};
+    const size_t bytes[] = {8, 8, 8};
+    ALL_HEAR(rank == 1 ? adjx_alltoallv(x, x + 4, bytes, NULL, ADJX_BYTE, y, y + 4, bytes, NULL,
+                                        ADJX_BYTE, comm)
+                       : adjx_alltoallv(x, x + 4, counts, NULL, ADJX_F64, y, y + 4, counts, NULL,
+                                        ADJX_F64, comm),
+             "their derivatives would be lost");
+}
+
+SCENARIO(check_all_send_first)
+{
+    ALL_HEAR(adjx_send(x, NULL, LARGE, ADJX_F64, next, 6, comm),
+             "rank 1 waits in adjx_send for a send to rank 2 with tag 6");
+}
+
+SCENARIO(check_message_against_collective)
+{
+    ALL_HEAR(rank == 2 ? adjx_recv(y, NULL, 1, ADJX_F64, 0, 4, comm, NULL)
+                       : sum(1, ADJX_F64, ADJX_SUM),
+             "rank 0 waits in adjx_allreduce for the allreduce");
+}
+
+static void *poll_mpi(void *unused)
+{
+    (void)unused;
+    MPI_Recv(NULL, 0, MPI_BYTE, rank, 0, referee, MPI_STATUS_IGNORE);
+    return NULL;
+}
+
+static void *sleep_on_lock(void *lock)
+{
+    pthread_mutex_lock(lock);
+    return NULL;
+}
+
+/* Neither a thread that only calls MPI nor an idle worker can end these waits. */
+SCENARIO(check_beside_other_threads)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_t threads[2];
+    pthread_mutex_lock(&lock);
+    pthread_create(&threads[0], NULL, poll_mpi, NULL);
+    pthread_create(&threads[1], NULL, sleep_on_lock, &lock);
+    ALL_HEAR(adjx_recv(y, NULL, 1, ADJX_F64, previous, 2, comm, NULL), "this wait can never end");
+    MPI_Send(NULL, 0, MPI_BYTE, rank, 0, referee);
+    pthread_join(threads[0], NULL);
+}
+
+/* The second message shows that the first has arrived. */
+SCENARIO(check_never_received)
+{
+    if (rank == 0)
+        OK(adjx_send(x, NULL, 1, ADJX_F64, 1, 7, comm));
+    shift(8);
+    OK(adjx_comm_free(&comm));
+    OK(adjx_tape_free(&tapes[0]));
+    OK(adjx_tape_free(&tapes[1]));
+    FAILS(adjx_finalize(), rank == 1 ? ADJX_ERR_STATE : ADJX_OK,
+          rank == 1 ? "never received: 1 message(s), among them a send from rank 0 with tag 7"
+                    : "");
+}
