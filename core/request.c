@@ -5,6 +5,7 @@
 
 adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
 adjx_request_object_t adjx_finished_send = {.is_active = true};
+ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
 uint64_t adjx_request_events;
 
 void adjx_request_destroy(adjx_request_object_t *request)

@@ -52,6 +52,9 @@ extern adjx_handle_table_t adjx_requests;
 /* Stands behind the handle of every unrecorded send that was done when it was posted. */
 extern adjx_request_object_t adjx_finished_send;
 
+/* In this thread's current call, inputs of up to so many bytes do not outlive the call. */
+extern ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
+
 /* Grows whenever a request becomes ready, so a wait on a long list knows when to scan it again. */
 extern uint64_t adjx_request_events;
 

@@ -59,7 +59,10 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
     call->out = adjx_side_packed(y, width);
 
     const bool is_aliased = input == output && !mpi_works_in_place(collective);
-    if (input != NULL && x->is_contiguous && x->items != 0 && !is_aliased && !copies) {
+    const bool is_fleeting =
+        x->items * call->in.unit_bytes <= adjx_fleeting_bytes && !collective->x_is_in_y;
+    if (input != NULL && x->is_contiguous && x->items != 0 && !is_aliased && !copies &&
+        !is_fleeting) {
         call->in.data = adjx_side_place(x, input, width, x->first);
     } else {
         ADJX_TRY(

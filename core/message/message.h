@@ -36,7 +36,8 @@ typedef struct {
     bool is_buffered; /* this start of a send completes at once */
     bool is_posted;   /* a receive waits in the matcher */
     bool is_cancelled;
-    bool has_changed; /* a send's buffer, under ADJX_CHECK */
+    bool is_guarded; /* ADJX_CHECK compares this send's buffer with its checksum */
+    bool has_changed;
     /* Shadows may overlap where buffers may not. So a send reads its tangents at its post, and a
      * receive keeps them in `tangents` until its completion. */
     bool copies_tangents;

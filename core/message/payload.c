@@ -114,9 +114,9 @@ adjx_status_t adjx_payload_prepare(const adjx_message_request_t *send, uint32_t 
 {
     if (payload->bytes == 0)
         return ADJX_OK;
-    const bool needs_copy = !send->layout->is_dense || send->is_buffered ||
-                            send->mode == ADJX_SEND_COPIED ||
-                            (payload->width != 0 && send->copies_tangents);
+    const bool needs_copy =
+        !send->layout->is_dense || send->is_buffered || send->mode == ADJX_SEND_COPIED ||
+        (payload->width != 0 && send->copies_tangents) || payload->bytes <= adjx_fleeting_bytes;
     ADJX_TRY(try_direct(send, peer, needs_copy, payload));
     if (payload->receipt != NULL)
         return ADJX_OK;

@@ -101,17 +101,11 @@ static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint3
     return status;
 }
 
-/* A blocking call gives its caller no time to change anything. */
-ADJX_INLINE bool is_guarded(const adjx_message_request_t *send)
-{
-    return adjx_is_checking && send->request.index != 0 && send->request.post != ADJX_UNDEFINED &&
-           send->rank != ADJX_PROC_NULL;
-}
-
 static adjx_status_t start(adjx_request_object_t *request)
 {
     adjx_message_request_t *const send = (adjx_message_request_t *)request;
     ADJX_TRY(adjx_message_begin(send, ADJX_RULE_SEND));
+    send->is_guarded = false;
     if (ADJX_UNLIKELY(send->rank == ADJX_PROC_NULL))
         return ADJX_OK;
     const uint32_t peer = adjx_group_peer(&request->comm->group, send->rank);
@@ -136,7 +130,10 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (ADJX_UNLIKELY(adjx_is_tracing))
         adjx_trace_add(ADJX_TRACE_SEND, peer, send->tag, header.token, value_bytes);
     if (ADJX_UNLIKELY(adjx_is_checking)) {
-        send->checksum = is_guarded(send) ? adjx_buffers_checksum(send) : 0;
+        /* A blocking call gives its caller no time to change anything. */
+        send->is_guarded = request->index != 0 && request->post != ADJX_UNDEFINED &&
+                           value_bytes > adjx_fleeting_bytes;
+        send->checksum = send->is_guarded ? adjx_buffers_checksum(send) : 0;
         ADJX_TRY(adjx_ledger_announce(send, peer, header.token));
     }
     const bool is_eager = value_bytes + tangent_bytes <= ADJX_EAGER_BYTES;
@@ -159,7 +156,7 @@ static void publish(adjx_request_object_t *request)
 {
     adjx_message_request_t *const send = (adjx_message_request_t *)request;
     send->has_changed =
-        ADJX_UNLIKELY(is_guarded(send)) && send->checksum != adjx_buffers_checksum(send);
+        ADJX_UNLIKELY(send->is_guarded) && send->checksum != adjx_buffers_checksum(send);
 }
 
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)

@@ -17,6 +17,15 @@ set(header ${PROJECT_SOURCE_DIR}/include/adjx.h)
 file(MAKE_DIRECTORY ${fortran_dir})
 execute_process(COMMAND ${Python3_EXECUTABLE} ${generator} ${header} ${fortran_dir}
                 COMMAND_ERROR_IS_FATAL ANY)
+# The installed sources suit any compiler. The library reads gfortran's array descriptors, whose
+# bounds tell a temporary from a variable since GCC 12.
+set(generated_dir ${fortran_dir})
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU" AND CMAKE_Fortran_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+  set(generated_dir ${PROJECT_BINARY_DIR}/gfortran)
+  file(MAKE_DIRECTORY ${generated_dir})
+  execute_process(COMMAND ${Python3_EXECUTABLE} ${generator} ${header} ${generated_dir} --descriptors
+                  COMMAND_ERROR_IS_FATAL ANY)
+endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${header})
 
 add_library(adjx_fortran SHARED include/adjx/adjx.f90)
@@ -24,10 +33,11 @@ add_library(adjx::fortran ALIAS adjx_fortran)
 set_target_properties(adjx_fortran PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME fortran
                       Fortran_MODULE_DIRECTORY ${fortran_dir} INSTALL_RPATH $ORIGIN)
 target_link_libraries(adjx_fortran PUBLIC MPI::MPI_Fortran PRIVATE adjx)
+target_include_directories(adjx_fortran PRIVATE ${generated_dir})
 target_include_directories(adjx_fortran PUBLIC $<BUILD_INTERFACE:${fortran_dir}>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/adjx/fortran>)
 # The markers are misaligned on purpose.
-target_compile_options(adjx_fortran PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-std=f2008 -Wall -Wextra
+target_compile_options(adjx_fortran PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-std=f2018 -Wall -Wextra
                        -Wno-maybe-uninitialized -fno-sanitize=all $<$<BOOL:${ADJX_WERROR}>:-Werror>>)
 install(TARGETS adjx_fortran EXPORT adjx-targets)
 install(DIRECTORY ${fortran_dir}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/adjx/fortran)

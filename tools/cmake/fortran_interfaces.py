@@ -1,6 +1,7 @@
-"""Usage: fortran_interfaces.py ADJX_H FOLDER
+"""Usage: fortran_interfaces.py ADJX_H FOLDER [--descriptors]
 
 Writes the parts of the Fortran module that follow from adjx.h, so that the two cannot drift apart.
+With --descriptors they are for gfortran alone, and take buffers as in core/fortran/arguments.h.
 """
 
 import re
@@ -26,6 +27,27 @@ ARRAYS = re.compile(
 )
 BY_HAND = ("adjx_comm_from_mpi",)
 
+BLOCKING, NONBLOCKING, PERSISTENT = range(3)
+ROLES = ("x", "dx", "y", "dy")
+DESCRIPTOR_TYPES = """\
+type, bind(C) :: call_t
+integer(c_int) :: form = 0
+integer(c_intptr_t) :: owner = 0, types(2) = 0
+type(c_ptr) :: addresses(4) = c_null_ptr, copies(4) = c_null_ptr
+end type""".splitlines()
+DESCRIPTOR_INTERFACES = """\
+integer(c_int) function adjx_fortran_enter(call, names, x, dx, y, dy)
+import
+type(call_t), intent(inout) :: call
+character(*), intent(in) :: names
+type(*), dimension(..), optional, target :: x, dx, y, dy
+end function
+subroutine adjx_fortran_leave(call, dx, y, dy)
+import
+type(call_t), intent(inout) :: call
+type(*), dimension(..), optional, target :: dx, y, dy
+end subroutine""".splitlines()
+
 
 class Parameter(NamedTuple):
     base: str
@@ -45,13 +67,59 @@ def parse(text: str) -> Parameter:
     return Parameter(words[0], text.count("*"), is_const, words[1], int(length[1]) if length else 0)
 
 
+def roles_of(function: str, parameters: list[Parameter]) -> dict[str, str]:
+    """The call's buffers, by their role. One that the call may write to counts as y."""
+    buffers = {each.name: each for each in parameters if each.base == "void" and each.stars == 1}
+    if function.startswith("adjx_win_create"):
+        return {"y": "base", "dy": "dbase"}
+    if function == "adjx_op_create":
+        return {"y": "data"}
+    if "x" in buffers and not buffers["x"].is_const:
+        return {"y": "x", "dy": "dx"}
+    return {role: role for role in ROLES if role in buffers}
+
+
+def form_of(function: str, names: list[str]) -> int:
+    if re.search(r"_init$|_create", function):
+        return PERSISTENT
+    is_open = "request" in names or function in ("adjx_get", "adjx_tape_execute_entry")
+    return NONBLOCKING if is_open else BLOCKING
+
+
+def describe_call(function: str, names: list[str]) -> list[str]:
+    """Statements that fill in the first part of a call_t."""
+    steps = [f"call%form = {form_of(function, names)}"]
+    steps += [f"call%owner = {name}%handle" for name in ("comm", "win") if name in names][:1]
+    for place, own in enumerate(("send_type", "recv_type"), 1):
+        steps += [f"call%types({place}) = {name}%handle" for name in (own, "type") if name in names]
+    if "message" in names:
+        steps.append("if (present(message)) call%owner = message%handle")
+    if "descriptor" in names:
+        steps.append("if (present(descriptor)) call%owner = descriptor%comm%handle")
+    return steps
+
+
+def surround(function: str, names: list[str], roles: dict[str, str], call: str) -> list[str]:
+    """Statements that make `call` with the addresses that its buffers' descriptors yield."""
+    texts = [f"'{text}' // c_null_char" for text in (function, "x", roles.get("y", "y"))]
+    given = "".join(f", {role}={name}" for role, name in roles.items())
+    written = "".join(f", {role}={name}" for role, name in roles.items() if role != "x")
+    return [
+        *describe_call(function, names),
+        f"status = adjx_fortran_enter(call, {' // '.join(texts)}{given})",
+        f"if (status == ADJX_OK) {call}",
+        f"call adjx_fortran_leave(call{written})",
+    ]
+
+
 class Module:
-    def __init__(self, header: str) -> None:
+    def __init__(self, header: str, takes_descriptors: bool) -> None:
+        self.takes_descriptors = takes_descriptors
         self.header = re.sub(r"/\*.*?\*/", "", header, flags=re.S)
         self.types = dict(SCALARS, callback="type(c_funptr)")
         self.sizes: dict[str, int] = {}
-        self.declarations: list[str] = []
-        self.interfaces: list[str] = []
+        self.declarations = list(DESCRIPTOR_TYPES) if takes_descriptors else []
+        self.interfaces = list(DESCRIPTOR_INTERFACES) if takes_descriptors else []
         self.procedures: list[str] = []
 
     def constant(self, kind: str, name: str, value: str) -> None:
@@ -123,9 +191,11 @@ class Module:
         return [f"{kind}{intent}, optional, target :: {name}{'(*)' if is_array else ''}"]
 
     def add_wrapper(
-        self, function: str, specific: str, parameters: list[Parameter], is_narrow: bool
+        self, function: str, specific: str, parameters: list[Parameter], roles: dict[str, str]
     ) -> None:
-        dummies: list[str] = []
+        is_narrow = specific.endswith("_int")
+        places = {name: ROLES.index(role) + 1 for role, name in roles.items()}
+        dummies = ["type(call_t) :: call"] if roles else []
         steps: list[str] = []
         actuals: list[str] = []
         has_text = any(each.base == "char" and each.stars == 1 for each in parameters)
@@ -136,6 +206,10 @@ class Module:
                 kind = self.types[parameter.base]
                 dummies.append(f"{'integer(c_int)' if narrows else kind}, intent(in) :: {name}")
                 actuals.append(f"int({name}, {kind[len('integer('):-1]})" if narrows else name)
+                continue
+            if name in places:
+                dummies.append(f"type(*), dimension(..), optional, target :: {name}")
+                actuals.append(f"call%addresses({places[name]})")
                 continue
             actuals.append(f"{name}_address")
             dummies.append(f"type(c_ptr) :: {name}_address")
@@ -154,13 +228,14 @@ class Module:
             else:
                 dummies += self.declare_pointer(parameter, has_text)
                 steps.append(f"if (present({name})) {name}_address = c_loc({name})")
-        names = ", ".join(parameter.name for parameter in parameters)
+        names = [parameter.name for parameter in parameters]
+        call = f"status = c_{function}({', '.join(actuals)})"
         self.procedures += [
-            f"recursive function {specific}({names}) result(status)",
+            f"recursive function {specific}({', '.join(names)}) result(status)",
             "integer(c_int) :: status",
             *dummies,
             *steps,
-            f"status = c_{function}({', '.join(actuals)})",
+            *(surround(function, names, roles, call) if roles else [call]),
             "end function",
         ]
 
@@ -175,11 +250,19 @@ class Module:
             kind = "type(c_ptr)" if parameter.stars else self.types[parameter.base]
             self.interfaces.append(f"{kind}, value :: {parameter.name}")
         self.interfaces.append("end function")
-        specifics = [f"{function}_wide"]
+        kinds = ["wide"]
         if any(parameter.stars == 0 and parameter.base in WIDE for parameter in parameters):
-            specifics.append(f"{function}_int")
+            kinds.append("int")
+        specifics = [f"{function}_{kind}" for kind in kinds]
         for specific in specifics:
-            self.add_wrapper(function, specific, parameters, specific.endswith("_int"))
+            self.add_wrapper(function, specific, parameters, {})
+        roles = roles_of(function, parameters) if self.takes_descriptors else {}
+        if roles:
+            # Programs that were compiled for release 0.2 call these.
+            self.declarations.append(f"public :: {', '.join(specifics)}")
+            specifics = [f"{function}_arrays_{kind}" for kind in kinds]
+            for specific in specifics:
+                self.add_wrapper(function, specific, parameters, roles)
         self.declarations += [
             f"public :: {function}",
             f"interface {function}",
@@ -204,8 +287,8 @@ def write(path: Path, lines: list[str]) -> None:
     path.write_text("! Generated from adjx.h.\n" + "\n".join(folded) + "\n")
 
 
-def main(header: str, folder: str) -> None:
-    module = Module(Path(header).read_text())
+def main(header: str, folder: str, *options: str) -> None:
+    module = Module(Path(header).read_text(), "--descriptors" in options)
     module.build()
     write(
         Path(folder, "adjx_declarations.inc"),
