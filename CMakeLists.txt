@@ -55,7 +55,8 @@ add_library(adjx SHARED)
 add_library(adjx::adjx ALIAS adjx)
 adjx_library_options(adjx)
 set_target_properties(adjx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_link_libraries(adjx PRIVATE $<BUILD_INTERFACE:adjx_objects> PUBLIC MPI::MPI_C)
+target_link_libraries(adjx PRIVATE $<BUILD_INTERFACE:adjx_objects> PUBLIC MPI::MPI_C
+                      ${CMAKE_DL_LIBS})
 target_include_directories(adjx PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # MPI_Finalize and exiting threads call back into the library, so it is never unloaded.

@@ -144,6 +144,7 @@ ADJX_INLINE adjx_status_t adjx_request_record_post(adjx_request_object_t *reques
         return ADJX_OK;
     request->post = tape->count;
     ADJX_TRY(adjx_tape_append_post(tape, rule, record_bytes, record));
+    (*record)->context = request->comm->context;
     request->tape = tape;
     request->record = *record;
     return ADJX_OK;

@@ -5,6 +5,7 @@
 #include "core/call.h"
 #include "core/chore.h"
 #include "core/collective/operator.h"
+#include "core/diagnosis/agreement.h"
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/leaks.h"
 #include "core/diagnosis/ledger.h"
@@ -58,6 +59,7 @@ static void close_all(void)
     adjx_outflows_close();
     adjx_intakes_close();
     adjx_ledger_close();
+    adjx_agreements_close();
     adjx_comms_close();
     adjx_unreceived_close();
     adjx_operators_close();

@@ -1069,6 +1069,11 @@ adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void
 adjx_status_t adjx_tape_execute_entry(adjx_tape_t tape, adjx_entry_t entry, const void *x, void *dx,
                                       void *y, void *dy, size_t width);
 
+/* Collective over the ranks that the tape's entries connect, directly or through other ranks'
+ * tapes. *value becomes the least of theirs. With it an AD tool tells them that a replay has failed
+ * on one. ADJX_ERR_STATE if a recorded request is still open. */
+adjx_status_t adjx_tape_agree(adjx_tape_t tape, int *value);
+
 /* Waits until the adjoints sent from this tape have left this rank. */
 adjx_status_t adjx_flush(adjx_tape_t tape);
 

@@ -144,7 +144,6 @@ ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
     if (head == NULL)
         return ADJX_OK;
     adjx_collective_record_t *const record = (adjx_collective_record_t *)head;
-    head->context = request->comm->context;
     record->collective = run->collective;
     record->dx = run->buffers.dx;
     record->dy = run->buffers.dy;

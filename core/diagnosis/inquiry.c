@@ -1,6 +1,7 @@
 #include "core/diagnosis/inquiry.h"
 
 #include "core/call.h"
+#include "core/diagnosis/agreement.h"
 #include "core/diagnosis/attendance.h"
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/ledger.h"
@@ -55,6 +56,8 @@ adjx_status_t adjx_inquiry_on_packet(const adjx_header_t *header)
     case ADJX_TOPIC_ROLL_CALL:
     case ADJX_TOPIC_PRESENT:
         return adjx_attendance_on_packet(header);
+    case ADJX_TOPIC_BALLOT:
+        return adjx_agreement_on_packet(header);
     default:
         return adjx_ledger_on_packet(header);
     }

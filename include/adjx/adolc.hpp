@@ -2,7 +2,7 @@
 #ifndef ADJX_ADOLC_HPP
 #define ADJX_ADOLC_HPP
 
-#include "adolc_recorder.hpp"
+#include "adolc_drivers.hpp"
 
 #include <numeric>
 

@@ -17,6 +17,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -71,6 +72,56 @@ struct request {
     std::shared_ptr<buffers> data;
     adjx_kind_t kind = ADJX_KIND_SEND;
     int number = -1; // of the operation, if it is on the tape
+};
+
+// One external function on an ADOL-C tape.
+struct step {
+    int recorder;
+    int operation;
+    int is_completion;
+};
+
+// What adjx/adolc_drivers.hpp knows of ADOL-C's tapes. It outlives static traces.
+struct tapes {
+    struct tape {
+        std::vector<step> steps;
+        bool has_failed_forwards = false;
+    };
+    std::map<short, tape> known; // those that communicate, by tag
+    std::vector<short> being_taped;
+    size_t *steps_begun = nullptr; // in the innermost evaluation
+
+    static tapes &get()
+    {
+        static auto *const only = new tapes;
+        return *only;
+    }
+
+    static void warn_of_bypass()
+    {
+        static const int printed = std::fputs(
+            "adjx/adolc.hpp: ADOL-C's calls go round this header, so ranks may share tape files or "
+            "wait for a failed replay; "
+            "include it in the executable, and use an ADOL-C that was linked without -Bsymbolic\n",
+            stderr);
+        (void)printed;
+    }
+
+    void note_taped(step taped)
+    {
+        if (being_taped.empty())
+            warn_of_bypass();
+        else
+            known[being_taped.back()].steps.push_back(taped);
+    }
+
+    void note_begun() const
+    {
+        if (steps_begun == nullptr)
+            warn_of_bypass();
+        else
+            ++*steps_begun;
+    }
 };
 
 class recorder
@@ -156,6 +207,30 @@ public:
         return envelope;
     }
 
+    // Does a step that ADOL-C has left out, on zeros, so that no other rank waits for it.
+    static void stand_in(step left_out, bool is_reverse, size_t width)
+    {
+        int integers[INTEGERS] = {left_out.recorder, left_out.operation, left_out.is_completion};
+        const operation &run = operation_of(integers);
+        std::vector<double> x(std::max<size_t>(run.inputs, 1));
+        std::vector<double> y(std::max<size_t>(run.capacity, 1));
+        std::vector<double> directions(std::max<size_t>(width, 1));
+        const auto same = [&directions](size_t) { return directions.data(); };
+        if (is_reverse)
+            reverse(integers, width, same, same);
+        else
+            forward(integers, width, x.data(), same, y.data(), same);
+    }
+
+    // The least of the outcomes of the ranks that a recorder connects, unless that is gone.
+    static int agree(int recorder_id, int outcome)
+    {
+        const auto found = all().find(recorder_id);
+        if (found != all().end())
+            check(adjx_tape_agree(found->second->tape, &outcome));
+        return outcome;
+    }
+
 private:
     // The integers that ADOL-C stores with each call.
     enum {
@@ -234,6 +309,7 @@ private:
                 arguments[i] = 0;
         }
         int integers[INTEGERS] = {id, number, half};
+        tapes::get().note_taped({id, number, half});
         make_room(std::max(n, m));
         call_ext_fct(function(), INTEGERS, integers, static_cast<int>(n), arguments.data(),
                      static_cast<int>(m), &arguments[n]);
@@ -270,6 +346,7 @@ private:
     static int forward(int *integers, size_t width, const double *x, Inputs dx, double *y,
                        Outputs dy)
     {
+        tapes::get().note_begun();
         operation &run = operation_of(integers);
         adjx_tape_t tape = owner(integers).tape;
         y[0] = 0;
@@ -302,6 +379,7 @@ private:
     template <class Inputs, class Outputs>
     static int reverse(int *integers, size_t width, Inputs dx, Outputs dy)
     {
+        tapes::get().note_begun();
         const operation &run = operation_of(integers);
         adjx_tape_t tape = owner(integers).tape;
         const bool is_post = integers[HALF] == POST;

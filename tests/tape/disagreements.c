@@ -191,3 +191,23 @@ TEST(tape, finite_differences_see_what_both_modes_lose, 2)
     FAILS(adjx_finite_difference_test(pass_on, ADJX_F64, values, 2, -1, comm, &error),
           ADJX_ERR_ARGUMENT, "step is -1");
 }
+
+/* Messages chain the ranks together, but for one link. */
+TEST(tape, ranks_agree_as_far_as_their_tapes_connect_them, 0)
+{
+    for (int cut = 0; cut <= size; cut++) {
+        const int first = rank < cut ? 0 : cut;
+        const int end = rank < cut ? cut : size;
+        OK(adjx_sendrecv_replace(NULL, NULL, 0, ADJX_F64,
+                                 rank + 1 < end ? rank + 1 : ADJX_PROC_NULL, 0,
+                                 rank > first ? rank - 1 : ADJX_PROC_NULL, 0, comm, NULL));
+        int value = -rank;
+        OK(adjx_tape_agree(tape, &value));
+        EXPECT(value == 1 - end);
+        OK(adjx_barrier(comm));
+        value = rank == cut % size ? -5 : 3;
+        OK(adjx_tape_agree(tape, &value));
+        EXPECT(value == -5);
+        clear_tape();
+    }
+}
