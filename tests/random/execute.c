@@ -9,6 +9,7 @@ typedef struct {
     double *values;
     double *shadows;
     uint64_t delays;
+    traffic_t traffic;
     adjx_win_t window; /* all of the values */
     adjx_request_t requests[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
 } run_t;
@@ -25,9 +26,10 @@ typedef struct {
 static buffer_t open_buffer(const run_t *run, const access_t *access)
 {
     const size_t first = index_of(run->program, access, 0);
-    buffer_t buffer = {run->values + first,
-                       access->is_passive ? NULL : run->shadows + first * run->program->width,
-                       access->count, ADJX_F64};
+    double *const shadow =
+        run->shadows + shadow_index_of(run->program, access, 0) * run->program->width;
+    buffer_t buffer = {run->values + first, access->is_passive ? NULL : shadow, access->count,
+                       ADJX_F64};
     if (access->period != 0) {
         ptrdiff_t *const indices = malloc(access->count * sizeof *indices);
         EXPECT(indices != NULL);
@@ -213,8 +215,10 @@ static void wait_for(run_t *run, const step_t *step)
     adjx_request_t requests[MOST_WAITED] = {ADJX_REQUEST_NULL};
     for (int i = 0; i < step->count; i++)
         requests[i] = run->requests[step->targets[i].operation][step->targets[i].part];
+    /* What overlapping shadows hold depends on the order, which only the first three fix. */
+    const int style = run->program->shadows == OVERLAPPING ? step->style % 3 : step->style;
     for (size_t completed = 0; completed < (size_t)step->count;)
-        completed += complete_some(step->style, step->count, completed, requests);
+        completed += complete_some(style, step->count, completed, requests);
     for (int i = 0; i < step->count; i++) {
         const bool is_persistent = run->program->operations[step->targets[i].operation]
                                        .parts[step->targets[i].part]
@@ -223,6 +227,34 @@ static void wait_for(run_t *run, const step_t *step)
         if (is_persistent)
             OK(adjx_request_free(&requests[i]));
     }
+}
+
+static void peek_at(const run_t *run, const step_t *step)
+{
+    for (const reference_t *at = step->targets; at < step->targets + step->count; at++)
+        for (int done = 0; !done;)
+            OK(adjx_request_is_complete(run->requests[at->operation][at->part], &done));
+}
+
+typedef struct {
+    traffic_t *traffic;
+    int style;
+} exchange_t;
+
+static adjx_status_t exchange_again(void *data, size_t width)
+{
+    const exchange_t *const saved = data;
+    (void)width;
+    exchange_natively(saved->traffic, saved->style);
+    return ADJX_OK;
+}
+
+static void exchange(run_t *run, const step_t *step)
+{
+    exchange_t saved = {&run->traffic, step->style};
+    exchange_natively(&run->traffic, step->style);
+    if (run->mode == RECORDED && step->style / 30 % 2 == 0)
+        OK(adjx_tape_push_full(run->tape, exchange_again, NULL, &saved, sizeof saved));
 }
 
 static void do_nothing(run_t *run, const step_t *step)
@@ -309,6 +341,10 @@ static void run_step(run_t *run, const step_t *step)
         run_epoch(run, operation);
     else if (step->kind == WAIT)
         wait_for(run, step);
+    else if (step->kind == PEEK)
+        peek_at(run, step);
+    else if (step->kind == NATIVE)
+        exchange(run, step);
     else
         (step->kind == ARITHMETIC ? compute : do_nothing)(run, step);
 }
@@ -316,7 +352,14 @@ static void run_step(run_t *run, const step_t *step)
 void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
              double *shadows)
 {
-    run_t run = {program, runner, mode, ADJX_TAPE_NULL, values, shadows, .delays = runner->delays};
+    run_t run = {program,
+                 runner,
+                 mode,
+                 ADJX_TAPE_NULL,
+                 values,
+                 shadows,
+                 .delays = runner->delays,
+                 .traffic.comm = runner->native};
     for (size_t i = 0; i < memory_length(program); i++)
         values[i] = initial(runner->rank, 0, i);
     for (size_t i = 0; i < memory_length(program) * program->width; i++)
@@ -326,6 +369,7 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
     for (int i = 0; i < 2; i++) {
         OK(adjx_comm_tangent(runner->channels[i], mode == TANGENT ? program->width : 0));
         OK(adjx_comm_record(runner->channels[i], run.tape));
+        OK(adjx_comm_exclusive(runner->channels[i], program->shadows == EXCLUSIVE));
     }
     if (program->has_window)
         OK(adjx_win_create_vector(values, shadows, memory_length(program) * sizeof *values,
@@ -340,6 +384,7 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
         OK(adjx_tape_reverse_vector(run.tape, program->width));
         OK(adjx_tape_free(&run.tape));
     }
+    end_traffic(&run.traffic);
     /* A freed send reads its buffer until it is received, and a wildcard must not take the next
      * run's message. */
     OK(adjx_comm_tangent(runner->channels[0], 0));

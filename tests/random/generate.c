@@ -36,18 +36,29 @@ static size_t draw_count(generator_t *g)
  * one. */
 static int find_slot(generator_t *g, int of_rank, bool writes, int other_than)
 {
+    const bool shares = !writes && g->program->shadows != EXCLUSIVE;
     for (int tries = 0, slot = draw(g, SLOTS); tries < SLOTS; tries++, slot = (slot + 1) % SLOTS)
         if (slot != other_than && !g->is_written[of_rank][slot] &&
-            (!writes || (slot != 0 && g->readers[of_rank][slot] == 0)))
+            (slot == 0 ? !writes : shares || g->readers[of_rank][slot] == 0))
             return slot;
     return -1;
 }
 
 static access_t draw_access(generator_t *g, int slot, size_t count, bool may_repeat)
 {
-    access_t access = {slot, draw(g, 4), count, 1 + (draw(g, 3) == 0), 0, draw(g, 6) == 0};
+    access_t access = {slot, draw(g, 4), count, 1 + (draw(g, 3) == 0), 0, draw(g, 6) == 0, slot};
     if (may_repeat && count > 1 && draw(g, 6) == 0)
         access.period = 1 + draw(g, count - 1);
+    return access;
+}
+
+/* The operand of a message or a collective. Two slots make overlaps likely. */
+static access_t draw_operand(generator_t *g, int slot, size_t count, bool may_repeat)
+{
+    access_t access = draw_access(g, slot, count, may_repeat);
+    access.is_passive |= g->program->shadows == EXCLUSIVE && slot == 0; /* which readers share */
+    if (g->program->shadows == OVERLAPPING && draw(g, 3) != 0)
+        access.shadow_slot = draw(g, draw(g, 2) ? 2 : SLOTS);
     return access;
 }
 
@@ -70,9 +81,8 @@ static void hold_buffers(generator_t *g, const operation_t *operation, int part,
 static void set_posted(generator_t *g, operation_t *operation, int part)
 {
     const form_t form = operation->parts[part].form;
-    const bool stays_open = form == NONBLOCKING || form == PERSISTENT || form == MATCHED_LATER;
-    operation->parts[part].phase = stays_open ? POSTED : COMPLETED;
-    if (stays_open || form == FREED)
+    operation->parts[part].phase = stays_open(form) ? POSTED : COMPLETED;
+    if (stays_open(form) || form == FREED)
         hold_buffers(g, operation, part, 1);
 }
 
@@ -119,7 +129,7 @@ static void try_send(generator_t *g, operation_t *message)
     if (is_behind(g, message, 0, ADJX_ANY_TAG))
         return;
     const bool is_expected = message->parts[1].phase != NOT_POSTED;
-    send->in = draw_access(g, find_slot(g, message->source, false, -1), send->in.count, true);
+    send->in = draw_operand(g, find_slot(g, message->source, false, -1), send->in.count, true);
     message->mode = draw(g, is_expected ? SEND_MODES : READY);
     send->form = (form_t[]){NONBLOCKING, NONBLOCKING, PERSISTENT,
                             BLOCKING}[draw(g, is_expected || message->mode == BUFFERED ? 4 : 3)];
@@ -140,7 +150,7 @@ static void try_receive(generator_t *g, operation_t *message)
         draw(g, 2) == 0 && (message->channel == 1 || message->tag_pattern >= 10) ? ADJX_ANY_SOURCE
                                                                                  : message->source;
     receive->out =
-        draw_access(g, slot, message->parts[0].in.count + (draw(g, 4) == 0 ? 3 : 0), false);
+        draw_operand(g, slot, message->parts[0].in.count + (draw(g, 4) == 0 ? 3 : 0), false);
     receive->form = (form_t[]){NONBLOCKING, NONBLOCKING, PERSISTENT,   BLOCKING,
                                PROBED,      MATCHED,     MATCHED_LATER}[draw(
         g, message->parts[0].phase != NOT_POSTED ? 7 : 3)];
@@ -166,14 +176,15 @@ static bool try_post(generator_t *g)
     return true;
 }
 
-/* Waits for some of one rank's requests that can complete, in a random order. */
-static bool try_wait(generator_t *g)
+/* Waits for, or peeks at, some of one rank's requests that can complete, in a random order. */
+static bool try_wait(generator_t *g, step_kind_t kind)
 {
     reference_t open[COUNT_OF(g->program->operations) * MOST_RANKS];
     size_t count = 0;
     for (int i = 0; i < g->program->operation_count; i++)
         for (int part = 0; part < MOST_RANKS; part++)
-            if (g->program->operations[i].parts[part].phase == POSTED &&
+            if ((g->program->operations[i].parts[part].phase == POSTED ||
+                 g->program->operations[i].parts[part].phase == PEEKED) &&
                 (part > 1 || g->program->operations[i].parts[1 - part].phase != NOT_POSTED))
                 open[count++] = (reference_t){i, part};
     step_t *step = NULL;
@@ -182,11 +193,12 @@ static bool try_wait(generator_t *g)
         reference_t *const chosen = &open[draw(g, count)];
         operation_t *const operation = &g->program->operations[chosen->operation];
         if (step == NULL)
-            step = emit(g, WAIT, rank_of(operation, chosen->part));
+            step = emit(g, kind, rank_of(operation, chosen->part));
         if (rank_of(operation, chosen->part) == step->rank) {
             step->targets[step->count++] = *chosen;
-            operation->parts[chosen->part].phase = COMPLETED;
-            hold_buffers(g, operation, chosen->part, -1);
+            if (operation->parts[chosen->part].phase == POSTED)
+                hold_buffers(g, operation, chosen->part, -1);
+            operation->parts[chosen->part].phase = kind == PEEK ? PEEKED : COMPLETED;
         }
         *chosen = open[--count];
     }
@@ -235,12 +247,12 @@ static void try_shift(generator_t *g)
         ring[r] =
             (operation_t){.in_place = in_place, .source = r, .dest = (r + 1) % program->ranks};
         ring[r].parts[0].phase = ring[r].parts[1].phase = COMPLETED;
-        ring[r].parts[1].out = draw_access(g, slots[ring[r].dest], count, false);
+        ring[r].parts[1].out = draw_operand(g, slots[ring[r].dest], count, false);
     }
     for (int r = 0; r < program->ranks; r++)
         ring[r].parts[0].in = in_place
                                   ? ring[(r + program->ranks - 1) % program->ranks].parts[1].out
-                                  : draw_access(g, find_slot(g, r, false, slots[r]), count, true);
+                                  : draw_operand(g, find_slot(g, r, false, slots[r]), count, true);
 }
 
 /* Each rank writes one slot. One rank puts into it or it gets, or else several accumulate into it.
@@ -294,8 +306,8 @@ static void try_collective(generator_t *g)
                           (operation->collective == ADJX_KIND_ALLREDUCE && draw(g, 2));
     for (int r = 0; r < program->ranks; r++) {
         part_t *const part = &operation->parts[r];
-        *part = (part_t){draw_access(g, find_slot(g, r, false, slots[r]), count, false),
-                         draw_access(g, slots[r], count, false), .form = form};
+        *part = (part_t){draw_operand(g, find_slot(g, r, false, slots[r]), count, false),
+                         draw_operand(g, slots[r], count, false), .form = form};
         part->in.stride = part->out.stride;
         if (operation->in_place)
             part->in = part->out;
@@ -311,6 +323,7 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
     program->width = 1 + draw(&g, MOST_WIDTH);
     program->slot_length = draw(&g, 25) == 0 ? LONGEST_SLOT : 2200;
     program->shared_ranks = draw(&g, 1 << MOST_RANKS);
+    program->shadows = draw(&g, SHADOW_RULES);
     program->has_window = false;
     program->operation_count = program->step_count = 0;
     for (int tries = 20 + draw(&g, 160); tries > 0; tries--) {
@@ -320,8 +333,10 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
             create_message(&g);
         else if (choice < 62)
             (void)try_post(&g);
-        else if (choice < 74)
-            (void)try_wait(&g);
+        else if (choice < 75)
+            (void)try_wait(&g, choice < 70 ? WAIT : PEEK);
+        else if (choice < 77)
+            (void)emit(&g, NATIVE, -1);
         else if (choice < 93)
             try_local(&g, choice < 91 ? ARITHMETIC : NOTHING);
         else if (has_room)
@@ -329,6 +344,6 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
     }
     for (bool is_open = true; is_open;) {
         is_open = try_post(&g);
-        is_open |= try_wait(&g);
+        is_open |= try_wait(&g, WAIT);
     }
 }

@@ -1,5 +1,7 @@
 /* Runs a program serially on one array that holds all ranks' memories. Each assignment leaves its
- * linearisation in a list; tangents go through the list forwards, and adjoints backwards. */
+ * linearisation in a list; tangents go through the list forwards, and adjoints backwards.
+ * An operation reads its input when it is posted, and writes its output when the rank first learns
+ * that it is complete. That settles what overlapping shadows hold. */
 #include "program.h"
 
 /* shadow[to] = keep * shadow[to] + slope * shadow[from] */
@@ -19,6 +21,7 @@ typedef struct {
     size_t count;
     size_t room;
     size_t in_flight[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
+    bool is_complete[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
 } machine_t;
 
 static void *grow(void *block, size_t *room, size_t needed, size_t each)
@@ -49,12 +52,17 @@ static size_t cell(const machine_t *m, int of_rank, const access_t *access, size
     return 1 + of_rank * memory_length(m->program) + index_of(m->program, access, i);
 }
 
+static size_t shadow_cell(const machine_t *m, int of_rank, const access_t *access, size_t i)
+{
+    return 1 + of_rank * memory_length(m->program) + shadow_index_of(m->program, access, i);
+}
+
 static size_t read_out(machine_t *m, int of_rank, const access_t *access, size_t count)
 {
     const size_t copy = new_cells(m, count);
     for (size_t i = 0; i < count; i++) {
         m->values[copy + i] = m->values[cell(m, of_rank, access, i)];
-        linearise(m, copy + i, 0, !access->is_passive, cell(m, of_rank, access, i));
+        linearise(m, copy + i, 0, !access->is_passive, shadow_cell(m, of_rank, access, i));
     }
     return copy;
 }
@@ -63,14 +71,7 @@ static void write_in(machine_t *m, int of_rank, const access_t *access, size_t i
 {
     m->values[cell(m, of_rank, access, i)] = m->values[from];
     if (!access->is_passive)
-        linearise(m, cell(m, of_rank, access, i), 0, 1, from);
-}
-
-static void deliver(machine_t *m, int number)
-{
-    const operation_t *const message = &m->program->operations[number];
-    for (size_t i = 0; i < message->parts[0].in.count; i++)
-        write_in(m, message->dest, &message->parts[1].out, i, m->in_flight[number][0] + i);
+        linearise(m, shadow_cell(m, of_rank, access, i), 0, 1, from);
 }
 
 /* Reduces one element over the first `ranks` ranks, into a new cell. */
@@ -126,31 +127,42 @@ static size_t collective_output(machine_t *m, int number, int r, size_t i)
     }
 }
 
-/* Nobody may touch an open operation's output, so it can be written at the post. */
+static void complete(machine_t *m, int number, int part)
+{
+    const operation_t *const operation = &m->program->operations[number];
+    const access_t *const out = &operation->parts[part].out;
+    const size_t count = operation->parts[0].in.count;
+    if (m->is_complete[number][part])
+        return;
+    m->is_complete[number][part] = true;
+    for (size_t i = 0; operation->collective == 0 && part == 1 && i < count; i++)
+        write_in(m, operation->dest, out, i, m->in_flight[number][0] + i);
+    for (size_t i = 0; operation->collective != 0 && i < count * m->program->ranks; i++) {
+        const size_t from = collective_output(m, number, part, i);
+        if (from != 0)
+            write_in(m, part, out, i, from);
+    }
+}
+
 static void run_collective(machine_t *m, int number)
 {
     const operation_t *const operation = &m->program->operations[number];
     const size_t all = operation->parts[0].in.count * m->program->ranks;
     for (int r = 0; r < m->program->ranks; r++)
         m->in_flight[number][r] = read_out(m, r, &operation->parts[r].in, all);
-    for (int r = 0; r < m->program->ranks; r++) {
-        for (size_t i = 0; i < all; i++) {
-            const size_t from = collective_output(m, number, r, i);
-            if (from != 0)
-                write_in(m, r, &operation->parts[r].out, i, from);
-        }
-    }
+    for (int r = 0; r < m->program->ranks; r++)
+        if (!stays_open(operation->parts[r].form))
+            complete(m, number, r);
 }
 
-/* A message is delivered when the later of its two ends is posted. */
 static void post(machine_t *m, int number, int part)
 {
     const operation_t *const message = &m->program->operations[number];
-    m->in_flight[number][part] =
-        part == 0 ? read_out(m, message->source, &message->parts[0].in, message->parts[0].in.count)
-                  : 1;
-    if (m->in_flight[number][1 - part] != 0)
-        deliver(m, number);
+    if (part == 0)
+        m->in_flight[number][0] =
+            read_out(m, message->source, &message->parts[0].in, message->parts[0].in.count);
+    if (!stays_open(message->parts[part].form))
+        complete(m, number, part);
 }
 
 /* By origin rank, and then in program order. */
@@ -182,6 +194,8 @@ static void run_step(machine_t *m, const step_t *step)
         post(m, target.operation, target.part);
     else if (step->kind == EPOCH)
         run_epoch(m, target.operation);
+    for (int i = 0; (step->kind == WAIT || step->kind == PEEK) && i < step->count; i++)
+        complete(m, step->targets[i].operation, step->targets[i].part);
     for (int i = 0; step->kind == SHIFT && i < 2 * m->program->ranks; i++)
         post(m, target.operation + i % m->program->ranks, i / m->program->ranks);
     for (size_t i = 0; step->kind == ARITHMETIC && i < step->out.count; i++) {

@@ -22,6 +22,7 @@ typedef struct {
     size_t stride;
     size_t period; /* indices repeat after this many; 0 if they do not */
     bool is_passive;
+    int shadow_slot; /* differs from `slot` only if the program's shadows overlap */
 } access_t;
 
 typedef enum {
@@ -45,6 +46,7 @@ typedef enum {
 typedef enum {
     NOT_POSTED,
     POSTED,
+    PEEKED, /* complete, but not yet waited for */
     COMPLETED
 } phase_t;
 
@@ -82,6 +84,8 @@ typedef struct {
 typedef enum {
     POST,
     WAIT,
+    PEEK,       /* adjx_request_is_complete until it says done */
+    NATIVE,     /* MPI's own messages and a collective, which the reverse sweep repeats */
     ARITHMETIC, /* out = keep * out + factor * sin(in) */
     SHIFT,      /* sendrecv round the ring: operation + r is rank r's outgoing message */
     EPOCH,      /* window accesses between two fences: the next `ranks` operations */
@@ -105,8 +109,16 @@ typedef struct {
     double factor;
 } step_t;
 
+typedef enum {
+    APART,       /* each slot has its own shadow */
+    EXCLUSIVE,   /* and one operation at a time uses it, as adjx_comm_exclusive promises */
+    OVERLAPPING, /* an operation may use any slot's shadow, whatever else is using that */
+    SHADOW_RULES
+} shadow_rule_t;
+
 typedef struct {
     uint64_t seed;
+    shadow_rule_t shadows;
     int ranks;
     size_t width;
     size_t slot_length;
@@ -136,6 +148,17 @@ static inline size_t index_of(const program_t *program, const access_t *access, 
            (access->period != 0 ? i % access->period : i) * access->stride;
 }
 
+static inline size_t shadow_index_of(const program_t *program, const access_t *access, size_t i)
+{
+    return index_of(program, access, i) +
+           (access->shadow_slot - access->slot) * program->slot_length;
+}
+
+static inline bool stays_open(form_t form)
+{
+    return form == NONBLOCKING || form == PERSISTENT || form == MATCHED_LATER;
+}
+
 /* What a rank's values (0), tangents (1) and seeds (2) start as. */
 static inline double initial(int of_rank, int which, size_t i)
 {
@@ -157,6 +180,7 @@ typedef enum {
 
 typedef struct {
     adjx_comm_t channels[2];
+    MPI_Comm native;
     int rank;
     uint64_t delays; /* the seed of random pauses; 0 for none */
 } runner_t;
@@ -164,3 +188,15 @@ typedef struct {
 /* Runs this rank's steps, and in RECORDED mode the reverse sweep, from the initial values. */
 void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
              double *shadows);
+
+/* MPI's own traffic round the ring. What one exchange posts is still open until the next. */
+typedef struct {
+    MPI_Comm comm;
+    int round;
+    int count;
+    int *buffers;
+    MPI_Request requests[2];
+} traffic_t;
+
+void exchange_natively(traffic_t *traffic, int style);
+void end_traffic(traffic_t *traffic);

@@ -30,16 +30,22 @@ static void open_runners(void)
         runners[ranks] = (runner_t){.rank = group != MPI_COMM_NULL ? place : -1};
         for (int i = 0; i < 2 && group != MPI_COMM_NULL; i++)
             OK(adjx_comm_from_mpi(group, &runners[ranks].channels[i]));
-        if (group != MPI_COMM_NULL)
-            MPI_Comm_free(&group);
+        runners[ranks].native = group;
     }
+}
+
+static void close_runner(runner_t *runner)
+{
+    for (int i = 0; i < 2; i++)
+        OK(adjx_comm_free(&runner->channels[i]));
+    MPI_Comm_free(&runner->native);
 }
 
 static void close_runners(void)
 {
     for (int ranks = 2; ranks <= most_ranks(); ranks++)
-        for (int i = 0; i < 2 && runners[ranks].rank >= 0; i++)
-            OK(adjx_comm_free(&runners[ranks].channels[i]));
+        if (runners[ranks].rank >= 0)
+            close_runner(&runners[ranks]);
 }
 
 /* Products may be reduced in another order, which rounds differently. */
@@ -172,6 +178,7 @@ TEST(soak, four_threads_run_random_programs, 0)
             (soaker_t){.runner.rank = rank, .seed = number_from("RANDOM_SEED", 1) + i, .count = 10};
         soakers[i].memory =
             (i % 2 == 0 ? test_memory : test_shared_memory)(2 * most_doubles * sizeof(double));
+        MPI_Comm_dup(world, &soakers[i].runner.native);
         for (int channel = 0; channel < 2; channel++)
             OK(adjx_comm_from_mpi(world, &soakers[i].runner.channels[channel]));
     }
@@ -204,6 +211,6 @@ TEST(soak, four_threads_run_random_programs, 0)
     }
     EXPECT(duration < 60 || resident_mib() < 1.1 * halfway_mib);
     EXPECT(duration < 60 || heap_mib() < 1.1 * halfway_heap_mib);
-    for (int i = 0; i < 2 * SOAK_THREADS; i++)
-        OK(adjx_comm_free(&soakers[i / 2].runner.channels[i % 2]));
+    for (int i = 0; i < SOAK_THREADS; i++)
+        close_runner(&soakers[i].runner);
 }
