@@ -18,7 +18,8 @@ typedef struct {
     bool is_replicated;
     bool is_blocking;
     bool x_is_in_y;
-    bool ignores_y; /* an exscan's first rank, and a scatter's root in place */
+    bool has_shadowed_bytes; /* the caller expects derivatives of ADJX_BYTE */
+    bool ignores_y;          /* an exscan's first rank, and a scatter's root in place */
 } adjx_collective_t;
 
 /* For a nonlinear reduction: this rank's operands, and the reduction of the lower ranks'. */

@@ -256,6 +256,12 @@ static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const k
                : ADJX_OK;
 }
 
+static bool is_shadowed_bytes(const adjx_side_t *side, const void *buffer, const void *shadow)
+{
+    return side->layout != NULL && side->layout->element == ADJX_ELEMENT_BYTE && side->items != 0 &&
+           shadow != NULL && shadow != buffer;
+}
+
 adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
                                        const adjx_comm_object_t *comm,
                                        const adjx_buffers_t *buffers, adjx_collective_t *collective)
@@ -271,8 +277,12 @@ adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
     if (kind->pattern == ADJX_BARRIER)
         return ADJX_OK;
     ADJX_TRY(describe_sides(descriptor, kind, &comm->group, buffers, collective));
-    if (!adjx_patterns[kind->pattern].reduces)
+    if (!adjx_patterns[kind->pattern].reduces) {
+        collective->has_shadowed_bytes =
+            is_shadowed_bytes(&collective->x, buffers->x, buffers->dx) ||
+            is_shadowed_bytes(&collective->y, buffers->y, buffers->dy);
         return ADJX_OK;
+    }
     adjx_reduction_t reduction;
     ADJX_TRY(adjx_reduction_resolve(
         descriptor->op, collective->x.layout,

@@ -17,7 +17,8 @@ typedef struct {
     int32_t root; /* -1 if there is none */
     uint32_t op;  /* a constant's number; 0 if there is none, and UINT32_MAX for a user's */
     uint8_t is_recorded;
-    char name[47];
+    uint8_t has_shadowed_bytes;
+    char name[46];
 } entry_t;
 
 struct adjx_audit {
@@ -36,6 +37,30 @@ static size_t part_bytes(const adjx_side_t *side, size_t rank, size_t width)
     return packed.parts > 1 ? adjx_packed_part_bytes(&packed, rank) : adjx_packed_bytes(&packed);
 }
 
+static bool has_reals(const adjx_side_t *side)
+{
+    return side->layout != NULL && side->items * side->layout->active_bytes != 0;
+}
+
+/* Ragged parts tell only whether they hold real numbers. Where each pair of ranks may have a type
+ * of its own, only bytes with a shadow count against those. */
+static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_term_t *term)
+{
+    const adjx_side_t *const side = collective->x.layout != NULL ? &collective->x : &collective->y;
+    if (collective->pattern == ADJX_NEIGHBOURS ||
+        (collective->pattern == ADJX_ALLTOALL && collective->is_irregular)) {
+        if (has_reals(&collective->x) || has_reals(&collective->y))
+            adjx_term_add(term, 1, rank);
+        if (collective->has_shadowed_bytes)
+            adjx_term_add(term, 0, rank);
+    } else if (side->layout != NULL && side->items * side->layout->bytes != 0) {
+        adjx_term_add(term,
+                      collective->is_irregular ? has_reals(side)
+                                               : (int32_t)(part_bytes(side, 0, 1) % INT32_MAX),
+                      rank);
+    }
+}
+
 static entry_t describe(const adjx_collective_t *collective, adjx_audit_mode_t mode,
                         const char *name)
 {
@@ -48,7 +73,8 @@ static entry_t describe(const adjx_collective_t *collective, adjx_audit_mode_t m
                      .label = mode.label,
                      .width = mode.width,
                      .root = has_root ? collective->root : -1,
-                     .is_recorded = mode.is_recorded};
+                     .is_recorded = mode.is_recorded,
+                     .has_shadowed_bytes = collective->has_shadowed_bytes};
     if (op != NULL)
         entry.op = op->index <= (uintptr_t)ADJX_BXOR ? op->index : UINT32_MAX;
     (void)snprintf(entry.name, sizeof entry.name, "%s%s%s%s",
@@ -92,6 +118,12 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
         return FAIL("is %s (width %u), and this rank %s (width %u); put all in the same mode",
                     adjx_mode_name(theirs->is_recorded, theirs->width), theirs->width,
                     adjx_mode_name(ours->is_recorded, ours->width), ours->width);
+    const bool has_derivatives = ours->is_recorded || ours->width != 0;
+    if (has_derivatives && audit->collective.pattern == ADJX_NEIGHBOURS &&
+        theirs->has_shadowed_bytes && (has_reals(&audit->collective.x) || has_reals(y)))
+        return FAIL("has %s, and this rank real numbers, so their derivatives would be lost; "
+                    "describe the real numbers as such on all ranks",
+                    "bytes with a shadow");
     if (theirs->bytes == UINT64_MAX || y->layout == NULL)
         return ADJX_OK;
     if (theirs->bytes != part_bytes(y, (size_t)rank, 0))
@@ -100,8 +132,7 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
     if (!adjx_signatures_agree(theirs->signature, adjx_layout_signature(y->layout, theirs->bytes)))
         return FAIL("gives other elements than this rank's %s; use the same types",
                     adjx_elements[y->layout->element].name);
-    if ((ours->is_recorded || ours->width != 0) &&
-        theirs->real_bytes != part_bytes(y, (size_t)rank, 1))
+    if (has_derivatives && theirs->real_bytes != part_bytes(y, (size_t)rank, 1))
         return FAIL("gives %" PRIu64
                     " bytes of real numbers, and this rank expects %zu, so their derivatives would "
                     "be lost; describe the real numbers as such on all ranks",
@@ -159,19 +190,6 @@ static adjx_status_t prepare_entries(adjx_audit_t *audit, adjx_audit_mode_t mode
     call->in = (adjx_packed_t){(char *)audit->ours, ranks, sizeof entry, 1, NULL};
     call->out = (adjx_packed_t){(char *)audit->theirs, ranks, sizeof entry, 1, NULL};
     return ADJX_OK;
-}
-
-/* Ragged parts tell only whether they hold real numbers. Where each pair of ranks may have a type
- * of its own, they tell nothing. */
-static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_term_t *term)
-{
-    const adjx_side_t *const side = collective->x.layout != NULL ? &collective->x : &collective->y;
-    if (side->layout == NULL || side->items * side->layout->bytes == 0)
-        return;
-    if (!collective->is_irregular)
-        adjx_term_add(term, (int32_t)(part_bytes(side, 0, 1) % INT32_MAX), rank);
-    else if (collective->pattern != ADJX_ALLTOALL && collective->pattern != ADJX_NEIGHBOURS)
-        adjx_term_add(term, side->layout->active_bytes != 0, rank);
 }
 
 static adjx_status_t prepare_terms(adjx_audit_t *audit, adjx_audit_mode_t mode,

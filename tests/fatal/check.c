@@ -130,6 +130,17 @@ SCENARIO(check_reals_as_bytes)
              "their derivatives would be lost");
 }
 
+SCENARIO(check_reals_as_bytes_between_neighbours)
+{
+    MPI_Comm ring = MPI_COMM_NULL;
+    adjx_comm_t neighbours = ADJX_COMM_NULL;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){3}, (int[]){1}, 0, &ring);
+    OK(adjx_comm_from_mpi(ring, &neighbours));
+    OK(adjx_comm_record(neighbours, tapes[0]));
+    ALL_HEAR(adjx_neighbor_alltoall(x, x + 4, 1, ADJX_F64, y, y + 4, 8, ADJX_BYTE, neighbours),
+             "their derivatives would be lost");
+}
+
 SCENARIO(check_all_send_first)
 {
     ALL_HEAR(adjx_send(x, NULL, LARGE, ADJX_F64, next, 6, comm),

@@ -159,6 +159,23 @@ TEST(tape, a_collective_of_reals_and_bytes_is_refused, 2)
     OK(adjx_gatherv(rank == 0 ? ADJX_IN_PLACE : values, shadows, count, type, values, shadows,
                     (size_t[]){1, 1}, NULL, type, 0, comm));
     FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, LOST);
+    clear_tape();
+    double received[4] = {0};
+    const size_t counts[] = {count, count};
+    OK(adjx_alltoallv(values, shadows, counts, NULL, type, received, received + 2, counts, NULL,
+                      type, comm));
+    FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, LOST);
+    clear_tape();
+    MPI_Comm ring = MPI_COMM_NULL;
+    adjx_comm_t neighbours = ADJX_COMM_NULL;
+    MPI_Cart_create(world, 1, &size, (int[]){1}, 0, &ring);
+    OK(adjx_comm_from_mpi(ring, &neighbours));
+    OK(adjx_comm_record(neighbours, tape));
+    OK(adjx_neighbor_alltoall(values, shadows, 1, ADJX_F64, received, received + 2, 8, ADJX_BYTE,
+                              neighbours));
+    FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, LOST);
+    OK(adjx_comm_free(&neighbours));
+    MPI_Comm_free(&ring);
 }
 
 /* The second value goes one rank on, as a real number or as bytes. */
