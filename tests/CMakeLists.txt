@@ -91,7 +91,8 @@ endforeach()
 add_job(random 3 borrowed-tcp suites random)
 set_tests_properties(random.own-inline-tcp.8 PROPERTIES ENVIRONMENT RANDOM_SEED=1001)
 
-add_executable(internal internal/collectives.c collective/every_kind.c collective/operators.c)
+add_executable(internal internal/collectives.c internal/stopwatch.c collective/every_kind.c
+               collective/operators.c)
 target_link_libraries(internal PRIVATE harness adjx_objects)
 foreach(ranks 5 8)
   add_job(collective ${ranks} borrowed suites collective)

@@ -16,21 +16,24 @@ ADJX_INLINE uint64_t adjx_now(void)
     return (uint64_t)now.tv_sec * ADJX_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Counts the time during which a polling loop ran. A longer gap between two readings means that the
- * process was stopped, by a scheduler or a debugger, and its peers may have been too. */
-#define ADJX_LONGEST_GAP (50 * ADJX_MILLISECOND)
+/* Counts the time during which a polling loop ran. A gap between readings that outgrows the one
+ * before by more than this means that the process was stopped, and its peers may have been too. On
+ * a busy machine all gaps are long, and those count. */
+#define ADJX_GAP_TOLERANCE (50 * ADJX_MILLISECOND)
 
 /* Zeroed, it starts at its first reading. */
 typedef struct {
     uint64_t last_reading;
+    uint64_t last_gap;
     uint64_t elapsed;
 } adjx_stopwatch_t;
 
 ADJX_INLINE uint64_t adjx_stopwatch_read(adjx_stopwatch_t *stopwatch)
 {
     const uint64_t now = adjx_now();
-    if (stopwatch->last_reading != 0)
-        stopwatch->elapsed += adjx_min(now - stopwatch->last_reading, ADJX_LONGEST_GAP);
+    const uint64_t gap = stopwatch->last_reading != 0 ? now - stopwatch->last_reading : 0;
+    stopwatch->elapsed += adjx_min(gap, stopwatch->last_gap + ADJX_GAP_TOLERANCE);
+    stopwatch->last_gap = gap;
     stopwatch->last_reading = now;
     return stopwatch->elapsed;
 }
