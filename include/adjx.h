@@ -1120,7 +1120,8 @@ adjx_status_t adjx_dot_product_test(adjx_exchange_t exchange, void *data, const 
 /* The same, with Av from central differences of two plain runs. So it also sees a derivative that
  * is lost in both modes, as when real numbers travel as bytes. Each value moves by 1 to 2 times
  * `step`; 0 means 6e-6 of the largest value. *error is near 1e-10 for a right adjoint of a smooth
- * exchange. */
+ * exchange, and near 1/sqrt(n) if one of n derivatives is lost. In both tests it is infinite if a
+ * result is not a number. */
 adjx_status_t adjx_finite_difference_test(adjx_exchange_t exchange, void *data,
                                           const double *values, size_t count, double step,
                                           adjx_comm_t comm, double *error);

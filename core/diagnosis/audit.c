@@ -114,6 +114,9 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
     if (ours->op != theirs->op)
         return FAIL("has %s, and this rank %s; use one operator", op_name(theirs->op),
                     op_name(ours->op));
+    if (subject->series == ADJX_SERIES_ADJOINTS && ours->width != theirs->width)
+        return FAIL("reverses with width %u, and this rank with width %u; use one width",
+                    theirs->width, ours->width);
     if (ours->is_recorded != theirs->is_recorded || ours->width != theirs->width)
         return FAIL("is %s (width %u), and this rank %s (width %u); put all in the same mode",
                     adjx_mode_name(theirs->is_recorded, theirs->width), theirs->width,

@@ -31,14 +31,17 @@ typedef enum {
     SEED
 } vector_t;
 
-/* In [1, 2), so that a lost term cannot hide behind a small weight. The mix is SplitMix64's. */
+/* Its size is in [1, 2), so that a lost term cannot hide behind a small weight. With differences,
+ * seeds have random signs, so that the terms' own errors cancel. The mix is SplitMix64's. */
 static double random_entry(const trial_t *trial, vector_t vector, size_t i)
 {
     uint64_t bits =
         ((uint64_t)trial->rank << 43 ^ (2 * i + vector + 1)) * UINT64_C(0x9E3779B97F4A7C15);
     bits = (bits ^ bits >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
     bits = (bits ^ bits >> 27) * UINT64_C(0x94D049BB133111EB);
-    return 1 + (double)((bits ^ bits >> 31) >> 12) * 0x1p-52;
+    bits ^= bits >> 31;
+    const double size = 1 + (double)(bits >> 12) * 0x1p-52;
+    return trial->takes_differences && vector == SEED && bits % 2 != 0 ? -size : size;
 }
 
 static void fill_shadows(const trial_t *trial, vector_t vector)
@@ -47,14 +50,15 @@ static void fill_shadows(const trial_t *trial, vector_t vector)
         trial->shadows[i] = random_entry(trial, vector, i);
 }
 
-/* sums[0] gains sign * <shadows, vector>, and sums[1] the size of its terms. */
+/* sums[0] gains sign * <shadows, vector>, and sums[1] the size of its terms. With differences
+ * that is their 2-norm, squared, so that one lost term among n still weighs 1/sqrt(n). */
 static void add_product(const trial_t *trial, vector_t vector, int sign, long double *sums)
 {
     for (size_t i = 0; i < trial->count; i++) {
         const long double term =
             (long double)trial->shadows[i] * (long double)random_entry(trial, vector, i);
         sums[0] += sign * term;
-        sums[1] += fabsl(term);
+        sums[1] += trial->takes_differences ? term * term : fabsl(term);
     }
 }
 
@@ -63,7 +67,14 @@ static adjx_status_t run_exchange(const trial_t *trial, adjx_tape_t tape, double
     for (size_t i = 0; i < trial->count; i++)
         trial->values[i] = step != 0 ? trial->start[i] + step * random_entry(trial, DIRECTION, i)
                                      : trial->start[i];
-    return trial->exchange(trial->values, trial->shadows, trial->comm, tape, trial->data);
+    const char *const call = adjx_current_call;
+    adjx_error_clear();
+    const adjx_status_t status =
+        trial->exchange(trial->values, trial->shadows, trial->comm, tape, trial->data);
+    adjx_current_call = call;
+    if (status != ADJX_OK && *adjx_error_message() == '\0')
+        return ADJX_FAIL(status, "the exchange returned %s", adjx_status_name(status));
+    return status;
 }
 
 static adjx_status_t run_tangent(const trial_t *trial)
@@ -112,16 +123,27 @@ static adjx_status_t run_adjoint(const trial_t *trial)
     return status;
 }
 
+/* The calls that a run makes must not be blamed for another rank's failure. */
+static adjx_status_t run_on_all(const trial_t *trial, adjx_status_t (*run)(const trial_t *))
+{
+    const char *const call = adjx_current_call;
+    const adjx_status_t status = run(trial);
+    adjx_current_call = call;
+    return adjx_host_agree(trial->mpi, status);
+}
+
 static adjx_status_t compare(const trial_t *trial, double *error)
 {
     long double sums[2] = {0, 0};
-    ADJX_TRY(adjx_host_agree(trial->mpi,
-                             (trial->takes_differences ? run_differences : run_tangent)(trial)));
+    ADJX_TRY(run_on_all(trial, trial->takes_differences ? run_differences : run_tangent));
     add_product(trial, SEED, 1, sums);
-    ADJX_TRY(adjx_host_agree(trial->mpi, run_adjoint(trial)));
+    ADJX_TRY(run_on_all(trial, run_adjoint));
     add_product(trial, DIRECTION, -1, sums);
     ADJX_TRY(ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, sums, 2, MPI_LONG_DOUBLE, MPI_SUM, trial->mpi));
-    *error = sums[1] == 0 ? 0 : (double)(2 * fabsl(sums[0]) / sums[1]);
+    const long double size = trial->takes_differences ? sqrtl(sums[1] / 2) : sums[1] / 2;
+    *error = size == 0 ? 0 : (double)(fabsl(sums[0]) / size);
+    if (isnan(*error))
+        *error = (double)INFINITY; /* which fails both error < bound and !(error > bound) */
     return ADJX_OK;
 }
 

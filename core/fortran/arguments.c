@@ -117,6 +117,33 @@ static bool keeps_shadow(const adjx_fortran_call_t *call, size_t index)
             (comm == NULL || comm->width != 0));
 }
 
+/* Without the "d" of a shadow. */
+static const char *name_of(const char *names, size_t index)
+{
+    for (size_t skipped = 0; skipped <= index / 2; skipped++)
+        names += strlen(names) + 1;
+    return names;
+}
+
+/* A type's strides are meant for the whole array, so they lead out of a section's copy. */
+static adjx_status_t check_fits(const adjx_fortran_call_t *call, const char *names, size_t index,
+                                size_t bytes)
+{
+    const adjx_layout_t *const layout = adjx_handle_find(&adjx_layouts, call->types[index / 2]);
+    const size_t count = call->counts[index / 2];
+    ptrdiff_t begin = 0;
+    ptrdiff_t end = 0;
+    if (layout != NULL && count <= layout->max_count && (index % 2 == 0 || layout->active_bytes))
+        adjx_layout_span(layout, count, &begin, &end);
+    if (begin >= 0 && (size_t)end <= bytes)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                     "%s%s is a section of %zu bytes, and its count and type reach byte %td; "
+                     "describe the section's own elements, or pass its first element",
+                     index % 2 != 0 ? "d" : "", name_of(names, index), bytes,
+                     begin < 0 ? begin : end);
+}
+
 static adjx_status_t check_not_kept(const adjx_fortran_call_t *call, const char *names,
                                     size_t index, bool is_section)
 {
@@ -130,14 +157,11 @@ static adjx_status_t check_not_kept(const adjx_fortran_call_t *call, const char 
     }
     if (!is_kept)
         return ADJX_OK;
-    const char *name = names;
-    for (size_t skipped = 0; skipped <= index / 2; skipped++)
-        name += strlen(name) + 1;
     return ADJX_FAIL(
         ADJX_ERR_ARGUMENT,
         "%s%s is %s, and adjx must keep its address; pass a contiguous variable, or a first "
         "element with a type such as adjx_type_vector's",
-        index % 2 != 0 ? "d" : "", name,
+        index % 2 != 0 ? "d" : "", name_of(names, index),
         is_section
             ? "a section with gaps"
             : "the compiler's temporary copy of an expression, a component or a vector subscript");
@@ -162,6 +186,9 @@ static adjx_status_t take(adjx_fortran_call_t *call, const char *names,
     if (!is_section)
         return ADJX_OK;
     const size_t bytes = element_count(array) * array->element_bytes;
+    ADJX_TRY(adjx_call_begin(names));
+    adjx_driver_enter();
+    ADJX_TRY(adjx_call_end(check_fits(call, names, index, bytes)));
     call->addresses[index] = call->copies[index] = malloc(bytes);
     if (call->copies[index] == NULL)
         return ADJX_FAIL_MEMORY(bytes, "a copy of an array section");

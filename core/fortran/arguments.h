@@ -25,6 +25,7 @@ typedef struct {
     int form;
     const void *owner;    /* the handle whose mode the call follows, or NULL */
     adjx_type_t types[2]; /* of x and of y; null if not known */
+    size_t counts[2];     /* the least that the call may touch of each */
     void *addresses[ADJX_FORTRAN_ARRAYS];
     void *copies[ADJX_FORTRAN_ARRAYS];
 } adjx_fortran_call_t;

@@ -45,6 +45,7 @@ contains
     type(cell_t), target :: cells(4)
     type(adjx_request_t) :: request
     type(adjx_win_t) :: win
+    type(adjx_type_t) :: row
     u = 0
     du = 0
     call ok(adjx_comm_record(comm, tape))
@@ -57,6 +58,11 @@ contains
                  'adjx_irecv: y is a section')
     call refused(adjx_send_init(v + 1, dv, 4, ADJX_F64, other, 0, comm, request), "x is the compiler's temporary")
     call refused(adjx_win_create(u(2, :), du(2, :), 32, 8, comm, win), 'base is a section')
+    call ok(adjx_type_vector(4, 1, 3, ADJX_F64, row))
+    call refused(adjx_send(u(2, :), count=1, type=row, dest=other, tag=0, comm=comm), 'x is a section of 32 bytes')
+    call refused(adjx_recv(u(2, :), count=1, type=row, source=other, tag=0, comm=comm), 'reach byte 80')
+    call refused(adjx_bcast(u(2, :), count=5, type=ADJX_F64, root=0, comm=comm), 'reach byte 40')
+    call ok(adjx_type_free(row))
   end subroutine
 
   ! The primal is copied in and out. Its shadow is contiguous, passive or late.

@@ -209,6 +209,32 @@ TEST(tape, finite_differences_see_what_both_modes_lose, 2)
           ADJX_ERR_ARGUMENT, "step is -1");
 }
 
+static adjx_status_t give_up(double *values, double *shadows, adjx_comm_t on, adjx_tape_t unused,
+                             void *status)
+{
+    (void)unused;
+    values[0] = shadows[0] = NAN;
+    OK(adjx_barrier(on));
+    return rank == 0 ? *(adjx_status_t *)status : ADJX_OK;
+}
+
+TEST(tape, finite_differences_see_one_loss_among_many, 2)
+{
+    const size_t count = 250000;
+    const double *const values = ramp(count, 2, 0);
+    double error = 0;
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    OK(adjx_finite_difference_test(pass_on, ADJX_BYTE, values, count, 0, comm, &error));
+    EXPECT(error > 1e-4);
+    OK(adjx_finite_difference_test(pass_on, ADJX_F64, values, count, 0, comm, &error));
+    EXPECT(error < 1e-9);
+    OK(adjx_finite_difference_test(give_up, &(adjx_status_t){ADJX_OK}, values, 1, 0, comm, &error));
+    EXPECT(error > 1);
+    FAILS(adjx_finite_difference_test(give_up, &(adjx_status_t){ADJX_ERR_CALLBACK}, values, 1, 0,
+                                      comm, &error),
+          rank == 0 ? ADJX_ERR_CALLBACK : ADJX_ERR_PEER, "adjx_finite_difference_test: ");
+}
+
 /* Messages chain the ranks together, but for one link. */
 TEST(tape, ranks_agree_as_far_as_their_tapes_connect_them, 0)
 {

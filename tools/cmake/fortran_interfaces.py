@@ -33,6 +33,7 @@ DESCRIPTOR_TYPES = """\
 type, bind(C) :: call_t
 integer(c_int) :: form = 0
 integer(c_intptr_t) :: owner = 0, types(2) = 0
+integer(c_size_t) :: counts(2) = 1
 type(c_ptr) :: addresses(4) = c_null_ptr, copies(4) = c_null_ptr
 end type""".splitlines()
 DESCRIPTOR_INTERFACES = """\
@@ -92,6 +93,10 @@ def describe_call(function: str, names: list[str]) -> list[str]:
     steps += [f"call%owner = {name}%handle" for name in ("comm", "win") if name in names][:1]
     for place, own in enumerate(("send_type", "recv_type"), 1):
         steps += [f"call%types({place}) = {name}%handle" for name in (own, "type") if name in names]
+    # A receive's count is only its room, so there one item is all that must fit.
+    for place, own in enumerate(("send_count", "recv_count"), 1):
+        if place == 1 or "envelope" not in names:
+            steps += [f"call%counts({place}) = {name}" for name in (own, "count") if name in names]
     if "message" in names:
         steps.append("if (present(message)) call%owner = message%handle")
     if "descriptor" in names:
