@@ -123,8 +123,7 @@ template <class Sweep> int evaluate(short tag, bool is_reverse, int width, Sweep
 } // namespace detail
 } // namespace adjx
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,
-// readability-redundant-declaration)
+// NOLINTBEGIN(readability-*-declaration*)
 
 // Each is kept and exported even if unused, because ADOL-C's own drivers call them.
 #define ADJX_ADOLC_INSTEAD __attribute__((used, visibility("default"))) inline
@@ -159,26 +158,26 @@ ADJX_ADOLC_SWEEP(fov_reverse, (short tag, int m, int n, int q, double **dy, doub
                  (tag, m, n, q, dy, dx), true, q)
 // clang-format on
 
-ADJX_ADOLC_INSTEAD int trace_on(short tag, int keep)
+ADJX_ADOLC_INSTEAD int trace_on(short tnum, int keepTaylors)
 {
     static auto *const real = adjx::detail::real_function<int(short, int)>("_Z8trace_onsi");
-    return adjx::detail::start_taping(tag, [&] { return real(tag, keep); });
+    return adjx::detail::start_taping(tnum, [&] { return real(tnum, keepTaylors); });
 }
 
-ADJX_ADOLC_INSTEAD int trace_on(short tag, int keep, uint operations, uint locations, uint values,
-                                uint taylors, int keeps_files)
+ADJX_ADOLC_INSTEAD int trace_on(short tnum, int keepTaylors, uint obs, uint lbs, uint vbs, uint tbs,
+                                int skipFileCleanup)
 {
     static auto *const real =
         adjx::detail::real_function<int(short, int, uint, uint, uint, uint, int)>(
             "_Z8trace_onsijjjji");
     return adjx::detail::start_taping(
-        tag, [&] { return real(tag, keep, operations, locations, values, taylors, keeps_files); });
+        tnum, [&] { return real(tnum, keepTaylors, obs, lbs, vbs, tbs, skipFileCleanup); });
 }
 
-ADJX_ADOLC_INSTEAD void trace_off(int writes_files)
+ADJX_ADOLC_INSTEAD void trace_off(int flag)
 {
     static auto *const real = adjx::detail::real_function<void(int)>("_Z9trace_offi");
-    real(writes_files);
+    real(flag);
     if (!adjx::detail::tapes::get().being_taped.empty())
         adjx::detail::tapes::get().being_taped.pop_back();
 }
@@ -186,6 +185,6 @@ ADJX_ADOLC_INSTEAD void trace_off(int writes_files)
 #undef ADJX_ADOLC_SWEEP
 #undef ADJX_ADOLC_INSTEAD
 
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-redundant-declaration)
+// NOLINTEND(readability-*-declaration*)
 
 #endif

@@ -87,9 +87,11 @@ struct tapes {
         std::vector<step> steps;
         bool has_failed_forwards = false;
     };
+    // NOLINTBEGIN(misc-non-private-*)
     std::map<short, tape> known; // those that communicate, by tag
     std::vector<short> being_taped;
     size_t *steps_begun = nullptr; // in the innermost evaluation
+    // NOLINTEND(misc-non-private-*)
 
     static tapes &get()
     {

@@ -156,7 +156,7 @@ static void *send_late(void *unused)
 TEST(checked, a_thread_that_has_yet_to_call_may_end_the_waits, 2)
 {
     double x = 0;
-    pthread_t thread;
+    pthread_t thread = 0;
     OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
     EXPECT(rank != 0 || pthread_create(&thread, NULL, send_late, NULL) == 0);
     OK(adjx_recv(&x, NULL, 1, ADJX_F64, 1 - rank, 0, comm, NULL));

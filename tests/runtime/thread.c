@@ -81,8 +81,7 @@ static void unprotect(int signal)
 {
     (void)signal;
     faults_in_thread += gettid() != getpid();
-    (void)mprotect(page, 4096,
-                   PROT_READ | PROT_WRITE); /* NOLINT(bugprone-signal-handler, cert-sig30-c) */
+    (void)mprotect(page, 4096, PROT_READ | PROT_WRITE);
 }
 
 /* A handler, such as one that prints a backtrace, runs for a fault in the thread too. */
@@ -95,7 +94,8 @@ static void fault(const char *flag)
         return;
     }
     page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    EXPECT(page != MAP_FAILED && signal(SIGSEGV, unprotect) != SIG_ERR);
+    EXPECT(page != MAP_FAILED &&
+           sigaction(SIGSEGV, &(struct sigaction){.sa_handler = unprotect}, NULL) == 0);
     OK(adjx_irecv(page, NULL, 1, ADJX_F64, 0, 0, comm, &request));
     create_file(flag);
     while (faults_in_thread == 0)
