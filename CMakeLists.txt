@@ -37,7 +37,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c progress/*.c transports/*.c)
-list(FILTER sources EXCLUDE REGEX "/(shim/[a-z]*|daemon|transports/watch|pmix_store|pmix_absent)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(shim/[a-z]*|daemon|transports/posts|pmix_store|pmix_absent)\\.c$")
 add_library(adjx_objects OBJECT ${sources})
 adjx_library_options(adjx_objects)
 target_include_directories(adjx_objects PUBLIC . include)
@@ -72,7 +72,7 @@ target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB daemon_sources CONFIGURE_DEPENDS core/base/*.c progress/*.c)
 add_library(adjx_daemon MODULE ${daemon_sources} transports/bootstrap.c transports/host.c
-            transports/inbox.c transports/peer.c transports/pmix_absent.c transports/watch.c
+            transports/inbox.c transports/peer.c transports/pmix_absent.c transports/posts.c
             transports/wire.c transports/worker.c)
 adjx_library_options(adjx_daemon)
 # clang-tidy misreads a va_list in a file that it finds twice.

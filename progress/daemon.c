@@ -3,8 +3,8 @@
 #include "core/base/settings.h"
 #include "progress/driver.h"
 #include "transports/host.h"
+#include "transports/posts.h"
 #include "transports/shim/interpose.h"
-#include "transports/watch.h"
 #include "transports/worker.h"
 
 #include <stdio.h>

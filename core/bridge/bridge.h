@@ -3,7 +3,7 @@
 
 #include "adjx/mpi_stage.h"
 #include "core/base/error.h"
-#include "core/tape/tape.h"
+#include "core/object/tape.h"
 
 /* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point */
 _Static_assert(MPI_ANY_SOURCE == ADJX_ANY_SOURCE && MPI_ANY_TAG == ADJX_ANY_TAG &&

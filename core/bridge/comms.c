@@ -1,8 +1,8 @@
 /* Each MPI communicator's twin, kept as its attribute. */
 #include "core/base/array.h"
 #include "core/bridge/bridge.h"
-#include "core/call.h"
 #include "core/diagnosis/leaks.h"
+#include "progress/call.h"
 #include "transports/host.h"
 
 static int key = MPI_KEYVAL_INVALID;

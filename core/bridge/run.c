@@ -1,6 +1,6 @@
 /* Staging a call, running it in one of three modes, and reversing it. */
 #include "core/bridge/bridge.h"
-#include "core/report.h"
+#include "core/object/trace.h"
 
 #include <stdio.h>
 

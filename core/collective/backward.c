@@ -1,9 +1,9 @@
 /* A collective's adjoint. Its reversed completion takes dy, and its reversed post adds to dx. */
-#include "core/call.h"
+#include "core/collective/check.h"
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
 #include "core/collective/precision.h"
-#include "core/diagnosis/audit.h"
+#include "progress/call.h"
 
 struct adjx_collective_adjoint {
     adjx_link_t link;             /* in held_adjoints */

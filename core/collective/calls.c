@@ -1,7 +1,7 @@
 /* The public collective calls. Each only fills in a descriptor. */
-#include "core/call.h"
 #include "core/collective/collective.h"
 #include "core/collective/sum.h"
+#include "progress/call.h"
 
 #define LIST(...) __VA_ARGS__
 

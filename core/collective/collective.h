@@ -5,7 +5,7 @@
 
 #include "core/collective/operator.h"
 #include "core/collective/side.h"
-#include "core/request.h"
+#include "core/object/request.h"
 
 /* A checked descriptor, as it concerns this rank. It holds references to what it names. */
 typedef struct {

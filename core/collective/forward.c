@@ -1,8 +1,8 @@
 /* A collective's primal and tangent. */
-#include "core/call.h"
+#include "core/collective/check.h"
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
-#include "core/diagnosis/audit.h"
+#include "progress/call.h"
 
 /* Values or tangents on their way through the pattern. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "core/collective/job.h"
 
 #include "core/base/pool.h"
-#include "core/call.h"
+#include "progress/call.h"
 
 struct adjx_scratch_block {
     adjx_scratch_block_t *next;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/list.h"
-#include "core/diagnosis/watch.h"
+#include "core/diagnosis/timeout.h"
 #include "transports/pattern.h"
 
 /* Pool blocks that are returned together. */

@@ -1,7 +1,7 @@
 #include "core/collective/operator.h"
 
-#include "core/call.h"
 #include "core/types/cursor.h"
+#include "progress/call.h"
 #include "transports/host.h"
 #include "transports/ordering.h"
 

@@ -1,7 +1,7 @@
 #include "core/collective/sum.h"
 
-#include "core/call.h"
 #include "core/collective/collective.h"
+#include "progress/call.h"
 #include "transports/host.h"
 
 typedef struct {

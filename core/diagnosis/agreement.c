@@ -5,7 +5,7 @@
 #include "core/diagnosis/agreement.h"
 
 #include "core/base/array.h"
-#include "core/diagnosis/inquiry.h"
+#include "core/diagnosis/alarm.h"
 #include "core/message/message.h"
 #include "transports/host.h"
 #include "transports/peer.h"

@@ -1,11 +1,11 @@
 #include "core/diagnosis/deadlock.h"
 
-#include "core/call.h"
-#include "core/chore.h"
-#include "core/diagnosis/attendance.h"
-#include "core/diagnosis/inquiry.h"
-#include "core/diagnosis/ledger.h"
-#include "core/diagnosis/unreceived.h"
+#include "core/diagnosis/alarm.h"
+#include "core/diagnosis/roll_call.h"
+#include "core/message/signature_check.h"
+#include "core/object/unreceived.h"
+#include "progress/call.h"
+#include "progress/task.h"
 #include "transports/host.h"
 
 #include <string.h>

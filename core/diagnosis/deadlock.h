@@ -4,8 +4,8 @@
  * edge chasing of Chandy, Misra and Haas. */
 #pragma once
 
-#include "core/diagnosis/watch.h"
-#include "core/message/packet.h"
+#include "core/diagnosis/timeout.h"
+#include "core/protocol/packet.h"
 
 /* A shorter wait takes no part. */
 #define ADJX_PROBE_INTERVAL (300 * ADJX_MILLISECOND)

@@ -1,9 +1,9 @@
 #include "core/diagnosis/leaks.h"
 
 #include "core/collective/operator.h"
-#include "core/memory/heap.h"
 #include "core/message/message.h"
 #include "core/plan/binding.h"
+#include "core/protocol/heap.h"
 #include "core/window/window.h"
 
 bool adjx_keeps_handles;

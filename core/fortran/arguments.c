@@ -1,8 +1,8 @@
 #include "core/fortran/arguments.h"
 
-#include "core/call.h"
 #include "core/message/message.h"
 #include "core/window/window.h"
+#include "progress/call.h"
 
 #include <stdlib.h>
 #include <string.h>

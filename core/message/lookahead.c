@@ -1,6 +1,6 @@
 #include "core/message/lookahead.h"
 
-#include "core/message/outflow.h"
+#include "core/message/adjoint_send.h"
 
 enum {
     HORIZON = 64

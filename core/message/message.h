@@ -1,9 +1,9 @@
 /* What sends and receives share: their description, their request and their tape record. */
 #pragma once
 
-#include "core/call.h"
-#include "core/report.h"
-#include "core/request.h"
+#include "core/object/request.h"
+#include "core/object/trace.h"
+#include "progress/call.h"
 
 typedef enum {
     ADJX_SEND_STANDARD,

@@ -1,9 +1,9 @@
 #include "core/message/payload.h"
 
-#include "core/chore.h"
-#include "core/memory/heap.h"
-#include "core/memory/region.h"
+#include "core/protocol/heap.h"
+#include "core/protocol/region.h"
 #include "core/types/cursor.h"
+#include "progress/task.h"
 
 #define COPY_SLICE_BYTES ((size_t)256 << 10)
 

@@ -1,10 +1,10 @@
 /* Receives: the primal and tangent protocols, and the adjoint rule. */
-#include "core/diagnosis/buffers.h"
-#include "core/diagnosis/ledger.h"
-#include "core/diagnosis/unreceived.h"
+#include "core/message/adjoint_send.h"
+#include "core/message/buffer_check.h"
 #include "core/message/lookahead.h"
-#include "core/message/outflow.h"
 #include "core/message/payload.h"
+#include "core/message/signature_check.h"
+#include "core/object/unreceived.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 

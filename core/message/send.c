@@ -1,13 +1,13 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
 #include "core/base/prefetch.h"
-#include "core/diagnosis/buffers.h"
-#include "core/diagnosis/ledger.h"
-#include "core/memory/staging.h"
-#include "core/message/intake.h"
+#include "core/message/adjoint_receive.h"
+#include "core/message/adjoint_send.h"
+#include "core/message/buffer_check.h"
 #include "core/message/lookahead.h"
-#include "core/message/outflow.h"
 #include "core/message/payload.h"
+#include "core/message/signature_check.h"
+#include "core/protocol/chunk.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 

@@ -2,13 +2,13 @@
 #include "core/plan/binding.h"
 
 #include "core/base/array.h"
-#include "core/call.h"
-#include "core/memory/heap.h"
-#include "core/memory/region.h"
 #include "core/plan/agreement.h"
+#include "core/plan/compiler/machine.h"
 #include "core/plan/flow.h"
-#include "core/plan/machine.h"
 #include "core/plan/plan.h"
+#include "core/protocol/heap.h"
+#include "core/protocol/region.h"
+#include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
 

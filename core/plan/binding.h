@@ -1,11 +1,11 @@
 /* A schedule made ready to run: pieces, grouped into one link for each neighbour. */
 #pragma once
 
-#include "core/chore.h"
+#include "core/object/request.h"
 #include "core/plan/channel.h"
 #include "core/plan/pairing.h"
 #include "core/plan/piece.h"
-#include "core/request.h"
+#include "progress/task.h"
 
 /* An apply reads the side of its own number, the sends, and writes the other. So does a transpose,
  * which reads the receives. */

@@ -1,7 +1,7 @@
 /* Apply and transpose: the public calls, their place on the tape, and their adjoint rule.
  * Each is the other's adjoint, so a sweep runs the opposite flow on the shadows. */
-#include "core/call.h"
 #include "core/plan/flow.h"
+#include "progress/call.h"
 
 typedef struct {
     adjx_request_object_t request;

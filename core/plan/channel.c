@@ -3,7 +3,7 @@
 #include "core/base/counters.h"
 #include "core/base/pool.h"
 #include "core/base/prefetch.h"
-#include "core/memory/region.h"
+#include "core/protocol/region.h"
 #include "transports/peer.h"
 
 #include <string.h>

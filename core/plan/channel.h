@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/base/list.h"
-#include "core/message/packet.h"
+#include "core/protocol/packet.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 #include "core/plan/flow.h"
 
-#include "core/call.h"
+#include "progress/call.h"
 #include "transports/peer.h"
 
 #define EACH_LINK(link, binding)                    \

@@ -1,6 +1,6 @@
 #include "core/plan/halo.h"
 
-#include "core/call.h"
+#include "progress/call.h"
 
 #include <stdio.h>
 

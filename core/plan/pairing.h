@@ -2,7 +2,7 @@
  * the nth receive or add. */
 #pragma once
 
-#include "core/plan/schedule.h"
+#include "core/plan/compiler/schedule.h"
 
 /* What the other end must agree with. */
 typedef struct {

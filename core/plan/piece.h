@@ -1,7 +1,7 @@
 /* A clause as loops over bytes, and the kernels that move it to and from its place in a message. */
 #pragma once
 
-#include "core/plan/schedule.h"
+#include "core/plan/compiler/schedule.h"
 #include "core/types/cursor.h"
 
 typedef struct {

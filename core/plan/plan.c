@@ -4,10 +4,10 @@
 #include "core/base/array.h"
 #include "core/base/counters.h"
 #include "core/base/settings.h"
-#include "core/call.h"
-#include "core/comm.h"
-#include "core/plan/cache.h"
-#include "core/plan/parser.h"
+#include "core/object/comm.h"
+#include "core/plan/compiler/cache.h"
+#include "core/plan/compiler/parser.h"
+#include "progress/call.h"
 #include "transports/host.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
  * lock of their own. */
 #pragma once
 
-#include "core/plan/image.h"
+#include "core/plan/compiler/image.h"
 
 typedef struct {
     adjx_program_t program;

@@ -1,6 +1,6 @@
 /* Running a plan for ranks that do not exist. */
 #include "core/base/array.h"
-#include "core/plan/machine.h"
+#include "core/plan/compiler/machine.h"
 #include "core/plan/pairing.h"
 #include "core/plan/plan.h"
 #include "transports/peer.h"

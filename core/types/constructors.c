@@ -1,6 +1,6 @@
 /* The calls that build layouts out of other layouts. */
-#include "core/call.h"
 #include "core/types/layout.h"
+#include "progress/call.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "core/types/layout.h"
 
-#include "core/call.h"
+#include "progress/call.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "core/window/access.h"
 
-#include "core/call.h"
 #include "core/collective/operator.h"
 #include "core/message/message.h"
+#include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
 

@@ -1,8 +1,8 @@
 /* Fences. On the tape, the completions of an epoch's accesses lie between the post and the
  * completion of the fence that closes it. Reversed, both of those synchronise, so the adjoints of
  * the accesses run in an epoch of their own and need nothing of the fence before. */
-#include "core/call.h"
 #include "core/window/access.h"
+#include "progress/call.h"
 
 typedef struct {
     adjx_request_object_t request;

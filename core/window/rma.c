@@ -1,7 +1,7 @@
 /* Put, get and accumulate: their primal, tangent and adjoint. The closing fence completes them. */
-#include "core/call.h"
 #include "core/collective/operator.h"
 #include "core/window/access.h"
+#include "progress/call.h"
 
 typedef struct {
     adjx_target_t target;

@@ -3,9 +3,9 @@
 
 #include "core/base/counters.h"
 #include "core/base/settings.h"
-#include "core/call.h"
-#include "core/memory/heap.h"
+#include "core/protocol/heap.h"
 #include "core/window/access.h"
+#include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
 

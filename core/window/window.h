@@ -1,9 +1,9 @@
 /* Windows: each rank's part, and how this rank reaches it. */
 #pragma once
 
-#include "core/diagnosis/terms.h"
-#include "core/memory/region.h"
-#include "core/request.h"
+#include "core/collective/terms.h"
+#include "core/object/request.h"
+#include "core/protocol/region.h"
 
 typedef struct {
     size_t bytes;

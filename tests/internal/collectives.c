@@ -2,8 +2,8 @@
 #include "harness.h"
 
 #include "core/base/pool.h"
-#include "core/call.h"
-#include "core/comm.h"
+#include "core/object/comm.h"
+#include "progress/call.h"
 #include "transports/pattern.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Usage: plan_fuzz FILE... A short run of seeded mutations of each text or image. */
 #include "target.h"
 
-#include "core/plan/cache.h"
+#include "core/plan/compiler/cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Any input is refused with a message, or gives pieces that stay inside their fields. */
 #include "target.h"
 
-#include "core/plan/image.h"
-#include "core/plan/machine.h"
-#include "core/plan/parser.h"
+#include "core/plan/compiler/image.h"
+#include "core/plan/compiler/machine.h"
+#include "core/plan/compiler/parser.h"
 #include "core/plan/piece.h"
 
 #include <stdlib.h>

@@ -1,0 +1,257 @@
+#include "core/collective/check.h"
+
+#include "core/collective/terms.h"
+#include "progress/call.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* What one rank tells another. */
+typedef struct {
+    uint64_t number;
+    uint64_t bytes;      /* that it has for the other; UINT64_MAX if it has no x */
+    uint64_t real_bytes; /* of those */
+    uint64_t signature;
+    int32_t label;
+    uint32_t width;
+    int32_t root; /* -1 if there is none */
+    uint32_t op;  /* a constant's number; 0 if there is none, and UINT32_MAX for a user's */
+    uint8_t is_recorded;
+    uint8_t has_shadowed_bytes;
+    char name[46];
+} entry_t;
+
+struct adjx_audit {
+    adjx_job_t job;
+    adjx_collective_t collective; /* its owner keeps what it names alive */
+    const char *call;
+    adjx_terms_t *terms; /* or under ADJX_CHECK, an entry for and from each rank */
+    entry_t *ours;
+    entry_t *theirs;
+};
+
+/* Of its values, or with width 1 of its shadow. */
+static size_t part_bytes(const adjx_side_t *side, size_t rank, size_t width)
+{
+    const adjx_packed_t packed = adjx_side_packed(side, width);
+    return packed.parts > 1 ? adjx_packed_part_bytes(&packed, rank) : adjx_packed_bytes(&packed);
+}
+
+static bool has_reals(const adjx_side_t *side)
+{
+    return side->layout != NULL && side->items * side->layout->active_bytes != 0;
+}
+
+/* Ragged parts tell only whether they hold real numbers. Where each pair of ranks may have a type
+ * of its own, only bytes with a shadow count against those. */
+static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_term_t *term)
+{
+    const adjx_side_t *const side = collective->x.layout != NULL ? &collective->x : &collective->y;
+    if (collective->pattern == ADJX_NEIGHBOURS ||
+        (collective->pattern == ADJX_ALLTOALL && collective->is_irregular)) {
+        if (has_reals(&collective->x) || has_reals(&collective->y))
+            adjx_term_add(term, 1, rank);
+        if (collective->has_shadowed_bytes)
+            adjx_term_add(term, 0, rank);
+    } else if (side->layout != NULL && side->items * side->layout->bytes != 0) {
+        adjx_term_add(term,
+                      collective->is_irregular ? has_reals(side)
+                                               : (int32_t)(part_bytes(side, 0, 1) % INT32_MAX),
+                      rank);
+    }
+}
+
+static entry_t describe(const adjx_collective_t *collective, adjx_audit_mode_t mode,
+                        const char *name)
+{
+    const adjx_pattern_t pattern = collective->pattern;
+    const bool has_root = pattern == ADJX_BROADCAST || pattern == ADJX_REDUCE ||
+                          pattern == ADJX_GATHER || pattern == ADJX_SCATTER;
+    const adjx_operator_t *const op = collective->reduction.op;
+    entry_t entry = {.number = mode.number,
+                     .bytes = UINT64_MAX,
+                     .label = mode.label,
+                     .width = mode.width,
+                     .root = has_root ? collective->root : -1,
+                     .is_recorded = mode.is_recorded,
+                     .has_shadowed_bytes = collective->has_shadowed_bytes};
+    if (op != NULL)
+        entry.op = op->index <= (uintptr_t)ADJX_BXOR ? op->index : UINT32_MAX;
+    (void)snprintf(entry.name, sizeof entry.name, "%s%s%s%s",
+                   collective->is_blocking ? "" : "nonblocking ",
+                   collective->is_replicated ? "replicated " : "", name,
+                   collective->is_irregular ? " (v)" : "");
+    return entry;
+}
+
+static const char *op_name(uint32_t op)
+{
+    static const char *const names[] = {
+        "none",      "ADJX_SUM", "ADJX_PROD", "ADJX_MIN",  "ADJX_MAX", "ADJX_MINLOC", "ADJX_MAXLOC",
+        "ADJX_LAND", "ADJX_LOR", "ADJX_LXOR", "ADJX_BAND", "ADJX_BOR", "ADJX_BXOR"};
+    return op < ADJX_COUNT_OF(names) ? names[op] : "a user's operator";
+}
+
+static adjx_status_t compare(const adjx_audit_t *audit, int rank)
+{
+#define FAIL(format, ...)                                                                \
+    ADJX_FAIL(ADJX_ERR_MISMATCH, "in this rank's %s, rank %d " format, ours->name, rank, \
+              __VA_ARGS__)
+    const entry_t *const ours = &audit->ours[rank];
+    const entry_t *const theirs = &audit->theirs[rank];
+    const adjx_side_t *const y = &audit->collective.y;
+    const adjx_subject_t *const subject = &audit->job.subject;
+    if (ours->label != theirs->label)
+        return adjx_fail_for_labels(subject->comm->group.rank, ours->label, rank, theirs->label);
+    if (subject->series == ADJX_SERIES_ADJOINTS && ours->number != theirs->number)
+        return FAIL("reverses collective %" PRIu64 " of the communicator, and this rank %" PRIu64
+                    "; reverse the same tapes and ranges on all ranks",
+                    theirs->number, ours->number);
+    if (strcmp(ours->name, theirs->name) != 0)
+        return FAIL("calls %s instead; make collective calls in the same order", theirs->name);
+    if (ours->root != theirs->root)
+        return FAIL("has root %d, and this rank root %d; use one root", theirs->root, ours->root);
+    if (ours->op != theirs->op)
+        return FAIL("has %s, and this rank %s; use one operator", op_name(theirs->op),
+                    op_name(ours->op));
+    if (subject->series == ADJX_SERIES_ADJOINTS && ours->width != theirs->width)
+        return FAIL("reverses with width %u, and this rank with width %u; use one width",
+                    theirs->width, ours->width);
+    if (ours->is_recorded != theirs->is_recorded || ours->width != theirs->width)
+        return FAIL("is %s (width %u), and this rank %s (width %u); put all in the same mode",
+                    adjx_mode_name(theirs->is_recorded, theirs->width), theirs->width,
+                    adjx_mode_name(ours->is_recorded, ours->width), ours->width);
+    const bool has_derivatives = ours->is_recorded || ours->width != 0;
+    if (has_derivatives && audit->collective.pattern == ADJX_NEIGHBOURS &&
+        theirs->has_shadowed_bytes && (has_reals(&audit->collective.x) || has_reals(y)))
+        return FAIL("has %s, and this rank real numbers, so their derivatives would be lost; "
+                    "describe the real numbers as such on all ranks",
+                    "bytes with a shadow");
+    if (theirs->bytes == UINT64_MAX || y->layout == NULL)
+        return ADJX_OK;
+    if (theirs->bytes != part_bytes(y, (size_t)rank, 0))
+        return FAIL("gives %" PRIu64 " bytes, and this rank expects %zu; make the counts agree",
+                    theirs->bytes, part_bytes(y, (size_t)rank, 0));
+    if (!adjx_signatures_agree(theirs->signature, adjx_layout_signature(y->layout, theirs->bytes)))
+        return FAIL("gives other elements than this rank's %s; use the same types",
+                    adjx_elements[y->layout->element].name);
+    if (has_derivatives && theirs->real_bytes != part_bytes(y, (size_t)rank, 1))
+        return FAIL("gives %" PRIu64
+                    " bytes of real numbers, and this rank expects %zu, so their derivatives would "
+                    "be lost; describe the real numbers as such on all ranks",
+                    theirs->real_bytes, part_bytes(y, (size_t)rank, 1));
+    return ADJX_OK;
+#undef FAIL
+}
+
+static adjx_status_t judge(const adjx_audit_t *audit)
+{
+    if (!adjx_is_checking)
+        return adjx_terms_check(audit->terms, audit->job.subject.what);
+    for (int rank = 0; rank < audit->job.subject.comm->group.size; rank++)
+        ADJX_TRY(compare(audit, rank));
+    return ADJX_OK;
+}
+
+static void on_exchanged(adjx_job_t *job)
+{
+    const adjx_audit_t *const audit = (const adjx_audit_t *)job;
+    const char *const call = adjx_current_call;
+    adjx_current_call = audit->call;
+    const adjx_status_t status = job->status == ADJX_OK ? judge(audit) : job->status;
+    adjx_current_call = call;
+    adjx_fault_on_failure(status);
+}
+
+const adjx_job_t *adjx_audit_job(const adjx_audit_t *audit)
+{
+    return audit != NULL ? &audit->job : NULL;
+}
+
+static adjx_status_t prepare_entries(adjx_audit_t *audit, adjx_audit_mode_t mode,
+                                     adjx_pattern_call_t *call)
+{
+    const adjx_collective_t *const collective = &audit->collective;
+    const size_t ranks = (size_t)call->size;
+    ADJX_TRY(
+        adjx_scratch_get(&audit->job.scratch, 2 * ranks * sizeof(entry_t), (char **)&audit->ours));
+    audit->theirs = audit->ours + ranks;
+    const entry_t entry = describe(collective, mode, audit->job.subject.what);
+    const bool has_parts = collective->x.layout != NULL &&
+                           audit->job.subject.series == ADJX_SERIES_PRIMALS &&
+                           collective->pattern != ADJX_NEIGHBOURS;
+    for (size_t rank = 0; rank < ranks; rank++) {
+        audit->ours[rank] = entry;
+        if (has_parts) {
+            audit->ours[rank].bytes = part_bytes(&collective->x, rank, 0);
+            audit->ours[rank].real_bytes = part_bytes(&collective->x, rank, 1);
+            audit->ours[rank].signature =
+                adjx_layout_signature(collective->x.layout, audit->ours[rank].bytes);
+        }
+    }
+    call->pattern = ADJX_ALLTOALL;
+    call->in = (adjx_packed_t){(char *)audit->ours, ranks, sizeof entry, 1, NULL};
+    call->out = (adjx_packed_t){(char *)audit->theirs, ranks, sizeof entry, 1, NULL};
+    return ADJX_OK;
+}
+
+static adjx_status_t prepare_terms(adjx_audit_t *audit, adjx_audit_mode_t mode,
+                                   adjx_pattern_call_t *call)
+{
+    ADJX_TRY(adjx_scratch_get(&audit->job.scratch, sizeof *audit->terms, (char **)&audit->terms));
+    *audit->terms = ADJX_TERMS_OPEN;
+    adjx_term_add(&audit->terms->width, (int32_t)mode.width, call->rank);
+    adjx_term_add(&audit->terms->label, mode.label, call->rank);
+    if (audit->collective.reduction.op == NULL)
+        add_real_bytes(&audit->collective, call->rank, &audit->terms->real_bytes);
+    call->pattern = ADJX_ALLREDUCE;
+    call->in = call->out = (adjx_packed_t){(char *)audit->terms, 1, sizeof *audit->terms, 1, NULL};
+    call->reduction = (adjx_mpi_reduction_t){MPI_INT64_T, MPI_MAX, sizeof(int64_t)};
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_audit_begin(const adjx_subject_t *subject, const adjx_collective_t *collective,
+                               adjx_audit_mode_t mode, adjx_audit_t **created)
+{
+    const adjx_group_t *const group = &subject->comm->group;
+    adjx_audit_t *const audit = *created = adjx_pool_get(sizeof *audit);
+    if (audit == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *audit, "a collective");
+    *audit = (adjx_audit_t){.collective = *collective, .call = adjx_current_call};
+    adjx_job_init(&audit->job, collective->is_blocking);
+    audit->job.subject = *subject;
+    adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
+                                                                                : group->mpi,
+                                .rank = group->rank,
+                                .size = group->size};
+    ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(audit, mode, &call));
+    ADJX_TRY(adjx_job_add(&audit->job, &call));
+    if (adjx_is_checking || !collective->is_blocking)
+        audit->job.done = on_exchanged;
+    adjx_job_detach(&audit->job);
+    if (!collective->is_blocking)
+        return ADJX_OK;
+    ADJX_TRY(adjx_job_wait(&audit->job));
+    ADJX_TRY(adjx_driver_health());
+    return adjx_is_checking ? ADJX_OK : judge(audit);
+}
+
+void adjx_audit_release(adjx_audit_t *audit)
+{
+    if (audit == NULL)
+        return;
+    (void)adjx_job_release(&audit->job);
+    adjx_pool_put(audit, sizeof *audit);
+}
+
+adjx_status_t adjx_audit_set_up(adjx_comm_object_t *comm)
+{
+    adjx_audit_t *audit = NULL;
+    const adjx_subject_t subject = adjx_collective_subject(
+        comm, adjx_current_call, ADJX_SERIES_PRIMALS, ++comm->collectives[ADJX_SERIES_PRIMALS]);
+    const adjx_status_t status = adjx_audit_begin(
+        &subject, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
+        (adjx_audit_mode_t){.number = subject.number}, &audit);
+    adjx_audit_release(audit);
+    return status;
+}

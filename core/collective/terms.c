@@ -1,0 +1,56 @@
+#include "core/collective/terms.h"
+
+#include "core/object/tape.h"
+#include "transports/peer.h"
+
+typedef struct {
+    int32_t value;
+    int rank;
+} holder_t;
+
+/* The value is offset to make it positive, and lies above the rank. */
+static int64_t encode(holder_t holder)
+{
+    return ((int64_t)holder.value - INT32_MIN) * ADJX_MAX_PEERS + holder.rank;
+}
+
+static holder_t decode(int64_t word)
+{
+    return (holder_t){(int32_t)(word / ADJX_MAX_PEERS + INT32_MIN), (int)(word % ADJX_MAX_PEERS)};
+}
+
+void adjx_term_add(adjx_term_t *term, int32_t value, int rank)
+{
+    const int64_t word = encode((holder_t){value, rank});
+    term->most = word > term->most ? word : term->most;
+    term->least_negated = -word > term->least_negated ? -word : term->least_negated;
+}
+
+static bool differs(const adjx_term_t *term, holder_t *least, holder_t *most)
+{
+    if (term->most == INT64_MIN)
+        return false;
+    *least = decode(-term->least_negated);
+    *most = decode(term->most);
+    return least->value != most->value;
+}
+
+adjx_status_t adjx_terms_check(const adjx_terms_t *terms, const char *what)
+{
+    holder_t least;
+    holder_t most;
+    if (differs(&terms->label, &least, &most))
+        return adjx_fail_for_labels(least.rank, least.value, most.rank, most.value);
+    if (differs(&terms->width, &least, &most))
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "in the %s, rank %d has width %d and rank %d has width %d; use the same "
+                         "width on all ranks",
+                         what, least.rank, least.value, most.rank, most.value);
+    if (differs(&terms->real_bytes, &least, &most))
+        return ADJX_FAIL(
+            ADJX_ERR_MISMATCH,
+            "in the %s, rank %d has bytes or integers where rank %d has real numbers, so their "
+            "derivatives would be lost; describe the real numbers as such on all ranks",
+            what, least.rank, most.rank);
+    return ADJX_OK;
+}

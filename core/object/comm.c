@@ -1,0 +1,312 @@
+#include "core/object/comm.h"
+
+#include "core/diagnosis/roll_call.h"
+#include "core/diagnosis/timeout.h"
+#include "core/object/tape.h"
+#include "core/object/unreceived.h"
+#include "core/types/layout.h"
+#include "progress/call.h"
+#include "transports/host.h"
+#include "transports/peer.h"
+
+#include <stdlib.h>
+
+adjx_handle_table_t adjx_comms = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_COMM);
+adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
+
+/* The last reference may go in a thread that must not call MPI, so the MPI half waits here. */
+static adjx_comm_object_t *dead;
+
+/* Contexts are given out in a circle, so that a late packet is unlikely to meet a new owner. */
+static int next_context;
+
+static void lock(void)
+{
+    adjx_driver_enter();
+}
+
+static void unlock(void)
+{
+    adjx_driver_leave();
+}
+
+static void bury(adjx_comm_object_t *comm)
+{
+    while (comm != NULL) {
+        adjx_comm_object_t *const next = comm->next_dead;
+        adjx_group_close(&comm->group);
+        free(comm);
+        comm = next;
+    }
+}
+
+static void bury_the_dead(void)
+{
+    lock();
+    adjx_comm_object_t *const list = dead;
+    dead = NULL;
+    unlock();
+    bury(list);
+}
+
+void adjx_comm_destroy(adjx_comm_object_t *comm)
+{
+    adjx_attendance_keep(comm);
+    adjx_unreceived_keep_all(comm);
+    adjx_matcher_destroy(&comm->matcher);
+    adjx_queue_map_destroy(&comm->held_adjoints);
+    adjx_comm_by_context[comm->context] = NULL;
+    adjx_handle_remove(&adjx_comms, comm->index);
+    comm->next_dead = dead;
+    dead = comm;
+}
+
+static int first_free_context(int from)
+{
+    lock();
+    while (from < ADJX_MAX_COMMS && adjx_comm_by_context[from] != NULL)
+        from++;
+    unlock();
+    return from;
+}
+
+/* Claims `context` on all ranks or on none. Another thread may be claiming it too. */
+static adjx_status_t try_context(adjx_comm_object_t *comm, int context, bool *is_ours)
+{
+    lock();
+    const int is_free = adjx_comm_by_context[context] == NULL;
+    if (is_free)
+        adjx_comm_by_context[context] = comm;
+    unlock();
+    int is_free_everywhere = 0;
+    const adjx_status_t status = ADJX_MPI(MPI_Allreduce, &is_free, &is_free_everywhere, 1, MPI_INT,
+                                          MPI_LAND, comm->group.mpi);
+    *is_ours = status == ADJX_OK && is_free_everywhere;
+    lock();
+    if (*is_ours)
+        next_context = context + 1;
+    else if (is_free)
+        adjx_comm_by_context[context] = NULL;
+    unlock();
+    return status;
+}
+
+static adjx_status_t agree_on_context(adjx_comm_object_t *comm)
+{
+    lock();
+    int context = next_context;
+    unlock();
+    for (int lap = 0; lap < 2;) {
+        context = first_free_context(context);
+        ADJX_TRY(
+            ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &context, 1, MPI_INT, MPI_MAX, comm->group.mpi));
+        if (context == ADJX_MAX_COMMS) {
+            context = 0;
+            lap++;
+            continue;
+        }
+        bool is_ours = false;
+        comm->context = (uint16_t)context;
+        ADJX_TRY(try_context(comm, context++, &is_ours));
+        if (is_ours)
+            return ADJX_OK;
+    }
+    return ADJX_FAIL(
+        ADJX_ERR_LIMIT,
+        "all %d communicator contexts are in use; free some communicators and their tapes",
+        ADJX_MAX_COMMS);
+}
+
+/* The object is complete before it gets a context: a faster rank may send to it at once. */
+static adjx_status_t create_object(const adjx_group_t *group, adjx_comm_object_t **created,
+                                   adjx_comm_t *handle)
+{
+    adjx_comm_object_t *const comm = calloc(1, sizeof *comm);
+    if (comm == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *comm, "a communicator");
+    comm->group = *group;
+    comm->references = 1;
+    comm->agreed_width = 1;
+    adjx_matcher_init(&comm->matcher);
+    *created = comm;
+    ADJX_TRY(adjx_handle_insert(&adjx_comms, comm, &comm->index));
+    *handle = adjx_handle_of(&adjx_comms, comm->index);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
+{
+    ADJX_TRY(adjx_call_begin(__func__));
+    ADJX_REQUIRE(comm);
+    bury_the_dead();
+    lock();
+    ADJX_TRY(adjx_call_end(
+        adjx_is_watching && from != MPI_COMM_NULL && from != NULL
+            ? adjx_watch_combine(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
+                                 &(int64_t){0}, 1)
+            : adjx_driver_allow_collective()));
+    adjx_group_t group;
+    ADJX_TRY(adjx_group_open(from, lock, unlock, &group));
+
+    adjx_comm_object_t *object = NULL;
+    adjx_comm_t handle = ADJX_COMM_NULL;
+    lock();
+    const adjx_status_t created = create_object(&group, &object, &handle);
+    unlock();
+    adjx_status_t status = adjx_host_agree(group.mpi, created);
+    if (created == ADJX_OK && status == ADJX_OK)
+        status = agree_on_context(object);
+    if (status == ADJX_OK) {
+        *comm = handle;
+        return ADJX_OK;
+    }
+    lock();
+    if (created == ADJX_OK)
+        adjx_handle_remove(&adjx_comms, object->index);
+    unlock();
+    free(object);
+    adjx_group_close(&group);
+    return status;
+}
+
+adjx_status_t adjx_comm_from_fortran(int from, adjx_comm_t *comm)
+{
+    ADJX_TRY(adjx_call_begin(__func__));
+    return adjx_comm_from_mpi(MPI_Comm_f2c(from), comm);
+}
+
+adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
+                                      adjx_comm_object_t **comm)
+{
+    ADJX_TRY(adjx_call_begin(call));
+    lock();
+    const adjx_status_t status = adjx_comm_find(handle, comm);
+    return adjx_call_end(status == ADJX_OK ? adjx_watch_gather(*comm) : status);
+}
+
+static adjx_status_t comm_free(adjx_comm_t *comm)
+{
+    ADJX_REQUIRE(comm);
+    adjx_comm_object_t *object = NULL;
+    ADJX_TRY(adjx_comm_find(*comm, &object));
+    adjx_handle_retire(&adjx_comms, object->index);
+    adjx_comm_release(object);
+    *comm = ADJX_COMM_NULL;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_free(adjx_comm_t *comm)
+{
+    /* In one of MPI's callbacks, the MPI half must wait. */
+    if (adjx_wire_is_driver)
+        ADJX_RETURN_REENTRANT(comm_free(comm));
+    ADJX_TRY(adjx_call_begin(__func__));
+    lock();
+    const adjx_status_t status = adjx_call_end(comm_free(comm));
+    bury_the_dead();
+    return status;
+}
+
+void adjx_comms_stop_recording(const adjx_tape_object_t *tape)
+{
+    for (uint32_t index = 0; index < adjx_comms.capacity; index++) {
+        adjx_comm_object_t *const comm = adjx_handle_object(&adjx_comms, index);
+        if (comm != NULL && comm->tape == tape)
+            comm->tape = NULL;
+    }
+}
+
+void adjx_comms_close(void)
+{
+    for (uint32_t index = 0; index < adjx_comms.capacity; index++)
+        if (adjx_handle_object(&adjx_comms, index) != NULL)
+            adjx_comm_destroy(adjx_handle_object(&adjx_comms, index));
+    adjx_handle_table_destroy(&adjx_comms);
+    bury(dead);
+    dead = NULL;
+}
+
+static adjx_status_t get_place(adjx_comm_t handle, bool wants_size, int *result)
+{
+    if (result == NULL)
+        return ADJX_FAIL_NULL(wants_size ? "size" : "rank");
+    adjx_comm_object_t *comm = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    *result = wants_size ? comm->group.size : comm->group.rank;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_rank(adjx_comm_t comm, int *rank)
+{
+    ADJX_RETURN_REENTRANT(get_place(comm, false, rank));
+}
+
+adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size)
+{
+    ADJX_RETURN_REENTRANT(get_place(comm, true, size));
+}
+
+static adjx_status_t comm_record(adjx_comm_t handle, adjx_tape_t tape_handle)
+{
+    adjx_comm_object_t *comm = NULL;
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    if (tape_handle != ADJX_TAPE_NULL)
+        ADJX_TRY(adjx_tape_find(tape_handle, &tape));
+    if (tape != NULL && comm->width != 0)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "comm is in tangent mode; call adjx_comm_tangent(comm, 0) first");
+    comm->tape = tape;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_record(adjx_comm_t comm, adjx_tape_t tape)
+{
+    ADJX_RETURN_LOCKED(comm_record(comm, tape));
+}
+
+static adjx_status_t comm_tangent(adjx_comm_t handle, size_t width)
+{
+    adjx_comm_object_t *comm = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_check_width(width, 0));
+    if (width != 0 && comm->tape != NULL)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "comm is recording; call adjx_comm_record(comm, ADJX_TAPE_NULL) first");
+    comm->width = (uint32_t)width;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width)
+{
+    ADJX_RETURN_LOCKED(comm_tangent(comm, width));
+}
+
+static adjx_status_t comm_exclusive(adjx_comm_t handle, int is_exclusive)
+{
+    adjx_comm_object_t *comm = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    comm->is_exclusive = is_exclusive != 0;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive)
+{
+    ADJX_RETURN_LOCKED(comm_exclusive(comm, is_exclusive));
+}
+
+static adjx_status_t comm_transport(adjx_comm_t handle, int rank, const char **name, int *on_node)
+{
+    adjx_comm_object_t *comm = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_comm_check_rank(comm, rank, "rank"));
+    const uint32_t peer = adjx_group_peer(&comm->group, rank);
+    if (on_node != NULL)
+        *on_node = adjx_peer_is_on_node(peer);
+    return name != NULL ? adjx_peer_transport(peer, name) : ADJX_OK;
+}
+
+adjx_status_t adjx_comm_transport(adjx_comm_t comm, int rank, const char **name, int *on_node)
+{
+    ADJX_RETURN_LOCKED(comm_transport(comm, rank, name, on_node));
+}

@@ -1,0 +1,69 @@
+/* Communicators. */
+#pragma once
+
+#include "core/base/handle_table.h"
+#include "core/object/match.h"
+#include "transports/group.h"
+
+#define ADJX_MAX_COMMS 65536
+
+typedef struct adjx_tape_object adjx_tape_object_t;
+
+/* All ranks of a communicator begin the collectives of one series in the same order. */
+typedef enum {
+    ADJX_SERIES_PRIMALS,
+    ADJX_SERIES_ADJOINTS,
+    ADJX_SERIES_FENCES,
+    ADJX_SERIES_END
+} adjx_series_t;
+
+typedef struct adjx_comm_object {
+    adjx_group_t group;
+    adjx_tape_object_t *tape; /* NULL unless recording */
+    size_t references;        /* the handle, requests, matched messages and tape records */
+    uint32_t width;           /* 0 unless in tangent mode */
+    uint32_t index;
+    bool is_exclusive;
+    uint16_t context; /* names the communicator in packets, on all its ranks */
+    adjx_matcher_t matcher;
+    /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
+    adjx_queue_map_t held_adjoints;
+    uint64_t collectives[ADJX_SERIES_END]; /* begun so far */
+    /* When the ranks last agreed on a blocking adjoint: their width, and this rank's label. */
+    uint32_t agreed_width;
+    int32_t agreed_label;
+    uint64_t bindings; /* made so far, which numbers them alike on all ranks */
+    struct adjx_comm_object *next_dead;
+} adjx_comm_object_t;
+
+extern adjx_handle_table_t adjx_comms;
+extern adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
+
+/* The start of a collective call that runs without the lock. */
+adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
+                                      adjx_comm_object_t **comm);
+
+void adjx_comm_destroy(adjx_comm_object_t *comm);
+void adjx_comms_stop_recording(const adjx_tape_object_t *tape);
+void adjx_comms_close(void);
+
+ADJX_INLINE adjx_status_t adjx_comm_find(adjx_comm_t handle, adjx_comm_object_t **comm)
+{
+    *comm = adjx_handle_find(&adjx_comms, handle);
+    return ADJX_LIKELY(*comm != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "comm");
+}
+
+ADJX_INLINE void adjx_comm_release(adjx_comm_object_t *comm)
+{
+    if (ADJX_UNLIKELY(--comm->references == 0))
+        adjx_comm_destroy(comm);
+}
+
+ADJX_INLINE adjx_status_t adjx_comm_check_rank(const adjx_comm_object_t *comm, int rank,
+                                               const char *name)
+{
+    if (ADJX_LIKELY((unsigned)rank < (unsigned)comm->group.size))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is %d; use a rank from 0 to %d", name, rank,
+                     comm->group.size - 1);
+}

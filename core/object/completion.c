@@ -1,0 +1,242 @@
+/* The wait and test families. A test is a wait that polls once and may give up. */
+#include "core/object/request.h"
+#include "progress/call.h"
+
+typedef enum {
+    WAIT,
+    TEST
+} patience_t;
+
+/* The request behind a checked handle, or NULL if it is null or inactive. */
+ADJX_INLINE adjx_request_object_t *active_request(adjx_request_t handle)
+{
+    adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, handle);
+    return request != NULL && request->is_active ? request : NULL;
+}
+
+ADJX_INLINE bool is_ready(adjx_request_t handle)
+{
+    const adjx_request_object_t *const request = active_request(handle);
+    return request != NULL && request->pending == 0;
+}
+
+static adjx_status_t check_list(size_t count, const adjx_request_t *requests, size_t *active)
+{
+    if (count > 0)
+        ADJX_REQUIRE(requests);
+    *active = 0;
+    for (size_t i = 0; i < count; i++) {
+        adjx_request_object_t *request = NULL;
+        if (requests[i] == ADJX_REQUEST_NULL)
+            continue;
+        ADJX_TRY(adjx_request_find(requests[i], &request));
+        *active += request->is_active;
+    }
+    return ADJX_OK;
+}
+
+ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelope)
+{
+    adjx_request_object_t *const request = active_request(*handle);
+    if (request == NULL || adjx_request_end_finished(request, handle)) {
+        /* A handle that is stale by now stood twice in its list. */
+        if (adjx_handle_find(&adjx_requests, *handle) == NULL)
+            *handle = ADJX_REQUEST_NULL;
+        adjx_envelope_clear(envelope, ADJX_OK);
+        return ADJX_OK;
+    }
+    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
+    if (!request->is_persistent)
+        *handle = ADJX_REQUEST_NULL;
+    return adjx_request_complete(request, envelope);
+}
+
+static adjx_status_t finish_all(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
+{
+    adjx_failure_t first;
+    first.status = ADJX_OK;
+    for (size_t i = 0; i < count; i++) {
+        const adjx_status_t status = finish(&requests[i], envelopes != NULL ? &envelopes[i] : NULL);
+        if (ADJX_UNLIKELY(status != ADJX_OK))
+            adjx_failure_keep(&first, status);
+    }
+    return ADJX_LIKELY(first.status == ADJX_OK) ? ADJX_OK : adjx_failure_raise(&first);
+}
+
+static adjx_status_t wait_one(adjx_request_t *request, adjx_envelope_t *envelope)
+{
+    ADJX_REQUIRE(request);
+    adjx_request_object_t *object = NULL;
+    if (*request != ADJX_REQUEST_NULL)
+        ADJX_TRY(adjx_request_find(*request, &object));
+    return finish(request, envelope);
+}
+
+adjx_status_t adjx_wait(adjx_request_t *request, adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(wait_one(request, envelope));
+}
+
+static adjx_status_t wait_all(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
+{
+    size_t active = 0;
+    ADJX_TRY(check_list(count, requests, &active));
+    return finish_all(count, requests, envelopes);
+}
+
+adjx_status_t adjx_waitall(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
+{
+    ADJX_RETURN_LOCKED(wait_all(count, requests, envelopes));
+}
+
+static bool all_are_ready(size_t count, const adjx_request_t *requests)
+{
+    for (size_t i = 0; i < count; i++)
+        if (active_request(requests[i]) != NULL && !is_ready(requests[i]))
+            return false;
+    return true;
+}
+
+static adjx_status_t look_at_all(size_t count, const adjx_request_t *requests, int *done)
+{
+    ADJX_REQUIRE(done);
+    size_t active = 0;
+    ADJX_TRY(check_list(count, requests, &active));
+    if (!all_are_ready(count, requests))
+        ADJX_TRY(adjx_driver_poll());
+    *done = all_are_ready(count, requests);
+    if (!*done)
+        adjx_driver_give_way();
+    return ADJX_OK;
+}
+
+static adjx_status_t test_all(size_t count, adjx_request_t *requests, int *done,
+                              adjx_envelope_t *envelopes)
+{
+    ADJX_TRY(look_at_all(count, requests, done));
+    return *done ? finish_all(count, requests, envelopes) : ADJX_OK;
+}
+
+adjx_status_t adjx_test(adjx_request_t *request, int *done, adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(request != NULL ? test_all(1, request, done, envelope)
+                                       : ADJX_FAIL_NULL("request"));
+}
+
+adjx_status_t adjx_testall(size_t count, adjx_request_t *requests, int *done,
+                           adjx_envelope_t *envelopes)
+{
+    ADJX_RETURN_LOCKED(test_all(count, requests, done, envelopes));
+}
+
+adjx_status_t adjx_request_is_ready(adjx_request_t request, int *done)
+{
+    ADJX_RETURN_LOCKED(look_at_all(1, &request, done));
+}
+
+static adjx_status_t peek(adjx_request_t handle, int *done)
+{
+    ADJX_TRY(look_at_all(1, &handle, done));
+    adjx_request_object_t *const request = active_request(handle);
+    if (!*done || request == NULL || request == &adjx_finished_send)
+        return ADJX_OK;
+    const adjx_status_t status = adjx_request_reveal(request);
+    *done = status == ADJX_OK;
+    return status;
+}
+
+adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done)
+{
+    ADJX_RETURN_LOCKED(peek(request, done));
+}
+
+static size_t first_ready(size_t count, const adjx_request_t *requests)
+{
+    size_t i = 0;
+    while (i < count && !is_ready(requests[i]))
+        i++;
+    return i;
+}
+
+/* Completes up to `limit` ready requests. *completed is ADJX_UNDEFINED if none is active. */
+static adjx_status_t finish_some(patience_t patience, size_t limit, size_t count,
+                                 adjx_request_t *requests, size_t *completed, size_t *indices,
+                                 adjx_envelope_t *envelopes)
+{
+    size_t active = 0;
+    ADJX_REQUIRE(completed);
+    if (count > 0)
+        ADJX_REQUIRE(indices);
+    ADJX_TRY(check_list(count, requests, &active));
+    *completed = active == 0 ? ADJX_UNDEFINED : 0;
+    if (active == 0)
+        return ADJX_OK;
+
+    size_t i = first_ready(count, requests);
+    if (i == count || limit > 1) {
+        ADJX_TRY(adjx_driver_poll());
+        i = first_ready(count, requests);
+    }
+    const adjx_subject_t subject = {.what = "any request of a list"};
+    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject};
+         i == count && patience == WAIT;) {
+        for (const uint64_t events = adjx_request_events; adjx_request_events == events;)
+            ADJX_TRY(adjx_driver_wait_step(&wait));
+        i = first_ready(count, requests);
+    }
+    if (i == count)
+        adjx_driver_give_way();
+
+    adjx_failure_t first;
+    first.status = ADJX_OK;
+    for (; i < count && *completed < limit; i++) {
+        if (!is_ready(requests[i]))
+            continue;
+        const adjx_status_t status =
+            finish(&requests[i], envelopes != NULL ? &envelopes[*completed] : NULL);
+        if (status != ADJX_OK)
+            adjx_failure_keep(&first, status);
+        indices[(*completed)++] = i;
+    }
+    return first.status == ADJX_OK ? ADJX_OK : adjx_failure_raise(&first);
+}
+
+static adjx_status_t finish_any(patience_t patience, size_t count, adjx_request_t *requests,
+                                size_t *index, int *done, adjx_envelope_t *envelope)
+{
+    ADJX_REQUIRE(index);
+    ADJX_REQUIRE(done);
+    size_t completed = 0;
+    *index = ADJX_UNDEFINED;
+    const adjx_status_t status =
+        finish_some(patience, 1, count, requests, &completed, index, envelope);
+    *done = completed != 0;
+    if (completed == ADJX_UNDEFINED)
+        adjx_envelope_clear(envelope, ADJX_OK);
+    return status;
+}
+
+adjx_status_t adjx_waitany(size_t count, adjx_request_t *requests, size_t *index,
+                           adjx_envelope_t *envelope)
+{
+    int done = 0;
+    ADJX_RETURN_LOCKED(finish_any(WAIT, count, requests, index, &done, envelope));
+}
+
+adjx_status_t adjx_testany(size_t count, adjx_request_t *requests, size_t *index, int *done,
+                           adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(finish_any(TEST, count, requests, index, done, envelope));
+}
+
+adjx_status_t adjx_waitsome(size_t count, adjx_request_t *requests, size_t *completed,
+                            size_t *indices, adjx_envelope_t *envelopes)
+{
+    ADJX_RETURN_LOCKED(finish_some(WAIT, count, count, requests, completed, indices, envelopes));
+}
+
+adjx_status_t adjx_testsome(size_t count, adjx_request_t *requests, size_t *completed,
+                            size_t *indices, adjx_envelope_t *envelopes)
+{
+    ADJX_RETURN_LOCKED(finish_some(TEST, count, count, requests, completed, indices, envelopes));
+}

@@ -1,0 +1,215 @@
+#include "core/object/request.h"
+
+#include "core/object/peek.h"
+#include "progress/call.h"
+
+adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
+adjx_request_object_t adjx_finished_send = {.is_active = true};
+ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
+uint64_t adjx_request_events;
+
+void adjx_request_destroy(adjx_request_object_t *request)
+{
+    if (request->kind->destroy != NULL)
+        request->kind->destroy(request);
+    if (request->index != 0)
+        adjx_handle_remove(&adjx_requests, request->index);
+    adjx_comm_release(request->comm);
+    adjx_pool_put(request, request->object_bytes);
+}
+
+void adjx_request_describe(const void *request, adjx_subject_t *subject)
+{
+    const adjx_request_object_t *const object = request;
+    *subject = (adjx_subject_t){"an operation on a window", object->comm, ADJX_PROC_NULL,
+                                .tag = ADJX_PROC_NULL};
+    if (object->kind->describe != NULL)
+        object->kind->describe(object, subject);
+}
+
+static adjx_status_t destroy_on_failure(adjx_request_object_t *request, adjx_status_t status)
+{
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_request_destroy(request);
+    return status;
+}
+
+ADJX_INLINE void leave_tape(adjx_request_object_t *request)
+{
+    if (request->tape != NULL && request->post != ADJX_UNDEFINED)
+        adjx_tape_append_completion(request->tape, request->post);
+    request->tape = NULL;
+}
+
+ADJX_INLINE void publish(adjx_request_object_t *request)
+{
+    if (request->kind->publish != NULL && !request->is_published)
+        request->kind->publish(request);
+    request->is_published = true;
+}
+
+adjx_status_t adjx_request_reveal(adjx_request_object_t *request)
+{
+    if (request->tape != NULL && !request->is_published)
+        ADJX_TRY(adjx_peek_note(request->tape, request->post));
+    publish(request);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    publish(request);
+    const adjx_status_t status = request->kind->conclude(request, envelope);
+    leave_tape(request);
+    request->is_active = false;
+    if (!request->is_persistent)
+        adjx_request_destroy(request);
+    return status;
+}
+
+static adjx_status_t wait_until_ready(const adjx_request_object_t *request)
+{
+    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    const adjx_status_t status = wait_until_ready(request);
+    if (ADJX_LIKELY(status == ADJX_OK))
+        return adjx_request_complete(request, envelope);
+    adjx_envelope_clear(envelope, status);
+    if (request->index == 0)
+        adjx_request_disown(request);
+    return status;
+}
+
+void adjx_request_disown(adjx_request_object_t *request)
+{
+    request->tape = NULL;
+    request->is_orphan = true;
+    if (request->pending == 0) {
+        adjx_request_destroy(request);
+        return;
+    }
+    /* The table is how adjx_finalize finds it. */
+    if (request->index != 0 ||
+        adjx_handle_insert(&adjx_requests, request, &request->index) == ADJX_OK)
+        adjx_handle_retire(&adjx_requests, request->index);
+}
+
+adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    ADJX_TRY(destroy_on_failure(request, adjx_request_start(request)));
+    return adjx_request_wait(request, envelope);
+}
+
+ADJX_INLINE adjx_status_t give_handle(adjx_request_object_t *object, const adjx_request_t *request)
+{
+    ADJX_REQUIRE(request);
+    return adjx_handle_insert(&adjx_requests, object, &object->index);
+}
+
+adjx_status_t adjx_request_launch(adjx_request_object_t *request, adjx_request_t *handle)
+{
+    ADJX_TRY(destroy_on_failure(request, give_handle(request, handle)));
+    ADJX_TRY(destroy_on_failure(request, adjx_request_start(request)));
+    *handle = adjx_handle_of(&adjx_requests, request->index);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_t *handle)
+{
+    ADJX_TRY(destroy_on_failure(request, give_handle(request, handle)));
+    request->is_persistent = true;
+    *handle = adjx_handle_of(&adjx_requests, request->index);
+    return ADJX_OK;
+}
+
+static adjx_status_t check_startable(adjx_request_t handle, size_t position)
+{
+    adjx_request_object_t *request = NULL;
+    ADJX_TRY(adjx_request_find(handle, &request));
+    if (!request->is_persistent)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "request %zu is not persistent; create it with an _init call", position);
+    if (request->is_active || request->is_listed)
+        return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
+                         position);
+    request->is_listed = true;
+    return ADJX_OK;
+}
+
+static adjx_status_t start_all(size_t count, const adjx_request_t *requests)
+{
+    if (count > 0)
+        ADJX_REQUIRE(requests);
+    adjx_status_t status = ADJX_OK;
+    size_t checked = 0;
+    while (checked < count && (status = check_startable(requests[checked], checked)) == ADJX_OK)
+        checked++;
+    for (size_t i = 0; i < checked; i++) {
+        adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
+        request->is_listed = false;
+        if (status == ADJX_OK)
+            status = adjx_request_start(request);
+    }
+    return status;
+}
+
+adjx_status_t adjx_start(adjx_request_t *request)
+{
+    ADJX_RETURN_LOCKED(request != NULL ? start_all(1, request) : ADJX_FAIL_NULL("request"));
+}
+
+adjx_status_t adjx_startall(size_t count, adjx_request_t *requests)
+{
+    ADJX_RETURN_LOCKED(start_all(count, requests));
+}
+
+static adjx_status_t request_free(adjx_request_t *request)
+{
+    ADJX_REQUIRE(request);
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_request_find(*request, &object));
+    if (adjx_request_end_finished(object, request))
+        return ADJX_OK;
+    if (object->kind->needs_its_wait)
+        return ADJX_FAIL(
+            ADJX_ERR_STATE,
+            "the request is a collective, which only a wait or a test can end; wait for it");
+    if (object->tape != NULL) {
+        if (!object->kind->may_be_freed_while_recorded)
+            return ADJX_FAIL(
+                ADJX_ERR_STATE,
+                "the request is active, and its tape needs its completion; wait for it first");
+        object->record->flags |= ADJX_RECORD_FREED_EARLY;
+        leave_tape(object);
+    }
+    adjx_request_disown(object);
+    *request = ADJX_REQUEST_NULL;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_request_free(adjx_request_t *request)
+{
+    ADJX_RETURN_LOCKED(request_free(request));
+}
+
+void adjx_requests_forget_tape(const adjx_tape_object_t *tape)
+{
+    for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
+        adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, index);
+        if (request != NULL && request->tape == tape)
+            request->tape = NULL;
+    }
+}
+
+void adjx_requests_close(void)
+{
+    for (uint32_t index = 0; index < adjx_requests.capacity; index++)
+        if (adjx_handle_object(&adjx_requests, index) != NULL &&
+            adjx_handle_object(&adjx_requests, index) != &adjx_finished_send)
+            adjx_request_destroy(adjx_handle_object(&adjx_requests, index));
+    adjx_handle_table_destroy(&adjx_requests);
+}

@@ -1,0 +1,174 @@
+/* The life of an operation: described, started, moved along by packets, and completed by a wait. */
+#pragma once
+
+#include "core/base/pool.h"
+#include "core/diagnosis/timeout.h"
+#include "core/object/comm.h"
+#include "core/object/tape.h"
+#include "core/types/layout.h"
+
+typedef struct adjx_request_object adjx_request_object_t;
+
+/* What differs between kinds of request. */
+typedef struct {
+    /* Records the post if the communicator records, and sets the operation going. */
+    adjx_status_t (*start)(adjx_request_object_t *request);
+    /* Runs in the caller's thread once nothing is pending. Describes any failure. */
+    adjx_status_t (*conclude)(adjx_request_object_t *request, adjx_envelope_t *envelope);
+    /* These two may be NULL. */
+    void (*destroy)(adjx_request_object_t *request);
+    void (*describe)(const adjx_request_object_t *request, adjx_subject_t *subject);
+    /* Whether it must not be freed while active, and whether it may be even while recorded. */
+    bool needs_its_wait;
+    bool may_be_freed_while_recorded;
+    /* May be NULL. Hands the buffers back to the caller: once, at a peek or before `conclude`. */
+    void (*publish)(adjx_request_object_t *request);
+} adjx_request_class_t;
+
+struct adjx_request_object {
+    const adjx_request_class_t *kind;
+    adjx_comm_object_t *comm;
+    /* Set while a recorded operation is open. */
+    adjx_tape_object_t *tape;
+    adjx_record_t *record;
+    adjx_entry_t post; /* ADJX_UNDEFINED in an entry that is being executed again */
+    adjx_status_t status;
+    uint32_t pending; /* transfers, acknowledgements and matches still to come */
+    uint32_t index;   /* 0 in a blocking call, which needs no handle */
+    uint16_t object_bytes;
+    bool is_persistent;
+    bool is_active;
+    bool is_published; /* by a peek, since its start */
+    bool is_orphan;    /* freed while active: destroyed once nothing is pending */
+    bool is_listed;    /* marks it while a list is checked for repeats */
+};
+
+#define ADJX_FAIL_LATE_TANGENT() \
+    ADJX_FAIL(ADJX_ERR_ARGUMENT, \
+              "the shadow is ADJX_SHADOW_LATE in tangent mode; pass the tangents themselves")
+
+extern adjx_handle_table_t adjx_requests;
+
+/* Stands behind the handle of every unrecorded send that was done when it was posted. */
+extern adjx_request_object_t adjx_finished_send;
+
+/* In this thread's current call, inputs of up to so many bytes do not outlive the call. */
+extern ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
+
+/* Grows whenever a request becomes ready, so a wait on a long list knows when to scan it again. */
+extern uint64_t adjx_request_events;
+
+/* The kind's struct begins with the request. Only that part is initialised. */
+ADJX_INLINE adjx_request_object_t *
+adjx_request_create(const adjx_request_class_t *kind, adjx_comm_object_t *comm, size_t object_bytes)
+{
+    adjx_request_object_t *const request = adjx_pool_get(object_bytes);
+    if (ADJX_UNLIKELY(request == NULL))
+        return NULL;
+    *request =
+        (adjx_request_object_t){.kind = kind, .comm = comm, .object_bytes = (uint16_t)object_bytes};
+    comm->references++;
+    return request;
+}
+
+void adjx_request_destroy(adjx_request_object_t *request);
+
+/* In the form that ADJX_WAIT_FOR takes. */
+void adjx_request_describe(const void *request, adjx_subject_t *subject);
+
+/* These three take over the request, and destroy it if they fail. */
+adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *envelope);
+adjx_status_t adjx_request_launch(adjx_request_object_t *request, adjx_request_t *handle);
+adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_t *handle);
+
+/* Waits for an active request, completes it, and destroys it unless it is persistent. */
+adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t *envelope);
+
+/* The same, where nothing is pending. */
+adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelope_t *envelope);
+
+/* For an active request with nothing pending: the caller may use its buffers before the wait. */
+adjx_status_t adjx_request_reveal(adjx_request_object_t *request);
+
+/* adjx_request_is_complete, for a caller that will not use the buffers before the wait. */
+adjx_status_t adjx_request_is_ready(adjx_request_t request, int *done);
+
+/* Lets an active request end by itself, off the tape. */
+void adjx_request_disown(adjx_request_object_t *request);
+
+/* Unhooks open requests from a tape that is going away. */
+void adjx_requests_forget_tape(const adjx_tape_object_t *tape);
+void adjx_requests_close(void);
+
+/* Ends the handle if it is that of a finished send. */
+ADJX_INLINE bool adjx_request_end_finished(const adjx_request_object_t *request,
+                                           adjx_request_t *handle)
+{
+    if (request != &adjx_finished_send)
+        return false;
+    adjx_handle_remove(&adjx_requests, (uint32_t)(uintptr_t)*handle);
+    *handle = ADJX_REQUEST_NULL;
+    adjx_wire_end_burst();
+    return true;
+}
+
+ADJX_INLINE adjx_status_t adjx_request_find(adjx_request_t handle, adjx_request_object_t **request)
+{
+    *request = adjx_handle_find(&adjx_requests, handle);
+    return ADJX_LIKELY(*request != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "request");
+}
+
+ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
+{
+    request->status = ADJX_OK;
+    request->is_published = false;
+    const adjx_status_t status = request->kind->start(request);
+    request->is_active = status == ADJX_OK;
+    if (ADJX_UNLIKELY(status != ADJX_OK) && request->tape != NULL) {
+        if (request->post != ADJX_UNDEFINED)
+            adjx_tape_withdraw_post(request->tape);
+        request->tape = NULL;
+    }
+    return status;
+}
+
+/* Puts a post on the tape that the request's communicator records on. *record is NULL if there is
+ * none; otherwise the caller fills in what follows its head before anything else can fail. */
+ADJX_INLINE adjx_status_t adjx_request_record_post(adjx_request_object_t *request,
+                                                   adjx_rule_id_t rule, size_t record_bytes,
+                                                   adjx_record_t **record)
+{
+    adjx_tape_object_t *const tape = request->comm->tape;
+    *record = NULL;
+    if (tape == NULL || ADJX_UNLIKELY(tape->pauses != 0))
+        return ADJX_OK;
+    request->post = tape->count;
+    ADJX_TRY(adjx_tape_append_post(tape, rule, record_bytes, record));
+    (*record)->context = request->comm->context;
+    request->tape = tape;
+    request->record = *record;
+    return ADJX_OK;
+}
+
+ADJX_INLINE void adjx_request_part_done(adjx_request_object_t *request, adjx_status_t status)
+{
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        request->status = status;
+    if (--request->pending != 0)
+        return;
+    adjx_request_events++;
+    if (ADJX_UNLIKELY(request->is_orphan))
+        adjx_request_destroy(request);
+}
+
+ADJX_INLINE void adjx_envelope_clear(adjx_envelope_t *envelope, adjx_status_t status)
+{
+    if (envelope != NULL)
+        *envelope =
+            (adjx_envelope_t){.source = ADJX_ANY_SOURCE, .tag = ADJX_ANY_TAG, .status = status};
+}
+
+ADJX_INLINE adjx_comm_object_t *adjx_record_comm(const adjx_record_t *record)
+{
+    return adjx_comm_by_context[record->context];
+}

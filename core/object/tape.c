@@ -1,0 +1,272 @@
+/* Tapes as storage: creating, inspecting, truncating and freeing them. */
+#include "core/object/tape.h"
+
+#include "core/message/message.h"
+#include "core/object/peek.h"
+#include "progress/call.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+const adjx_rule_t *const adjx_rules[ADJX_RULE_END] = {
+    [ADJX_RULE_CALLBACK] = &adjx_callback_rule, [ADJX_RULE_SEND] = &adjx_send_rule,
+    [ADJX_RULE_RECEIVE] = &adjx_receive_rule,   [ADJX_RULE_COLLECTIVE] = &adjx_collective_rule,
+    [ADJX_RULE_SUM] = &adjx_sum_rule,           [ADJX_RULE_ACCESS] = &adjx_access_rule,
+    [ADJX_RULE_FENCE] = &adjx_fence_rule,       [ADJX_RULE_PLAN] = &adjx_plan_rule,
+};
+
+adjx_handle_table_t adjx_tapes = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TAPE);
+
+adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
+{
+    const size_t capacity = adjx_max(2 * tape->capacity, 512);
+    const size_t bytes = capacity * sizeof *tape->entries;
+    /* mremap moves pages without copying them, so an entry costs the same on a tape of any size. */
+    void *const entries =
+        tape->entries == NULL
+            ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+            : mremap(tape->entries, tape->capacity * sizeof *tape->entries, bytes, MREMAP_MAYMOVE);
+    if (entries == MAP_FAILED)
+        return ADJX_FAIL_MEMORY(bytes, "the tape's entries");
+    (void)madvise(entries, bytes, MADV_HUGEPAGE);
+    tape->entries = entries;
+    tape->capacity = capacity;
+    return ADJX_OK;
+}
+
+/* A receive that stayed posted would take a later message. */
+static void abandon_replay(const adjx_record_t *record)
+{
+    adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
+    if (record->rule == ADJX_RULE_RECEIVE)
+        (void)adjx_receive_cancel(request);
+    adjx_request_disown(request);
+}
+
+void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
+{
+    adjx_record_t *oldest = NULL;
+    tape->is_busy = true;
+    for (; tape->count > mark; tape->count--) {
+        if (adjx_tape_is_completion(tape, tape->count - 1))
+            continue;
+        oldest = adjx_tape_record(tape, tape->count - 1);
+        if (oldest->replay != 0)
+            abandon_replay(oldest);
+        if ((oldest->flags & ADJX_RECORD_REVERSING) != 0) {
+            tape->half_reversed--;
+            adjx_driver.expectations--;
+        }
+        if ((oldest->flags & ADJX_RECORD_PEEKED) != 0)
+            adjx_peek_forget(tape, oldest);
+        adjx_rules[oldest->rule]->release(oldest);
+    }
+    tape->is_busy = false;
+    tape->has_late_shadows &= mark != 0;
+    if (oldest != NULL)
+        adjx_arena_rewind(&tape->records, oldest);
+}
+
+void adjx_tape_withdraw_post(adjx_tape_object_t *tape)
+{
+    adjx_tape_drop_entries(tape, tape->count - 1);
+    tape->open_posts--;
+}
+
+adjx_status_t adjx_tape_check_range(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                    adjx_entry_t end)
+{
+    if (begin > end || end > tape->count)
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT,
+            "the range is %zu to %zu, and the tape has %zu entries; take marks from adjx_tape_mark",
+            begin, end, tape->count);
+    if (begin == 0 && end == tape->count && tape->open_posts == 0)
+        return ADJX_OK;
+    size_t open = 0;
+    for (adjx_entry_t entry = begin; entry < end; entry++) {
+        const adjx_entry_t post = adjx_tape_post_of(tape, entry);
+        const adjx_record_t *const record = adjx_tape_record(tape, entry);
+        if (post < begin)
+            return ADJX_FAIL(ADJX_ERR_STATE,
+                             "the request posted at entry %zu was still open at mark %zu; complete "
+                             "requests before taking a mark",
+                             post, begin);
+        if (record->rule == ADJX_RULE_CALLBACK)
+            continue;
+        if ((record->flags & ADJX_RECORD_COMPLETED) == 0)
+            return ADJX_FAIL(ADJX_ERR_STATE,
+                             "the request posted at entry %zu is still open; wait for it first",
+                             post);
+        open = post == entry ? open + 1 : open - 1;
+    }
+    if (open != 0)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "%zu request(s) of the range were still open at mark %zu; complete "
+                         "requests before taking a mark",
+                         open, end);
+    return ADJX_OK;
+}
+
+static adjx_status_t tape_create(adjx_tape_t *tape)
+{
+    ADJX_REQUIRE(tape);
+    adjx_tape_object_t *const object = calloc(1, sizeof *object);
+    if (object == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *object, "a tape");
+    adjx_list_init(&object->held);
+    adjx_list_init(&object->loans);
+    const adjx_status_t status = adjx_handle_insert(&adjx_tapes, object, &object->index);
+    if (status == ADJX_OK)
+        *tape = adjx_handle_of(&adjx_tapes, object->index);
+    else
+        free(object);
+    return status;
+}
+
+adjx_status_t adjx_tape_create(adjx_tape_t *tape)
+{
+    ADJX_RETURN_LOCKED(tape_create(tape));
+}
+
+static void destroy(adjx_tape_object_t *tape)
+{
+    adjx_comms_stop_recording(tape);
+    if (tape->open_posts != 0)
+        adjx_requests_forget_tape(tape);
+    adjx_tape_drop_entries(tape, 0);
+    adjx_arena_destroy(&tape->records);
+    if (tape->entries != NULL)
+        (void)munmap(tape->entries, tape->capacity * sizeof *tape->entries);
+    adjx_handle_remove(&adjx_tapes, tape->index);
+    tape->index = 0;
+    if (tape->departing == 0)
+        free(tape);
+}
+
+void adjx_tape_adjoint_departed(adjx_tape_object_t *tape)
+{
+    if (--tape->departing == 0 && tape->index == 0)
+        free(tape);
+}
+
+static adjx_status_t tape_free(adjx_tape_t *tape)
+{
+    ADJX_REQUIRE(tape);
+    adjx_tape_object_t *object = NULL;
+    ADJX_TRY(adjx_tape_find_idle(*tape, &object));
+    *tape = ADJX_TAPE_NULL;
+    destroy(object);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_free(adjx_tape_t *tape)
+{
+    ADJX_RETURN_LOCKED(tape_free(tape));
+}
+
+void adjx_tapes_close(void)
+{
+    for (uint32_t index = 0; index < adjx_tapes.capacity; index++)
+        if (adjx_handle_object(&adjx_tapes, index) != NULL)
+            destroy(adjx_handle_object(&adjx_tapes, index));
+    adjx_handle_table_destroy(&adjx_tapes);
+    adjx_peeks_close();
+}
+
+static adjx_status_t tape_truncate(adjx_tape_t handle, adjx_entry_t mark)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    ADJX_TRY(adjx_tape_check_range(tape, mark, tape->count));
+    adjx_tape_drop_entries(tape, mark);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_truncate(adjx_tape_t tape, adjx_entry_t mark)
+{
+    ADJX_RETURN_LOCKED(tape_truncate(tape, mark));
+}
+
+static adjx_status_t tape_mark(adjx_tape_t handle, adjx_entry_t *mark)
+{
+    ADJX_REQUIRE(mark);
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find(handle, &tape));
+    *mark = tape->count;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_mark(adjx_tape_t tape, adjx_entry_t *mark)
+{
+    ADJX_RETURN_LOCKED(tape_mark(tape, mark));
+}
+
+static adjx_status_t set_paused(adjx_tape_t handle, bool pause)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find(handle, &tape));
+    if (!pause && tape->pauses == 0)
+        return ADJX_FAIL(ADJX_ERR_STATE, "the tape is not paused; pair each resume with a pause");
+    tape->pauses = pause ? tape->pauses + 1 : tape->pauses - 1;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_pause(adjx_tape_t tape)
+{
+    ADJX_RETURN_LOCKED(set_paused(tape, true));
+}
+
+adjx_status_t adjx_tape_resume(adjx_tape_t tape)
+{
+    ADJX_RETURN_LOCKED(set_paused(tape, false));
+}
+
+static adjx_status_t set_label(adjx_tape_t handle, int label)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    tape->label = label;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_set_label(adjx_tape_t tape, int label)
+{
+    ADJX_RETURN_LOCKED(set_label(tape, label));
+}
+
+static adjx_status_t tape_bytes(adjx_tape_t handle, size_t *bytes)
+{
+    ADJX_REQUIRE(bytes);
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find(handle, &tape));
+    *bytes = tape->count * sizeof *tape->entries + adjx_arena_used(&tape->records);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_bytes(adjx_tape_t tape, size_t *bytes)
+{
+    ADJX_RETURN_LOCKED(tape_bytes(tape, bytes));
+}
+
+static adjx_status_t get_entry(adjx_tape_t handle, adjx_entry_t entry, adjx_entry_kind_t *kind,
+                               adjx_entry_t *post)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find(handle, &tape));
+    ADJX_TRY(adjx_tape_check_entry(tape, entry));
+    if (post != NULL)
+        *post = adjx_tape_post_of(tape, entry);
+    if (kind != NULL && adjx_tape_is_completion(tape, entry))
+        *kind = ADJX_ENTRY_COMPLETION;
+    else if (kind != NULL)
+        *kind = adjx_tape_record(tape, entry)->rule == ADJX_RULE_CALLBACK ? ADJX_ENTRY_CALLBACK
+                                                                          : ADJX_ENTRY_POST;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_get_entry(adjx_tape_t tape, adjx_entry_t entry, adjx_entry_kind_t *kind,
+                                  adjx_entry_t *post)
+{
+    ADJX_RETURN_LOCKED(get_entry(tape, entry, kind, post));
+}

@@ -1,0 +1,52 @@
+/* One region for data on its way to peers on the node: chunks, which hold data, and cells,
+ * through which two processes agree on who reads a shadow. It is created on first use. */
+#pragma once
+
+#include "core/protocol/packet.h"
+
+#include <stdatomic.h>
+
+/* Small enough that a chunk is still in a cache when the peer adds it. */
+#define ADJX_CHUNK_BYTES ((size_t)32 << 10)
+
+typedef struct {
+    /* The owner counts it up to an odd number when it fills the chunk, and the peer to an even one
+     * when it has read it. */
+    _Alignas(ADJX_CACHE_LINE) _Atomic uint64_t turn;
+    _Alignas(ADJX_CACHE_LINE) char data[ADJX_CHUNK_BYTES];
+} adjx_chunk_t;
+
+/* A cell holds its offer's serial number, times 4, plus one of these. The serial lets the owner use
+ * the cell again while a withdrawn offer is still on its way. */
+enum {
+    ADJX_OFFER_OPEN,
+    ADJX_OFFER_CLAIMED,
+    ADJX_OFFER_DONE,
+    ADJX_OFFER_WITHDRAWN
+};
+
+typedef struct {
+    _Alignas(ADJX_CACHE_LINE) _Atomic uint64_t state;
+} adjx_cell_t;
+
+/* Whether a connected peer has mapped the staging. The first call invites it to. */
+bool adjx_staging_reaches(uint32_t peer);
+
+/* These return NULL when all are in use. The peer gives a chunk back, and we a cell. */
+adjx_chunk_t *adjx_staging_take_chunk(void);
+adjx_cell_t *adjx_staging_take_cell(void);
+void adjx_staging_return_cell(const adjx_cell_t *cell);
+
+uint64_t adjx_staging_location(const void *chunk_or_cell);
+void adjx_staging_close(void);
+
+ADJX_INLINE void adjx_chunk_release(adjx_chunk_t *chunk, uint64_t turn)
+{
+    atomic_store_explicit(&chunk->turn, turn + 1, memory_order_release);
+}
+
+/* Where a chunk holds a packet, so that its payload is aligned. */
+ADJX_INLINE adjx_header_t *adjx_chunk_packet(adjx_chunk_t *chunk)
+{
+    return (adjx_header_t *)(void *)(chunk->data + ADJX_CACHE_LINE - ADJX_PACKET_LEAD);
+}

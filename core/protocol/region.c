@@ -1,0 +1,199 @@
+#include "core/protocol/region.h"
+
+#include "core/base/counters.h"
+#include "core/base/pool.h"
+#include "core/base/queue_map.h"
+#include "core/base/settings.h"
+#include "progress/call.h"
+#include "transports/peer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define OFFSET_BITS 40
+#define NUMBERS (UINT64_C(1) << 23)
+
+/* A peer that was invited to one of our regions. */
+typedef struct {
+    adjx_link_t by_key;
+    adjx_link_t in_region;
+    uint32_t peer;
+    bool has_mapped;
+} guest_t;
+
+typedef struct {
+    adjx_link_t by_key;
+    adjx_segment_t segment;
+} mapping_t;
+
+static adjx_link_t regions = ADJX_LIST_INIT(regions);
+static adjx_queue_map_t guests;
+static adjx_queue_map_t mappings;
+static uint64_t next_number;
+
+ADJX_INLINE uint64_t key_of(uint64_t number, uint32_t peer)
+{
+    return number << 32 | peer;
+}
+
+adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
+{
+    *region = bytes >> OFFSET_BITS == 0 ? malloc(sizeof **region) : NULL;
+    if (*region == NULL)
+        return ADJX_FAIL_MEMORY(bytes, "shared memory");
+    const adjx_status_t status = adjx_segment_create(bytes, &(*region)->segment, &(*region)->card);
+    if (status != ADJX_OK) {
+        free(*region);
+        return status;
+    }
+    (*region)->number = next_number++;
+    (*region)->unanswered = 0;
+    if (adjx_settings.sharing == ADJX_SHARING_OFF)
+        (*region)->card.key_bytes = 0;
+    adjx_list_init(&(*region)->guests);
+    adjx_list_append(&regions, &(*region)->link);
+    adjx_counters.shared_bytes += bytes;
+    return ADJX_OK;
+}
+
+static adjx_status_t tell(uint32_t peer, uint8_t kind, uint64_t number,
+                          const adjx_segment_card_t *card)
+{
+    const adjx_header_t header = {.kind = kind, .source = adjx_peer_alias(peer), .token = number};
+    return adjx_packet_post(peer, &header, card, card != NULL ? sizeof *card : 0);
+}
+
+void adjx_region_destroy(adjx_region_t *region)
+{
+    ADJX_LIST_EACH (link, &region->guests) {
+        guest_t *const guest = ADJX_CONTAINER_OF(link, guest_t, in_region);
+        if (adjx_is_running)
+            adjx_fault_on_failure(tell(guest->peer, ADJX_PACKET_REGION_GONE, region->number, NULL));
+        adjx_queue_map_remove(&guests, key_of(region->number, guest->peer), &guest->by_key);
+        adjx_pool_put(guest, sizeof *guest);
+    }
+    adjx_counters.shared_bytes -= region->segment.bytes;
+    adjx_segment_destroy(&region->segment);
+    adjx_list_remove(&region->link);
+    free(region);
+}
+
+adjx_region_t *adjx_region_of(const void *data, size_t bytes)
+{
+    ADJX_LIST_EACH (link, &regions) {
+        adjx_region_t *const region = (adjx_region_t *)link;
+        const size_t offset = (uintptr_t)data - (uintptr_t)region->segment.base;
+        if (offset < region->segment.bytes && bytes <= region->segment.bytes - offset)
+            return region;
+    }
+    return NULL;
+}
+
+bool adjx_peer_may_share(uint32_t peer)
+{
+    return adjx_settings.sharing != ADJX_SHARING_OFF && adjx_peer_shares_memory(peer);
+}
+
+/* An invitation that cannot be sent only leaves the ordinary path in use. */
+static ADJX_COLD void invite(adjx_region_t *region, uint32_t peer)
+{
+    guest_t *const guest = adjx_queue_map_reserve(&guests, 1) ? adjx_pool_get(sizeof *guest) : NULL;
+    if (guest == NULL)
+        return;
+    *guest = (guest_t){.peer = peer};
+    adjx_queue_map_push(&guests, key_of(region->number, peer), &guest->by_key);
+    adjx_list_append(&region->guests, &guest->in_region);
+    if (adjx_packet_introduce(peer) == ADJX_OK &&
+        tell(peer, ADJX_PACKET_REGION, region->number, &region->card) == ADJX_OK)
+        region->unanswered++;
+}
+
+bool adjx_region_is_mapped_by(adjx_region_t *region, uint32_t peer)
+{
+    const guest_t *const guest =
+        (const guest_t *)adjx_queue_map_first(&guests, key_of(region->number, peer));
+    if (guest == NULL && region->number < NUMBERS && adjx_peer_may_share(peer))
+        invite(region, peer);
+    return guest != NULL && guest->has_mapped;
+}
+
+uint64_t adjx_locate_for(uint32_t peer, const void *data, size_t bytes)
+{
+    adjx_region_t *const region = adjx_region_of(data, bytes);
+    return region != NULL && adjx_region_is_mapped_by(region, peer)
+               ? adjx_region_location(region, data)
+               : 0;
+}
+
+adjx_status_t adjx_location_resolve(uint32_t peer, uint64_t location, char **data)
+{
+    const mapping_t *const mapping = (const mapping_t *)adjx_queue_map_first(
+        &mappings, key_of((location >> OFFSET_BITS) % NUMBERS, peer));
+    if (ADJX_UNLIKELY(mapping == NULL))
+        return ADJX_FAIL(ADJX_ERR_PEER,
+                         "rank %u freed a buffer while a message was using it; complete requests "
+                         "before adjx_mem_free",
+                         peer);
+    *data = mapping->segment.base + location % (UINT64_C(1) << OFFSET_BITS);
+    return ADJX_OK;
+}
+
+static adjx_status_t accept_invitation(const adjx_header_t *header)
+{
+    adjx_segment_card_t card;
+    memcpy(&card, header + 1, sizeof card);
+    mapping_t *const mapping =
+        adjx_queue_map_reserve(&mappings, 1) ? adjx_pool_get(sizeof *mapping) : NULL;
+    const bool has_mapped = mapping != NULL && adjx_settings.sharing != ADJX_SHARING_OFF &&
+                            adjx_segment_attach(&card, &mapping->segment);
+    if (has_mapped) {
+        adjx_queue_map_push(&mappings, key_of(header->token, header->source), &mapping->by_key);
+        adjx_counters.mappings++;
+    } else if (mapping != NULL) {
+        adjx_pool_put(mapping, sizeof *mapping);
+    }
+    return tell(header->source, has_mapped ? ADJX_PACKET_REGION_MAPPED : ADJX_PACKET_REGION_REFUSED,
+                header->token, NULL);
+}
+
+static void unmap(adjx_link_t *link)
+{
+    adjx_segment_detach(&((mapping_t *)link)->segment);
+    adjx_pool_put(link, sizeof(mapping_t));
+    adjx_counters.mappings--;
+}
+
+adjx_status_t adjx_region_on_packet(const adjx_header_t *header)
+{
+    const uint64_t key = key_of(header->token, header->source);
+    if (header->kind == ADJX_PACKET_REGION)
+        return accept_invitation(header);
+    if (header->kind == ADJX_PACKET_REGION_GONE) {
+        adjx_link_t *const mapping = adjx_queue_map_pop(&mappings, key);
+        if (mapping != NULL)
+            unmap(mapping);
+        return ADJX_OK;
+    }
+    guest_t *const guest = (guest_t *)adjx_queue_map_first(&guests, key);
+    ADJX_LIST_EACH (link, &regions) {
+        adjx_region_t *const region = (adjx_region_t *)link;
+        if (guest != NULL && region->number == header->token) {
+            guest->has_mapped = header->kind == ADJX_PACKET_REGION_MAPPED;
+            region->unanswered--;
+        }
+    }
+    return ADJX_OK;
+}
+
+void adjx_regions_close(void)
+{
+    size_t position = 0;
+    for (adjx_link_t *mapping = NULL;
+         (mapping = adjx_queue_map_pop_any(&mappings, &position)) != NULL;)
+        unmap(mapping);
+    ADJX_LIST_EACH (link, &regions)
+        adjx_region_destroy((adjx_region_t *)link);
+    adjx_queue_map_destroy(&mappings);
+    adjx_queue_map_destroy(&guests);
+    adjx_segments_close();
+}

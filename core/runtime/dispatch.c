@@ -1,0 +1,89 @@
+#include "core/runtime/dispatch.h"
+
+#include "core/collective/job.h"
+#include "core/diagnosis/alarm.h"
+#include "core/message/adjoint_receive.h"
+#include "core/message/payload.h"
+#include "core/plan/flow.h"
+#include "core/protocol/chunk.h"
+#include "core/protocol/region.h"
+#include "core/window/access.h"
+#include "progress/call.h"
+#include "progress/task.h"
+#include "transports/peer.h"
+
+adjx_link_t adjx_chores = ADJX_LIST_INIT(adjx_chores);
+
+static adjx_status_t handle_in_chunk(const adjx_header_t *header)
+{
+    const adjx_piece_place_t *const place = (const adjx_piece_place_t *)(header + 1);
+    char *data = NULL;
+    ADJX_TRY(adjx_location_resolve(header->source, place->data, &data));
+    adjx_chunk_t *const chunk = (adjx_chunk_t *)(void *)data;
+    const adjx_status_t status = adjx_receive_on_message(adjx_chunk_packet(chunk), place->bytes);
+    adjx_chunk_release(chunk, place->state);
+    return status;
+}
+
+ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
+{
+    if (ADJX_UNLIKELY(bytes < sizeof *header))
+        return adjx_wire_health();
+    if (header->kind < ADJX_ELEMENT_END)
+        return adjx_receive_on_message(header, bytes);
+    switch (header->kind) {
+    case ADJX_PACKET_ADJOINT:
+        return adjx_intake_on_piece(header, bytes);
+    case ADJX_PACKET_PLAN:
+        return adjx_flow_on_packet(header);
+    case ADJX_PACKET_IN_CHUNK:
+        return handle_in_chunk(header);
+    case ADJX_PACKET_RECEIPT:
+        adjx_receipt_on_packet(header);
+        return ADJX_OK;
+    case ADJX_PACKET_REGION:
+    case ADJX_PACKET_REGION_MAPPED:
+    case ADJX_PACKET_REGION_REFUSED:
+    case ADJX_PACKET_REGION_GONE:
+        return adjx_region_on_packet(header);
+    case ADJX_PACKET_ACCESS:
+    case ADJX_PACKET_ACCESS_REPLY:
+        return adjx_access_on_packet(header, bytes);
+    case ADJX_PACKET_DIAGNOSIS:
+        return adjx_inquiry_on_packet(header);
+    case ADJX_PACKET_ADDRESS:
+        return adjx_peer_connect_to(header->source, header + 1);
+    default:
+        return ADJX_FAIL(
+            ADJX_ERR_MISMATCH,
+            "a packet of unknown kind %d arrived; run the same adjx release on all ranks",
+            header->kind);
+    }
+}
+
+ADJX_INLINE unsigned do_background_work(void)
+{
+    if (ADJX_LIKELY(adjx_list_is_empty(&adjx_chores)))
+        return ADJX_LIKELY(adjx_driver.polled_expectations == 0) ? 0 : adjx_jobs_poll();
+    adjx_chore_t *const chore = (adjx_chore_t *)adjx_chores.next;
+    adjx_list_remove(&chore->link);
+    adjx_list_append(&adjx_chores, &chore->link);
+    chore->step(chore);
+    return ADJX_MOVED_OURS;
+}
+
+/* One packet at a time: the caller may then post the next receive before its message is copied. */
+unsigned adjx_dispatch(void)
+{
+    size_t bytes = 0;
+    const adjx_header_t *header = adjx_wire_peek(&bytes);
+    if (header == NULL) {
+        const unsigned moved = adjx_wire_progress();
+        header = adjx_wire_peek(&bytes);
+        if (header == NULL)
+            return moved | do_background_work();
+    }
+    adjx_fault_on_failure(handle(header, bytes));
+    adjx_wire_consume();
+    return ADJX_MOVED_OURS;
+}

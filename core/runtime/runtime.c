@@ -1,0 +1,211 @@
+/* Starting and ending adjx, and reporting what runs. */
+#include "core/base/counters.h"
+#include "core/base/settings.h"
+#include "core/base/sized.h"
+#include "core/collective/operator.h"
+#include "core/diagnosis/agreement.h"
+#include "core/diagnosis/deadlock.h"
+#include "core/diagnosis/leaks.h"
+#include "core/message/adjoint_receive.h"
+#include "core/message/adjoint_send.h"
+#include "core/message/payload.h"
+#include "core/message/signature_check.h"
+#include "core/object/trace.h"
+#include "core/object/unreceived.h"
+#include "core/plan/binding.h"
+#include "core/protocol/chunk.h"
+#include "core/protocol/heap.h"
+#include "core/protocol/region.h"
+#include "core/runtime/dispatch.h"
+#include "core/window/access.h"
+#include "progress/call.h"
+#include "progress/task.h"
+#include "transports/bootstrap.h"
+#include "transports/host.h"
+#include "transports/peer.h"
+#include "transports/pmix_store.h"
+#include "transports/worker.h"
+
+#include <stdio.h>
+
+bool adjx_is_running;
+
+/* Why adjx_finalize could not end adjx, if it could not. */
+static adjx_failure_t failed_ending;
+
+/* No caller can be handed a status here. So what ADJX_CHECK and ADJX_TIMEOUT were asked to find is
+ * printed, and a job that MPI_Finalize could not end is aborted. */
+static void finalize_with_mpi(void)
+{
+    const adjx_status_t status = adjx_is_running ? adjx_finalize() : failed_ending.status;
+    const bool cannot_end = failed_ending.status != ADJX_OK;
+    if (cannot_end || (adjx_is_watching && status != ADJX_OK))
+        (void)fprintf(stderr, "adjx: %s\n",
+                      cannot_end ? failed_ending.message : adjx_error_message());
+    if (cannot_end || (adjx_is_watching && adjx_driver.fault.status != ADJX_OK))
+        (void)MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+/* Safe after any part of the start-up. */
+static void close_all(void)
+{
+    adjx_probes_close();
+    adjx_requests_close();
+    adjx_bindings_close();
+    adjx_windows_close();
+    adjx_accesses_close();
+    adjx_list_init(&adjx_chores);
+    adjx_payloads_close();
+    adjx_outflows_close();
+    adjx_intakes_close();
+    adjx_ledger_close();
+    adjx_agreements_close();
+    adjx_comms_close();
+    adjx_unreceived_close();
+    adjx_operators_close();
+    adjx_layouts_close();
+    adjx_heap_close();
+    adjx_staging_close();
+    adjx_regions_close();
+    adjx_wire_close();
+    adjx_peers_close();
+    adjx_bootstrap_close();
+    adjx_worker_close();
+    adjx_pool_close();
+    adjx_host_close();
+}
+
+static adjx_status_t open_locally(void)
+{
+    adjx_counters = (adjx_stats_t)ADJX_STATS_INIT;
+
+    adjx_kernels_choose();
+    ADJX_TRY(adjx_host_at_finalize(finalize_with_mpi));
+    ADJX_TRY(adjx_layouts_open());
+    ADJX_TRY(adjx_operators_open());
+    ADJX_TRY(adjx_worker_open());
+    ADJX_TRY(adjx_peers_open());
+    return adjx_wire_open(adjx_driver_kick);
+}
+
+static adjx_status_t open_all(adjx_status_t loaded)
+{
+    ADJX_TRY(adjx_host_agree(adjx_host.world, loaded == ADJX_OK ? open_locally() : loaded));
+    ADJX_TRY(adjx_bootstrap_open());
+    ADJX_TRY(adjx_watch_open());
+    ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
+    return adjx_reports_open();
+}
+
+adjx_status_t adjx_init(const adjx_config_t *config)
+{
+    adjx_current_call = __func__;
+    if (adjx_is_running)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "adjx is already running; call adjx_finalize before starting it again");
+    if (adjx_host.is_open)
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "adjx_finalize failed, so adjx cannot start again; end the job");
+    ADJX_TRY(adjx_host_open());
+    const adjx_status_t loaded = adjx_settings_load(config);
+    ADJX_TRY(adjx_host_join());
+    const adjx_status_t status = open_all(loaded);
+    adjx_is_running = status == ADJX_OK;
+    if (!adjx_is_running) {
+        adjx_driver_stop_helpers();
+        close_all();
+    }
+    return status;
+}
+
+static adjx_status_t serve_peers(void)
+{
+    ADJX_TRY(adjx_deadlock_look_while_leaving());
+    if (adjx_driver_step() == 0)
+        adjx_driver_give_way();
+    return ADJX_OK;
+}
+
+static adjx_status_t check_no_sweep(void)
+{
+    for (uint32_t index = 0; index < adjx_tapes.capacity; index++) {
+        const adjx_tape_object_t *const tape = adjx_handle_object(&adjx_tapes, index);
+        if (tape != NULL && tape->is_busy)
+            return ADJX_FAIL(ADJX_ERR_STATE, "a tape is being reversed; finalize after the sweep");
+    }
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_finalize(void)
+{
+    ADJX_TRY(adjx_call_begin(__func__));
+    ADJX_TRY(check_no_sweep());
+    adjx_driver_stop_helpers();
+    adjx_driver_enter();
+    adjx_failure_t failure = {ADJX_OK, ""};
+    adjx_failure_keep(&failure, adjx_driver_health());
+    adjx_text_t loose_ends = {"", 0};
+    if (adjx_is_checking)
+        adjx_leaks_describe(&loose_ends);
+    adjx_tapes_close();
+    /* A late rank may still need what this one has sent. */
+    adjx_status_t ended = adjx_host_barrier(serve_peers);
+    if (ended == ADJX_OK)
+        adjx_failure_keep(&failure, adjx_driver_poll());
+    if (ended == ADJX_OK && adjx_is_checking)
+        adjx_unreceived_describe(&loose_ends);
+    if (ended == ADJX_OK && loose_ends.length != 0)
+        adjx_failure_keep(&failure, ADJX_FAIL(ADJX_ERR_STATE, "%s", loose_ends.text));
+    adjx_is_running = false;
+    if (ended == ADJX_OK)
+        ended = adjx_wire_shut_down();
+    if (ended == ADJX_OK) {
+        adjx_failure_keep(&failure, adjx_reports_write());
+        close_all();
+    }
+    /* Otherwise UCX and MPI may still use our memory, so it stays. */
+    adjx_failure_keep(&failed_ending, ended);
+    adjx_reports_rescue();
+    adjx_lock_release();
+    if (ended != ADJX_OK)
+        return ended;
+    return failure.status == ADJX_OK ? ADJX_OK : adjx_failure_raise(&failure);
+}
+
+static adjx_status_t get_info(adjx_info_t *info)
+{
+    static const adjx_sized_t type = {sizeof *info, "info", "ADJX_INFO_INIT", ADJX_ERR_ARGUMENT};
+    const adjx_info_t found = {
+        .worker = adjx_worker.borrowed ? ADJX_WORKER_BORROWED : ADJX_WORKER_OWN,
+        .progress = adjx_settings.progress,
+        .bootstrap = adjx_bootstrap_mode(),
+        .worker_has_wakeup = adjx_worker.wakeup_fd >= 0,
+        .worker_reason = adjx_worker.reason,
+        .ucx_version = adjx_worker.ucx_version,
+        .pmix_version = adjx_pmix_version(),
+        .kernels = adjx_kernels.name,
+        .max_tag = INT32_MAX,
+        .max_ranks = ADJX_MAX_PEERS,
+        .max_comms = ADJX_MAX_COMMS,
+        .max_width = ADJX_MAX_WIDTH,
+        .eager_bytes = ADJX_EAGER_BYTES,
+    };
+    return adjx_sized_write(&type, &found, info);
+}
+
+adjx_status_t adjx_get_info(adjx_info_t *info)
+{
+    ADJX_RETURN_REENTRANT(get_info(info));
+}
+
+static adjx_status_t get_stats(adjx_stats_t *stats)
+{
+    static const adjx_sized_t type = {sizeof *stats, "stats", "ADJX_STATS_INIT", ADJX_ERR_ARGUMENT};
+    adjx_counters_refresh();
+    return adjx_sized_write(&type, &adjx_counters, stats);
+}
+
+adjx_status_t adjx_get_stats(adjx_stats_t *stats)
+{
+    ADJX_RETURN_REENTRANT(get_stats(stats));
+}
