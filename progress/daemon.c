@@ -46,7 +46,7 @@ static int start(int result)
     adjx_current_call = "adjx_run --daemon";
     is_running = open_all() == ADJX_OK;
     if (is_running)
-        adjx_watch_mpi_posts(adjx_driver_kick);
+        adjx_posts_observe(adjx_driver_kick);
     else
         (void)fprintf(stderr, "%s; going on without the daemon\n", adjx_error_message());
     return result;

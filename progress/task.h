@@ -4,23 +4,23 @@
 #include "core/base/list.h"
 #include "progress/driver.h"
 
-typedef struct adjx_chore {
+typedef struct adjx_task {
     adjx_link_t link;
-    /* Does one slice. It may end the chore, and free it. */
-    void (*step)(struct adjx_chore *chore);
-} adjx_chore_t;
+    /* Does one slice. It may end the task, and free it. */
+    void (*step)(struct adjx_task *task);
+} adjx_task_t;
 
-extern adjx_link_t adjx_chores;
+extern adjx_link_t adjx_tasks;
 
-ADJX_INLINE void adjx_chore_begin(adjx_chore_t *chore, void (*step)(adjx_chore_t *chore))
+ADJX_INLINE void adjx_task_begin(adjx_task_t *task, void (*step)(adjx_task_t *task))
 {
-    chore->step = step;
-    adjx_list_append(&adjx_chores, &chore->link);
+    task->step = step;
+    adjx_list_append(&adjx_tasks, &task->link);
     adjx_driver.expectations++;
 }
 
-ADJX_INLINE void adjx_chore_end(const adjx_chore_t *chore)
+ADJX_INLINE void adjx_task_end(const adjx_task_t *task)
 {
-    adjx_list_remove(&chore->link);
+    adjx_list_remove(&task->link);
     adjx_driver.expectations--;
 }

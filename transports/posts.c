@@ -6,7 +6,7 @@
 
 static void (*notify)(void);
 
-void adjx_watch_mpi_posts(void (*on_post)(void))
+void adjx_posts_observe(void (*on_post)(void))
 {
     notify = on_post;
 }

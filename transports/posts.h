@@ -2,4 +2,4 @@
 #pragma once
 
 /* `on_post` runs whenever UCX has left an operation of Open MPI's unfinished. */
-void adjx_watch_mpi_posts(void (*on_post)(void));
+void adjx_posts_observe(void (*on_post)(void));

@@ -10,8 +10,8 @@
 #define CONTEXT_BITS 20
 #define SLOT_BITS 22
 #define PACKET_TAG ((UINT64_C(1) << CONTEXT_BITS) - 1)
-#define BULK_TAG (UINT64_C(1) << 63 | PACKET_TAG)
-#define KIND_MASK BULK_TAG
+#define TRANSFER_TAG (UINT64_C(1) << 63 | PACKET_TAG)
+#define KIND_MASK TRANSFER_TAG
 #define FULL_MASK UINT64_MAX
 
 _Static_assert(1 + ADJX_PEER_BITS + SLOT_BITS + CONTEXT_BITS == 64, "the tag budget");

@@ -66,7 +66,7 @@ adjx_transfer_t *adjx_packet_create(size_t bytes)
     return create_transfer(ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
 }
 
-adjx_transfer_t *adjx_bulk_create(size_t staging_bytes)
+adjx_transfer_t *adjx_transfer_create(size_t staging_bytes)
 {
     return create_transfer(ADJX_CACHE_LINE + staging_bytes);
 }
@@ -261,7 +261,7 @@ static uint64_t key_of(const adjx_transfer_t *bulk, uint32_t peer)
     return (uint64_t)adjx_peer_alias(peer) << SLOT_BITS | bulk->slot;
 }
 
-adjx_status_t adjx_bulk_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key)
+adjx_status_t adjx_transfer_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key)
 {
     ADJX_TRY(adjx_handle_insert(&wire.bulk_slots, bulk, &bulk->slot));
     if (bulk->slot >> SLOT_BITS != 0)
@@ -272,24 +272,24 @@ adjx_status_t adjx_bulk_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t 
     return ADJX_OK;
 }
 
-void adjx_bulk_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes)
+void adjx_transfer_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes)
 {
     ucp_request_param_t params;
     set_params(&params, bulk, 0);
     bulk->is_long = bytes >= LONG_TRANSFER_BYTES;
     after_start(bulk,
                 ucp_tag_send_sync_nbx(adjx_peer_endpoint(peer), data, bytes,
-                                      BULK_TAG | key_of(bulk, peer) << CONTEXT_BITS, &params));
+                                      TRANSFER_TAG | key_of(bulk, peer) << CONTEXT_BITS, &params));
 }
 
-void adjx_bulk_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes)
+void adjx_transfer_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes)
 {
     ucp_request_param_t params;
     set_params(&params, bulk, 0);
     bulk->is_long = bytes >= LONG_TRANSFER_BYTES;
     params.cb.recv = on_received;
-    after_start(bulk, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes, BULK_TAG | key << CONTEXT_BITS,
-                                       FULL_MASK, &params));
+    after_start(bulk, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes,
+                                       TRANSFER_TAG | key << CONTEXT_BITS, FULL_MASK, &params));
 }
 
 /* ---- Polling ---- */
@@ -367,7 +367,7 @@ adjx_status_t adjx_wire_open(void (*on_foreign_news)(void))
 static bool discard_unexpected(ucp_tag_t kind)
 {
     ucp_tag_recv_info_t info;
-    adjx_transfer_t *const sink = adjx_bulk_create(0);
+    adjx_transfer_t *const sink = adjx_transfer_create(0);
     ucp_tag_message_h message =
         sink != NULL ? ucp_tag_probe_nb(adjx_ucp_worker, kind, KIND_MASK, 1, &info) : NULL;
     if (message == NULL) {
@@ -383,7 +383,7 @@ static bool discard_unexpected(ucp_tag_t kind)
 
 static bool discard_some(void)
 {
-    return poll_worker() != 0 || discard_unexpected(BULK_TAG) || discard_unexpected(PACKET_TAG);
+    return poll_worker() != 0 || discard_unexpected(TRANSFER_TAG) || discard_unexpected(PACKET_TAG);
 }
 
 static adjx_status_t discard_or_yield(void)

@@ -44,7 +44,7 @@ void adjx_wire_close(void);
 
 /* Return NULL when memory runs out. */
 adjx_transfer_t *adjx_packet_create(size_t bytes);
-adjx_transfer_t *adjx_bulk_create(size_t staging_bytes);
+adjx_transfer_t *adjx_transfer_create(size_t staging_bytes);
 
 /* For a transfer that was never started. NULL is allowed. */
 void adjx_transfer_abandon(adjx_transfer_t *transfer);
@@ -54,7 +54,7 @@ ADJX_INLINE void *adjx_packet_data(adjx_transfer_t *packet)
     return (char *)packet + ADJX_CACHE_LINE - ADJX_PACKET_LEAD;
 }
 
-ADJX_INLINE void *adjx_bulk_staging(const adjx_transfer_t *bulk)
+ADJX_INLINE void *adjx_transfer_staging(const adjx_transfer_t *bulk)
 {
     return (void *)((uintptr_t)bulk + ADJX_CACHE_LINE);
 }
@@ -71,11 +71,11 @@ void adjx_wire_note_burst(uint32_t peer);
 void adjx_wire_end_burst(void);
 
 /* A bulk send is done only once the peer has asked for its key, so keys in use are unique. */
-adjx_status_t adjx_bulk_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key);
-void adjx_bulk_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes);
+adjx_status_t adjx_transfer_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key);
+void adjx_transfer_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes);
 
 /* With 0 bytes, it discards the data. */
-void adjx_bulk_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes);
+void adjx_transfer_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes);
 
 /* The oldest packet, or NULL. It stays valid until adjx_wire_consume. */
 const void *adjx_wire_peek(size_t *bytes);

@@ -154,7 +154,7 @@ static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int limit,
     *completed = 0;
     do {
         if (has_active)
-            ADJX_TRY(adjx_watch_polling(&wait));
+            ADJX_TRY(adjx_timeout_check(&wait));
         for (int i = 0; i < call->count && *completed < limit; i++) {
             int done = 0;
             bool is_active = false;

@@ -55,7 +55,7 @@ static void end_job_on(adjx_status_t status)
     if (ADJX_LIKELY(status == ADJX_OK))
         return;
     (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
-    adjx_reports_rescue();
+    adjx_trace_rescue();
     (void)MPI_Abort(MPI_COMM_WORLD, 1);
 }
 

@@ -10,7 +10,7 @@ struct adjx_collective_adjoint {
     const adjx_record_t *follows; /* its key there */
     adjx_collective_record_t *record;
     adjx_job_t job;
-    adjx_audit_t *audit; /* NULL if there is none */
+    adjx_collective_check_t *check; /* NULL if there is none */
     int32_t label;
     adjx_derivatives_t derivatives;
     adjx_pattern_call_t linear; /* from the seeds, in, to the adjoints of x, out */
@@ -123,20 +123,20 @@ static adjx_subject_t subject_of(const adjx_collective_record_t *record)
 }
 
 static adjx_status_t begin_audit(const adjx_collective_record_t *record, size_t width,
-                                 int32_t label, adjx_audit_t **audit)
+                                 int32_t label, adjx_collective_check_t **check)
 {
     const adjx_subject_t subject = subject_of(record);
-    return adjx_audit_begin(&subject, &record->collective,
-                            (adjx_audit_mode_t){record->number, (uint32_t)width, label, true},
-                            audit);
+    return adjx_collective_check_begin(
+        &subject, &record->collective,
+        (adjx_collective_check_mode_t){record->number, (uint32_t)width, label, true}, check);
 }
 
 adjx_status_t adjx_adjoint_agree(const adjx_collective_record_t *record, size_t width,
                                  int32_t label)
 {
-    adjx_audit_t *audit = NULL;
-    const adjx_status_t status = begin_audit(record, width, label, &audit);
-    adjx_audit_release(audit);
+    adjx_collective_check_t *check = NULL;
+    const adjx_status_t status = begin_audit(record, width, label, &check);
+    adjx_collective_check_release(check);
     ADJX_TRY(status);
     adjx_record_comm(&record->head)->agreed_width = (uint32_t)width;
     adjx_record_comm(&record->head)->agreed_label = label;
@@ -185,7 +185,7 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
     if (needs_audit && !is_unchanged)
         ADJX_TRY(collective->is_blocking
                      ? adjx_adjoint_agree(record, width, adjoint->label)
-                     : begin_audit(record, width, adjoint->label, &adjoint->audit));
+                     : begin_audit(record, width, adjoint->label, &adjoint->check));
     if (adjoint->runs_linear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
     if (is_unchanged &&
@@ -193,7 +193,7 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
         ADJX_TRY(adjx_adjoint_agree(record, width, adjoint->label));
     if (is_nonlinear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->extra));
-    adjoint->job.audit = adjx_audit_job(adjoint->audit);
+    adjoint->job.check = adjx_collective_check_job(adjoint->check);
     adjx_job_detach(&adjoint->job);
     return ADJX_OK;
 }
@@ -231,7 +231,7 @@ static const adjx_record_t *find_unstarted_successor(const adjx_sweep_t *sweep,
 
 static void drop_adjoint(adjx_collective_record_t *record)
 {
-    adjx_audit_release(record->adjoint->audit);
+    adjx_collective_check_release(record->adjoint->check);
     (void)adjx_job_release(&record->adjoint->job);
     adjx_pool_put(record->adjoint, sizeof *record->adjoint);
     record->adjoint = NULL;
@@ -248,7 +248,7 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
     adjoint->record = record;
     adjoint->derivatives = (adjx_derivatives_t){&record->collective.reduction, sweep->width};
     adjoint->has_started = false;
-    adjoint->audit = NULL;
+    adjoint->check = NULL;
     adjoint->label = sweep->tape->label;
     adjx_job_init(&adjoint->job, record->collective.is_blocking);
 

@@ -21,7 +21,7 @@ typedef struct {
     char name[46];
 } entry_t;
 
-struct adjx_audit {
+struct adjx_collective_check {
     adjx_job_t job;
     adjx_collective_t collective; /* its owner keeps what it names alive */
     const char *call;
@@ -61,7 +61,7 @@ static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_t
     }
 }
 
-static entry_t describe(const adjx_collective_t *collective, adjx_audit_mode_t mode,
+static entry_t describe(const adjx_collective_t *collective, adjx_collective_check_mode_t mode,
                         const char *name)
 {
     const adjx_pattern_t pattern = collective->pattern;
@@ -92,15 +92,15 @@ static const char *op_name(uint32_t op)
     return op < ADJX_COUNT_OF(names) ? names[op] : "a user's operator";
 }
 
-static adjx_status_t compare(const adjx_audit_t *audit, int rank)
+static adjx_status_t compare(const adjx_collective_check_t *check, int rank)
 {
 #define FAIL(format, ...)                                                                \
     ADJX_FAIL(ADJX_ERR_MISMATCH, "in this rank's %s, rank %d " format, ours->name, rank, \
               __VA_ARGS__)
-    const entry_t *const ours = &audit->ours[rank];
-    const entry_t *const theirs = &audit->theirs[rank];
-    const adjx_side_t *const y = &audit->collective.y;
-    const adjx_subject_t *const subject = &audit->job.subject;
+    const entry_t *const ours = &check->ours[rank];
+    const entry_t *const theirs = &check->theirs[rank];
+    const adjx_side_t *const y = &check->collective.y;
+    const adjx_subject_t *const subject = &check->job.subject;
     if (ours->label != theirs->label)
         return adjx_fail_for_labels(subject->comm->group.rank, ours->label, rank, theirs->label);
     if (subject->series == ADJX_SERIES_ADJOINTS && ours->number != theirs->number)
@@ -122,8 +122,8 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
                     adjx_mode_name(theirs->is_recorded, theirs->width), theirs->width,
                     adjx_mode_name(ours->is_recorded, ours->width), ours->width);
     const bool has_derivatives = ours->is_recorded || ours->width != 0;
-    if (has_derivatives && audit->collective.pattern == ADJX_NEIGHBOURS &&
-        theirs->has_shadowed_bytes && (has_reals(&audit->collective.x) || has_reals(y)))
+    if (has_derivatives && check->collective.pattern == ADJX_NEIGHBOURS &&
+        theirs->has_shadowed_bytes && (has_reals(&check->collective.x) || has_reals(y)))
         return FAIL("has %s, and this rank real numbers, so their derivatives would be lost; "
                     "describe the real numbers as such on all ranks",
                     "bytes with a shadow");
@@ -144,114 +144,116 @@ static adjx_status_t compare(const adjx_audit_t *audit, int rank)
 #undef FAIL
 }
 
-static adjx_status_t judge(const adjx_audit_t *audit)
+static adjx_status_t judge(const adjx_collective_check_t *check)
 {
     if (!adjx_is_checking)
-        return adjx_terms_check(audit->terms, audit->job.subject.what);
-    for (int rank = 0; rank < audit->job.subject.comm->group.size; rank++)
-        ADJX_TRY(compare(audit, rank));
+        return adjx_terms_check(check->terms, check->job.subject.what);
+    for (int rank = 0; rank < check->job.subject.comm->group.size; rank++)
+        ADJX_TRY(compare(check, rank));
     return ADJX_OK;
 }
 
 static void on_exchanged(adjx_job_t *job)
 {
-    const adjx_audit_t *const audit = (const adjx_audit_t *)job;
+    const adjx_collective_check_t *const check = (const adjx_collective_check_t *)job;
     const char *const call = adjx_current_call;
-    adjx_current_call = audit->call;
-    const adjx_status_t status = job->status == ADJX_OK ? judge(audit) : job->status;
+    adjx_current_call = check->call;
+    const adjx_status_t status = job->status == ADJX_OK ? judge(check) : job->status;
     adjx_current_call = call;
     adjx_fault_on_failure(status);
 }
 
-const adjx_job_t *adjx_audit_job(const adjx_audit_t *audit)
+const adjx_job_t *adjx_collective_check_job(const adjx_collective_check_t *check)
 {
-    return audit != NULL ? &audit->job : NULL;
+    return check != NULL ? &check->job : NULL;
 }
 
-static adjx_status_t prepare_entries(adjx_audit_t *audit, adjx_audit_mode_t mode,
-                                     adjx_pattern_call_t *call)
+static adjx_status_t prepare_entries(adjx_collective_check_t *check,
+                                     adjx_collective_check_mode_t mode, adjx_pattern_call_t *call)
 {
-    const adjx_collective_t *const collective = &audit->collective;
+    const adjx_collective_t *const collective = &check->collective;
     const size_t ranks = (size_t)call->size;
     ADJX_TRY(
-        adjx_scratch_get(&audit->job.scratch, 2 * ranks * sizeof(entry_t), (char **)&audit->ours));
-    audit->theirs = audit->ours + ranks;
-    const entry_t entry = describe(collective, mode, audit->job.subject.what);
+        adjx_scratch_get(&check->job.scratch, 2 * ranks * sizeof(entry_t), (char **)&check->ours));
+    check->theirs = check->ours + ranks;
+    const entry_t entry = describe(collective, mode, check->job.subject.what);
     const bool has_parts = collective->x.layout != NULL &&
-                           audit->job.subject.series == ADJX_SERIES_PRIMALS &&
+                           check->job.subject.series == ADJX_SERIES_PRIMALS &&
                            collective->pattern != ADJX_NEIGHBOURS;
     for (size_t rank = 0; rank < ranks; rank++) {
-        audit->ours[rank] = entry;
+        check->ours[rank] = entry;
         if (has_parts) {
-            audit->ours[rank].bytes = part_bytes(&collective->x, rank, 0);
-            audit->ours[rank].real_bytes = part_bytes(&collective->x, rank, 1);
-            audit->ours[rank].signature =
-                adjx_layout_signature(collective->x.layout, audit->ours[rank].bytes);
+            check->ours[rank].bytes = part_bytes(&collective->x, rank, 0);
+            check->ours[rank].real_bytes = part_bytes(&collective->x, rank, 1);
+            check->ours[rank].signature =
+                adjx_layout_signature(collective->x.layout, check->ours[rank].bytes);
         }
     }
     call->pattern = ADJX_ALLTOALL;
-    call->in = (adjx_packed_t){(char *)audit->ours, ranks, sizeof entry, 1, NULL};
-    call->out = (adjx_packed_t){(char *)audit->theirs, ranks, sizeof entry, 1, NULL};
+    call->in = (adjx_packed_t){(char *)check->ours, ranks, sizeof entry, 1, NULL};
+    call->out = (adjx_packed_t){(char *)check->theirs, ranks, sizeof entry, 1, NULL};
     return ADJX_OK;
 }
 
-static adjx_status_t prepare_terms(adjx_audit_t *audit, adjx_audit_mode_t mode,
-                                   adjx_pattern_call_t *call)
+static adjx_status_t prepare_terms(adjx_collective_check_t *check,
+                                   adjx_collective_check_mode_t mode, adjx_pattern_call_t *call)
 {
-    ADJX_TRY(adjx_scratch_get(&audit->job.scratch, sizeof *audit->terms, (char **)&audit->terms));
-    *audit->terms = ADJX_TERMS_OPEN;
-    adjx_term_add(&audit->terms->width, (int32_t)mode.width, call->rank);
-    adjx_term_add(&audit->terms->label, mode.label, call->rank);
-    if (audit->collective.reduction.op == NULL)
-        add_real_bytes(&audit->collective, call->rank, &audit->terms->real_bytes);
+    ADJX_TRY(adjx_scratch_get(&check->job.scratch, sizeof *check->terms, (char **)&check->terms));
+    *check->terms = ADJX_TERMS_OPEN;
+    adjx_term_add(&check->terms->width, (int32_t)mode.width, call->rank);
+    adjx_term_add(&check->terms->label, mode.label, call->rank);
+    if (check->collective.reduction.op == NULL)
+        add_real_bytes(&check->collective, call->rank, &check->terms->real_bytes);
     call->pattern = ADJX_ALLREDUCE;
-    call->in = call->out = (adjx_packed_t){(char *)audit->terms, 1, sizeof *audit->terms, 1, NULL};
+    call->in = call->out = (adjx_packed_t){(char *)check->terms, 1, sizeof *check->terms, 1, NULL};
     call->reduction = (adjx_mpi_reduction_t){MPI_INT64_T, MPI_MAX, sizeof(int64_t)};
     return ADJX_OK;
 }
 
-adjx_status_t adjx_audit_begin(const adjx_subject_t *subject, const adjx_collective_t *collective,
-                               adjx_audit_mode_t mode, adjx_audit_t **created)
+adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
+                                          const adjx_collective_t *collective,
+                                          adjx_collective_check_mode_t mode,
+                                          adjx_collective_check_t **created)
 {
     const adjx_group_t *const group = &subject->comm->group;
-    adjx_audit_t *const audit = *created = adjx_pool_get(sizeof *audit);
-    if (audit == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *audit, "a collective");
-    *audit = (adjx_audit_t){.collective = *collective, .call = adjx_current_call};
-    adjx_job_init(&audit->job, collective->is_blocking);
-    audit->job.subject = *subject;
+    adjx_collective_check_t *const check = *created = adjx_pool_get(sizeof *check);
+    if (check == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *check, "a collective");
+    *check = (adjx_collective_check_t){.collective = *collective, .call = adjx_current_call};
+    adjx_job_init(&check->job, collective->is_blocking);
+    check->job.subject = *subject;
     adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
                                                                                 : group->mpi,
                                 .rank = group->rank,
                                 .size = group->size};
-    ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(audit, mode, &call));
-    ADJX_TRY(adjx_job_add(&audit->job, &call));
+    ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(check, mode, &call));
+    ADJX_TRY(adjx_job_add(&check->job, &call));
     if (adjx_is_checking || !collective->is_blocking)
-        audit->job.done = on_exchanged;
-    adjx_job_detach(&audit->job);
+        check->job.done = on_exchanged;
+    adjx_job_detach(&check->job);
     if (!collective->is_blocking)
         return ADJX_OK;
-    ADJX_TRY(adjx_job_wait(&audit->job));
+    ADJX_TRY(adjx_job_wait(&check->job));
     ADJX_TRY(adjx_driver_health());
-    return adjx_is_checking ? ADJX_OK : judge(audit);
+    return adjx_is_checking ? ADJX_OK : judge(check);
 }
 
-void adjx_audit_release(adjx_audit_t *audit)
+void adjx_collective_check_release(adjx_collective_check_t *check)
 {
-    if (audit == NULL)
+    if (check == NULL)
         return;
-    (void)adjx_job_release(&audit->job);
-    adjx_pool_put(audit, sizeof *audit);
+    (void)adjx_job_release(&check->job);
+    adjx_pool_put(check, sizeof *check);
 }
 
-adjx_status_t adjx_audit_set_up(adjx_comm_object_t *comm)
+adjx_status_t adjx_collective_check_set_up(adjx_comm_object_t *comm)
 {
-    adjx_audit_t *audit = NULL;
+    adjx_collective_check_t *check = NULL;
     const adjx_subject_t subject = adjx_collective_subject(
         comm, adjx_current_call, ADJX_SERIES_PRIMALS, ++comm->collectives[ADJX_SERIES_PRIMALS]);
-    const adjx_status_t status = adjx_audit_begin(
+    const adjx_status_t status = adjx_collective_check_begin(
         &subject, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
-        (adjx_audit_mode_t){.number = subject.number}, &audit);
-    adjx_audit_release(audit);
+        (adjx_collective_check_mode_t){.number = subject.number}, &check);
+    adjx_collective_check_release(check);
     return status;
 }

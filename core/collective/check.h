@@ -13,16 +13,18 @@ typedef struct {
     uint32_t width;
     int32_t label;
     bool is_recorded;
-} adjx_audit_mode_t;
+} adjx_collective_check_mode_t;
 
-/* A blocking collective's audit has passed when this returns. Any other must hold up the job of
+/* A blocking collective's check has passed when this returns. Any other must hold up the job of
  * its collective. Release *created in any case. */
-adjx_status_t adjx_audit_begin(const adjx_subject_t *subject, const adjx_collective_t *collective,
-                               adjx_audit_mode_t mode, adjx_audit_t **created);
+adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
+                                          const adjx_collective_t *collective,
+                                          adjx_collective_check_mode_t mode,
+                                          adjx_collective_check_t **created);
 
 /* Both take NULL. */
-const adjx_job_t *adjx_audit_job(const adjx_audit_t *audit);
-void adjx_audit_release(adjx_audit_t *audit);
+const adjx_job_t *adjx_collective_check_job(const adjx_collective_check_t *check);
+void adjx_collective_check_release(adjx_collective_check_t *check);
 
 /* Stands in for the MPI calls that make a window or a plan. */
-adjx_status_t adjx_audit_set_up(adjx_comm_object_t *comm);
+adjx_status_t adjx_collective_check_set_up(adjx_comm_object_t *comm);

@@ -30,7 +30,7 @@ typedef struct {
 } adjx_saved_t;
 
 typedef struct adjx_collective_adjoint adjx_collective_adjoint_t;
-typedef struct adjx_audit adjx_audit_t;
+typedef struct adjx_collective_check adjx_collective_check_t;
 
 typedef struct {
     adjx_record_t head;

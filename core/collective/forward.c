@@ -15,7 +15,7 @@ typedef struct {
     adjx_collective_t collective;
     adjx_buffers_t buffers;
     adjx_job_t job;
-    adjx_audit_t *audit; /* NULL if there is none */
+    adjx_collective_check_t *check; /* NULL if there is none */
     adjx_derivatives_t derivatives;
     pass_t values;
     pass_t tangents;
@@ -184,16 +184,17 @@ static adjx_status_t start(adjx_request_object_t *request)
     request->pending = !run->job.batch.is_blocking;
     if (ADJX_UNLIKELY(adjx_is_checking) ||
         (run->derivatives.width != 0 && adjx_collective_has_terms(collective)))
-        ADJX_TRY(adjx_audit_begin(&run->job.subject, collective,
-                                  (adjx_audit_mode_t){number, (uint32_t)run->derivatives.width,
-                                                      .is_recorded = request->tape != NULL},
-                                  &run->audit));
+        ADJX_TRY(adjx_collective_check_begin(
+            &run->job.subject, collective,
+            (adjx_collective_check_mode_t){number, (uint32_t)run->derivatives.width,
+                                           .is_recorded = request->tape != NULL},
+            &run->check));
     if (request->tape != NULL && adjx_collective_is_nonlinear(collective))
         ADJX_TRY(save_operands(run));
     ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)
                                          : run_with_tangents(run));
 
-    run->job.audit = adjx_audit_job(run->audit);
+    run->job.check = adjx_collective_check_job(run->check);
     run->job.done = on_job_done;
     adjx_job_detach(&run->job);
     return ADJX_OK;
@@ -236,7 +237,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
 static void destroy(adjx_request_object_t *request)
 {
     collective_request_t *const run = (collective_request_t *)request;
-    adjx_audit_release(run->audit);
+    adjx_collective_check_release(run->check);
     if (adjx_job_release(&run->job))
         adjx_scratch_release(&run->saved.memory);
     adjx_collective_release(&run->collective);
@@ -262,7 +263,7 @@ ADJX_INLINE adjx_status_t create(adjx_comm_object_t *comm, size_t width, bool is
     run->derivatives = (adjx_derivatives_t){&run->collective.reduction, width};
     run->saved.memory = NULL;
     run->duals = NULL;
-    run->audit = NULL;
+    run->check = NULL;
     *created = run;
     return ADJX_OK;
 }

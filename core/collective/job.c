@@ -89,7 +89,7 @@ unsigned adjx_jobs_poll(void)
         return 0;
     adjx_job_t *const job = (adjx_job_t *)running.next;
     bool is_done = false;
-    if (job->audit == NULL || !job->audit->is_running)
+    if (job->check == NULL || !job->check->is_running)
         job->status = adjx_batch_test(&job->batch, &is_done);
     adjx_fault_on_failure(job->status);
     if (!is_done) {

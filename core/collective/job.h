@@ -19,14 +19,14 @@ typedef struct adjx_job {
     adjx_subject_t subject;             /* set by its owner, before the first call is added */
     /* May be NULL. Until that job is done this one is not tested, because Open MPI ends the whole
      * program on a collective whose sizes differ. */
-    const struct adjx_job *audit;
+    const struct adjx_job *check;
     adjx_status_t status;
     bool is_running;
 } adjx_job_t;
 
 ADJX_INLINE void adjx_job_init(adjx_job_t *job, bool is_blocking)
 {
-    *job = (adjx_job_t){.batch = {.is_blocking = is_blocking && !adjx_is_watching}};
+    *job = (adjx_job_t){.batch = {.is_blocking = is_blocking && !adjx_is_diagnosing}};
 }
 
 /* Lets go of the driver's lock during the MPI call, so Open MPI's polling moves our messages. */

@@ -29,4 +29,4 @@ adjx_status_t adjx_inquiry_ask(uint32_t peer, adjx_topic_t topic, uint64_t token
 adjx_status_t adjx_inquiry_on_packet(const adjx_header_t *header);
 
 /* Makes this rank's fault every rank's, as far as packets still get through. */
-void adjx_inquiry_raise_alarm(void);
+void adjx_alarm_raise(void);

@@ -145,7 +145,7 @@ static bool is_needed(mail_t *mail, const adjx_subject_t *subject)
 /* Nothing but the end of this wait can make the rank act again. */
 static bool is_stuck(const adjx_subject_t *subject)
 {
-    return subject->need != ADJX_NEEDS_NOTHING && adjx_list_is_empty(&adjx_chores) &&
+    return subject->need != ADJX_NEEDS_NOTHING && adjx_list_is_empty(&adjx_tasks) &&
            !adjx_census_has_several_callers() && !adjx_census_find_awake().has_stranger;
 }
 
@@ -184,7 +184,7 @@ static const char *find_obstacle(const probe_t *probe, uint32_t peer)
     if (state.is_leaving)
         return "called adjx_finalize";
     const bool is_dropped = adjx_is_checking && probe->need == ADJX_NEEDS_ADJOINT &&
-                            !adjx_ledger_holds(peer, probe->number);
+                            !adjx_signature_check_holds(peer, probe->number);
     return is_dropped ? "taken that receive off its tape" : NULL;
 }
 

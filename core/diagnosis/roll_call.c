@@ -62,7 +62,7 @@ static void list_ranks(int size, uint8_t answer, const char *heading, adjx_text_
 }
 
 /* It keeps the lock throughout, so there is one roll call at a time. */
-void adjx_attendance_call_the_roll(const adjx_subject_t *subject, adjx_text_t *text)
+void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text)
 {
     const adjx_group_t *const group = &subject->comm->group;
     if (adjx_array_create(&roll, (size_t)group->size, 1, "a roll call") != ADJX_OK)
@@ -83,7 +83,7 @@ void adjx_attendance_call_the_roll(const adjx_subject_t *subject, adjx_text_t *t
     roll = NULL;
 }
 
-adjx_status_t adjx_attendance_on_packet(const adjx_header_t *header)
+adjx_status_t adjx_roll_call_on_packet(const adjx_header_t *header)
 {
     roll_entry_t entry;
     memcpy(&entry, header + 1, sizeof entry);

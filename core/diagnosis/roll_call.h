@@ -17,5 +17,5 @@ adjx_attendance_t adjx_attendance_of(uint16_t context);
 void adjx_attendance_keep(const adjx_comm_object_t *comm);
 
 /* Asks every rank, and adds those that have not begun the collective to the text. */
-void adjx_attendance_call_the_roll(const adjx_subject_t *subject, adjx_text_t *text);
-adjx_status_t adjx_attendance_on_packet(const adjx_header_t *header);
+void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text);
+adjx_status_t adjx_roll_call_on_packet(const adjx_header_t *header);

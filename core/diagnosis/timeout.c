@@ -21,7 +21,7 @@ enum {
 };
 
 bool adjx_is_checking;
-bool adjx_is_watching;
+bool adjx_is_diagnosing;
 
 /* ---- Describing ---- */
 
@@ -92,12 +92,12 @@ static ADJX_COLD adjx_status_t time_out(const adjx_wait_t *wait, const adjx_subj
     adjx_text_t text = {"", 0};
     adjx_text_add_subject(&text, subject);
     if (subject->need == ADJX_NEEDS_COLLECTIVE)
-        adjx_attendance_call_the_roll(subject, &text);
+        adjx_roll_call(subject, &text);
     (void)adjx_text_add_requests(&text, "; open requests: ", wait->object);
     adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_TIMEOUT,
                                     "waited %g s for %s; end the job, or raise ADJX_TIMEOUT",
                                     adjx_settings.timeout, text.text));
-    adjx_reports_rescue();
+    adjx_trace_rescue();
     /* The others' own lists will say more than ours would. */
     adjx_driver.has_told_peers = true;
     return adjx_driver_health();
@@ -116,10 +116,10 @@ static adjx_status_t on_long_wait(adjx_wait_t *wait)
     return adjx_is_overdue(elapsed) ? time_out(wait, &subject) : ADJX_OK;
 }
 
-adjx_status_t adjx_watch_polling(adjx_wait_t *wait)
+adjx_status_t adjx_timeout_check(adjx_wait_t *wait)
 {
     static const adjx_subject_t subject = {.what = "any request of a list"};
-    if (ADJX_LIKELY(!adjx_is_watching))
+    if (ADJX_LIKELY(!adjx_is_diagnosing))
         return ADJX_OK;
     wait->describe = adjx_subject_copy;
     wait->object = &subject;
@@ -127,17 +127,17 @@ adjx_status_t adjx_watch_polling(adjx_wait_t *wait)
     return adjx_call_end(on_long_wait(wait));
 }
 
-adjx_status_t adjx_watch_open(void)
+adjx_status_t adjx_timeout_open(void)
 {
     double wanted[] = {adjx_settings.check == ADJX_CHECK_ON, adjx_settings.timeout};
     ADJX_TRY(
         ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, wanted, 2, MPI_DOUBLE, MPI_MAX, adjx_host.world));
     adjx_is_checking = wanted[0] != 0;
-    adjx_is_watching = adjx_is_checking || wanted[1] != 0;
+    adjx_is_diagnosing = adjx_is_checking || wanted[1] != 0;
     if (adjx_settings.timeout == 0)
         adjx_settings.timeout = wanted[1];
     adjx_driver.on_long_wait = on_long_wait;
-    adjx_driver.tell_peers = adjx_inquiry_raise_alarm;
+    adjx_driver.tell_peers = adjx_alarm_raise;
     adjx_deadlock_open();
     return ADJX_OK;
 }
@@ -177,11 +177,11 @@ static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_subject_t *subject
     return ADJX_OK;
 }
 
-adjx_status_t adjx_watch_combine(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
                                  size_t count)
 {
     ADJX_TRY(adjx_driver_allow_collective());
-    if (adjx_is_watching)
+    if (adjx_is_diagnosing)
         return combine_in_time(mpi, subject, words, count);
     adjx_wait_t wait = {.describe = adjx_subject_copy, .object = subject};
     adjx_driver_step_into_mpi();
@@ -193,8 +193,8 @@ adjx_status_t adjx_watch_combine(MPI_Comm mpi, const adjx_subject_t *subject, vo
     return status;
 }
 
-adjx_status_t adjx_watch_gather(adjx_comm_object_t *comm)
+adjx_status_t adjx_setup_gather(adjx_comm_object_t *comm)
 {
     ADJX_TRY(adjx_driver_allow_collective());
-    return adjx_is_watching ? adjx_audit_set_up(comm) : ADJX_OK;
+    return adjx_is_diagnosing ? adjx_collective_check_set_up(comm) : ADJX_OK;
 }

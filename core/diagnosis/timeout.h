@@ -6,7 +6,7 @@
 
 /* Each is the same on all ranks. While either is set, no collective blocks inside MPI. */
 extern bool adjx_is_checking;
-extern bool adjx_is_watching; /* for ADJX_CHECK or for ADJX_TIMEOUT */
+extern bool adjx_is_diagnosing; /* for ADJX_CHECK or for ADJX_TIMEOUT */
 
 /* What another rank must do, in a further call of its own, before a wait can end. */
 typedef enum {
@@ -53,15 +53,15 @@ void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject);
 size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except);
 
 /* Collective. */
-adjx_status_t adjx_watch_open(void);
+adjx_status_t adjx_timeout_open(void);
 
 /* For a loop of tests, without the lock. *wait starts zeroed. */
-adjx_status_t adjx_watch_polling(adjx_wait_t *wait);
+adjx_status_t adjx_timeout_check(adjx_wait_t *wait);
 
 /* Collective, under the lock. Sets each word to its maximum over the ranks, in a wait that
  * ADJX_TIMEOUT can end. */
-adjx_status_t adjx_watch_combine(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
                                  size_t count);
 
 /* Collective, under the lock, before MPI calls that block. While watching, waits for all ranks. */
-adjx_status_t adjx_watch_gather(adjx_comm_object_t *comm);
+adjx_status_t adjx_setup_gather(adjx_comm_object_t *comm);

@@ -163,7 +163,7 @@ static adjx_status_t check_arguments(trial_t *trial, const double *error)
         return ADJX_FAIL(ADJX_ERR_STATE, "comm is recording or in tangent mode; pass a plain one");
     trial->rank = comm->group.rank;
     trial->mpi = comm->group.mpi;
-    return adjx_watch_gather(comm);
+    return adjx_setup_gather(comm);
 }
 
 static adjx_status_t run_trial(const char *call, trial_t *trial, double *error)

@@ -98,7 +98,7 @@ static void move_section(const adjx_fortran_array_t *array, char *copy, bool pac
 static const adjx_comm_object_t *comm_of(const void *owner)
 {
     const adjx_window_object_t *const window = adjx_handle_find(&adjx_windows, owner);
-    const adjx_early_t *const message = adjx_handle_find(&adjx_probed_messages, owner);
+    const adjx_unexpected_t *const message = adjx_handle_find(&adjx_probed_messages, owner);
     if (window != NULL)
         return window->comm;
     return message != NULL ? message->comm : adjx_handle_find(&adjx_comms, owner);

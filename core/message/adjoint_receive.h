@@ -1,5 +1,5 @@
 /* Receiving an adjoint. It comes as one or more pieces that carry the message's token. Pieces wait,
- * in order, until an intake for that token is open to add them. */
+ * in order, until an adjoint receive for that token is open to add them. */
 #pragma once
 
 #include "core/base/list.h"
@@ -18,16 +18,17 @@ typedef struct {
     bool is_final;
     bool has_begun;
     bool is_done;
-} adjx_intake_t;
+} adjx_adjoint_receive_t;
 
-/* Opens an intake for the next adjoint with this token, and adds what has come of it. From then on
- * whoever drives adds the rest. Returns NULL when memory runs out. */
-adjx_intake_t *adjx_intake_open(uint64_t token, adjx_cursor_t cursor, size_t room);
-adjx_intake_t *adjx_intake_find(uint64_t token);
+/* Opens an adjoint receive for the next adjoint with this token, and adds what has come of it. From
+ * then on whoever drives adds the rest. Returns NULL when memory runs out. */
+adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, adjx_cursor_t cursor,
+                                                  size_t room);
+adjx_adjoint_receive_t *adjx_adjoint_receive_find(uint64_t token);
 
-/* Whether any of the adjoint that an open intake waits for has come, or is coming. */
-bool adjx_intake_has_begun(uint64_t token);
-void adjx_intake_close(adjx_intake_t *intake);
+/* Whether any of the adjoint that an open adjoint receive waits for has come, or is coming. */
+bool adjx_adjoint_receive_has_begun(uint64_t token);
+void adjx_adjoint_receive_close(adjx_adjoint_receive_t *adjoint);
 
-adjx_status_t adjx_intake_on_piece(const adjx_header_t *header, size_t packet_bytes);
-void adjx_intakes_close(void);
+adjx_status_t adjx_adjoint_receive_on_piece(const adjx_header_t *header, size_t packet_bytes);
+void adjx_adjoint_receives_close(void);

@@ -16,11 +16,11 @@
 
 /* A shadow that is still being read, in one of three ways. */
 typedef struct {
-    adjx_chore_t chore; /* runs while chunks are being filled */
+    adjx_task_t task; /* runs while chunks are being filled */
     adjx_link_t by_lender;
     adjx_link_t in_tape;
     adjx_span_t span;
-    adjx_outflow_t rest;
+    adjx_adjoint_send_t rest;
     adjx_cell_t *cell; /* while it is on offer */
     uint64_t offer;
     uint64_t stalled_since;
@@ -46,8 +46,9 @@ ADJX_INLINE void count_departure(adjx_tape_object_t *tape, adjx_transfer_t *tran
 }
 
 /* The caller fills in what follows the header, and sends it. */
-ADJX_INLINE adjx_status_t begin_packet(const adjx_outflow_t *outflow, uint8_t flags, size_t bytes,
-                                       adjx_transfer_t **packet, adjx_header_t **header)
+ADJX_INLINE adjx_status_t begin_packet(const adjx_adjoint_send_t *adjoint, uint8_t flags,
+                                       size_t bytes, adjx_transfer_t **packet,
+                                       adjx_header_t **header)
 {
     *packet = adjx_packet_create(sizeof **header + bytes);
     if (ADJX_UNLIKELY(*packet == NULL))
@@ -55,29 +56,29 @@ ADJX_INLINE adjx_status_t begin_packet(const adjx_outflow_t *outflow, uint8_t fl
     *header = adjx_packet_data(*packet);
     **header = (adjx_header_t){.kind = ADJX_PACKET_ADJOINT,
                                .flags = flags,
-                               .label = outflow->tape != NULL ? outflow->tape->label : 0,
-                               .width = (uint32_t)outflow->cursor.width,
-                               .token = outflow->token};
+                               .label = adjoint->tape != NULL ? adjoint->tape->label : 0,
+                               .width = (uint32_t)adjoint->cursor.width,
+                               .token = adjoint->token};
     return ADJX_OK;
 }
 
-ADJX_INLINE void send_packet(const adjx_outflow_t *outflow, adjx_transfer_t *packet)
+ADJX_INLINE void send_packet(const adjx_adjoint_send_t *adjoint, adjx_transfer_t *packet)
 {
-    count_departure(outflow->tape, packet);
-    adjx_packet_send(packet, outflow->peer);
+    count_departure(adjoint->tape, packet);
+    adjx_packet_send(packet, adjoint->peer);
 }
 
-ADJX_INLINE adjx_status_t send_eager(const adjx_outflow_t *outflow, adjx_status_t failure)
+ADJX_INLINE adjx_status_t send_eager(const adjx_adjoint_send_t *adjoint, adjx_status_t failure)
 {
     adjx_transfer_t *packet = NULL;
     adjx_header_t *header = NULL;
-    adjx_cursor_t cursor = outflow->cursor;
-    ADJX_TRY(begin_packet(outflow, ADJX_PACKET_LAST, outflow->bytes, &packet, &header));
+    adjx_cursor_t cursor = adjoint->cursor;
+    ADJX_TRY(begin_packet(adjoint, ADJX_PACKET_LAST, adjoint->bytes, &packet, &header));
     header->failure = (uint16_t)failure;
-    if (ADJX_UNLIKELY(outflow->tape == NULL))
+    if (ADJX_UNLIKELY(adjoint->tape == NULL))
         header->flags |= ADJX_PACKET_FINAL;
-    (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, outflow->bytes);
-    send_packet(outflow, packet);
+    (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, adjoint->bytes);
+    send_packet(adjoint, packet);
     adjx_counters.eager_adjoints++;
     return ADJX_OK;
 }
@@ -85,23 +86,23 @@ ADJX_INLINE adjx_status_t send_eager(const adjx_outflow_t *outflow, adjx_status_
 /* ---- Loans ---- */
 
 /* NULL if the shadow cannot be lent, which only makes the adjoint go another way. */
-static loan_t *open_loan(const adjx_outflow_t *outflow)
+static loan_t *open_loan(const adjx_adjoint_send_t *adjoint)
 {
-    loan_t *const loan = outflow->lender != NULL && outflow->tape->loan_count < MOST_LOANS &&
+    loan_t *const loan = adjoint->lender != NULL && adjoint->tape->loan_count < MOST_LOANS &&
                                  adjx_queue_map_reserve(&loans, 1)
                              ? adjx_pool_get(sizeof *loan)
                              : NULL;
     if (loan == NULL)
         return NULL;
-    loan->rest = *outflow;
-    loan->span = adjx_record_span(outflow->lender, outflow->lender->shadow, outflow->cursor.width);
-    adjx_list_append(&outflow->tape->loans, &loan->in_tape);
-    outflow->tape->loan_count++;
+    loan->rest = *adjoint;
+    loan->span = adjx_record_span(adjoint->lender, adjoint->lender->shadow, adjoint->cursor.width);
+    adjx_list_append(&adjoint->tape->loans, &loan->in_tape);
+    adjoint->tape->loan_count++;
     loan->cell = NULL;
     loan->stalled_since = 0;
     loan->is_in_chunks = false;
-    adjx_queue_map_push(&loans, (uintptr_t)outflow->lender, &loan->by_lender);
-    outflow->lender->flags |= ADJX_MESSAGE_LENT;
+    adjx_queue_map_push(&loans, (uintptr_t)adjoint->lender, &loan->by_lender);
+    adjoint->lender->flags |= ADJX_MESSAGE_LENT;
     return loan;
 }
 
@@ -115,13 +116,13 @@ static void part_from_lender(loan_t *loan)
 }
 
 /* Returns what was left to send, with its lender. */
-static adjx_outflow_t close_loan(loan_t *loan)
+static adjx_adjoint_send_t close_loan(loan_t *loan)
 {
-    const adjx_outflow_t rest = loan->rest;
+    const adjx_adjoint_send_t rest = loan->rest;
     if (loan->is_in_chunks)
-        adjx_chore_end(&loan->chore);
+        adjx_task_end(&loan->task);
     if (loan->cell != NULL)
-        adjx_staging_return_cell(loan->cell);
+        adjx_cell_return(loan->cell);
     if (rest.lender != NULL)
         part_from_lender(loan);
     adjx_pool_put(loan, sizeof *loan);
@@ -132,24 +133,24 @@ static adjx_outflow_t close_loan(loan_t *loan)
 
 static void on_shadow_read(const adjx_transfer_t *transfer)
 {
-    const adjx_outflow_t read = close_loan(transfer->owner);
+    const adjx_adjoint_send_t read = close_loan(transfer->owner);
     if (read.lender != NULL)
         memset(read.cursor.item, 0, read.bytes);
     adjx_tape_adjoint_departed(read.tape);
 }
 
-static ADJX_NOINLINE adjx_status_t send_bulk(const adjx_outflow_t *outflow)
+static ADJX_NOINLINE adjx_status_t send_bulk(const adjx_adjoint_send_t *adjoint)
 {
     loan_t *const loan =
-        outflow->may_wait_for_peer && outflow->cursor.layout->is_dense ? open_loan(outflow) : NULL;
-    adjx_transfer_t *const bulk = adjx_bulk_create(loan != NULL ? 0 : outflow->bytes);
+        adjoint->may_wait_for_peer && adjoint->cursor.layout->is_dense ? open_loan(adjoint) : NULL;
+    adjx_transfer_t *const bulk = adjx_transfer_create(loan != NULL ? 0 : adjoint->bytes);
     adjx_transfer_t *packet = NULL;
     adjx_header_t *header = NULL;
     uint64_t key = 0;
-    adjx_status_t status = bulk != NULL ? adjx_bulk_make_key(bulk, outflow->peer, &key)
-                                        : ADJX_FAIL_MEMORY(outflow->bytes, "a copy of an adjoint");
+    adjx_status_t status = bulk != NULL ? adjx_transfer_make_key(bulk, adjoint->peer, &key)
+                                        : ADJX_FAIL_MEMORY(adjoint->bytes, "a copy of an adjoint");
     if (status == ADJX_OK)
-        status = begin_packet(outflow, ADJX_PACKET_BULK | ADJX_PACKET_LAST,
+        status = begin_packet(adjoint, ADJX_PACKET_RENDEZVOUS | ADJX_PACKET_LAST,
                               sizeof(adjx_piece_place_t), &packet, &header);
     if (status != ADJX_OK) {
         adjx_transfer_abandon(bulk);
@@ -158,20 +159,20 @@ static ADJX_NOINLINE adjx_status_t send_bulk(const adjx_outflow_t *outflow)
         return status;
     }
     *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){.bytes = outflow->bytes, .data = key};
-    send_packet(outflow, packet);
+        (adjx_piece_place_t){.bytes = adjoint->bytes, .data = key};
+    send_packet(adjoint, packet);
 
-    adjx_cursor_t cursor = outflow->cursor;
-    count_departure(outflow->tape, bulk);
+    adjx_cursor_t cursor = adjoint->cursor;
+    count_departure(adjoint->tape, bulk);
     if (loan != NULL) {
         bulk->owner = loan;
         bulk->done = on_shadow_read;
     } else {
-        (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, adjx_bulk_staging(bulk),
-                               outflow->bytes);
+        (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, adjx_transfer_staging(bulk),
+                               adjoint->bytes);
     }
-    adjx_bulk_send(bulk, outflow->peer, loan != NULL ? cursor.item : adjx_bulk_staging(bulk),
-                   outflow->bytes);
+    adjx_transfer_send(bulk, adjoint->peer,
+                       loan != NULL ? cursor.item : adjx_transfer_staging(bulk), adjoint->bytes);
     adjx_counters.bulk_adjoints++;
     return ADJX_OK;
 }
@@ -179,12 +180,12 @@ static ADJX_NOINLINE adjx_status_t send_bulk(const adjx_outflow_t *outflow)
 /* ---- Chunks ---- */
 
 /* Sends the next chunk, unless the staging is full. */
-static adjx_status_t send_chunk(adjx_outflow_t *rest, bool *is_full)
+static adjx_status_t send_chunk(adjx_adjoint_send_t *rest, bool *is_full)
 {
     adjx_transfer_t *packet = NULL;
     adjx_header_t *header = NULL;
     ADJX_TRY(begin_packet(rest, ADJX_PACKET_CHUNK, sizeof(adjx_piece_place_t), &packet, &header));
-    adjx_chunk_t *const chunk = adjx_staging_take_chunk();
+    adjx_chunk_t *const chunk = adjx_chunk_take();
     *is_full = chunk == NULL;
     if (*is_full) {
         adjx_transfer_abandon(packet);
@@ -199,16 +200,16 @@ static adjx_status_t send_chunk(adjx_outflow_t *rest, bool *is_full)
         adjx_counters.chunked_adjoints++;
     }
     *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){bytes, adjx_staging_location(chunk),
+        (adjx_piece_place_t){bytes, adjx_chunk_location(chunk),
                              .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed),
                              .peer = adjx_peer_alias(rest->peer)};
     send_packet(rest, packet);
     return ADJX_OK;
 }
 
-static void step_chunks(adjx_chore_t *chore)
+static void step_chunks(adjx_task_t *task)
 {
-    loan_t *const loan = (loan_t *)chore;
+    loan_t *const loan = (loan_t *)task;
     bool is_full = false;
     adjx_fault_on_failure(send_chunk(&loan->rest, &is_full));
     if (!is_full)
@@ -217,23 +218,23 @@ static void step_chunks(adjx_chore_t *chore)
         loan->stalled_since = adjx_now();
     if (loan->rest.bytes != 0 && (!is_full || adjx_now() - loan->stalled_since < CHUNK_PATIENCE))
         return;
-    const adjx_outflow_t rest = close_loan(loan);
+    const adjx_adjoint_send_t rest = close_loan(loan);
     if (rest.bytes != 0)
         adjx_fault_on_failure(send_bulk(&rest));
 }
 
-/* As a chore, the filling alternates with adding what arrives, so both stay in the caches. */
-static adjx_status_t send_chunks(const adjx_outflow_t *outflow)
+/* As a task, the filling alternates with adding what arrives, so both stay in the caches. */
+static adjx_status_t send_chunks(const adjx_adjoint_send_t *adjoint)
 {
     loan_t *const loan =
-        outflow->bytes > ADJX_CHUNK_BYTES && !outflow->caller_computes ? open_loan(outflow) : NULL;
+        adjoint->bytes > ADJX_CHUNK_BYTES && !adjoint->caller_computes ? open_loan(adjoint) : NULL;
     if (loan != NULL) {
         loan->is_in_chunks = true;
-        adjx_chore_begin(&loan->chore, step_chunks);
-        step_chunks(&loan->chore);
+        adjx_task_begin(&loan->task, step_chunks);
+        step_chunks(&loan->task);
         return ADJX_OK;
     }
-    adjx_outflow_t rest = *outflow;
+    adjx_adjoint_send_t rest = *adjoint;
     for (bool is_full = false; rest.bytes != 0 && !is_full;)
         ADJX_TRY(send_chunk(&rest, &is_full));
     return rest.bytes != 0 ? send_bulk(&rest) : ADJX_OK;
@@ -241,21 +242,21 @@ static adjx_status_t send_chunks(const adjx_outflow_t *outflow)
 
 /* ---- Offers ---- */
 
-static adjx_status_t try_offer(const adjx_outflow_t *outflow, bool *is_offered)
+static adjx_status_t try_offer(const adjx_adjoint_send_t *adjoint, bool *is_offered)
 {
     static uint64_t offers;
     const uint64_t location =
-        outflow->cursor.layout->is_dense
-            ? adjx_locate_for(outflow->peer, outflow->cursor.item, outflow->bytes)
+        adjoint->cursor.layout->is_dense
+            ? adjx_locate_for(adjoint->peer, adjoint->cursor.item, adjoint->bytes)
             : 0;
-    loan_t *const loan = location != 0 ? open_loan(outflow) : NULL;
+    loan_t *const loan = location != 0 ? open_loan(adjoint) : NULL;
     if (loan == NULL)
         return ADJX_OK;
     adjx_transfer_t *packet = NULL;
     adjx_header_t *header = NULL;
-    loan->cell = adjx_staging_take_cell();
+    loan->cell = adjx_cell_take();
     const adjx_status_t status = loan->cell != NULL
-                                     ? begin_packet(outflow, ADJX_PACKET_OFFER | ADJX_PACKET_LAST,
+                                     ? begin_packet(adjoint, ADJX_PACKET_OFFER | ADJX_PACKET_LAST,
                                                     sizeof(adjx_piece_place_t), &packet, &header)
                                      : ADJX_OK;
     *is_offered = packet != NULL;
@@ -266,9 +267,9 @@ static adjx_status_t try_offer(const adjx_outflow_t *outflow, bool *is_offered)
     loan->offer = 4 * ++offers;
     atomic_store_explicit(&loan->cell->state, loan->offer + ADJX_OFFER_OPEN, memory_order_release);
     *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){outflow->bytes, location, adjx_staging_location(loan->cell),
-                             loan->offer, adjx_peer_alias(outflow->peer)};
-    send_packet(outflow, packet);
+        (adjx_piece_place_t){adjoint->bytes, location, adjx_chunk_location(loan->cell), loan->offer,
+                             adjx_peer_alias(adjoint->peer)};
+    send_packet(adjoint, packet);
     return ADJX_OK;
 }
 
@@ -299,7 +300,7 @@ static adjx_status_t settle_offer(loan_t *loan)
     }
     if (status != ADJX_OK)
         (void)withdraw(loan);
-    adjx_outflow_t rest = close_loan(loan);
+    adjx_adjoint_send_t rest = close_loan(loan);
     adjx_counters.direct_adjoints += !is_withdrawn;
     adjx_counters.withdrawn_adjoints += is_withdrawn;
     rest.caller_computes = false;
@@ -312,36 +313,36 @@ static adjx_status_t settle_offer(loan_t *loan)
 
 /* ---- Choosing ---- */
 
-static ADJX_NOINLINE adjx_status_t send_large(const adjx_outflow_t *outflow)
+static ADJX_NOINLINE adjx_status_t send_large(const adjx_adjoint_send_t *adjoint)
 {
-    if (!adjx_staging_reaches(outflow->peer)) {
-        const size_t most = adjx_peer_shares_memory(outflow->peer)
+    if (!adjx_chunks_reach(adjoint->peer)) {
+        const size_t most = adjx_peer_shares_memory(adjoint->peer)
                                 ? ADJX_EAGER_BYTES
                                 : ADJX_LARGEST_PACKET_BYTES - sizeof(adjx_header_t);
-        return outflow->bytes <= most ? send_eager(outflow, ADJX_OK) : send_bulk(outflow);
+        return adjoint->bytes <= most ? send_eager(adjoint, ADJX_OK) : send_bulk(adjoint);
     }
     bool is_offered = false;
-    if (outflow->bytes >= ADJX_DIRECT_ADJOINT_BYTES)
-        ADJX_TRY(try_offer(outflow, &is_offered));
+    if (adjoint->bytes >= ADJX_DIRECT_ADJOINT_BYTES)
+        ADJX_TRY(try_offer(adjoint, &is_offered));
     if (is_offered)
         return ADJX_OK;
     /* In bulk, the peer does the copying while this rank computes. */
-    const bool overlaps = outflow->caller_computes && outflow->may_wait_for_peer &&
-                          outflow->cursor.layout->is_dense && outflow->bytes > 4 * ADJX_CHUNK_BYTES;
-    return overlaps ? send_bulk(outflow) : send_chunks(outflow);
+    const bool overlaps = adjoint->caller_computes && adjoint->may_wait_for_peer &&
+                          adjoint->cursor.layout->is_dense && adjoint->bytes > 4 * ADJX_CHUNK_BYTES;
+    return overlaps ? send_bulk(adjoint) : send_chunks(adjoint);
 }
 
-adjx_status_t adjx_outflow_start(const adjx_outflow_t *outflow)
+adjx_status_t adjx_adjoint_send_start(const adjx_adjoint_send_t *adjoint)
 {
-    ADJX_TRY(adjx_peer_connect(outflow->peer));
-    return outflow->bytes < ADJX_SHARED_ADJOINT_BYTES ? send_eager(outflow, ADJX_OK)
-                                                      : send_large(outflow);
+    ADJX_TRY(adjx_peer_connect(adjoint->peer));
+    return adjoint->bytes < ADJX_SHARED_ADJOINT_BYTES ? send_eager(adjoint, ADJX_OK)
+                                                      : send_large(adjoint);
 }
 
-void adjx_outflow_prepare(uint32_t peer, const void *shadow, size_t bytes)
+void adjx_adjoint_send_prepare(uint32_t peer, const void *shadow, size_t bytes)
 {
     if (adjx_peer_connect(peer) == ADJX_OK) {
-        (void)adjx_staging_reaches(peer);
+        (void)adjx_chunks_reach(peer);
         (void)adjx_locate_for(peer, shadow, bytes);
     }
 }
@@ -363,7 +364,7 @@ static adjx_status_t wait_for_return(const adjx_message_record_t *lender)
     return ADJX_OK;
 }
 
-adjx_status_t adjx_outflow_recall(adjx_message_record_t *lender)
+adjx_status_t adjx_adjoint_send_recall(adjx_message_record_t *lender)
 {
     const adjx_status_t status = wait_for_return(lender);
     loan_t *const loan = status != ADJX_OK ? loan_of(lender) : NULL;
@@ -374,7 +375,7 @@ adjx_status_t adjx_outflow_recall(adjx_message_record_t *lender)
     return status;
 }
 
-adjx_message_record_t *adjx_outflow_find_lender(adjx_tape_object_t *tape, adjx_span_t span)
+adjx_message_record_t *adjx_adjoint_send_find_lender(adjx_tape_object_t *tape, adjx_span_t span)
 {
     ADJX_LIST_EACH (link, &tape->loans) {
         const loan_t *const loan = ADJX_CONTAINER_OF(link, loan_t, in_tape);
@@ -384,23 +385,23 @@ adjx_message_record_t *adjx_outflow_find_lender(adjx_tape_object_t *tape, adjx_s
     return NULL;
 }
 
-adjx_status_t adjx_outflow_recall_span(adjx_tape_object_t *tape, adjx_span_t span)
+adjx_status_t adjx_adjoint_send_recall_span(adjx_tape_object_t *tape, adjx_span_t span)
 {
     for (adjx_message_record_t *lender = NULL;
-         (lender = adjx_outflow_find_lender(tape, span)) != NULL;)
-        ADJX_TRY(adjx_outflow_recall(lender));
+         (lender = adjx_adjoint_send_find_lender(tape, span)) != NULL;)
+        ADJX_TRY(adjx_adjoint_send_recall(lender));
     return ADJX_OK;
 }
 
-adjx_status_t adjx_outflow_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
-                                  adjx_status_t failure)
+adjx_status_t adjx_adjoint_send_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
+                                       adjx_status_t failure)
 {
-    const adjx_outflow_t nothing = {.tape = tape, .peer = peer, .token = token};
+    const adjx_adjoint_send_t nothing = {.tape = tape, .peer = peer, .token = token};
     ADJX_TRY(adjx_peer_connect(peer));
     return send_eager(&nothing, failure);
 }
 
-void adjx_outflows_close(void)
+void adjx_adjoint_sends_close(void)
 {
     adjx_queue_map_destroy(&loans);
 }

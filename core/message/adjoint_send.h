@@ -20,28 +20,28 @@ typedef struct {
     adjx_message_record_t *lender;
     bool may_wait_for_peer;
     bool caller_computes; /* callbacks will run before the shadow is needed back */
-} adjx_outflow_t;
+} adjx_adjoint_send_t;
 
-/* If it fails, the adjoint is incomplete, and adjx_outflow_refuse must end it. */
-adjx_status_t adjx_outflow_start(const adjx_outflow_t *outflow);
+/* If it fails, the adjoint is incomplete, and adjx_adjoint_send_refuse must end it. */
+adjx_status_t adjx_adjoint_send_start(const adjx_adjoint_send_t *adjoint);
 
 /* Readies the shared paths for the adjoint of a receive that has just completed. */
-void adjx_outflow_prepare(uint32_t peer, const void *shadow, size_t bytes);
+void adjx_adjoint_send_prepare(uint32_t peer, const void *shadow, size_t bytes);
 
 /* Waits until a lent shadow is read and zeroed. Even if it fails, the loan is over. */
-adjx_status_t adjx_outflow_recall(adjx_message_record_t *lender);
+adjx_status_t adjx_adjoint_send_recall(adjx_message_record_t *lender);
 
 /* A receive on the tape whose lent shadow overlaps `span`, or NULL. */
-adjx_message_record_t *adjx_outflow_find_lender(adjx_tape_object_t *tape, adjx_span_t span);
+adjx_message_record_t *adjx_adjoint_send_find_lender(adjx_tape_object_t *tape, adjx_span_t span);
 
 /* Before a shadow is read or added to: recalls every loan that overlaps it. */
-adjx_status_t adjx_outflow_recall_span(adjx_tape_object_t *tape, adjx_span_t span);
+adjx_status_t adjx_adjoint_send_recall_span(adjx_tape_object_t *tape, adjx_span_t span);
 
 /* Sends `failure` in place of an adjoint. With no tape, it stands for every sweep. */
-adjx_status_t adjx_outflow_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
-                                  adjx_status_t failure);
+adjx_status_t adjx_adjoint_send_refuse(adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
+                                       adjx_status_t failure);
 
-void adjx_outflows_close(void);
+void adjx_adjoint_sends_close(void);
 
 /* From these sizes, an adjoint for a peer on the node goes in chunks, or is offered. */
 #define ADJX_SHARED_ADJOINT_BYTES 1024

@@ -44,7 +44,7 @@ static uint32_t walk(const adjx_message_request_t *message, adjx_move_t move, co
     return (uint32_t)checksum;
 }
 
-uint32_t adjx_buffers_checksum(const adjx_message_request_t *send)
+uint32_t adjx_buffer_checksum(const adjx_message_request_t *send)
 {
     return walk(send, ADJX_MOVE_PACK, send->buffer, &(bool){false});
 }
@@ -71,7 +71,7 @@ static adjx_status_t find_overlap(const adjx_message_request_t *a, const adjx_me
     return ADJX_OK;
 }
 
-adjx_status_t adjx_buffers_check_apart(const adjx_message_request_t *receive)
+adjx_status_t adjx_buffer_check_apart(const adjx_message_request_t *receive)
 {
     for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
         const adjx_message_request_t *const other = adjx_handle_object(&adjx_requests, index);

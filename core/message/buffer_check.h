@@ -4,7 +4,7 @@
 #include "core/message/message.h"
 
 /* Fails if a receive that is about to start shares a byte with an active one. */
-adjx_status_t adjx_buffers_check_apart(const adjx_message_request_t *receive);
+adjx_status_t adjx_buffer_check_apart(const adjx_message_request_t *receive);
 
 /* Of the values that a send reads. */
-uint32_t adjx_buffers_checksum(const adjx_message_request_t *send);
+uint32_t adjx_buffer_checksum(const adjx_message_request_t *send);

@@ -25,11 +25,11 @@ void adjx_look_ahead(adjx_sweep_t *sweep)
         if (!is_send || is_completion || record->rank == ADJX_PROC_NULL)
             continue;
         const adjx_span_t span = adjx_record_span(record, record->shadow, sweep->width);
-        bool is_free = adjx_outflow_find_lender(sweep->tape, span) == NULL;
+        bool is_free = adjx_adjoint_send_find_lender(sweep->tape, span) == NULL;
         for (size_t i = 0; i < count; i++)
             is_free &= !adjx_spans_overlap(span, busy[i]);
         if (is_free)
-            adjx_send_open_intake(record, record->shadow, sweep->width);
+            adjx_send_post_adjoint_receive(record, record->shadow, sweep->width);
         busy[count++] = span;
     }
     sweep->looked_to = entry - (entry > 0);

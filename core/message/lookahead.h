@@ -4,7 +4,7 @@
 
 #include "core/message/message.h"
 
-/* For a post that has to wait: opens the intakes of the sends that come next. */
+/* For a post that has to wait: opens the adjoint receives of the sends that come next. */
 void adjx_look_ahead(adjx_sweep_t *sweep);
 
 /* For a completion: whether the sweep will reach its post without running a callback or another

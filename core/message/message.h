@@ -50,16 +50,16 @@ typedef struct {
     adjx_header_t found;
     uint32_t found_width;
     size_t found_bytes;
-    adjx_early_t *probed; /* its message, if a matching probe chose one */
+    adjx_unexpected_t *probed; /* its message, if a matching probe chose one */
 } adjx_message_request_t;
 
 enum {
-    ADJX_MESSAGE_HAS_SENDER = 1,   /* a recorded send expects this receive's adjoint */
-    ADJX_MESSAGE_SENDER_WAITS = 2, /* see ADJX_PACKET_WAITS */
-    ADJX_MESSAGE_LENT = 4,         /* the receive's shadow has yet to be read */
-    ADJX_MESSAGE_EXCLUSIVE = 8,    /* see adjx_comm_exclusive */
-    ADJX_MESSAGE_HAS_INTAKE = 16,  /* a send's intake is open */
-    ADJX_MESSAGE_OUT_OF_TURN = 32  /* probed before another receive was posted */
+    ADJX_MESSAGE_HAS_SENDER = 1,      /* a recorded send expects this receive's adjoint */
+    ADJX_MESSAGE_SENDER_WAITS = 2,    /* see ADJX_PACKET_WAITS */
+    ADJX_MESSAGE_LENT = 4,            /* the receive's shadow has yet to be read */
+    ADJX_MESSAGE_EXCLUSIVE = 8,       /* see adjx_comm_exclusive */
+    ADJX_MESSAGE_AWAITS_ADJOINT = 16, /* a send's adjoint receive is open */
+    ADJX_MESSAGE_OUT_OF_TURN = 32     /* probed before another receive was posted */
 };
 
 typedef struct {
@@ -91,12 +91,12 @@ adjx_status_t adjx_receive_cancel(adjx_request_object_t *request);
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
 
 /* Lets the send's adjoint be added to `shadow` from now on, if memory allows. */
-void adjx_send_open_intake(adjx_message_record_t *send, void *shadow, size_t width);
+void adjx_send_post_adjoint_receive(adjx_message_record_t *send, void *shadow, size_t width);
 
 void adjx_probes_close(void);
 
 /* Removes a probed message's handle, and frees the message. */
-void adjx_probed_free(adjx_early_t *early);
+void adjx_probed_free(adjx_unexpected_t *early);
 
 ADJX_INLINE adjx_status_t adjx_check_source_and_tag(const adjx_comm_object_t *comm, int source,
                                                     int tag)

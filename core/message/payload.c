@@ -48,7 +48,7 @@ void adjx_receipt_await(adjx_receipt_t *receipt, adjx_message_request_t *send, u
 adjx_status_t adjx_receipt_send(uint32_t peer, uint64_t token, adjx_payload_part_t part)
 {
     return adjx_packet_post(
-        peer, &(adjx_header_t){.kind = ADJX_PACKET_RECEIPT, .token = 2 * token + part}, NULL, 0);
+        peer, &(adjx_header_t){.kind = ADJX_PACKET_ACK, .token = 2 * token + part}, NULL, 0);
 }
 
 void adjx_receipt_on_packet(const adjx_header_t *header)
@@ -120,15 +120,15 @@ adjx_status_t adjx_payload_prepare(const adjx_message_request_t *send, uint32_t 
     ADJX_TRY(try_direct(send, peer, needs_copy, payload));
     if (payload->receipt != NULL)
         return ADJX_OK;
-    payload->transfer = adjx_bulk_create(needs_copy ? payload->bytes : 0);
+    payload->transfer = adjx_transfer_create(needs_copy ? payload->bytes : 0);
     if (payload->transfer == NULL)
         return ADJX_FAIL_MEMORY(payload->bytes, "a copy of the message");
     if (needs_copy) {
         adjx_move(ADJX_MOVE_PACK, send->layout, payload->data, payload->width,
-                  adjx_bulk_staging(payload->transfer), payload->bytes);
-        payload->data = adjx_bulk_staging(payload->transfer);
+                  adjx_transfer_staging(payload->transfer), payload->bytes);
+        payload->data = adjx_transfer_staging(payload->transfer);
     }
-    return adjx_bulk_make_key(payload->transfer, peer, &payload->key);
+    return adjx_transfer_make_key(payload->transfer, peer, &payload->key);
 }
 
 void adjx_payload_launch(adjx_message_request_t *send, uint32_t peer, uint64_t token,
@@ -138,7 +138,7 @@ void adjx_payload_launch(adjx_message_request_t *send, uint32_t peer, uint64_t t
         adjx_receipt_await(payload->receipt, send, token, part);
     if (payload->transfer != NULL) {
         adjx_send_await_transfer(send, payload->transfer);
-        adjx_bulk_send(payload->transfer, peer, payload->data, payload->bytes);
+        adjx_transfer_send(payload->transfer, peer, payload->data, payload->bytes);
     }
 }
 
@@ -152,7 +152,7 @@ void adjx_payload_abandon(const adjx_payload_t *payload)
 /* ---- Receiving ---- */
 
 typedef struct {
-    adjx_chore_t chore;
+    adjx_task_t task;
     adjx_message_request_t *receive;
     adjx_cursor_t cursor;
     uint64_t location;
@@ -175,14 +175,14 @@ static void on_fetched(const adjx_transfer_t *transfer)
 {
     fetch_t *const fetch = transfer->owner;
     if (!fetch->cursor.layout->is_dense && transfer->status == ADJX_OK)
-        (void)adjx_cursor_move(&fetch->cursor, ADJX_MOVE_UNPACK, adjx_bulk_staging(transfer),
+        (void)adjx_cursor_move(&fetch->cursor, ADJX_MOVE_UNPACK, adjx_transfer_staging(transfer),
                                fetch->bytes);
     end_fetch(fetch, transfer->status);
 }
 
-static void copy_slice(adjx_chore_t *chore)
+static void copy_slice(adjx_task_t *task)
 {
-    fetch_t *const fetch = (fetch_t *)chore;
+    fetch_t *const fetch = (fetch_t *)task;
     const uint32_t peer = sender_of(fetch->receive);
     char *data = NULL;
     adjx_status_t status = adjx_location_resolve(peer, fetch->location, &data);
@@ -196,7 +196,7 @@ static void copy_slice(adjx_chore_t *chore)
         status = adjx_receipt_send(peer, fetch->receive->found.token, fetch->part);
     adjx_fault_on_failure(status);
     if (status == ADJX_OK && fetch->bytes == 0) {
-        adjx_chore_end(chore);
+        adjx_task_end(task);
         end_fetch(fetch, ADJX_OK);
     }
 }
@@ -212,7 +212,7 @@ adjx_status_t adjx_payload_fetch(adjx_message_request_t *receive, uint64_t key,
         return is_direct ? adjx_receipt_send(sender_of(receive), receive->found.token, part)
                          : adjx_packet_discard_key(key);
     const bool is_dense = cursor.layout->is_dense;
-    adjx_transfer_t *const transfer = is_direct ? NULL : adjx_bulk_create(is_dense ? 0 : bytes);
+    adjx_transfer_t *const transfer = is_direct ? NULL : adjx_transfer_create(is_dense ? 0 : bytes);
     fetch_t *const fetch = is_direct || transfer != NULL ? adjx_pool_get(sizeof *fetch) : NULL;
     if (fetch == NULL) {
         adjx_transfer_abandon(transfer);
@@ -221,12 +221,12 @@ adjx_status_t adjx_payload_fetch(adjx_message_request_t *receive, uint64_t key,
     *fetch = (fetch_t){.receive = receive, cursor, key, bytes, part};
     receive->request.pending++;
     if (transfer == NULL) {
-        adjx_chore_begin(&fetch->chore, copy_slice);
+        adjx_task_begin(&fetch->task, copy_slice);
         return ADJX_OK;
     }
     transfer->done = on_fetched;
     transfer->owner = fetch;
-    adjx_bulk_receive(transfer, key, is_dense ? fetch->cursor.item : adjx_bulk_staging(transfer),
-                      bytes);
+    adjx_transfer_receive(transfer, key,
+                          is_dense ? fetch->cursor.item : adjx_transfer_staging(transfer), bytes);
     return ADJX_OK;
 }

@@ -4,63 +4,64 @@
 /* A probe of ADJX_PROC_NULL yields a message too, whose source is that rank. */
 adjx_handle_table_t adjx_probed_messages = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_MESSAGE);
 
-static void describe(const adjx_early_t *early, adjx_envelope_t *envelope)
+static void describe(const adjx_unexpected_t *unexpected, adjx_envelope_t *envelope)
 {
     if (envelope == NULL)
         return;
-    const size_t bytes = adjx_packet_value_bytes(&early->header, early->packet_bytes);
-    *envelope = (adjx_envelope_t){.source = (int)early->header.source,
-                                  .tag = early->header.tag,
-                                  .count = bytes / adjx_elements[early->header.kind].bytes,
+    const size_t bytes = adjx_packet_value_bytes(&unexpected->header, unexpected->packet_bytes);
+    *envelope = (adjx_envelope_t){.source = (int)unexpected->header.source,
+                                  .tag = unexpected->header.tag,
+                                  .count = bytes / adjx_elements[unexpected->header.kind].bytes,
                                   .bytes = bytes};
 }
 
 static adjx_status_t look(adjx_comm_object_t *comm, int source, int tag, bool waits,
-                          adjx_early_t **early)
+                          adjx_unexpected_t **unexpected)
 {
     adjx_matcher_t *const matcher = &comm->matcher;
-    ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));
-    if (*early == NULL && !waits) {
+    ADJX_TRY(adjx_matcher_find_unexpected(matcher, source, tag, unexpected));
+    if (*unexpected == NULL && !waits) {
         adjx_driver_give_way();
         ADJX_TRY(adjx_driver_poll());
-        return adjx_matcher_find_early(matcher, source, tag, early);
+        return adjx_matcher_find_unexpected(matcher, source, tag, unexpected);
     }
     const adjx_subject_t subject = {"a probed message from", comm, source, tag,
                                     .need = source != ADJX_ANY_SOURCE ? ADJX_NEEDS_MESSAGE
                                                                       : ADJX_NEEDS_NOTHING};
-    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject}; *early == NULL;) {
+    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject}; *unexpected == NULL;) {
         ADJX_TRY(adjx_driver_wait_step(&wait));
-        ADJX_TRY(adjx_matcher_find_early(matcher, source, tag, early));
+        ADJX_TRY(adjx_matcher_find_unexpected(matcher, source, tag, unexpected));
     }
     return ADJX_OK;
 }
 
-static adjx_status_t take(adjx_comm_object_t *comm, adjx_early_t *early, adjx_message_t *message)
+static adjx_status_t take(adjx_comm_object_t *comm, adjx_unexpected_t *unexpected,
+                          adjx_message_t *message)
 {
-    ADJX_TRY(adjx_handle_insert(&adjx_probed_messages, early, &early->index));
-    early->comm = comm;
-    early->receives_before = comm->matcher.receives;
+    ADJX_TRY(adjx_handle_insert(&adjx_probed_messages, unexpected, &unexpected->index));
+    unexpected->comm = comm;
+    unexpected->receives_before = comm->matcher.receives;
     comm->references++;
-    *message = adjx_handle_of(&adjx_probed_messages, early->index);
+    *message = adjx_handle_of(&adjx_probed_messages, unexpected->index);
     return ADJX_OK;
 }
 
 static adjx_status_t probe_null_rank(adjx_comm_object_t *comm, adjx_message_t *message,
                                      adjx_envelope_t *envelope)
 {
-    const adjx_early_t nothing = {
+    const adjx_unexpected_t nothing = {
         .packet_bytes = sizeof(adjx_header_t),
         .header = {.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG}};
     describe(&nothing, envelope);
     if (message == NULL)
         return ADJX_OK;
-    adjx_early_t *const early = adjx_pool_get(sizeof *early);
-    if (early == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *early, "a message");
-    *early = nothing;
-    const adjx_status_t status = take(comm, early, message);
+    adjx_unexpected_t *const unexpected = adjx_pool_get(sizeof *unexpected);
+    if (unexpected == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *unexpected, "a message");
+    *unexpected = nothing;
+    const adjx_status_t status = take(comm, unexpected, message);
     if (status != ADJX_OK)
-        adjx_early_free(early);
+        adjx_unexpected_free(unexpected);
     return status;
 }
 
@@ -69,21 +70,21 @@ static adjx_status_t probe(int source, int tag, adjx_comm_t handle, int *found,
                            adjx_message_t *message, adjx_envelope_t *envelope)
 {
     adjx_comm_object_t *comm = NULL;
-    adjx_early_t *early = NULL;
+    adjx_unexpected_t *unexpected = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
     ADJX_TRY(adjx_check_source_and_tag(comm, source, tag));
     if (source != ADJX_PROC_NULL)
-        ADJX_TRY(look(comm, source, tag, found == NULL, &early));
+        ADJX_TRY(look(comm, source, tag, found == NULL, &unexpected));
     if (found != NULL)
-        *found = early != NULL || source == ADJX_PROC_NULL;
+        *found = unexpected != NULL || source == ADJX_PROC_NULL;
     if (source == ADJX_PROC_NULL)
         return probe_null_rank(comm, message, envelope);
-    if (early == NULL)
+    if (unexpected == NULL)
         return ADJX_OK;
-    describe(early, envelope);
+    describe(unexpected, envelope);
     if (message != NULL) {
-        ADJX_TRY(take(comm, early, message));
-        adjx_matcher_remove_early(&comm->matcher, early);
+        ADJX_TRY(take(comm, unexpected, message));
+        adjx_matcher_remove_unexpected(&comm->matcher, unexpected);
     }
     return ADJX_OK;
 }
@@ -115,29 +116,29 @@ adjx_status_t adjx_improbe(int source, int tag, adjx_comm_t comm, int *found,
                            : ADJX_FAIL_NULL(found == NULL ? "found" : "message"));
 }
 
-void adjx_probed_free(adjx_early_t *early)
+void adjx_probed_free(adjx_unexpected_t *unexpected)
 {
-    adjx_handle_remove(&adjx_probed_messages, early->index);
-    adjx_comm_release(early->comm);
-    adjx_early_free(early);
+    adjx_handle_remove(&adjx_probed_messages, unexpected->index);
+    adjx_comm_release(unexpected->comm);
+    adjx_unexpected_free(unexpected);
 }
 
 static adjx_status_t receive_probed(void *y, void *dy, size_t count, adjx_type_t type,
                                     adjx_message_t *message, adjx_request_t *request)
 {
     ADJX_REQUIRE(message);
-    adjx_early_t *const early = adjx_handle_find(&adjx_probed_messages, *message);
-    if (early == NULL)
+    adjx_unexpected_t *const unexpected = adjx_handle_find(&adjx_probed_messages, *message);
+    if (unexpected == NULL)
         return ADJX_FAIL_HANDLE(*message, "message");
     const adjx_message_arguments_t arguments = {
-        y, dy, count, type, (int)early->header.source, early->header.tag};
+        y, dy, count, type, (int)unexpected->header.source, unexpected->header.tag};
     adjx_request_object_t *object = NULL;
-    ADJX_TRY(adjx_receive_create(&arguments, early->comm, &object));
+    ADJX_TRY(adjx_receive_create(&arguments, unexpected->comm, &object));
     if (arguments.rank != ADJX_PROC_NULL)
-        ((adjx_message_request_t *)object)->probed = early;
+        ((adjx_message_request_t *)object)->probed = unexpected;
     ADJX_TRY(adjx_request_launch(object, request));
     if (arguments.rank == ADJX_PROC_NULL)
-        adjx_probed_free(early);
+        adjx_probed_free(unexpected);
     *message = ADJX_MESSAGE_NULL;
     return ADJX_OK;
 }

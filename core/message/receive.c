@@ -30,7 +30,8 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
 {
     const adjx_element_t sent = receive->found.kind;
     const adjx_element_t wanted = receive->layout->element;
-    if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) && !adjx_ledger_agrees(receive))
+    if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) &&
+        !adjx_signature_check_agrees(receive))
         return true;
     return sent != wanted && receive->found_bytes != 0 && sent != ADJX_ELEMENT_BYTE &&
            wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
@@ -53,7 +54,7 @@ static ADJX_COLD adjx_status_t drop_payloads(adjx_message_request_t *receive,
                                              const adjx_header_t *header)
 {
     const adjx_extension_t *const extension = adjx_header_extension(header);
-    if ((header->flags & ADJX_PACKET_BULK) == 0)
+    if ((header->flags & ADJX_PACKET_RENDEZVOUS) == 0)
         return ADJX_OK;
     ADJX_TRY(adjx_payload_fetch(receive, extension->value_key, ADJX_PAYLOAD_VALUES, 0));
     return extension->tangent_bytes != 0
@@ -66,7 +67,7 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
 {
     const adjx_extension_t *const extension = adjx_header_extension(header);
     const char *const payload = (const char *)(extension + 1);
-    const bool is_bulk = (header->flags & ADJX_PACKET_BULK) != 0;
+    const bool is_bulk = (header->flags & ADJX_PACKET_RENDEZVOUS) != 0;
     const size_t wanted = receive->shadow != NULL ? tangent_bytes_of(receive) : 0;
     const size_t sent = extension->tangent_bytes;
     if (wanted != 0 && sent != 0 && sent != wanted) {
@@ -114,7 +115,7 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
     receive->found = *header;
     receive->found_bytes = adjx_packet_value_bytes(header, packet_bytes);
     receive->found_width = is_extended ? adjx_header_extension(header)->width : 0;
-    if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_BULK)) ==
+    if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_RENDEZVOUS)) ==
                       ADJX_PACKET_WAITS))
         ADJX_TRY(
             adjx_receipt_send(adjx_group_peer(&receive->request.comm->group, (int)header->source),
@@ -151,17 +152,18 @@ adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet
     }
     adjx_posted_t *const posted = adjx_matcher_take_posted(&comm->matcher, header);
     if (posted == NULL)
-        return adjx_matcher_keep_early(&comm->matcher, header, packet_bytes);
+        return adjx_matcher_keep_unexpected(&comm->matcher, header, packet_bytes);
     adjx_message_request_t *const receive =
         ADJX_CONTAINER_OF(posted, adjx_message_request_t, posted);
     leave_matcher(receive);
     return deliver(receive, header, packet_bytes);
 }
 
-static ADJX_NOINLINE void deliver_early(adjx_message_request_t *receive, const adjx_early_t *early)
+static ADJX_NOINLINE void deliver_unexpected(adjx_message_request_t *receive,
+                                             const adjx_unexpected_t *unexpected)
 {
     receive->request.pending = 1;
-    adjx_fault_on_failure(deliver(receive, &early->header, early->packet_bytes));
+    adjx_fault_on_failure(deliver(receive, &unexpected->header, unexpected->packet_bytes));
 }
 
 static void find_nothing(adjx_message_request_t *receive, bool is_cancelled)
@@ -177,7 +179,7 @@ static void take_probed(adjx_message_request_t *receive)
     if (receive->is_recorded && receive->probed->receives_before != request->comm->matcher.receives)
         ((adjx_message_record_t *)request->record)->flags |= ADJX_MESSAGE_OUT_OF_TURN;
     request->comm->matcher.receives++;
-    deliver_early(receive, receive->probed);
+    deliver_unexpected(receive, receive->probed);
     adjx_probed_free(receive->probed);
     receive->probed = NULL;
 }
@@ -187,7 +189,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
     adjx_matcher_t *const matcher = &request->comm->matcher;
     if (ADJX_UNLIKELY(adjx_is_checking))
-        ADJX_TRY(adjx_buffers_check_apart(receive));
+        ADJX_TRY(adjx_buffer_check_apart(receive));
     ADJX_TRY(adjx_message_begin(receive, ADJX_RULE_RECEIVE));
     receive->is_cancelled = false;
     if (ADJX_UNLIKELY(receive->rank == ADJX_PROC_NULL)) {
@@ -198,13 +200,13 @@ static adjx_status_t start(adjx_request_object_t *request)
         take_probed(receive);
         return ADJX_OK;
     }
-    adjx_early_t *early = NULL;
+    adjx_unexpected_t *unexpected = NULL;
     matcher->receives++;
-    ADJX_TRY(adjx_matcher_find_early(matcher, receive->rank, receive->tag, &early));
-    if (early != NULL) {
-        adjx_matcher_remove_early(matcher, early);
-        deliver_early(receive, early);
-        adjx_early_free(early);
+    ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
+    if (unexpected != NULL) {
+        adjx_matcher_remove_unexpected(matcher, unexpected);
+        deliver_unexpected(receive, unexpected);
+        adjx_unexpected_free(unexpected);
         return ADJX_OK;
     }
     ADJX_TRY(adjx_matcher_post(matcher, receive->rank, receive->tag, &receive->posted));
@@ -243,8 +245,8 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
     /* No tape here will ever answer, and the sender's sweep would wait for good. */
     if (was_recorded && !receive->is_recorded)
         adjx_fault_on_failure(
-            adjx_outflow_refuse(NULL, adjx_group_peer(&receive->request.comm->group, source),
-                                receive->found.token, ADJX_ERR_MISMATCH));
+            adjx_adjoint_send_refuse(NULL, adjx_group_peer(&receive->request.comm->group, source),
+                                     receive->found.token, ADJX_ERR_MISMATCH));
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
                      "rank %d was %s (width %u) when it sent tag %d, and this rank was %s (width "
                      "%u); put both in the same mode",
@@ -256,7 +258,7 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
 static ADJX_COLD void forget(const adjx_comm_object_t *comm, int source, uint64_t token)
 {
     if (source >= 0)
-        adjx_ledger_forget(adjx_group_peer(&comm->group, source), token);
+        adjx_signature_check_forget(adjx_group_peer(&comm->group, source), token);
 }
 
 ADJX_INLINE void update_record(const adjx_message_request_t *receive, adjx_message_record_t *record)
@@ -289,8 +291,9 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
                        receive->found.tag, receive->found.token, receive->found_bytes);
     if (request->tape != NULL && receive->shadow != NULL &&
         receive->found_bytes >= ADJX_SHARED_ADJOINT_BYTES)
-        adjx_outflow_prepare(adjx_group_peer(&request->comm->group, (int)receive->found.source),
-                             receive->shadow, receive->found_bytes);
+        adjx_adjoint_send_prepare(
+            adjx_group_peer(&request->comm->group, (int)receive->found.source), receive->shadow,
+            receive->found_bytes);
     if (envelope != NULL) {
         *envelope = (adjx_envelope_t){
             .source = receive->is_cancelled ? ADJX_ANY_SOURCE : (int)receive->found.source,
@@ -378,8 +381,8 @@ static ADJX_COLD adjx_status_t refuse(const adjx_message_record_t *receive,
 {
     const adjx_status_t failure = receive->failure;
     if ((receive->flags & ADJX_MESSAGE_HAS_SENDER) != 0)
-        adjx_fault_on_failure(adjx_outflow_refuse(sweep->tape, peer, receive->token,
-                                                  failure != ADJX_OK ? failure : ADJX_ERR_PEER));
+        adjx_fault_on_failure(adjx_adjoint_send_refuse(
+            sweep->tape, peer, receive->token, failure != ADJX_OK ? failure : ADJX_ERR_PEER));
     if (failure == ADJX_OK)
         return ADJX_OK;
     return ADJX_FAIL(failure,
@@ -404,15 +407,15 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
         shadow != NULL ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
                        : 0;
     if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
-        ADJX_TRY(
-            adjx_outflow_recall_span(sweep->tape, adjx_record_span(receive, shadow, sweep->width)));
+        ADJX_TRY(adjx_adjoint_send_recall_span(sweep->tape,
+                                               adjx_record_span(receive, shadow, sweep->width)));
     /* The shadow may be read later only if nothing unseen can touch it before the post. One given
      * for this entry must be done with when the call returns. */
     const bool is_large = bytes >= ADJX_SHARED_ADJOINT_BYTES && sweep->dy == NULL;
     const bool is_undisturbed = is_large && adjx_sweep_has_only_messages_before_post(sweep);
     const bool lends =
         is_undisturbed || (is_large && (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0);
-    const adjx_outflow_t outflow = {
+    const adjx_adjoint_send_t adjoint = {
         .tape = sweep->tape,
         .peer = peer,
         .token = receive->token,
@@ -424,8 +427,8 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
     };
     adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
     if (ADJX_UNLIKELY(adjx_is_checking) && adjx_peer_connect(peer) == ADJX_OK)
-        adjx_fault_on_failure(adjx_ledger_announce_adjoint(sweep, peer, receive->token));
-    const adjx_status_t status = adjx_outflow_start(&outflow);
+        adjx_fault_on_failure(adjx_signature_check_announce_adjoint(sweep, peer, receive->token));
+    const adjx_status_t status = adjx_adjoint_send_start(&adjoint);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
         adjx_failure_keep(&sweep->failure, status);
         return refuse(receive, sweep, peer);
@@ -440,7 +443,7 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
     if ((receive->flags & ADJX_MESSAGE_LENT) == 0)
         return ADJX_OK;
     adjx_look_ahead(sweep);
-    return adjx_outflow_recall(receive);
+    return adjx_adjoint_send_recall(receive);
 }
 
 static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
@@ -459,7 +462,7 @@ static void release(adjx_record_t *record)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
     if (ADJX_UNLIKELY((receive->flags & ADJX_MESSAGE_LENT) != 0))
-        (void)adjx_outflow_recall(receive);
+        (void)adjx_adjoint_send_recall(receive);
     if (ADJX_UNLIKELY(adjx_is_checking))
         forget(adjx_record_comm(record), receive->rank, receive->token);
     adjx_message_release_record(record);

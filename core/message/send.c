@@ -27,7 +27,7 @@ static adjx_header_t *refer_to_chunk(adjx_transfer_t *packet, uint32_t peer, adj
     adjx_header_t *const header = adjx_packet_data(packet);
     *header = (adjx_header_t){.kind = ADJX_PACKET_IN_CHUNK, .source = adjx_peer_alias(peer)};
     *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){bytes, adjx_staging_location(chunk),
+        (adjx_piece_place_t){bytes, adjx_chunk_location(chunk),
                              .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed)};
     return adjx_chunk_packet(chunk);
 }
@@ -40,8 +40,8 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
     adjx_receipt_t *receipt = NULL;
     if (send->mode == ADJX_SEND_SYNCHRONOUS)
         ADJX_TRY(adjx_receipt_create(peer, &receipt));
-    const bool may_chunk = bytes >= CHUNKED_PACKET_BYTES && adjx_staging_reaches(peer);
-    adjx_chunk_t *const chunk = may_chunk ? adjx_staging_take_chunk() : NULL;
+    const bool may_chunk = bytes >= CHUNKED_PACKET_BYTES && adjx_chunks_reach(peer);
+    adjx_chunk_t *const chunk = may_chunk ? adjx_chunk_take() : NULL;
     adjx_transfer_t *const packet =
         adjx_packet_create(chunk != NULL ? sizeof header + sizeof(adjx_piece_place_t) : bytes);
     if (ADJX_UNLIKELY(packet == NULL)) {
@@ -85,7 +85,7 @@ static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint3
     if (status == ADJX_OK) {
         const adjx_extension_t extension = {value_bytes, tangent_bytes, parts[0].key, parts[1].key,
                                             send->width};
-        header.flags |= ADJX_PACKET_BULK;
+        header.flags |= ADJX_PACKET_RENDEZVOUS;
         if (!send->is_buffered)
             header.flags |= ADJX_PACKET_WAITS;
         status = adjx_packet_post(peer, &header, &extension, sizeof extension);
@@ -133,8 +133,8 @@ static adjx_status_t start(adjx_request_object_t *request)
         /* A blocking call gives its caller no time to change anything. */
         send->is_guarded = request->index != 0 && request->post != ADJX_UNDEFINED &&
                            value_bytes > adjx_fleeting_bytes;
-        send->checksum = send->is_guarded ? adjx_buffers_checksum(send) : 0;
-        ADJX_TRY(adjx_ledger_announce(send, peer, header.token));
+        send->checksum = send->is_guarded ? adjx_buffer_checksum(send) : 0;
+        ADJX_TRY(adjx_signature_check_announce(send, peer, header.token));
     }
     const bool is_eager = value_bytes + tangent_bytes <= ADJX_EAGER_BYTES;
     /* A send that does not wait in plain mode must not wait because of its tangents. */
@@ -156,7 +156,7 @@ static void publish(adjx_request_object_t *request)
 {
     adjx_message_request_t *const send = (adjx_message_request_t *)request;
     send->has_changed =
-        ADJX_UNLIKELY(send->is_guarded) && send->checksum != adjx_buffers_checksum(send);
+        ADJX_UNLIKELY(send->is_guarded) && send->checksum != adjx_buffer_checksum(send);
 }
 
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
@@ -217,63 +217,65 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
     adjx_message_record_t *const send = (adjx_message_record_t *)record;
     if ((send->flags & ADJX_MESSAGE_EXCLUSIVE) != 0 && send->rank != ADJX_PROC_NULL &&
         !sweep->is_one_entry)
-        adjx_send_open_intake(send, adjx_sweep_shadow(sweep, send->shadow, NULL), sweep->width);
+        adjx_send_post_adjoint_receive(send, adjx_sweep_shadow(sweep, send->shadow, NULL),
+                                       sweep->width);
     return ADJX_OK;
 }
 
 static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *send,
-                                                const adjx_intake_t *intake)
+                                                const adjx_adjoint_receive_t *adjoint)
 {
-    if (intake->is_misfit)
+    if (adjoint->is_misfit)
         return ADJX_FAIL(
             ADJX_ERR_MISMATCH,
             "the adjoint of the send to rank %d with tag %d does not fit its shadow (width %zu "
             "here, %u there); use the same width and elements on both ranks",
-            send->rank, send->tag, intake->cursor.width, intake->found_width);
-    if (intake->status == ADJX_ERR_TRUNCATED || intake->status == ADJX_ERR_MISMATCH)
-        return ADJX_FAIL(intake->status,
+            send->rank, send->tag, adjoint->cursor.width, adjoint->found_width);
+    if (adjoint->status == ADJX_ERR_TRUNCATED || adjoint->status == ADJX_ERR_MISMATCH)
+        return ADJX_FAIL(adjoint->status,
                          "the send to rank %d with tag %d has no adjoint, because its receive "
                          "failed with %s; fix that and record again",
-                         send->rank, send->tag, adjx_status_name(intake->status));
-    return ADJX_FAIL(intake->status,
+                         send->rank, send->tag, adjx_status_name(adjoint->status));
+    return ADJX_FAIL(adjoint->status,
                      "the send to rank %d with tag %d has no adjoint, because that rank's sweep or "
                      "the link to it failed; read that rank's message",
                      send->rank, send->tag);
 }
 
-void adjx_send_open_intake(adjx_message_record_t *send, void *shadow, size_t width)
+void adjx_send_post_adjoint_receive(adjx_message_record_t *send, void *shadow, size_t width)
 {
     const adjx_layout_t *const layout = adjx_record_layout(send);
-    if ((send->flags & ADJX_MESSAGE_HAS_INTAKE) == 0 && send->failure == ADJX_OK &&
-        adjx_intake_open(send->token, adjx_cursor_at(layout, shadow, width),
-                         send->count * layout->active_bytes * width) != NULL)
-        send->flags |= ADJX_MESSAGE_HAS_INTAKE;
+    if ((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 && send->failure == ADJX_OK &&
+        adjx_adjoint_receive_open(send->token, adjx_cursor_at(layout, shadow, width),
+                                  send->count * layout->active_bytes * width) != NULL)
+        send->flags |= ADJX_MESSAGE_AWAITS_ADJOINT;
 }
 
 static void describe_adjoint(const void *record, adjx_subject_t *subject)
 {
     const adjx_message_record_t *const send = record;
-    *subject = (adjx_subject_t){"the adjoint of the send to",
-                                adjx_record_comm(&send->head),
-                                send->rank,
-                                send->tag,
-                                .need = adjx_intake_has_begun(send->token) ? ADJX_NEEDS_NOTHING
-                                                                           : ADJX_NEEDS_ADJOINT,
-                                .number = send->token};
+    *subject =
+        (adjx_subject_t){"the adjoint of the send to",
+                         adjx_record_comm(&send->head),
+                         send->rank,
+                         send->tag,
+                         .need = adjx_adjoint_receive_has_begun(send->token) ? ADJX_NEEDS_NOTHING
+                                                                             : ADJX_NEEDS_ADJOINT,
+                         .number = send->token};
 }
 
 static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
-                                      const adjx_intake_t *intake, adjx_sweep_t *sweep)
+                                      const adjx_adjoint_receive_t *adjoint, adjx_sweep_t *sweep)
 {
-    if (!intake->is_done && intake->room >= ADJX_SHARED_ADJOINT_BYTES)
+    if (!adjoint->is_done && adjoint->room >= ADJX_SHARED_ADJOINT_BYTES)
         adjx_look_ahead(sweep);
-    ADJX_WAIT_FOR(describe_adjoint, send, intake->is_done);
-    if (ADJX_UNLIKELY(intake->found_label != sweep->tape->label) && !intake->is_final)
+    ADJX_WAIT_FOR(describe_adjoint, send, adjoint->is_done);
+    if (ADJX_UNLIKELY(adjoint->found_label != sweep->tape->label) && !adjoint->is_final)
         return adjx_fail_for_labels(adjx_record_comm(&send->head)->group.rank, sweep->tape->label,
-                                    send->rank, intake->found_label);
+                                    send->rank, adjoint->found_label);
     const adjx_status_t status =
-        ADJX_UNLIKELY(adjx_is_checking) ? adjx_ledger_check_range(sweep, send) : ADJX_OK;
-    return ADJX_LIKELY(intake->status == ADJX_OK) ? status : describe_failure(send, intake);
+        ADJX_UNLIKELY(adjx_is_checking) ? adjx_signature_check_check_range(sweep, send) : ADJX_OK;
+    return ADJX_LIKELY(adjoint->status == ADJX_OK) ? status : describe_failure(send, adjoint);
 }
 
 /* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure. */
@@ -283,26 +285,27 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
     if (send->rank == ADJX_PROC_NULL)
         return ADJX_OK;
     if (ADJX_UNLIKELY(send->failure != ADJX_OK))
-        return describe_failure(send, &(adjx_intake_t){.status = send->failure});
+        return describe_failure(send, &(adjx_adjoint_receive_t){.status = send->failure});
     void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->dx);
-    if (ADJX_UNLIKELY(sweep->tape->loan_count != 0) && (send->flags & ADJX_MESSAGE_HAS_INTAKE) == 0)
-        ADJX_TRY(
-            adjx_outflow_recall_span(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
-    adjx_send_open_intake(send, shadow, sweep->width);
-    adjx_intake_t *const intake = adjx_intake_find(send->token);
-    if (ADJX_UNLIKELY(intake == NULL)) {
+    if (ADJX_UNLIKELY(sweep->tape->loan_count != 0) &&
+        (send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0)
+        ADJX_TRY(adjx_adjoint_send_recall_span(sweep->tape,
+                                               adjx_record_span(send, shadow, sweep->width)));
+    adjx_send_post_adjoint_receive(send, shadow, sweep->width);
+    adjx_adjoint_receive_t *const adjoint = adjx_adjoint_receive_find(send->token);
+    if (ADJX_UNLIKELY(adjoint == NULL)) {
         /* The adjoint would be left over for the next sweep. */
-        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *intake, "awaiting an adjoint"));
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *adjoint, "awaiting an adjoint"));
         return ADJX_ERR_NO_MEMORY;
     }
-    const adjx_status_t status = wait_for_adjoint(send, intake, sweep);
+    const adjx_status_t status = wait_for_adjoint(send, adjoint, sweep);
     adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send,
                       send->count * adjx_record_layout(send)->active_bytes * sweep->width -
-                          intake->room);
-    if (ADJX_UNLIKELY(intake->is_final))
-        send->failure = (uint8_t)intake->status;
-    adjx_intake_close(intake);
-    send->flags &= (uint8_t)~ADJX_MESSAGE_HAS_INTAKE;
+                          adjoint->room);
+    if (ADJX_UNLIKELY(adjoint->is_final))
+        send->failure = (uint8_t)adjoint->status;
+    adjx_adjoint_receive_close(adjoint);
+    send->flags &= (uint8_t)~ADJX_MESSAGE_AWAITS_ADJOINT;
     return status;
 }
 

@@ -26,7 +26,7 @@ static uint64_t key_of(uint32_t peer, uint64_t token)
     return token << ADJX_PEER_BITS | peer;
 }
 
-adjx_status_t adjx_ledger_on_packet(const adjx_header_t *header)
+adjx_status_t adjx_signature_check_on_packet(const adjx_header_t *header)
 {
     const bool is_signature = header->tag == ADJX_TOPIC_SIGNATURE;
     adjx_queue_map_t *const map = is_signature ? &signatures : &manifests;
@@ -39,7 +39,7 @@ adjx_status_t adjx_ledger_on_packet(const adjx_header_t *header)
     return ADJX_OK;
 }
 
-void adjx_ledger_close(void)
+void adjx_signature_check_close(void)
 {
     adjx_queue_map_destroy(&signatures);
     adjx_queue_map_destroy(&manifests);
@@ -47,15 +47,15 @@ void adjx_ledger_close(void)
 
 /* ---- Messages ---- */
 
-adjx_status_t adjx_ledger_announce(const adjx_message_request_t *send, uint32_t peer,
-                                   uint64_t token)
+adjx_status_t adjx_signature_check_announce(const adjx_message_request_t *send, uint32_t peer,
+                                            uint64_t token)
 {
     const adjx_manifest_t content = {
         adjx_layout_signature(send->layout, send->count * send->layout->bytes), 1};
     return adjx_inquiry_send(peer, ADJX_TOPIC_SIGNATURE, token, &content, sizeof content);
 }
 
-bool adjx_ledger_agrees(const adjx_message_request_t *receive)
+bool adjx_signature_check_agrees(const adjx_message_request_t *receive)
 {
     const uint32_t peer =
         adjx_group_peer(&receive->request.comm->group, (int)receive->found.source);
@@ -66,12 +66,12 @@ bool adjx_ledger_agrees(const adjx_message_request_t *receive)
                                  adjx_layout_signature(receive->layout, receive->found_bytes));
 }
 
-bool adjx_ledger_holds(uint32_t peer, uint64_t token)
+bool adjx_signature_check_holds(uint32_t peer, uint64_t token)
 {
     return adjx_queue_map_first(&signatures, key_of(peer, token)) != NULL;
 }
 
-void adjx_ledger_forget(uint32_t peer, uint64_t token)
+void adjx_signature_check_forget(uint32_t peer, uint64_t token)
 {
     adjx_link_t *const note = adjx_queue_map_pop(&signatures, key_of(peer, token));
     if (note != NULL)
@@ -85,7 +85,7 @@ static uint32_t peer_of(const adjx_message_record_t *record)
     return adjx_group_peer(&adjx_record_comm(&record->head)->group, record->rank);
 }
 
-adjx_status_t adjx_ledger_survey(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+adjx_status_t adjx_signature_check_survey(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     ADJX_TRY(adjx_array_create(&sweep->manifests, adjx_peer_count(), sizeof(adjx_manifest_t),
                                "ADJX_CHECK"));
@@ -102,14 +102,16 @@ adjx_status_t adjx_ledger_survey(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_e
     return ADJX_OK;
 }
 
-adjx_status_t adjx_ledger_announce_adjoint(const adjx_sweep_t *sweep, uint32_t peer, uint64_t token)
+adjx_status_t adjx_signature_check_announce_adjoint(const adjx_sweep_t *sweep, uint32_t peer,
+                                                    uint64_t token)
 {
     const adjx_manifest_t content =
         sweep->manifests != NULL ? sweep->manifests[peer] : (adjx_manifest_t){0, 0};
     return adjx_inquiry_send(peer, ADJX_TOPIC_MANIFEST, token, &content, sizeof content);
 }
 
-adjx_status_t adjx_ledger_check_range(const adjx_sweep_t *sweep, const adjx_message_record_t *send)
+adjx_status_t adjx_signature_check_check_range(const adjx_sweep_t *sweep,
+                                               const adjx_message_record_t *send)
 {
     note_t *const note = (note_t *)adjx_queue_map_pop(&manifests, send->token);
     if (note == NULL)

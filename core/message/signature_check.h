@@ -5,23 +5,25 @@
 
 #include "core/message/message.h"
 
-adjx_status_t adjx_ledger_announce(const adjx_message_request_t *send, uint32_t peer,
-                                   uint64_t token);
+adjx_status_t adjx_signature_check_announce(const adjx_message_request_t *send, uint32_t peer,
+                                            uint64_t token);
 
 /* Whether a matched message's elements are those that its receive expects, field by field. */
-bool adjx_ledger_agrees(const adjx_message_request_t *receive);
+bool adjx_signature_check_agrees(const adjx_message_request_t *receive);
 
 /* A message is held until its receive ends, or if that is recorded, leaves the tape. */
-bool adjx_ledger_holds(uint32_t peer, uint64_t token);
-void adjx_ledger_forget(uint32_t peer, uint64_t token);
+bool adjx_signature_check_holds(uint32_t peer, uint64_t token);
+void adjx_signature_check_forget(uint32_t peer, uint64_t token);
 
 /* Sets the sweep's manifests, which are its caller's to free. */
-adjx_status_t adjx_ledger_survey(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);
-adjx_status_t adjx_ledger_announce_adjoint(const adjx_sweep_t *sweep, uint32_t peer,
-                                           uint64_t token);
+adjx_status_t adjx_signature_check_survey(adjx_sweep_t *sweep, adjx_entry_t begin,
+                                          adjx_entry_t end);
+adjx_status_t adjx_signature_check_announce_adjoint(const adjx_sweep_t *sweep, uint32_t peer,
+                                                    uint64_t token);
 
 /* Once a send's adjoint has come. */
-adjx_status_t adjx_ledger_check_range(const adjx_sweep_t *sweep, const adjx_message_record_t *send);
+adjx_status_t adjx_signature_check_check_range(const adjx_sweep_t *sweep,
+                                               const adjx_message_record_t *send);
 
-adjx_status_t adjx_ledger_on_packet(const adjx_header_t *header);
-void adjx_ledger_close(void);
+adjx_status_t adjx_signature_check_on_packet(const adjx_header_t *header);
+void adjx_signature_check_close(void);

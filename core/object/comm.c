@@ -141,8 +141,8 @@ adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
     bury_the_dead();
     lock();
     ADJX_TRY(adjx_call_end(
-        adjx_is_watching && from != MPI_COMM_NULL && from != NULL
-            ? adjx_watch_combine(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
+        adjx_is_diagnosing && from != MPI_COMM_NULL && from != NULL
+            ? adjx_setup_maximum(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
                                  &(int64_t){0}, 1)
             : adjx_driver_allow_collective()));
     adjx_group_t group;
@@ -175,13 +175,12 @@ adjx_status_t adjx_comm_from_fortran(int from, adjx_comm_t *comm)
     return adjx_comm_from_mpi(MPI_Comm_f2c(from), comm);
 }
 
-adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
-                                      adjx_comm_object_t **comm)
+adjx_status_t adjx_setup_begin(const char *call, adjx_comm_t handle, adjx_comm_object_t **comm)
 {
     ADJX_TRY(adjx_call_begin(call));
     lock();
     const adjx_status_t status = adjx_comm_find(handle, comm);
-    return adjx_call_end(status == ADJX_OK ? adjx_watch_gather(*comm) : status);
+    return adjx_call_end(status == ADJX_OK ? adjx_setup_gather(*comm) : status);
 }
 
 static adjx_status_t comm_free(adjx_comm_t *comm)

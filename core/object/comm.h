@@ -40,8 +40,7 @@ extern adjx_handle_table_t adjx_comms;
 extern adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
 
 /* The start of a collective call that runs without the lock. */
-adjx_status_t adjx_comm_find_unlocked(const char *call, adjx_comm_t handle,
-                                      adjx_comm_object_t **comm);
+adjx_status_t adjx_setup_begin(const char *call, adjx_comm_t handle, adjx_comm_object_t **comm);
 
 void adjx_comm_destroy(adjx_comm_object_t *comm);
 void adjx_comms_stop_recording(const adjx_tape_object_t *tape);

@@ -28,16 +28,16 @@ ADJX_INLINE uint64_t key_for(const adjx_header_t *header, unsigned pattern)
 void adjx_matcher_init(adjx_matcher_t *matcher)
 {
     *matcher = (adjx_matcher_t){.is_indexed = {true}};
-    adjx_list_init(&matcher->early_in_order);
+    adjx_list_init(&matcher->unexpected_in_order);
 }
 
 void adjx_matcher_destroy(adjx_matcher_t *matcher)
 {
     /* Their bulk data stays with UCX, where adjx_finalize discards it. */
-    ADJX_LIST_EACH (link, &matcher->early_in_order)
-        adjx_early_free(adjx_early_of(link, ADJX_PATTERN_ANY));
+    ADJX_LIST_EACH (link, &matcher->unexpected_in_order)
+        adjx_unexpected_free(adjx_unexpected_of(link, ADJX_PATTERN_ANY));
     adjx_queue_map_destroy(&matcher->posted);
-    adjx_queue_map_destroy(&matcher->early);
+    adjx_queue_map_destroy(&matcher->unexpected);
 }
 
 adjx_status_t adjx_matcher_post(adjx_matcher_t *matcher, int source, int tag,
@@ -85,64 +85,67 @@ adjx_posted_t *adjx_matcher_take_posted(adjx_matcher_t *matcher, const adjx_head
     return (adjx_posted_t *)adjx_queue_map_pop(&matcher->posted, key_for(header, 0));
 }
 
-adjx_status_t adjx_matcher_keep_early(adjx_matcher_t *matcher, const adjx_header_t *header,
-                                      size_t packet_bytes)
+adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, const adjx_header_t *header,
+                                           size_t packet_bytes)
 {
-    if (!adjx_queue_map_reserve(&matcher->early, ADJX_PATTERN_ANY))
-        return FAIL_QUEUES(matcher->early);
-    adjx_early_t *const early = adjx_pool_get(offsetof(adjx_early_t, header) + packet_bytes);
-    if (early == NULL)
+    if (!adjx_queue_map_reserve(&matcher->unexpected, ADJX_PATTERN_ANY))
+        return FAIL_QUEUES(matcher->unexpected);
+    adjx_unexpected_t *const unexpected =
+        adjx_pool_get(offsetof(adjx_unexpected_t, header) + packet_bytes);
+    if (unexpected == NULL)
         return ADJX_FAIL_MEMORY(packet_bytes, "a message that came before its receive");
-    early->packet_bytes = packet_bytes;
-    memcpy((char *)early + offsetof(adjx_early_t, header), header, packet_bytes);
-    adjx_list_append(&matcher->early_in_order, &early->links[ADJX_PATTERN_ANY]);
+    unexpected->packet_bytes = packet_bytes;
+    memcpy((char *)unexpected + offsetof(adjx_unexpected_t, header), header, packet_bytes);
+    adjx_list_append(&matcher->unexpected_in_order, &unexpected->links[ADJX_PATTERN_ANY]);
     for (unsigned pattern = 0; pattern < ADJX_PATTERN_ANY; pattern++)
         if (matcher->is_indexed[pattern])
-            adjx_queue_map_push(&matcher->early, key_for(header, pattern), &early->links[pattern]);
+            adjx_queue_map_push(&matcher->unexpected, key_for(header, pattern),
+                                &unexpected->links[pattern]);
     return ADJX_OK;
 }
 
 static ADJX_COLD adjx_status_t build_index(adjx_matcher_t *matcher, unsigned pattern)
 {
     /* A pattern has no more keys than the exact one. */
-    if (!adjx_queue_map_reserve(&matcher->early, matcher->early.keys))
-        return FAIL_QUEUES(matcher->early);
-    ADJX_LIST_EACH (link, &matcher->early_in_order) {
-        adjx_early_t *const early = adjx_early_of(link, ADJX_PATTERN_ANY);
-        adjx_queue_map_push(&matcher->early, key_for(&early->header, pattern),
-                            &early->links[pattern]);
+    if (!adjx_queue_map_reserve(&matcher->unexpected, matcher->unexpected.keys))
+        return FAIL_QUEUES(matcher->unexpected);
+    ADJX_LIST_EACH (link, &matcher->unexpected_in_order) {
+        adjx_unexpected_t *const unexpected = adjx_unexpected_of(link, ADJX_PATTERN_ANY);
+        adjx_queue_map_push(&matcher->unexpected, key_for(&unexpected->header, pattern),
+                            &unexpected->links[pattern]);
     }
     matcher->is_indexed[pattern] = true;
     return ADJX_OK;
 }
 
-adjx_status_t adjx_matcher_find_early(adjx_matcher_t *matcher, int source, int tag,
-                                      adjx_early_t **early)
+adjx_status_t adjx_matcher_find_unexpected(adjx_matcher_t *matcher, int source, int tag,
+                                           adjx_unexpected_t **unexpected)
 {
-    *early = NULL;
-    if (adjx_list_is_empty(&matcher->early_in_order))
+    *unexpected = NULL;
+    if (adjx_list_is_empty(&matcher->unexpected_in_order))
         return ADJX_OK;
     const unsigned pattern = pattern_of(source, tag);
     if (pattern == ADJX_PATTERN_ANY) {
-        *early = adjx_early_of(matcher->early_in_order.next, pattern);
+        *unexpected = adjx_unexpected_of(matcher->unexpected_in_order.next, pattern);
         return ADJX_OK;
     }
     if (!matcher->is_indexed[pattern])
         ADJX_TRY(build_index(matcher, pattern));
-    *early = adjx_early_of(adjx_queue_map_first(&matcher->early, key_of(source, tag)), pattern);
+    *unexpected = adjx_unexpected_of(
+        adjx_queue_map_first(&matcher->unexpected, key_of(source, tag)), pattern);
     return ADJX_OK;
 }
 
-void adjx_matcher_remove_early(adjx_matcher_t *matcher, const adjx_early_t *early)
+void adjx_matcher_remove_unexpected(adjx_matcher_t *matcher, const adjx_unexpected_t *unexpected)
 {
-    adjx_list_remove(&early->links[ADJX_PATTERN_ANY]);
+    adjx_list_remove(&unexpected->links[ADJX_PATTERN_ANY]);
     for (unsigned pattern = 0; pattern < ADJX_PATTERN_ANY; pattern++)
         if (matcher->is_indexed[pattern])
-            adjx_queue_map_remove(&matcher->early, key_for(&early->header, pattern),
-                                  &early->links[pattern]);
+            adjx_queue_map_remove(&matcher->unexpected, key_for(&unexpected->header, pattern),
+                                  &unexpected->links[pattern]);
 }
 
-void adjx_early_free(adjx_early_t *early)
+void adjx_unexpected_free(adjx_unexpected_t *unexpected)
 {
-    adjx_pool_put(early, offsetof(adjx_early_t, header) + early->packet_bytes);
+    adjx_pool_put(unexpected, offsetof(adjx_unexpected_t, header) + unexpected->packet_bytes);
 }

@@ -1,7 +1,8 @@
 /* MPI's matching rules for one communicator, in constant time with or without wildcards.
  *
  * A receive waits in the queue of its (source, tag), wildcards included, so a message checks at
- * most four queues. An early message waits in the queue of each pattern that could ask for it. */
+ * most four queues. An unexpected message waits in the queue of each pattern that could ask for it.
+ */
 #pragma once
 
 #include "core/base/queue_map.h"
@@ -28,15 +29,15 @@ typedef struct {
     uint64_t receives_before;
     uint32_t index;
     adjx_header_t header; /* the rest of the packet follows */
-} adjx_early_t;
+} adjx_unexpected_t;
 
 typedef struct {
     adjx_queue_map_t posted;
-    adjx_queue_map_t early;
-    adjx_link_t early_in_order; /* the queue of ADJX_PATTERN_ANY */
+    adjx_queue_map_t unexpected;
+    adjx_link_t unexpected_in_order; /* the queue of ADJX_PATTERN_ANY */
     uint64_t receives;
     size_t posted_wildcards;
-    /* Early messages join the queues of a partial wildcard only once one has been used. */
+    /* Unexpected messages join the queues of a partial wildcard only once one has been used. */
     bool is_indexed[ADJX_PATTERN_ANY];
 } adjx_matcher_t;
 
@@ -51,22 +52,22 @@ void adjx_matcher_withdraw(adjx_matcher_t *matcher, int source, int tag,
 /* Removes and returns the oldest receive that takes this message, or NULL. */
 adjx_posted_t *adjx_matcher_take_posted(adjx_matcher_t *matcher, const adjx_header_t *header);
 
-adjx_status_t adjx_matcher_keep_early(adjx_matcher_t *matcher, const adjx_header_t *header,
-                                      size_t packet_bytes);
+adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, const adjx_header_t *header,
+                                           size_t packet_bytes);
 
-/* The oldest early message that a receive would take, or NULL. */
-adjx_status_t adjx_matcher_find_early(adjx_matcher_t *matcher, int source, int tag,
-                                      adjx_early_t **early);
-void adjx_matcher_remove_early(adjx_matcher_t *matcher, const adjx_early_t *early);
-void adjx_early_free(adjx_early_t *early);
+/* The oldest unexpected message that a receive would take, or NULL. */
+adjx_status_t adjx_matcher_find_unexpected(adjx_matcher_t *matcher, int source, int tag,
+                                           adjx_unexpected_t **unexpected);
+void adjx_matcher_remove_unexpected(adjx_matcher_t *matcher, const adjx_unexpected_t *unexpected);
+void adjx_unexpected_free(adjx_unexpected_t *unexpected);
 
 ADJX_INLINE bool adjx_matcher_is_empty(const adjx_matcher_t *matcher)
 {
-    return matcher->posted.keys + matcher->early.keys == 0;
+    return matcher->posted.keys + matcher->unexpected.keys == 0;
 }
 
 /* The message that a link in the queue of `pattern` belongs to. NULL for NULL. */
-ADJX_INLINE adjx_early_t *adjx_early_of(adjx_link_t *link, unsigned pattern)
+ADJX_INLINE adjx_unexpected_t *adjx_unexpected_of(adjx_link_t *link, unsigned pattern)
 {
-    return link != NULL ? ADJX_CONTAINER_OF(link - pattern, adjx_early_t, links) : NULL;
+    return link != NULL ? ADJX_CONTAINER_OF(link - pattern, adjx_unexpected_t, links) : NULL;
 }

@@ -182,7 +182,7 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
     if (ADJX_UNLIKELY(adjx_is_checking))
-        adjx_fault_on_failure(adjx_ledger_survey(&sweep, begin, end));
+        adjx_fault_on_failure(adjx_signature_check_survey(&sweep, begin, end));
     reverse_entries(&sweep, begin, end);
     if (ADJX_UNLIKELY(sweep.manifests != NULL))
         free(sweep.manifests);

@@ -68,7 +68,7 @@ static adjx_status_t open_trace(void)
 }
 
 /* Rank 0's setting decides, and a bad path fails now, not after the run. */
-adjx_status_t adjx_reports_open(void)
+adjx_status_t adjx_trace_open(void)
 {
     int traces = adjx_settings.trace != NULL;
     ADJX_TRY(ADJX_MPI(MPI_Bcast, &traces, 1, MPI_INT, 0, adjx_host.world));
@@ -130,7 +130,7 @@ static path_t own_path(void)
     return path;
 }
 
-void adjx_reports_rescue(void)
+void adjx_trace_rescue(void)
 {
     if (!adjx_is_tracing || trace.was_rescued)
         return;
@@ -211,7 +211,7 @@ static void print_counters(void)
                   counts->direct_plan_messages, counts->endpoints);
 }
 
-adjx_status_t adjx_reports_write(void)
+adjx_status_t adjx_trace_write(void)
 {
     if (adjx_settings.stats == ADJX_STATS_ON)
         print_counters();

@@ -17,13 +17,13 @@ void adjx_trace_add(adjx_trace_kind_t kind, uint32_t peer, int tag, uint64_t tok
                     size_t bytes) ADJX_COLD;
 
 /* Both are collective. */
-adjx_status_t adjx_reports_open(void);
-adjx_status_t adjx_reports_write(void);
+adjx_status_t adjx_trace_open(void);
+adjx_status_t adjx_trace_write(void);
 
 /* After a fault the job may never reach adjx_finalize, so this rank writes its own part of the
  * trace: rank 0 to the file, and rank r to the file's name with ".r" added. Only the first call
  * counts. */
-void adjx_reports_rescue(void) ADJX_COLD;
+void adjx_trace_rescue(void) ADJX_COLD;
 
 /* Copies the thread's counts into adjx_counters. */
 void adjx_counters_refresh(void);

@@ -16,7 +16,7 @@ static struct {
 
 static const adjx_header_t *header_of(adjx_link_t *link)
 {
-    return &adjx_early_of(link, ADJX_PATTERN_ANY)->header;
+    return &adjx_unexpected_of(link, ADJX_PATTERN_ANY)->header;
 }
 
 static void count(const adjx_header_t *header)
@@ -38,7 +38,7 @@ void adjx_unreceived_keep(const adjx_header_t *header)
 
 void adjx_unreceived_keep_all(const adjx_comm_object_t *comm)
 {
-    ADJX_LIST_EACH (link, &comm->matcher.early_in_order)
+    ADJX_LIST_EACH (link, &comm->matcher.unexpected_in_order)
         adjx_unreceived_keep(header_of(link));
 }
 
@@ -56,7 +56,7 @@ adjx_fate_t adjx_unreceived_fate(uint16_t context, int source, uint64_t token)
             return ADJX_FATE_DROPPED;
     if (comm == NULL)
         return ADJX_FATE_MATCHED;
-    ADJX_LIST_EACH (link, &comm->matcher.early_in_order)
+    ADJX_LIST_EACH (link, &comm->matcher.unexpected_in_order)
         if (is_awaited(header_of(link), context, source, token))
             return ADJX_FATE_UNMATCHED;
     return ADJX_FATE_MATCHED;
@@ -68,7 +68,7 @@ void adjx_unreceived_describe(adjx_text_t *text)
         const adjx_comm_object_t *const comm = adjx_handle_object(&adjx_comms, index);
         if (comm == NULL)
             continue;
-        ADJX_LIST_EACH (link, &comm->matcher.early_in_order)
+        ADJX_LIST_EACH (link, &comm->matcher.unexpected_in_order)
             count(header_of(link));
     }
     if (dropped.count != 0)

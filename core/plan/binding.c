@@ -261,7 +261,7 @@ adjx_status_t adjx_plan_bind(adjx_plan_t plan, size_t count, const adjx_symbol_t
 {
     adjx_comm_object_t *object = NULL;
     adjx_plan_object_t *compiled = NULL;
-    ADJX_TRY(adjx_comm_find_unlocked(__func__, comm, &object));
+    ADJX_TRY(adjx_setup_begin(__func__, comm, &object));
     adjx_schedule_t schedule = {.rank = object->group.rank, .size = object->group.size};
     adjx_status_t made = adjx_plan_find(plan, &compiled);
     if (made == ADJX_OK)

@@ -47,7 +47,7 @@ typedef struct {
 
 /* The one operation that may be open in a direction. */
 typedef struct {
-    adjx_chore_t chore; /* lands what had come before it could land */
+    adjx_task_t task; /* lands what had come before it could land */
     struct adjx_binding_object *binding;
     adjx_direction_t direction;
     adjx_stamp_t stamp;
@@ -56,7 +56,7 @@ typedef struct {
     bool has_values;
     bool is_open;
     bool may_land;
-    bool has_chore;
+    bool has_task;
     bool discards;
     bool shadows_overlap; /* then pieces keep their order, as on a tangled side */
     size_t awaited;       /* links whose message has not landed */

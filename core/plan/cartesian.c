@@ -230,7 +230,7 @@ adjx_status_t adjx_halo_cartesian(const adjx_cartesian_t *block, size_t field_co
                                   adjx_binding_t *binding)
 {
     adjx_comm_object_t *object = NULL;
-    ADJX_TRY(adjx_comm_find_unlocked(__func__, comm, &object));
+    ADJX_TRY(adjx_setup_begin(__func__, comm, &object));
     const adjx_group_t *const group = &object->group;
     adjx_schedule_t schedule = {"the Cartesian halo", .rank = group->rank, .size = group->size};
     grid_t grid = {0};

@@ -84,7 +84,7 @@ adjx_status_t adjx_spares_add(size_t count, size_t block_bytes, adjx_transfer_t 
 {
     for (; count > 0; count--) {
         adjx_transfer_t *const spare =
-            adjx_bulk_create(adjx_max(block_bytes, ADJX_CACHE_LINE) - ADJX_CACHE_LINE);
+            adjx_transfer_create(adjx_max(block_bytes, ADJX_CACHE_LINE) - ADJX_CACHE_LINE);
         if (spare == NULL)
             return ADJX_FAIL_MEMORY(block_bytes, "a plan's messages");
         spare->next = *spares;
@@ -105,7 +105,7 @@ adjx_status_t adjx_channel_reserve(const adjx_channel_t *channel, size_t sent_by
         ADJX_TRY(adjx_spares_add(1, lead + packet_bytes(is_in_packet ? sent_bytes : 0), spares));
     if (sent_bytes != 0 && !has_slots && !is_in_packet) {
         ADJX_TRY(adjx_spares_add(1, ADJX_CACHE_LINE + sent_bytes, spares));
-        ADJX_TRY(adjx_bulk_make_key(*spares, channel->peer, &(uint64_t){0}));
+        ADJX_TRY(adjx_transfer_make_key(*spares, channel->peer, &(uint64_t){0}));
     }
     if (received_bytes == 0)
         return ADJX_OK;
@@ -162,11 +162,11 @@ adjx_status_t adjx_channel_open(adjx_channel_t *channel, size_t bytes)
                                            sizeof(adjx_header_t) + NOTE_ROOM;
         return ADJX_OK;
     }
-    channel->bulk = adjx_bulk_create(bytes);
+    channel->bulk = adjx_transfer_create(bytes);
     if (channel->bulk == NULL)
         return ADJX_FAIL_MEMORY(bytes, "a plan's message");
-    channel->outgoing = adjx_bulk_staging(channel->bulk);
-    return adjx_bulk_make_key(channel->bulk, channel->peer, &channel->place);
+    channel->outgoing = adjx_transfer_staging(channel->bulk);
+    return adjx_transfer_make_key(channel->bulk, channel->peer, &channel->place);
 }
 
 void adjx_channel_abandon(adjx_channel_t *channel)
@@ -206,7 +206,7 @@ void adjx_channel_send(adjx_channel_t *channel, adjx_header_t header, adjx_note_
         return;
     bulk->done = done;
     bulk->owner = owner;
-    adjx_bulk_send(bulk, channel->peer, channel->outgoing, note.bytes);
+    adjx_transfer_send(bulk, channel->peer, channel->outgoing, note.bytes);
 }
 
 /* ---- Inwards ---- */
@@ -231,7 +231,7 @@ adjx_status_t adjx_channel_keep(adjx_channel_t *channel, const adjx_arrival_t *v
                                 adjx_transfer_done_t on_arrived)
 {
     const size_t block_bytes = ARRIVAL_ROOM + (view->slot == NULL ? view->note.bytes : 0);
-    adjx_transfer_t *const bulk = view->has_arrived ? NULL : adjx_bulk_create(0);
+    adjx_transfer_t *const bulk = view->has_arrived ? NULL : adjx_transfer_create(0);
     adjx_arrival_t *const kept =
         view->has_arrived || bulk != NULL ? adjx_pool_get(block_bytes) : NULL;
     if (ADJX_UNLIKELY(kept == NULL)) {
@@ -252,7 +252,7 @@ adjx_status_t adjx_channel_keep(adjx_channel_t *channel, const adjx_arrival_t *v
     }
     bulk->done = on_arrived;
     bulk->owner = kept;
-    adjx_bulk_receive(bulk, view->note.place, data, view->note.bytes);
+    adjx_transfer_receive(bulk, view->note.place, data, view->note.bytes);
     return ADJX_OK;
 }
 

@@ -134,17 +134,17 @@ static void land_link(adjx_flow_t *flow, adjx_plan_link_t *link)
         land(flow, link, arrival);
 }
 
-static void cancel_chore(adjx_flow_t *flow)
+static void cancel_task(adjx_flow_t *flow)
 {
-    if (flow->has_chore)
-        adjx_chore_end(&flow->chore);
-    flow->has_chore = false;
+    if (flow->has_task)
+        adjx_task_end(&flow->task);
+    flow->has_task = false;
 }
 
-static void land_all(adjx_chore_t *chore)
+static void land_all(adjx_task_t *task)
 {
-    adjx_flow_t *const flow = (adjx_flow_t *)chore;
-    cancel_chore(flow);
+    adjx_flow_t *const flow = (adjx_flow_t *)task;
+    cancel_task(flow);
     if (flow->awaited != 0 && lands_in_order(flow))
         land_together(flow);
     else
@@ -155,9 +155,9 @@ static void land_all(adjx_chore_t *chore)
 void adjx_flow_allow_landing(adjx_flow_t *flow)
 {
     flow->may_land = true;
-    if (!flow->has_chore)
-        adjx_chore_begin(&flow->chore, land_all);
-    flow->has_chore = true;
+    if (!flow->has_task)
+        adjx_task_begin(&flow->task, land_all);
+    flow->has_task = true;
 }
 
 static void on_bulk_arrived(const adjx_transfer_t *transfer)
@@ -299,7 +299,7 @@ void adjx_flow_abandon(adjx_flow_t *flow)
             link->is_awaited[flow->direction] = false;
         }
     }
-    cancel_chore(flow);
+    cancel_task(flow);
     adjx_driver.expectations -= flow->awaited;
     flow->awaited = 0;
     flow->is_open = flow->may_land = false;
@@ -355,7 +355,7 @@ static adjx_status_t wait_for(const adjx_flow_t *flow)
 adjx_status_t adjx_flow_end(adjx_flow_t *flow)
 {
     flow->may_land = true;
-    land_all(&flow->chore);
+    land_all(&flow->task);
     const adjx_status_t status = wait_for(flow);
     adjx_flow_abandon(flow);
     return status;

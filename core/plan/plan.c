@@ -139,7 +139,7 @@ static adjx_status_t compile(const char *call, input_t *input, adjx_comm_t comm,
     adjx_comm_object_t *object = NULL;
     adjx_current_call = call;
     if (comm != ADJX_COMM_NULL)
-        ADJX_TRY(adjx_comm_find_unlocked(call, comm, &object));
+        ADJX_TRY(adjx_setup_begin(call, comm, &object));
     adjx_bytes_t image = {0};
     adjx_plan_object_t *created = NULL;
     adjx_plan_t handle = ADJX_PLAN_NULL;

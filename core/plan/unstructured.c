@@ -127,7 +127,7 @@ adjx_status_t adjx_halo_unstructured(size_t owned, size_t ghost_count, const adj
                                      adjx_binding_t *binding)
 {
     adjx_comm_object_t *object = NULL;
-    ADJX_TRY(adjx_comm_find_unlocked(__func__, comm, &object));
+    ADJX_TRY(adjx_setup_begin(__func__, comm, &object));
     const adjx_group_t *const group = &object->group;
     adjx_schedule_t schedule = {"the unstructured halo", .rank = group->rank, .size = group->size};
     traffic_t traffic = {0};

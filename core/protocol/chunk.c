@@ -26,30 +26,29 @@ static struct {
     size_t lent;
     uint16_t free_cells[CELLS];
     size_t free_cell_count;
-} staging;
+} chunks;
 
 static ADJX_COLD void create(void)
 {
-    staging.is_unavailable = adjx_region_create(sizeof(layout_t), &staging.region) != ADJX_OK;
-    if (staging.is_unavailable)
+    chunks.is_unavailable = adjx_region_create(sizeof(layout_t), &chunks.region) != ADJX_OK;
+    if (chunks.is_unavailable)
         return;
-    staging.memory = (layout_t *)(void *)staging.region->segment.base;
+    chunks.memory = (layout_t *)(void *)chunks.region->segment.base;
     for (size_t cell = CELLS; cell-- > 0;)
-        staging.free_cells[staging.free_cell_count++] = (uint16_t)cell;
+        chunks.free_cells[chunks.free_cell_count++] = (uint16_t)cell;
 }
 
-bool adjx_staging_reaches(uint32_t peer)
+bool adjx_chunks_reach(uint32_t peer)
 {
-    if (ADJX_UNLIKELY(staging.memory == NULL) && !staging.is_unavailable &&
-        adjx_peer_may_share(peer))
+    if (ADJX_UNLIKELY(chunks.memory == NULL) && !chunks.is_unavailable && adjx_peer_may_share(peer))
         create();
-    return staging.memory != NULL && adjx_region_is_mapped_by(staging.region, peer);
+    return chunks.memory != NULL && adjx_region_is_mapped_by(chunks.region, peer);
 }
 
 static adjx_chunk_t *lend(uint8_t index, uint64_t turn)
 {
-    adjx_chunk_t *const chunk = &staging.memory->chunks[index];
-    staging.ring[(staging.oldest + staging.lent++) % CHUNKS] = index;
+    adjx_chunk_t *const chunk = &chunks.memory->chunks[index];
+    chunks.ring[(chunks.oldest + chunks.lent++) % CHUNKS] = index;
     atomic_store_explicit(&chunk->turn, turn + 1, memory_order_relaxed);
     return chunk;
 }
@@ -57,42 +56,42 @@ static adjx_chunk_t *lend(uint8_t index, uint64_t turn)
 /* A chunk that is still out goes to the back, so one slow peer holds up no other. */
 static adjx_chunk_t *reuse(size_t tries)
 {
-    for (tries = adjx_min(tries, staging.lent); tries > 0; tries--) {
-        const uint8_t index = staging.ring[staging.oldest++ % CHUNKS];
+    for (tries = adjx_min(tries, chunks.lent); tries > 0; tries--) {
+        const uint8_t index = chunks.ring[chunks.oldest++ % CHUNKS];
         const uint64_t turn =
-            atomic_load_explicit(&staging.memory->chunks[index].turn, memory_order_acquire);
-        staging.lent--;
+            atomic_load_explicit(&chunks.memory->chunks[index].turn, memory_order_acquire);
+        chunks.lent--;
         if (turn % 2 == 0)
             return lend(index, turn);
-        staging.ring[(staging.oldest + staging.lent++) % CHUNKS] = index;
+        chunks.ring[(chunks.oldest + chunks.lent++) % CHUNKS] = index;
     }
     return NULL;
 }
 
-adjx_chunk_t *adjx_staging_take_chunk(void)
+adjx_chunk_t *adjx_chunk_take(void)
 {
-    adjx_chunk_t *const chunk = reuse(staging.lent < CHUNKS ? CHUNKS_CHECKED_FIRST : CHUNKS);
-    return chunk == NULL && staging.lent < CHUNKS ? lend((uint8_t)staging.lent, 0) : chunk;
+    adjx_chunk_t *const chunk = reuse(chunks.lent < CHUNKS ? CHUNKS_CHECKED_FIRST : CHUNKS);
+    return chunk == NULL && chunks.lent < CHUNKS ? lend((uint8_t)chunks.lent, 0) : chunk;
 }
 
-adjx_cell_t *adjx_staging_take_cell(void)
+adjx_cell_t *adjx_cell_take(void)
 {
-    return staging.free_cell_count > 0
-               ? &staging.memory->cells[staging.free_cells[--staging.free_cell_count]]
+    return chunks.free_cell_count > 0
+               ? &chunks.memory->cells[chunks.free_cells[--chunks.free_cell_count]]
                : NULL;
 }
 
-void adjx_staging_return_cell(const adjx_cell_t *cell)
+void adjx_cell_return(const adjx_cell_t *cell)
 {
-    staging.free_cells[staging.free_cell_count++] = (uint16_t)(cell - staging.memory->cells);
+    chunks.free_cells[chunks.free_cell_count++] = (uint16_t)(cell - chunks.memory->cells);
 }
 
-uint64_t adjx_staging_location(const void *chunk_or_cell)
+uint64_t adjx_chunk_location(const void *chunk_or_cell)
 {
-    return adjx_region_location(staging.region, chunk_or_cell);
+    return adjx_region_location(chunks.region, chunk_or_cell);
 }
 
-void adjx_staging_close(void)
+void adjx_chunks_close(void)
 {
-    memset(&staging, 0, sizeof staging);
+    memset(&chunks, 0, sizeof chunks);
 }

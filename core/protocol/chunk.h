@@ -30,15 +30,15 @@ typedef struct {
 } adjx_cell_t;
 
 /* Whether a connected peer has mapped the staging. The first call invites it to. */
-bool adjx_staging_reaches(uint32_t peer);
+bool adjx_chunks_reach(uint32_t peer);
 
 /* These return NULL when all are in use. The peer gives a chunk back, and we a cell. */
-adjx_chunk_t *adjx_staging_take_chunk(void);
-adjx_cell_t *adjx_staging_take_cell(void);
-void adjx_staging_return_cell(const adjx_cell_t *cell);
+adjx_chunk_t *adjx_chunk_take(void);
+adjx_cell_t *adjx_cell_take(void);
+void adjx_cell_return(const adjx_cell_t *cell);
 
-uint64_t adjx_staging_location(const void *chunk_or_cell);
-void adjx_staging_close(void);
+uint64_t adjx_chunk_location(const void *chunk_or_cell);
+void adjx_chunks_close(void);
 
 ADJX_INLINE void adjx_chunk_release(adjx_chunk_t *chunk, uint64_t turn)
 {

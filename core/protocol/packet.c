@@ -36,9 +36,9 @@ adjx_status_t adjx_packet_introduce(uint32_t peer)
 
 adjx_status_t adjx_packet_discard_key(uint64_t key)
 {
-    adjx_transfer_t *const sink = adjx_bulk_create(0);
+    adjx_transfer_t *const sink = adjx_transfer_create(0);
     if (sink == NULL)
         return ADJX_FAIL_MEMORY(sizeof *sink, "a transfer");
-    adjx_bulk_receive(sink, key, NULL, 0);
+    adjx_transfer_receive(sink, key, NULL, 0);
     return ADJX_OK;
 }

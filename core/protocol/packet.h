@@ -10,7 +10,7 @@
 /* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
 enum {
     ADJX_PACKET_ADJOINT = 32,
-    ADJX_PACKET_RECEIPT,  /* a synchronous send has matched, or a location has been read */
+    ADJX_PACKET_ACK,      /* a synchronous send has matched, or a location has been read */
     ADJX_PACKET_IN_CHUNK, /* stands for a primal packet in the sender's shared staging */
     ADJX_PACKET_REGION,   /* an invitation to map it; then its two answers */
     ADJX_PACKET_REGION_MAPPED,
@@ -24,16 +24,16 @@ enum {
 };
 
 enum {
-    ADJX_PACKET_BULK = 1,     /* the payload follows in bulk transfers */
-    ADJX_PACKET_TANGENT = 2,  /* sent in tangent mode */
-    ADJX_PACKET_RECORDED = 4, /* the sender's tape expects an adjoint */
-    ADJX_PACKET_WAITS = 8,    /* the send cannot complete before its receive is posted */
-    ADJX_PACKET_ACTIVE = 16,  /* a primal message whose sender has a shadow, and real numbers */
-    ADJX_PACKET_OPAQUE = 32,  /* one whose sender has a shadow, but only bytes or integers */
-    ADJX_PACKET_LAST = 16,    /* the final piece of an adjoint */
-    ADJX_PACKET_CHUNK = 32,   /* a piece in the sender's shared staging */
-    ADJX_PACKET_OFFER = 64,   /* a piece that is the sender's shadow itself */
-    ADJX_PACKET_FINAL = 128   /* a failure that stands for every later sweep too */
+    ADJX_PACKET_RENDEZVOUS = 1, /* the payload follows in bulk transfers */
+    ADJX_PACKET_TANGENT = 2,    /* sent in tangent mode */
+    ADJX_PACKET_RECORDED = 4,   /* the sender's tape expects an adjoint */
+    ADJX_PACKET_WAITS = 8,      /* the send cannot complete before its receive is posted */
+    ADJX_PACKET_ACTIVE = 16,    /* a primal message whose sender has a shadow, and real numbers */
+    ADJX_PACKET_OPAQUE = 32,    /* one whose sender has a shadow, but only bytes or integers */
+    ADJX_PACKET_LAST = 16,      /* the final piece of an adjoint */
+    ADJX_PACKET_CHUNK = 32,     /* a piece in the sender's shared staging */
+    ADJX_PACKET_OFFER = 64,     /* a piece that is the sender's shadow itself */
+    ADJX_PACKET_FINAL = 128     /* a failure that stands for every later sweep too */
 };
 
 /* With UCX's own headers and one double, it fills one cache line of the shared-memory queue. */
@@ -82,7 +82,7 @@ _Static_assert(sizeof(adjx_header_t) + sizeof(adjx_extension_t) + ADJX_EAGER_BYT
 
 ADJX_INLINE bool adjx_header_is_extended(const adjx_header_t *header)
 {
-    return (header->flags & (ADJX_PACKET_BULK | ADJX_PACKET_TANGENT)) != 0;
+    return (header->flags & (ADJX_PACKET_RENDEZVOUS | ADJX_PACKET_TANGENT)) != 0;
 }
 
 ADJX_INLINE const adjx_extension_t *adjx_header_extension(const adjx_header_t *header)

@@ -12,7 +12,7 @@
 #include "progress/task.h"
 #include "transports/peer.h"
 
-adjx_link_t adjx_chores = ADJX_LIST_INIT(adjx_chores);
+adjx_link_t adjx_tasks = ADJX_LIST_INIT(adjx_tasks);
 
 static adjx_status_t handle_in_chunk(const adjx_header_t *header)
 {
@@ -33,12 +33,12 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
         return adjx_receive_on_message(header, bytes);
     switch (header->kind) {
     case ADJX_PACKET_ADJOINT:
-        return adjx_intake_on_piece(header, bytes);
+        return adjx_adjoint_receive_on_piece(header, bytes);
     case ADJX_PACKET_PLAN:
         return adjx_flow_on_packet(header);
     case ADJX_PACKET_IN_CHUNK:
         return handle_in_chunk(header);
-    case ADJX_PACKET_RECEIPT:
+    case ADJX_PACKET_ACK:
         adjx_receipt_on_packet(header);
         return ADJX_OK;
     case ADJX_PACKET_REGION:
@@ -63,12 +63,12 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
 
 ADJX_INLINE unsigned do_background_work(void)
 {
-    if (ADJX_LIKELY(adjx_list_is_empty(&adjx_chores)))
+    if (ADJX_LIKELY(adjx_list_is_empty(&adjx_tasks)))
         return ADJX_LIKELY(adjx_driver.polled_expectations == 0) ? 0 : adjx_jobs_poll();
-    adjx_chore_t *const chore = (adjx_chore_t *)adjx_chores.next;
-    adjx_list_remove(&chore->link);
-    adjx_list_append(&adjx_chores, &chore->link);
-    chore->step(chore);
+    adjx_task_t *const task = (adjx_task_t *)adjx_tasks.next;
+    adjx_list_remove(&task->link);
+    adjx_list_append(&adjx_tasks, &task->link);
+    task->step(task);
     return ADJX_MOVED_OURS;
 }
 

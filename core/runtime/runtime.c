@@ -39,10 +39,10 @@ static void finalize_with_mpi(void)
 {
     const adjx_status_t status = adjx_is_running ? adjx_finalize() : failed_ending.status;
     const bool cannot_end = failed_ending.status != ADJX_OK;
-    if (cannot_end || (adjx_is_watching && status != ADJX_OK))
+    if (cannot_end || (adjx_is_diagnosing && status != ADJX_OK))
         (void)fprintf(stderr, "adjx: %s\n",
                       cannot_end ? failed_ending.message : adjx_error_message());
-    if (cannot_end || (adjx_is_watching && adjx_driver.fault.status != ADJX_OK))
+    if (cannot_end || (adjx_is_diagnosing && adjx_driver.fault.status != ADJX_OK))
         (void)MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
@@ -54,18 +54,18 @@ static void close_all(void)
     adjx_bindings_close();
     adjx_windows_close();
     adjx_accesses_close();
-    adjx_list_init(&adjx_chores);
+    adjx_list_init(&adjx_tasks);
     adjx_payloads_close();
-    adjx_outflows_close();
-    adjx_intakes_close();
-    adjx_ledger_close();
+    adjx_adjoint_sends_close();
+    adjx_adjoint_receives_close();
+    adjx_signature_check_close();
     adjx_agreements_close();
     adjx_comms_close();
     adjx_unreceived_close();
     adjx_operators_close();
     adjx_layouts_close();
     adjx_heap_close();
-    adjx_staging_close();
+    adjx_chunks_close();
     adjx_regions_close();
     adjx_wire_close();
     adjx_peers_close();
@@ -92,9 +92,9 @@ static adjx_status_t open_all(adjx_status_t loaded)
 {
     ADJX_TRY(adjx_host_agree(adjx_host.world, loaded == ADJX_OK ? open_locally() : loaded));
     ADJX_TRY(adjx_bootstrap_open());
-    ADJX_TRY(adjx_watch_open());
+    ADJX_TRY(adjx_timeout_open());
     ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
-    return adjx_reports_open();
+    return adjx_trace_open();
 }
 
 adjx_status_t adjx_init(const adjx_config_t *config)
@@ -160,12 +160,12 @@ adjx_status_t adjx_finalize(void)
     if (ended == ADJX_OK)
         ended = adjx_wire_shut_down();
     if (ended == ADJX_OK) {
-        adjx_failure_keep(&failure, adjx_reports_write());
+        adjx_failure_keep(&failure, adjx_trace_write());
         close_all();
     }
     /* Otherwise UCX and MPI may still use our memory, so it stays. */
     adjx_failure_keep(&failed_ending, ended);
-    adjx_reports_rescue();
+    adjx_trace_rescue();
     adjx_lock_release();
     if (ended != ADJX_OK)
         return ended;

@@ -46,11 +46,11 @@ static adjx_status_t begin_parcel(size_t bytes, adjx_transfer_t **transfer, char
 {
     const bool is_small = bytes <= ADJX_EAGER_BYTES;
     *transfer =
-        is_small ? adjx_packet_create(sizeof(adjx_header_t) + bytes) : adjx_bulk_create(bytes);
+        is_small ? adjx_packet_create(sizeof(adjx_header_t) + bytes) : adjx_transfer_create(bytes);
     if (*transfer == NULL)
         return ADJX_FAIL_MEMORY(bytes, "an access to a window");
     *data = is_small ? (char *)adjx_packet_data(*transfer) + sizeof(adjx_header_t)
-                     : adjx_bulk_staging(*transfer);
+                     : adjx_transfer_staging(*transfer);
     return ADJX_OK;
 }
 
@@ -64,13 +64,13 @@ static adjx_status_t send_parcel(adjx_transfer_t *transfer, uint32_t peer, adjx_
         return ADJX_OK;
     }
     uint64_t key = 0;
-    header.flags = ADJX_PACKET_BULK;
-    adjx_status_t status = adjx_bulk_make_key(transfer, peer, &key);
+    header.flags = ADJX_PACKET_RENDEZVOUS;
+    adjx_status_t status = adjx_transfer_make_key(transfer, peer, &key);
     if (status == ADJX_OK)
         status = adjx_packet_post(peer, &header, &(adjx_piece_place_t){.bytes = bytes, .data = key},
                                   sizeof(adjx_piece_place_t));
     if (status == ADJX_OK)
-        adjx_bulk_send(transfer, peer, adjx_bulk_staging(transfer), bytes);
+        adjx_transfer_send(transfer, peer, adjx_transfer_staging(transfer), bytes);
     else
         adjx_transfer_abandon(transfer);
     return status;
@@ -334,9 +334,9 @@ static void on_parcel_arrived(const adjx_transfer_t *transfer)
 adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_bytes)
 {
     const adjx_piece_place_t *const place = (const adjx_piece_place_t *)(header + 1);
-    const bool is_bulk = (header->flags & ADJX_PACKET_BULK) != 0;
+    const bool is_bulk = (header->flags & ADJX_PACKET_RENDEZVOUS) != 0;
     const size_t bytes = is_bulk ? place->bytes : packet_bytes - sizeof *header;
-    adjx_transfer_t *const bulk = is_bulk ? adjx_bulk_create(0) : NULL;
+    adjx_transfer_t *const bulk = is_bulk ? adjx_transfer_create(0) : NULL;
     parcel_t *const parcel =
         (bulk != NULL) == is_bulk ? adjx_pool_get(sizeof *parcel + bytes) : NULL;
     if (parcel == NULL) {
@@ -351,7 +351,7 @@ adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_b
     }
     bulk->done = on_parcel_arrived;
     bulk->owner = parcel;
-    adjx_bulk_receive(bulk, place->data, parcel->data, bytes);
+    adjx_transfer_receive(bulk, place->data, parcel->data, bytes);
     return ADJX_OK;
 }
 

@@ -36,7 +36,7 @@ static adjx_status_t share(const adjx_window_object_t *window, news_t *news)
         ADJX_SERIES_FENCES, ++window->comm->collectives[ADJX_SERIES_FENCES]);
     /* Direct loads and stores must not cross the fence either. */
     atomic_thread_fence(memory_order_seq_cst);
-    ADJX_TRY(adjx_watch_combine(window->mpi, &subject, news, sizeof *news / sizeof(int64_t)));
+    ADJX_TRY(adjx_setup_maximum(window->mpi, &subject, news, sizeof *news / sizeof(int64_t)));
     if (ADJX_LIKELY(!news->is_freeing) || (!news->is_forwards && !news->is_backwards))
         return ADJX_OK;
     adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
