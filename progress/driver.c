@@ -2,6 +2,8 @@
 
 #include "core/base/clock.h"
 #include "core/base/settings.h"
+#include "progress/call.h"
+#include "progress/task.h"
 #include "progress/thread.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
@@ -23,6 +25,8 @@ enum {
 };
 
 adjx_driver_t adjx_driver;
+bool adjx_is_running;
+adjx_link_t adjx_tasks = ADJX_LIST_INIT(adjx_tasks);
 ADJX_THREAD_LOCAL adjx_wait_t *adjx_wait_in_mpi;
 
 static unsigned (*dispatch_step)(void);

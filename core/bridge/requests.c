@@ -1,6 +1,7 @@
 /* MPI's calls on requests. A list may also hold requests of MPI's own, such as MPI_Comm_idup's. */
 #include "core/base/array.h"
 #include "core/bridge/bridge.h"
+#include "core/diagnosis/timeout.h"
 #include "core/object/request.h"
 #include "transports/host.h"
 

@@ -368,5 +368,9 @@ static void release(adjx_record_t *head)
     adjx_comm_release(comm);
 }
 
-const adjx_rule_t adjx_collective_rule = {reverse_completion, reverse_post, adjx_collective_repeat,
-                                          release, NULL};
+const adjx_rule_t adjx_collective_rule = {
+    .reverse_completion = reverse_completion,
+    .reverse_post = reverse_post,
+    .repeat = adjx_collective_repeat,
+    .release = release,
+};

@@ -43,6 +43,9 @@ typedef struct {
     adjx_collective_adjoint_t *adjoint; /* between its reversed completion and post */
 } adjx_collective_record_t;
 
+extern const adjx_rule_t adjx_collective_rule;
+extern const adjx_rule_t adjx_sum_rule;
+
 adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
                                        const adjx_comm_object_t *comm,
                                        const adjx_buffers_t *buffers,

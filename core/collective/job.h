@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/list.h"
-#include "core/diagnosis/timeout.h"
+#include "core/object/subject.h"
 #include "transports/pattern.h"
 
 /* Pool blocks that are returned together. */

@@ -218,4 +218,9 @@ static void release(adjx_record_t *head)
     adjx_comm_release(adjx_record_comm(head));
 }
 
-const adjx_rule_t adjx_sum_rule = {reverse_completion, reverse_post, repeat, release, NULL};
+const adjx_rule_t adjx_sum_rule = {
+    .reverse_completion = reverse_completion,
+    .reverse_post = reverse_post,
+    .repeat = repeat,
+    .release = release,
+};

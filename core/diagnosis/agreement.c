@@ -5,7 +5,6 @@
 #include "core/diagnosis/agreement.h"
 
 #include "core/base/array.h"
-#include "core/diagnosis/alarm.h"
 #include "core/message/message.h"
 #include "transports/host.h"
 #include "transports/peer.h"
@@ -124,8 +123,8 @@ static adjx_status_t vote(const neighbour_t *neighbours, size_t count, int *valu
     ballot_t ballot = {.leader = id, .value = *value};
     for (uint32_t round = 1; ballot.last_round == 0 || round <= ballot.last_round; round++) {
         for (size_t i = 0; i < count; i++)
-            ADJX_TRY(adjx_inquiry_ask(peer_of(&neighbours[i]), ADJX_TOPIC_BALLOT,
-                                      neighbours[i].comm->context, &ballot, sizeof ballot));
+            ADJX_TRY(adjx_packet_ask(peer_of(&neighbours[i]), ADJX_PACKET_BALLOT,
+                                     neighbours[i].comm->context, &ballot, sizeof ballot));
         for (size_t i = 0; i < count; i++)
             ADJX_TRY(merge_next(&neighbours[i], round, &ballot));
         /* A rank at distance d is heard of after 2d rounds, so there is none beyond the farthest.

@@ -1,8 +1,7 @@
 #include "core/diagnosis/deadlock.h"
 
-#include "core/diagnosis/alarm.h"
-#include "core/diagnosis/roll_call.h"
 #include "core/message/signature_check.h"
+#include "core/object/attendance.h"
 #include "core/object/unreceived.h"
 #include "progress/call.h"
 #include "progress/task.h"
@@ -69,7 +68,7 @@ void adjx_deadlock_open(void)
 static void send(uint32_t peer, probe_t *probe, stage_t stage)
 {
     probe->stage = (uint8_t)stage;
-    (void)adjx_inquiry_ask(peer, ADJX_TOPIC_PROBE, 0, probe, sizeof *probe);
+    (void)adjx_packet_ask(peer, ADJX_PACKET_PROBE, 0, probe, sizeof *probe);
 }
 
 /* ---- The asker ---- */

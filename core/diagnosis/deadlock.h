@@ -4,7 +4,7 @@
  * edge chasing of Chandy, Misra and Haas. */
 #pragma once
 
-#include "core/diagnosis/timeout.h"
+#include "core/object/subject.h"
 #include "core/protocol/packet.h"
 
 /* A shorter wait takes no part. */

@@ -30,9 +30,9 @@ void adjx_leaks_describe(adjx_text_t *description)
     add_live(&text, &adjx_windows, "window");
     add_live(&text, &adjx_bindings, "binding");
     add_live(&text, &adjx_probed_messages, "probed message");
-    if (adjx_heap_callers_blocks() != 0)
+    if (adjx_heap_callers_blocks != 0)
         adjx_text_add(&text, "%s%zu block(s) of adjx memory", text.length != 0 ? ", " : "",
-                      adjx_heap_callers_blocks());
+                      adjx_heap_callers_blocks);
     add_live(&text, &adjx_requests, "request");
     (void)adjx_text_add_requests(&text, "; still open: ", NULL);
     if (text.length != 0)

@@ -2,6 +2,7 @@
 
 #include "core/base/array.h"
 #include "core/diagnosis/alarm.h"
+#include "core/object/attendance.h"
 
 #include <sched.h>
 #include <string.h>
@@ -24,32 +25,8 @@ enum {
     PRESENT
 };
 
-/* By context. The pages of contexts that were never used are never touched. */
-static adjx_attendance_t of_freed_comms[ADJX_MAX_COMMS];
-
 static uint8_t *roll; /* by rank, during a roll call */
 static uint64_t roll_number;
-
-static adjx_attendance_t attendance_of(const adjx_comm_object_t *comm)
-{
-    const adjx_group_t *const group = &comm->group;
-    adjx_attendance_t attendance = {
-        .previous_peer = adjx_group_peer(group, (group->rank + group->size - 1) % group->size),
-        .next_peer = adjx_group_peer(group, (group->rank + 1) % group->size)};
-    memcpy(attendance.collectives, comm->collectives, sizeof attendance.collectives);
-    return attendance;
-}
-
-adjx_attendance_t adjx_attendance_of(uint16_t context)
-{
-    const adjx_comm_object_t *const comm = adjx_comm_by_context[context];
-    return comm != NULL ? attendance_of(comm) : of_freed_comms[context];
-}
-
-void adjx_attendance_keep(const adjx_comm_object_t *comm)
-{
-    of_freed_comms[comm->context] = attendance_of(comm);
-}
 
 static void list_ranks(int size, uint8_t answer, const char *heading, adjx_text_t *text)
 {
@@ -69,10 +46,10 @@ void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text)
         return;
     roll_number++;
     for (int rank = 0; rank < group->size; rank++)
-        (void)adjx_inquiry_ask(adjx_group_peer(group, rank), ADJX_TOPIC_ROLL_CALL, roll_number,
-                               &(roll_entry_t){subject->number, rank, subject->comm->context,
-                                               (uint8_t)subject->series, false},
-                               sizeof(roll_entry_t));
+        (void)adjx_packet_ask(adjx_group_peer(group, rank), ADJX_PACKET_ROLL_CALL, roll_number,
+                              &(roll_entry_t){subject->number, rank, subject->comm->context,
+                                              (uint8_t)subject->series, false},
+                              sizeof(roll_entry_t));
     /* It runs its full time, to answer the ranks that time out a moment later. */
     for (adjx_stopwatch_t stopwatch = {0}; adjx_stopwatch_read(&stopwatch) < ADJX_ANSWER_PATIENCE;)
         if (adjx_driver_step() == 0)
@@ -87,12 +64,12 @@ adjx_status_t adjx_roll_call_on_packet(const adjx_header_t *header)
 {
     roll_entry_t entry;
     memcpy(&entry, header + 1, sizeof entry);
-    if (header->tag == ADJX_TOPIC_PRESENT) {
+    if (header->kind == ADJX_PACKET_PRESENT) {
         if (roll != NULL && header->token == roll_number)
             roll[entry.rank] = entry.has_begun ? PRESENT : ABSENT;
         return ADJX_OK;
     }
     entry.has_begun = adjx_attendance_of(entry.context).collectives[entry.series] >= entry.number;
-    return adjx_inquiry_send(header->source, ADJX_TOPIC_PRESENT, header->token, &entry,
-                             sizeof entry);
+    return adjx_packet_tell(header->source, ADJX_PACKET_PRESENT, header->token, &entry,
+                            sizeof entry);
 }

@@ -1,20 +1,8 @@
-/* Which collectives a rank has begun, even on a communicator that it has freed since. */
+/* After a time-out in a collective: finding the ranks that have not reached it. */
 #pragma once
 
-#include "core/diagnosis/timeout.h"
+#include "core/object/subject.h"
 #include "core/protocol/packet.h"
-
-/* A communicator's ranks form a ring, round which a question about a collective travels. */
-typedef struct {
-    uint64_t collectives[ADJX_SERIES_END];
-    uint32_t previous_peer;
-    uint32_t next_peer;
-} adjx_attendance_t;
-
-adjx_attendance_t adjx_attendance_of(uint16_t context);
-
-/* For a communicator that is being destroyed. */
-void adjx_attendance_keep(const adjx_comm_object_t *comm);
 
 /* Asks every rank, and adds those that have not begun the collective to the text. */
 void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text);

@@ -1,67 +1,10 @@
-/* Waits that may never end: what they are for, and ADJX_TIMEOUT. */
+/* What a long wait does: it looks for a deadlock, and ends at ADJX_TIMEOUT. */
 #pragma once
 
-#include "core/object/comm.h"
-#include "progress/driver.h"
-
-/* Each is the same on all ranks. While either is set, no collective blocks inside MPI. */
-extern bool adjx_is_checking;
-extern bool adjx_is_diagnosing; /* for ADJX_CHECK or for ADJX_TIMEOUT */
-
-/* What another rank must do, in a further call of its own, before a wait can end. */
-typedef enum {
-    ADJX_NEEDS_NOTHING,
-    ADJX_NEEDS_MESSAGE,
-    ADJX_NEEDS_ADJOINT,
-    ADJX_NEEDS_RECEIVE,   /* unless that rank has matched the message already */
-    ADJX_NEEDS_COLLECTIVE /* of any rank that has not begun it */
-} adjx_need_t;
-
-/* What a wait or a request is for. */
-typedef struct adjx_subject {
-    const char *what; /* such as "a message from"; the rank and tag follow */
-    const adjx_comm_object_t *comm;
-    int rank; /* ADJX_PROC_NULL for a collective */
-    int tag;  /* ADJX_PROC_NULL if there is none */
-    adjx_need_t need;
-    adjx_series_t series;
-    uint64_t number; /* a message's token, or a collective's place in its series, from 1 */
-} adjx_subject_t;
-
-ADJX_INLINE adjx_subject_t adjx_collective_subject(const adjx_comm_object_t *comm, const char *name,
-                                                   adjx_series_t series, uint64_t number)
-{
-    return (adjx_subject_t){name,   comm,  ADJX_PROC_NULL, ADJX_PROC_NULL, ADJX_NEEDS_COLLECTIVE,
-                            series, number};
-}
-
-/* For ADJX_WAIT_FOR, where the object is a subject itself. */
-void adjx_subject_copy(const void *object, adjx_subject_t *subject);
-
-const char *adjx_mode_name(bool is_recorded, uint32_t width);
-
-/* A message in the making. What does not fit is cut off. */
-typedef struct {
-    char text[ADJX_MESSAGE_BYTES - 256];
-    size_t length;
-} adjx_text_t;
-
-void adjx_text_add(adjx_text_t *text, const char *format, ...) ADJX_PRINTF(2, 3);
-void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject);
-
-/* Adds the first few active requests other than `except`, and returns how many there are. */
-size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except);
+#include "core/object/subject.h"
 
 /* Collective. */
 adjx_status_t adjx_timeout_open(void);
 
 /* For a loop of tests, without the lock. *wait starts zeroed. */
 adjx_status_t adjx_timeout_check(adjx_wait_t *wait);
-
-/* Collective, under the lock. Sets each word to its maximum over the ranks, in a wait that
- * ADJX_TIMEOUT can end. */
-adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
-                                 size_t count);
-
-/* Collective, under the lock, before MPI calls that block. While watching, waits for all ranks. */
-adjx_status_t adjx_setup_gather(adjx_comm_object_t *comm);

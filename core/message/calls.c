@@ -167,7 +167,14 @@ static adjx_status_t cancel(const adjx_request_t *request)
     ADJX_REQUIRE(request);
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_request_find(*request, &object));
-    return adjx_receive_cancel(object);
+    if (object == &adjx_finished_send || object->kind->cancel == NULL)
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT,
+            "the request is not a receive, and only receives can be cancelled; wait for it");
+    if (!object->is_active)
+        return ADJX_FAIL(ADJX_ERR_STATE, "the request is inactive; start it before cancelling it");
+    object->kind->cancel(object);
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_cancel(adjx_request_t *request)

@@ -79,6 +79,8 @@ typedef struct {
 _Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,
                "a post takes at most 64 bytes");
 
+extern const adjx_rule_t adjx_send_rule;
+extern const adjx_rule_t adjx_receive_rule;
 extern uint64_t adjx_next_token;
 extern adjx_handle_table_t adjx_probed_messages;
 
@@ -86,7 +88,6 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
                                adjx_comm_object_t *comm, adjx_request_object_t **request);
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request);
-adjx_status_t adjx_receive_cancel(adjx_request_object_t *request);
 
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
 

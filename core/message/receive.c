@@ -316,6 +316,16 @@ static void withdraw(adjx_message_request_t *receive)
     leave_matcher(receive);
 }
 
+static void cancel(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    if (!receive->is_posted)
+        return;
+    withdraw(receive);
+    find_nothing(receive, true);
+    adjx_request_part_done(request, ADJX_OK);
+}
+
 static void destroy(adjx_request_object_t *request)
 {
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
@@ -341,8 +351,8 @@ static void describe(const adjx_request_object_t *request, adjx_subject_t *subje
         .need = receive->is_posted && receive->rank >= 0 ? ADJX_NEEDS_MESSAGE : ADJX_NEEDS_NOTHING};
 }
 
-static const adjx_request_class_t receive_class = {start, conclude, destroy, describe,
-                                                   .publish = publish};
+static const adjx_request_class_t receive_class = {start,    conclude,           destroy,
+                                                   describe, .publish = publish, .cancel = cancel};
 
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request)
@@ -355,23 +365,6 @@ adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
         ADJX_TRY(adjx_check_writable(layout, arguments->count));
     }
     return adjx_message_create(&receive_class, comm, layout, arguments, request);
-}
-
-adjx_status_t adjx_receive_cancel(adjx_request_object_t *request)
-{
-    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
-    if (request->kind != &receive_class)
-        return ADJX_FAIL(
-            ADJX_ERR_ARGUMENT,
-            "the request is not a receive, and only receives can be cancelled; wait for it");
-    if (!request->is_active)
-        return ADJX_FAIL(ADJX_ERR_STATE, "the request is inactive; start it before cancelling it");
-    if (receive->is_posted) {
-        withdraw(receive);
-        find_nothing(receive, true);
-        adjx_request_part_done(request, ADJX_OK);
-    }
-    return ADJX_OK;
 }
 
 /* ---- Backwards ---- */
@@ -468,4 +461,9 @@ static void release(adjx_record_t *record)
     adjx_message_release_record(record);
 }
 
-const adjx_rule_t adjx_receive_rule = {reverse_completion, reverse_post, repeat, release, NULL};
+const adjx_rule_t adjx_receive_rule = {
+    .reverse_completion = reverse_completion,
+    .reverse_post = reverse_post,
+    .repeat = repeat,
+    .release = release,
+};

@@ -319,5 +319,11 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
     return ADJX_OK;
 }
 
-const adjx_rule_t adjx_send_rule = {reverse_completion, reverse_post, repeat,
-                                    adjx_message_release_record, NULL};
+const adjx_rule_t adjx_send_rule = {
+    .reverse_completion = reverse_completion,
+    .reverse_post = reverse_post,
+    .repeat = repeat,
+    .release = adjx_message_release_record,
+    .before_range = adjx_signature_check_before_range,
+    .after_range = adjx_signature_check_after_range,
+};

@@ -2,7 +2,6 @@
 
 #include "core/base/array.h"
 #include "core/base/hash.h"
-#include "core/diagnosis/alarm.h"
 #include "transports/peer.h"
 
 #include <inttypes.h>
@@ -28,7 +27,7 @@ static uint64_t key_of(uint32_t peer, uint64_t token)
 
 adjx_status_t adjx_signature_check_on_packet(const adjx_header_t *header)
 {
-    const bool is_signature = header->tag == ADJX_TOPIC_SIGNATURE;
+    const bool is_signature = header->kind == ADJX_PACKET_SIGNATURE;
     adjx_queue_map_t *const map = is_signature ? &signatures : &manifests;
     note_t *const note = adjx_queue_map_reserve(map, 1) ? adjx_pool_get(sizeof *note) : NULL;
     if (note == NULL)
@@ -52,7 +51,7 @@ adjx_status_t adjx_signature_check_announce(const adjx_message_request_t *send, 
 {
     const adjx_manifest_t content = {
         adjx_layout_signature(send->layout, send->count * send->layout->bytes), 1};
-    return adjx_inquiry_send(peer, ADJX_TOPIC_SIGNATURE, token, &content, sizeof content);
+    return adjx_packet_tell(peer, ADJX_PACKET_SIGNATURE, token, &content, sizeof content);
 }
 
 bool adjx_signature_check_agrees(const adjx_message_request_t *receive)
@@ -85,7 +84,7 @@ static uint32_t peer_of(const adjx_message_record_t *record)
     return adjx_group_peer(&adjx_record_comm(&record->head)->group, record->rank);
 }
 
-adjx_status_t adjx_signature_check_survey(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+static adjx_status_t survey(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     ADJX_TRY(adjx_array_create(&sweep->manifests, adjx_peer_count(), sizeof(adjx_manifest_t),
                                "ADJX_CHECK"));
@@ -102,12 +101,26 @@ adjx_status_t adjx_signature_check_survey(adjx_sweep_t *sweep, adjx_entry_t begi
     return ADJX_OK;
 }
 
+void adjx_signature_check_before_range(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+{
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        adjx_fault_on_failure(survey(sweep, begin, end));
+}
+
+adjx_status_t adjx_signature_check_after_range(adjx_sweep_t *sweep, bool is_whole_tape)
+{
+    (void)is_whole_tape;
+    if (ADJX_UNLIKELY(sweep->manifests != NULL))
+        free(sweep->manifests);
+    return ADJX_OK;
+}
+
 adjx_status_t adjx_signature_check_announce_adjoint(const adjx_sweep_t *sweep, uint32_t peer,
                                                     uint64_t token)
 {
     const adjx_manifest_t content =
         sweep->manifests != NULL ? sweep->manifests[peer] : (adjx_manifest_t){0, 0};
-    return adjx_inquiry_send(peer, ADJX_TOPIC_MANIFEST, token, &content, sizeof content);
+    return adjx_packet_tell(peer, ADJX_PACKET_MANIFEST, token, &content, sizeof content);
 }
 
 adjx_status_t adjx_signature_check_check_range(const adjx_sweep_t *sweep,

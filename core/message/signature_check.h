@@ -15,9 +15,10 @@ bool adjx_signature_check_agrees(const adjx_message_request_t *receive);
 bool adjx_signature_check_holds(uint32_t peer, uint64_t token);
 void adjx_signature_check_forget(uint32_t peer, uint64_t token);
 
-/* Sets the sweep's manifests, which are its caller's to free. */
-adjx_status_t adjx_signature_check_survey(adjx_sweep_t *sweep, adjx_entry_t begin,
-                                          adjx_entry_t end);
+/* The send rule's hooks. They set the sweep's manifests, and free them. */
+void adjx_signature_check_before_range(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);
+adjx_status_t adjx_signature_check_after_range(adjx_sweep_t *sweep, bool is_whole_tape);
+
 adjx_status_t adjx_signature_check_announce_adjoint(const adjx_sweep_t *sweep, uint32_t peer,
                                                     uint64_t token);
 

@@ -1,12 +1,10 @@
 #include "core/object/comm.h"
 
-#include "core/diagnosis/roll_call.h"
-#include "core/diagnosis/timeout.h"
+#include "core/object/attendance.h"
 #include "core/object/tape.h"
 #include "core/object/unreceived.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
-#include "transports/host.h"
 #include "transports/peer.h"
 
 #include <stdlib.h>
@@ -16,19 +14,6 @@ adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
 
 /* The last reference may go in a thread that must not call MPI, so the MPI half waits here. */
 static adjx_comm_object_t *dead;
-
-/* Contexts are given out in a circle, so that a late packet is unlikely to meet a new owner. */
-static int next_context;
-
-static void lock(void)
-{
-    adjx_driver_enter();
-}
-
-static void unlock(void)
-{
-    adjx_driver_leave();
-}
 
 static void bury(adjx_comm_object_t *comm)
 {
@@ -40,12 +25,12 @@ static void bury(adjx_comm_object_t *comm)
     }
 }
 
-static void bury_the_dead(void)
+void adjx_comms_bury_dead(void)
 {
-    lock();
+    adjx_driver_enter();
     adjx_comm_object_t *const list = dead;
     dead = NULL;
-    unlock();
+    adjx_driver_leave();
     bury(list);
 }
 
@@ -61,65 +46,9 @@ void adjx_comm_destroy(adjx_comm_object_t *comm)
     dead = comm;
 }
 
-static int first_free_context(int from)
-{
-    lock();
-    while (from < ADJX_MAX_COMMS && adjx_comm_by_context[from] != NULL)
-        from++;
-    unlock();
-    return from;
-}
-
-/* Claims `context` on all ranks or on none. Another thread may be claiming it too. */
-static adjx_status_t try_context(adjx_comm_object_t *comm, int context, bool *is_ours)
-{
-    lock();
-    const int is_free = adjx_comm_by_context[context] == NULL;
-    if (is_free)
-        adjx_comm_by_context[context] = comm;
-    unlock();
-    int is_free_everywhere = 0;
-    const adjx_status_t status = ADJX_MPI(MPI_Allreduce, &is_free, &is_free_everywhere, 1, MPI_INT,
-                                          MPI_LAND, comm->group.mpi);
-    *is_ours = status == ADJX_OK && is_free_everywhere;
-    lock();
-    if (*is_ours)
-        next_context = context + 1;
-    else if (is_free)
-        adjx_comm_by_context[context] = NULL;
-    unlock();
-    return status;
-}
-
-static adjx_status_t agree_on_context(adjx_comm_object_t *comm)
-{
-    lock();
-    int context = next_context;
-    unlock();
-    for (int lap = 0; lap < 2;) {
-        context = first_free_context(context);
-        ADJX_TRY(
-            ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &context, 1, MPI_INT, MPI_MAX, comm->group.mpi));
-        if (context == ADJX_MAX_COMMS) {
-            context = 0;
-            lap++;
-            continue;
-        }
-        bool is_ours = false;
-        comm->context = (uint16_t)context;
-        ADJX_TRY(try_context(comm, context++, &is_ours));
-        if (is_ours)
-            return ADJX_OK;
-    }
-    return ADJX_FAIL(
-        ADJX_ERR_LIMIT,
-        "all %d communicator contexts are in use; free some communicators and their tapes",
-        ADJX_MAX_COMMS);
-}
-
 /* The object is complete before it gets a context: a faster rank may send to it at once. */
-static adjx_status_t create_object(const adjx_group_t *group, adjx_comm_object_t **created,
-                                   adjx_comm_t *handle)
+adjx_status_t adjx_comm_create(const adjx_group_t *group, adjx_comm_object_t **created,
+                               adjx_comm_t *handle)
 {
     adjx_comm_object_t *const comm = calloc(1, sizeof *comm);
     if (comm == NULL)
@@ -132,55 +61,6 @@ static adjx_status_t create_object(const adjx_group_t *group, adjx_comm_object_t
     ADJX_TRY(adjx_handle_insert(&adjx_comms, comm, &comm->index));
     *handle = adjx_handle_of(&adjx_comms, comm->index);
     return ADJX_OK;
-}
-
-adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
-{
-    ADJX_TRY(adjx_call_begin(__func__));
-    ADJX_REQUIRE(comm);
-    bury_the_dead();
-    lock();
-    ADJX_TRY(adjx_call_end(
-        adjx_is_diagnosing && from != MPI_COMM_NULL && from != NULL
-            ? adjx_setup_maximum(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
-                                 &(int64_t){0}, 1)
-            : adjx_driver_allow_collective()));
-    adjx_group_t group;
-    ADJX_TRY(adjx_group_open(from, lock, unlock, &group));
-
-    adjx_comm_object_t *object = NULL;
-    adjx_comm_t handle = ADJX_COMM_NULL;
-    lock();
-    const adjx_status_t created = create_object(&group, &object, &handle);
-    unlock();
-    adjx_status_t status = adjx_host_agree(group.mpi, created);
-    if (created == ADJX_OK && status == ADJX_OK)
-        status = agree_on_context(object);
-    if (status == ADJX_OK) {
-        *comm = handle;
-        return ADJX_OK;
-    }
-    lock();
-    if (created == ADJX_OK)
-        adjx_handle_remove(&adjx_comms, object->index);
-    unlock();
-    free(object);
-    adjx_group_close(&group);
-    return status;
-}
-
-adjx_status_t adjx_comm_from_fortran(int from, adjx_comm_t *comm)
-{
-    ADJX_TRY(adjx_call_begin(__func__));
-    return adjx_comm_from_mpi(MPI_Comm_f2c(from), comm);
-}
-
-adjx_status_t adjx_setup_begin(const char *call, adjx_comm_t handle, adjx_comm_object_t **comm)
-{
-    ADJX_TRY(adjx_call_begin(call));
-    lock();
-    const adjx_status_t status = adjx_comm_find(handle, comm);
-    return adjx_call_end(status == ADJX_OK ? adjx_setup_gather(*comm) : status);
 }
 
 static adjx_status_t comm_free(adjx_comm_t *comm)
@@ -200,9 +80,9 @@ adjx_status_t adjx_comm_free(adjx_comm_t *comm)
     if (adjx_wire_is_driver)
         ADJX_RETURN_REENTRANT(comm_free(comm));
     ADJX_TRY(adjx_call_begin(__func__));
-    lock();
+    adjx_driver_enter();
     const adjx_status_t status = adjx_call_end(comm_free(comm));
-    bury_the_dead();
+    adjx_comms_bury_dead();
     return status;
 }
 

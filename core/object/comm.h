@@ -39,8 +39,12 @@ typedef struct adjx_comm_object {
 extern adjx_handle_table_t adjx_comms;
 extern adjx_comm_object_t *adjx_comm_by_context[ADJX_MAX_COMMS];
 
-/* The start of a collective call that runs without the lock. */
-adjx_status_t adjx_setup_begin(const char *call, adjx_comm_t handle, adjx_comm_object_t **comm);
+/* The object has a handle, and no context yet. */
+adjx_status_t adjx_comm_create(const adjx_group_t *group, adjx_comm_object_t **created,
+                               adjx_comm_t *handle);
+
+/* Without the lock. Frees the MPI halves of destroyed communicators. */
+void adjx_comms_bury_dead(void);
 
 void adjx_comm_destroy(adjx_comm_object_t *comm);
 void adjx_comms_stop_recording(const adjx_tape_object_t *tape);

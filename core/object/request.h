@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/base/pool.h"
-#include "core/diagnosis/timeout.h"
 #include "core/object/comm.h"
+#include "core/object/subject.h"
 #include "core/object/tape.h"
 #include "core/types/layout.h"
 
@@ -23,6 +23,8 @@ typedef struct {
     bool may_be_freed_while_recorded;
     /* May be NULL. Hands the buffers back to the caller: once, at a peek or before `conclude`. */
     void (*publish)(adjx_request_object_t *request);
+    /* NULL if it cannot be cancelled. Does nothing if it is too late. */
+    void (*cancel)(adjx_request_object_t *request);
 } adjx_request_class_t;
 
 struct adjx_request_object {

@@ -1,11 +1,7 @@
 /* Running a tape's entries backwards, and forwards again. */
-#include "core/message/signature_check.h"
 #include "core/object/peek.h"
 #include "core/object/request.h"
-#include "core/window/window.h"
 #include "progress/call.h"
-
-#include <stdlib.h>
 
 ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
@@ -173,7 +169,7 @@ static adjx_status_t drain(const adjx_tape_object_t *tape)
 }
 
 static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
-                                   size_t width, bool drains)
+                                   size_t width, bool is_whole_tape)
 {
     ADJX_TRY(adjx_check_width(width, 1));
     ADJX_TRY(adjx_tape_check_range(tape, begin, end));
@@ -181,15 +177,15 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
         ADJX_TRY(check_records(tape, begin, end));
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
-    if (ADJX_UNLIKELY(adjx_is_checking))
-        adjx_fault_on_failure(adjx_signature_check_survey(&sweep, begin, end));
+    for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
+        if (adjx_rules[rule]->before_range != NULL)
+            adjx_rules[rule]->before_range(&sweep, begin, end);
     reverse_entries(&sweep, begin, end);
-    if (ADJX_UNLIKELY(sweep.manifests != NULL))
-        free(sweep.manifests);
-    adjx_status_t status = drains ? drain(tape) : ADJX_OK;
-    if (status == ADJX_OK && drains && ADJX_UNLIKELY(tape->has_added_to_windows))
-        status = adjx_windows_check_fenced(tape);
-    keep_failure(&sweep, status);
+    if (is_whole_tape)
+        keep_failure(&sweep, drain(tape));
+    for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
+        if (adjx_rules[rule]->after_range != NULL)
+            keep_failure(&sweep, adjx_rules[rule]->after_range(&sweep, is_whole_tape));
     return end_sweep(&sweep);
 }
 

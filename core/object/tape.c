@@ -1,19 +1,14 @@
 /* Tapes as storage: creating, inspecting, truncating and freeing them. */
 #include "core/object/tape.h"
 
-#include "core/message/message.h"
 #include "core/object/peek.h"
+#include "core/object/request.h"
 #include "progress/call.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
-const adjx_rule_t *const adjx_rules[ADJX_RULE_END] = {
-    [ADJX_RULE_CALLBACK] = &adjx_callback_rule, [ADJX_RULE_SEND] = &adjx_send_rule,
-    [ADJX_RULE_RECEIVE] = &adjx_receive_rule,   [ADJX_RULE_COLLECTIVE] = &adjx_collective_rule,
-    [ADJX_RULE_SUM] = &adjx_sum_rule,           [ADJX_RULE_ACCESS] = &adjx_access_rule,
-    [ADJX_RULE_FENCE] = &adjx_fence_rule,       [ADJX_RULE_PLAN] = &adjx_plan_rule,
-};
+const adjx_rule_t *adjx_rules[ADJX_RULE_END] = {[ADJX_RULE_CALLBACK] = &adjx_callback_rule};
 
 adjx_handle_table_t adjx_tapes = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TAPE);
 
@@ -38,8 +33,8 @@ adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
 static void abandon_replay(const adjx_record_t *record)
 {
     adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
-    if (record->rule == ADJX_RULE_RECEIVE)
-        (void)adjx_receive_cancel(request);
+    if (request->kind->cancel != NULL)
+        request->kind->cancel(request);
     adjx_request_disown(request);
 }
 

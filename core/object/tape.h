@@ -99,17 +99,15 @@ typedef struct {
     /* May be NULL. Refuses a single entry's reversal before anything has changed. */
     adjx_status_t (*check_turn)(const adjx_record_t *record, bool is_completion,
                                 const void *shadow);
+    /* May be NULL. They run once around a sweep of a range, whatever its records. */
+    void (*before_range)(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);
+    adjx_status_t (*after_range)(adjx_sweep_t *sweep, bool is_whole_tape);
 } adjx_rule_t;
 
 extern const adjx_rule_t adjx_callback_rule;
-extern const adjx_rule_t adjx_send_rule;
-extern const adjx_rule_t adjx_receive_rule;
-extern const adjx_rule_t adjx_collective_rule;
-extern const adjx_rule_t adjx_sum_rule;
-extern const adjx_rule_t adjx_access_rule;
-extern const adjx_rule_t adjx_fence_rule;
-extern const adjx_rule_t adjx_plan_rule;
-extern const adjx_rule_t *const adjx_rules[ADJX_RULE_END];
+
+/* Filled in when adjx starts, so that tapes need not know the layers above them. */
+extern const adjx_rule_t *adjx_rules[ADJX_RULE_END];
 
 extern adjx_handle_table_t adjx_tapes;
 

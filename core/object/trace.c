@@ -1,9 +1,7 @@
 #include "core/object/trace.h"
 
 #include "core/base/clock.h"
-#include "core/base/counters.h"
 #include "core/base/settings.h"
-#include "progress/thread.h"
 #include "transports/host.h"
 
 #include <errno.h>
@@ -186,35 +184,8 @@ static adjx_status_t write_trace(void)
     return ADJX_OK;
 }
 
-void adjx_counters_refresh(void)
-{
-    adjx_counters.thread_wakeups = adjx_thread_wakeups();
-    adjx_counters.thread_kicks = adjx_thread_kicks();
-}
-
-static void print_counters(void)
-{
-    const adjx_stats_t *const counts = &adjx_counters;
-    adjx_counters_refresh();
-    (void)fprintf(stderr,
-                  "adjx rank %d: sends eager=%" PRIu64 " bulk=%" PRIu64 " direct=%" PRIu64
-                  "; adjoints eager=%" PRIu64 " bulk=%" PRIu64 " chunked=%" PRIu64
-                  " direct=%" PRIu64 " withdrawn=%" PRIu64 "; thread wakeups=%" PRIu64
-                  " kicks=%" PRIu64 "; bytes staging=%" PRIu64 " shared=%" PRIu64
-                  "; plans compiled=%" PRIu64 " cached=%" PRIu64 " messages=%" PRIu64
-                  " direct=%" PRIu64 "; endpoints=%" PRIu64 "\n",
-                  adjx_host.rank, counts->eager_sends, counts->bulk_sends, counts->direct_sends,
-                  counts->eager_adjoints, counts->bulk_adjoints, counts->chunked_adjoints,
-                  counts->direct_adjoints, counts->withdrawn_adjoints, counts->thread_wakeups,
-                  counts->thread_kicks, counts->staging_bytes, counts->shared_bytes,
-                  counts->plan_compiles, counts->plan_cache_hits, counts->plan_messages,
-                  counts->direct_plan_messages, counts->endpoints);
-}
-
 adjx_status_t adjx_trace_write(void)
 {
-    if (adjx_settings.stats == ADJX_STATS_ON)
-        print_counters();
     const adjx_status_t status = adjx_is_tracing ? write_trace() : ADJX_OK;
     close_trace();
     return status;

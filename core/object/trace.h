@@ -1,4 +1,4 @@
-/* What ADJX_STATS and ADJX_TRACE ask for. Each costs one untaken branch when it is off. */
+/* What ADJX_TRACE asks for. It costs one untaken branch when it is off. */
 #pragma once
 
 #include "core/base/error.h"
@@ -24,6 +24,3 @@ adjx_status_t adjx_trace_write(void);
  * trace: rank 0 to the file, and rank r to the file's name with ".r" added. Only the first call
  * counts. */
 void adjx_trace_rescue(void) ADJX_COLD;
-
-/* Copies the thread's counts into adjx_counters. */
-void adjx_counters_refresh(void);

@@ -2,6 +2,7 @@
 #include "core/plan/binding.h"
 
 #include "core/base/array.h"
+#include "core/collective/setup.h"
 #include "core/plan/agreement.h"
 #include "core/plan/compiler/machine.h"
 #include "core/plan/flow.h"

@@ -86,6 +86,7 @@ typedef struct adjx_binding_object {
     void *slot_memory;
 } adjx_binding_object_t;
 
+extern const adjx_rule_t adjx_plan_rule;
 extern adjx_handle_table_t adjx_bindings;
 
 /* Collective, and called without the lock. `made` is the outcome of making this rank's schedule,

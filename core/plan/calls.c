@@ -299,4 +299,10 @@ static void release(adjx_record_t *head)
     adjx_binding_release(run->binding);
 }
 
-const adjx_rule_t adjx_plan_rule = {reverse_completion, reverse_post, repeat, release, check_turn};
+const adjx_rule_t adjx_plan_rule = {
+    .reverse_completion = reverse_completion,
+    .reverse_post = reverse_post,
+    .repeat = repeat,
+    .release = release,
+    .check_turn = check_turn,
+};

@@ -3,6 +3,7 @@
 
 #include "core/base/array.h"
 #include "core/base/sized.h"
+#include "core/collective/setup.h"
 #include "transports/host.h"
 
 #include <inttypes.h>

@@ -4,6 +4,7 @@
 #include "core/base/array.h"
 #include "core/base/counters.h"
 #include "core/base/settings.h"
+#include "core/collective/setup.h"
 #include "core/object/comm.h"
 #include "core/plan/compiler/cache.h"
 #include "core/plan/compiler/parser.h"

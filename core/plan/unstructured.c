@@ -1,5 +1,6 @@
 /* The halo of a mesh, from each rank's list of ghosts. Owners learn here who wants what. */
 #include "core/base/array.h"
+#include "core/collective/setup.h"
 #include "core/plan/halo.h"
 #include "transports/host.h"
 

@@ -3,8 +3,7 @@
 #include "core/base/pool.h"
 #include "core/base/queue_map.h"
 #include "core/protocol/region.h"
-#include "core/window/window.h"
-#include "progress/call.h"
+#include "core/types/layout.h"
 
 #define SMALLEST_REGION ((size_t)4 << 20)
 #define LARGEST_POOLED_REGION ((size_t)256 << 20)
@@ -23,7 +22,7 @@ typedef struct extent {
 static adjx_link_t vacant = ADJX_LIST_INIT(vacant);
 static adjx_queue_map_t taken;
 static size_t heap_bytes;
-static size_t callers_blocks;
+size_t adjx_heap_callers_blocks;
 
 static bool is_whole_region(const extent_t *extent)
 {
@@ -133,46 +132,12 @@ void adjx_heap_close(void)
 {
     adjx_queue_map_destroy(&taken);
     adjx_list_init(&vacant);
-    heap_bytes = callers_blocks = 0;
+    heap_bytes = adjx_heap_callers_blocks = 0;
 }
 
-size_t adjx_heap_callers_blocks(void)
+size_t adjx_heap_block_bytes(const void *memory)
 {
-    return callers_blocks;
-}
-
-static adjx_status_t mem_alloc(size_t bytes, void **memory)
-{
-    ADJX_REQUIRE(memory);
-    ADJX_TRY(adjx_heap_allocate(bytes, memory));
-    callers_blocks++;
-    return ADJX_OK;
-}
-
-adjx_status_t adjx_mem_alloc(size_t bytes, void **memory)
-{
-    ADJX_RETURN_LOCKED(mem_alloc(bytes, memory));
-}
-
-static adjx_status_t mem_free(void *memory)
-{
-    if (memory == NULL)
-        return ADJX_OK;
     const extent_t *const extent =
         (const extent_t *)adjx_queue_map_first(&taken, (uintptr_t)memory);
-    if (extent == NULL)
-        return ADJX_FAIL(
-            ADJX_ERR_ARGUMENT,
-            "memory (%p) is not from adjx_mem_alloc, or was freed; pass what that call gave",
-            memory);
-    if (adjx_windows_expose(memory, extent->bytes))
-        return ADJX_FAIL(ADJX_ERR_STATE, "memory belongs to a window; call adjx_win_free first");
-    adjx_heap_free(memory);
-    callers_blocks--;
-    return ADJX_OK;
-}
-
-adjx_status_t adjx_mem_free(void *memory)
-{
-    ADJX_RETURN_REENTRANT(mem_free(memory));
+    return extent != NULL ? extent->bytes : 0;
 }

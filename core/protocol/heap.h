@@ -8,5 +8,8 @@ adjx_status_t adjx_heap_allocate(size_t bytes, void **memory);
 void adjx_heap_free(void *memory);
 void adjx_heap_close(void);
 
+/* 0 unless `memory` is the start of a live block. */
+size_t adjx_heap_block_bytes(const void *memory);
+
 /* From adjx_mem_alloc, and not yet freed. */
-size_t adjx_heap_callers_blocks(void);
+extern size_t adjx_heap_callers_blocks;

@@ -19,6 +19,21 @@ adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const
     return ADJX_OK;
 }
 
+adjx_status_t adjx_packet_tell(uint32_t peer, uint8_t kind, uint64_t token, const void *payload,
+                               size_t bytes)
+{
+    const adjx_header_t header = {.kind = kind, .source = adjx_peer_alias(peer), .token = token};
+    return adjx_packet_post(peer, &header, payload, bytes);
+}
+
+adjx_status_t adjx_packet_ask(uint32_t peer, uint8_t kind, uint64_t token, const void *payload,
+                              size_t bytes)
+{
+    ADJX_TRY(adjx_peer_connect(peer));
+    ADJX_TRY(adjx_packet_introduce(peer));
+    return adjx_packet_tell(peer, kind, token, payload, bytes);
+}
+
 adjx_status_t adjx_packet_introduce(uint32_t peer)
 {
     if (ADJX_LIKELY(adjx_peer_knows_us(peer)))
@@ -28,8 +43,8 @@ adjx_status_t adjx_packet_introduce(uint32_t peer)
             ADJX_ERR_LIMIT,
             "the worker's address takes %zu bytes; name fewer devices in UCX_NET_DEVICES",
             adjx_worker.address_bytes);
-    const adjx_header_t header = {.kind = ADJX_PACKET_ADDRESS, .source = adjx_peer_alias(peer)};
-    ADJX_TRY(adjx_packet_post(peer, &header, adjx_worker.address, adjx_worker.address_bytes));
+    ADJX_TRY(adjx_packet_tell(peer, ADJX_PACKET_ADDRESS, 0, adjx_worker.address,
+                              adjx_worker.address_bytes));
     adjx_peer_set_knows_us(peer);
     return ADJX_OK;
 }

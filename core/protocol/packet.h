@@ -18,7 +18,13 @@ enum {
     ADJX_PACKET_REGION_GONE,
     ADJX_PACKET_ACCESS, /* to a window */
     ADJX_PACKET_ACCESS_REPLY,
-    ADJX_PACKET_DIAGNOSIS,
+    ADJX_PACKET_SIGNATURE, /* these two are ADJX_CHECK's notes on messages */
+    ADJX_PACKET_MANIFEST,
+    ADJX_PACKET_ALARM,
+    ADJX_PACKET_PROBE,
+    ADJX_PACKET_ROLL_CALL,
+    ADJX_PACKET_PRESENT,
+    ADJX_PACKET_BALLOT,
     ADJX_PACKET_PLAN,   /* one message of a binding */
     ADJX_PACKET_ADDRESS /* lets the receiver's progress thread answer without PMIx */
 };
@@ -99,6 +105,14 @@ ADJX_INLINE size_t adjx_packet_value_bytes(const adjx_header_t *header, size_t p
 /* Sends a header and a small payload to a connected peer, and forgets them. */
 adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const void *payload,
                                size_t bytes);
+
+/* The same, with a header that names this process as its source. */
+adjx_status_t adjx_packet_tell(uint32_t peer, uint8_t kind, uint64_t token, const void *payload,
+                               size_t bytes);
+
+/* The same to any peer, whose progress thread can then answer. It may block while it connects. */
+adjx_status_t adjx_packet_ask(uint32_t peer, uint8_t kind, uint64_t token, const void *payload,
+                              size_t bytes);
 
 /* Sends this process's address to a connected peer, once. */
 adjx_status_t adjx_packet_introduce(uint32_t peer);

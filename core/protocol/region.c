@@ -59,8 +59,7 @@ adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
 static adjx_status_t tell(uint32_t peer, uint8_t kind, uint64_t number,
                           const adjx_segment_card_t *card)
 {
-    const adjx_header_t header = {.kind = kind, .source = adjx_peer_alias(peer), .token = number};
-    return adjx_packet_post(peer, &header, card, card != NULL ? sizeof *card : 0);
+    return adjx_packet_tell(peer, kind, number, card, card != NULL ? sizeof *card : 0);
 }
 
 void adjx_region_destroy(adjx_region_t *region)

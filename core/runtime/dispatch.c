@@ -1,9 +1,13 @@
 #include "core/runtime/dispatch.h"
 
 #include "core/collective/job.h"
+#include "core/diagnosis/agreement.h"
 #include "core/diagnosis/alarm.h"
+#include "core/diagnosis/deadlock.h"
+#include "core/diagnosis/roll_call.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/payload.h"
+#include "core/message/signature_check.h"
 #include "core/plan/flow.h"
 #include "core/protocol/chunk.h"
 #include "core/protocol/region.h"
@@ -11,8 +15,6 @@
 #include "progress/call.h"
 #include "progress/task.h"
 #include "transports/peer.h"
-
-adjx_link_t adjx_tasks = ADJX_LIST_INIT(adjx_tasks);
 
 static adjx_status_t handle_in_chunk(const adjx_header_t *header)
 {
@@ -49,8 +51,18 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
     case ADJX_PACKET_ACCESS:
     case ADJX_PACKET_ACCESS_REPLY:
         return adjx_access_on_packet(header, bytes);
-    case ADJX_PACKET_DIAGNOSIS:
-        return adjx_inquiry_on_packet(header);
+    case ADJX_PACKET_SIGNATURE:
+    case ADJX_PACKET_MANIFEST:
+        return adjx_signature_check_on_packet(header);
+    case ADJX_PACKET_ALARM:
+        return adjx_alarm_on_packet(header);
+    case ADJX_PACKET_PROBE:
+        return adjx_deadlock_on_packet(header);
+    case ADJX_PACKET_ROLL_CALL:
+    case ADJX_PACKET_PRESENT:
+        return adjx_roll_call_on_packet(header);
+    case ADJX_PACKET_BALLOT:
+        return adjx_agreement_on_packet(header);
     case ADJX_PACKET_ADDRESS:
         return adjx_peer_connect_to(header->source, header + 1);
     default:

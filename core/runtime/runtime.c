@@ -1,11 +1,12 @@
-/* Starting and ending adjx, and reporting what runs. */
+/* Starting and ending adjx. */
 #include "core/base/counters.h"
 #include "core/base/settings.h"
-#include "core/base/sized.h"
+#include "core/collective/collective.h"
 #include "core/collective/operator.h"
 #include "core/diagnosis/agreement.h"
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/leaks.h"
+#include "core/diagnosis/timeout.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/adjoint_send.h"
 #include "core/message/payload.h"
@@ -17,18 +18,16 @@
 #include "core/protocol/heap.h"
 #include "core/protocol/region.h"
 #include "core/runtime/dispatch.h"
+#include "core/runtime/report.h"
 #include "core/window/access.h"
 #include "progress/call.h"
 #include "progress/task.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
 #include "transports/peer.h"
-#include "transports/pmix_store.h"
 #include "transports/worker.h"
 
 #include <stdio.h>
-
-bool adjx_is_running;
 
 /* Why adjx_finalize could not end adjx, if it could not. */
 static adjx_failure_t failed_ending;
@@ -75,10 +74,21 @@ static void close_all(void)
     adjx_host_close();
 }
 
+static void register_rules(void)
+{
+    adjx_rules[ADJX_RULE_SEND] = &adjx_send_rule;
+    adjx_rules[ADJX_RULE_RECEIVE] = &adjx_receive_rule;
+    adjx_rules[ADJX_RULE_COLLECTIVE] = &adjx_collective_rule;
+    adjx_rules[ADJX_RULE_SUM] = &adjx_sum_rule;
+    adjx_rules[ADJX_RULE_ACCESS] = &adjx_access_rule;
+    adjx_rules[ADJX_RULE_FENCE] = &adjx_fence_rule;
+    adjx_rules[ADJX_RULE_PLAN] = &adjx_plan_rule;
+}
+
 static adjx_status_t open_locally(void)
 {
     adjx_counters = (adjx_stats_t)ADJX_STATS_INIT;
-
+    register_rules();
     adjx_kernels_choose();
     ADJX_TRY(adjx_host_at_finalize(finalize_with_mpi));
     ADJX_TRY(adjx_layouts_open());
@@ -160,6 +170,8 @@ adjx_status_t adjx_finalize(void)
     if (ended == ADJX_OK)
         ended = adjx_wire_shut_down();
     if (ended == ADJX_OK) {
+        if (adjx_settings.stats == ADJX_STATS_ON)
+            adjx_report_counters();
         adjx_failure_keep(&failure, adjx_trace_write());
         close_all();
     }
@@ -170,42 +182,4 @@ adjx_status_t adjx_finalize(void)
     if (ended != ADJX_OK)
         return ended;
     return failure.status == ADJX_OK ? ADJX_OK : adjx_failure_raise(&failure);
-}
-
-static adjx_status_t get_info(adjx_info_t *info)
-{
-    static const adjx_sized_t type = {sizeof *info, "info", "ADJX_INFO_INIT", ADJX_ERR_ARGUMENT};
-    const adjx_info_t found = {
-        .worker = adjx_worker.borrowed ? ADJX_WORKER_BORROWED : ADJX_WORKER_OWN,
-        .progress = adjx_settings.progress,
-        .bootstrap = adjx_bootstrap_mode(),
-        .worker_has_wakeup = adjx_worker.wakeup_fd >= 0,
-        .worker_reason = adjx_worker.reason,
-        .ucx_version = adjx_worker.ucx_version,
-        .pmix_version = adjx_pmix_version(),
-        .kernels = adjx_kernels.name,
-        .max_tag = INT32_MAX,
-        .max_ranks = ADJX_MAX_PEERS,
-        .max_comms = ADJX_MAX_COMMS,
-        .max_width = ADJX_MAX_WIDTH,
-        .eager_bytes = ADJX_EAGER_BYTES,
-    };
-    return adjx_sized_write(&type, &found, info);
-}
-
-adjx_status_t adjx_get_info(adjx_info_t *info)
-{
-    ADJX_RETURN_REENTRANT(get_info(info));
-}
-
-static adjx_status_t get_stats(adjx_stats_t *stats)
-{
-    static const adjx_sized_t type = {sizeof *stats, "stats", "ADJX_STATS_INIT", ADJX_ERR_ARGUMENT};
-    adjx_counters_refresh();
-    return adjx_sized_write(&type, &adjx_counters, stats);
-}
-
-adjx_status_t adjx_get_stats(adjx_stats_t *stats)
-{
-    ADJX_RETURN_REENTRANT(get_stats(stats));
 }

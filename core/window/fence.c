@@ -1,6 +1,7 @@
 /* Fences. On the tape, the completions of an epoch's accesses lie between the post and the
  * completion of the fence that closes it. Reversed, both of those synchronise, so the adjoints of
  * the accesses run in an epoch of their own and need nothing of the fence before. */
+#include "core/collective/setup.h"
 #include "core/window/access.h"
 #include "progress/call.h"
 
@@ -113,9 +114,13 @@ static adjx_status_t synchronise(adjx_window_object_t *window, size_t width,
     return status;
 }
 
-adjx_status_t adjx_windows_check_fenced(const adjx_tape_object_t *tape)
+/* After a whole sweep: fails if its callbacks made additions that no fence has applied. */
+static adjx_status_t check_fenced(adjx_sweep_t *sweep, bool is_whole_tape)
 {
+    const adjx_tape_object_t *const tape = sweep->tape;
     adjx_status_t status = ADJX_OK;
+    if (ADJX_LIKELY(!tape->has_added_to_windows) || !is_whole_tape)
+        return ADJX_OK;
     for (uint32_t index = 0; index < adjx_windows.capacity; index++) {
         adjx_window_object_t *const window = adjx_handle_object(&adjx_windows, index);
         if (window == NULL || window->unfenced_by != tape)
@@ -228,4 +233,10 @@ static void release(adjx_record_t *head)
     adjx_window_release(((fence_record_t *)head)->window);
 }
 
-const adjx_rule_t adjx_fence_rule = {reverse, reverse, repeat, release, NULL};
+const adjx_rule_t adjx_fence_rule = {
+    .reverse_completion = reverse,
+    .reverse_post = reverse,
+    .repeat = repeat,
+    .release = release,
+    .after_range = check_fenced,
+};

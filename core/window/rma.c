@@ -407,7 +407,12 @@ static void release(adjx_record_t *head)
     release_operation(&record->operation);
 }
 
-const adjx_rule_t adjx_access_rule = {reverse_completion, reverse_post, repeat, release, NULL};
+const adjx_rule_t adjx_access_rule = {
+    .reverse_completion = reverse_completion,
+    .reverse_post = reverse_post,
+    .repeat = repeat,
+    .release = release,
+};
 
 static adjx_status_t add_to_shadow(const void *adjoint, const shape_t *shape, adjx_win_t win)
 {

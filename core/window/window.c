@@ -3,6 +3,7 @@
 
 #include "core/base/counters.h"
 #include "core/base/settings.h"
+#include "core/collective/setup.h"
 #include "core/protocol/heap.h"
 #include "core/window/access.h"
 #include "progress/call.h"

@@ -38,6 +38,8 @@ typedef struct adjx_window_object {
     adjx_window_part_t parts[];
 } adjx_window_object_t;
 
+extern const adjx_rule_t adjx_access_rule;
+extern const adjx_rule_t adjx_fence_rule;
 extern adjx_handle_table_t adjx_windows;
 
 void adjx_window_release(adjx_window_object_t *window);
@@ -54,9 +56,6 @@ void adjx_window_note_width(adjx_window_object_t *window, size_t width);
 
 /* Collective: waits for all ranks to be freeing the window. It is a fault if one is at a fence. */
 adjx_status_t adjx_window_gather_to_free(const adjx_window_object_t *window);
-
-/* At the end of a whole sweep: fails if its callbacks made additions that no fence has applied. */
-adjx_status_t adjx_windows_check_fenced(const adjx_tape_object_t *tape);
 
 /* Waits for the window's open accesses, in the order posted. */
 adjx_status_t adjx_window_complete_accesses(adjx_window_object_t *window);

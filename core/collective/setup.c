@@ -1,0 +1,68 @@
+#include "core/collective/setup.h"
+
+#include "core/collective/check.h"
+#include "progress/call.h"
+#include "transports/host.h"
+
+static bool is_complete(MPI_Request *request, adjx_status_t *status)
+{
+    int done = 0;
+    adjx_driver_step_into_mpi();
+    *status = ADJX_MPI(PMPI_Test, request, &done, MPI_STATUS_IGNORE);
+    adjx_driver_return_from_mpi();
+    return done || *status != ADJX_OK;
+}
+
+/* After a failure MPI may still write to the copy, so that stays allocated. */
+static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+                                     size_t count)
+{
+    const size_t bytes = count * sizeof(int64_t);
+    MPI_Request request = MPI_REQUEST_NULL;
+    void *const copy = adjx_pool_get(bytes);
+    if (copy == NULL) {
+        /* The next collective would match the one that this rank misses. */
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(bytes, "a collective"));
+        return adjx_driver_health();
+    }
+    memcpy(copy, words, bytes);
+    adjx_driver_step_into_mpi();
+    adjx_status_t status = ADJX_MPI(MPI_Iallreduce, MPI_IN_PLACE, copy, (int)count, MPI_INT64_T,
+                                    MPI_MAX, mpi, &request);
+    adjx_driver_return_from_mpi();
+    ADJX_WAIT_FOR(adjx_subject_copy, subject, status != ADJX_OK || is_complete(&request, &status));
+    ADJX_TRY(status);
+    memcpy(words, copy, bytes);
+    adjx_pool_put(copy, bytes);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+                                 size_t count)
+{
+    ADJX_TRY(adjx_driver_allow_collective());
+    if (adjx_is_diagnosing)
+        return combine_in_time(mpi, subject, words, count);
+    adjx_wait_t wait = {.describe = adjx_subject_copy, .object = subject};
+    adjx_driver_step_into_mpi();
+    adjx_wait_in_mpi = &wait;
+    const adjx_status_t status =
+        ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, words, (int)count, MPI_INT64_T, MPI_MAX, mpi);
+    adjx_wait_in_mpi = NULL;
+    adjx_driver_return_from_mpi();
+    return status;
+}
+
+adjx_status_t adjx_setup_gather(adjx_comm_object_t *comm)
+{
+    ADJX_TRY(adjx_driver_allow_collective());
+    return adjx_is_diagnosing ? adjx_collective_check_set_up(comm) : ADJX_OK;
+}
+
+adjx_status_t adjx_setup_begin(const char *call, adjx_comm_t handle, adjx_comm_object_t **comm)
+{
+    ADJX_TRY(adjx_call_begin(call));
+    adjx_driver_enter();
+    const adjx_status_t status = adjx_comm_find(handle, comm);
+    return adjx_call_end(status == ADJX_OK ? adjx_setup_gather(*comm) : status);
+}

@@ -1,0 +1,16 @@
+/* Which collectives a rank has begun, even on a communicator that it has freed since. */
+#pragma once
+
+#include "core/object/comm.h"
+
+/* A communicator's ranks form a ring, round which a question about a collective travels. */
+typedef struct {
+    uint64_t collectives[ADJX_SERIES_END];
+    uint32_t previous_peer;
+    uint32_t next_peer;
+} adjx_attendance_t;
+
+adjx_attendance_t adjx_attendance_of(uint16_t context);
+
+/* For a communicator that is being destroyed. */
+void adjx_attendance_keep(const adjx_comm_object_t *comm);

@@ -1,0 +1,73 @@
+#include "core/object/subject.h"
+
+#include "core/object/request.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    REQUESTS_LISTED = 6
+};
+
+bool adjx_is_checking;
+bool adjx_is_diagnosing;
+
+void adjx_subject_copy(const void *object, adjx_subject_t *subject)
+{
+    *subject = *(const adjx_subject_t *)object;
+}
+
+const char *adjx_mode_name(bool is_recorded, uint32_t width)
+{
+    if (width != 0)
+        return "in tangent mode";
+    return is_recorded ? "recording" : "plain";
+}
+
+void adjx_text_add(adjx_text_t *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const int added =
+        vsnprintf(text->text + text->length, sizeof text->text - text->length, format, arguments);
+    va_end(arguments);
+    text->length = adjx_min(text->length + (size_t)added, sizeof text->text - 1);
+}
+
+void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject)
+{
+    const bool is_pattern =
+        subject->need == ADJX_NEEDS_COLLECTIVE && subject->series != ADJX_SERIES_FENCES;
+    adjx_text_add(text, "%s%s%s", is_pattern ? "the " : "", subject->what,
+                  subject->series == ADJX_SERIES_ADJOINTS ? "'s adjoint" : "");
+    if (subject->comm == NULL || subject->rank == ADJX_PROC_NULL)
+        return;
+    if (subject->rank == ADJX_ANY_SOURCE)
+        adjx_text_add(text, " any rank");
+    else
+        adjx_text_add(text, " rank %d", subject->rank);
+    if (subject->rank >= 0 &&
+        adjx_group_peer(&subject->comm->group, subject->rank) != (uint32_t)subject->rank)
+        adjx_text_add(text, " (%u in the job)",
+                      adjx_group_peer(&subject->comm->group, subject->rank));
+    if (subject->tag >= 0)
+        adjx_text_add(text, " with tag %d", subject->tag);
+}
+
+size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except)
+{
+    size_t count = 0;
+    for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
+        const adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, index);
+        if (request == NULL || request == except || request == &adjx_finished_send ||
+            !request->is_active || request->is_orphan || count++ >= REQUESTS_LISTED)
+            continue;
+        adjx_subject_t subject = {0};
+        adjx_request_describe(request, &subject);
+        adjx_text_add(text, "%s", count == 1 ? heading : ", ");
+        adjx_text_add_subject(text, &subject);
+    }
+    if (count > REQUESTS_LISTED)
+        adjx_text_add(text, " and %zu more", count - REQUESTS_LISTED);
+    return count;
+}
