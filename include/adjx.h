@@ -225,7 +225,8 @@ typedef struct {
     adjx_distributed_compilation_t distributed_compilation;
     adjx_check_mode_t check;
     double timeout;     /* seconds that one wait may last; if unset, the longest of any rank */
-    double staging_mib; /* the most that this rank holds for data in flight; if unset, no limit */
+    double staging_mib; /* senders slow down so that this rank holds about this much of theirs */
+    const char *thresholds; /* such as "eager=4K,network.packet=32K"; see adjx_get_threshold */
 } adjx_config_t;
 
 #ifdef __cplusplus
@@ -310,6 +311,8 @@ typedef struct {
     uint64_t plan_cache_hits;
     uint64_t plan_messages;        /* to other ranks, in both directions */
     uint64_t direct_plan_messages; /* of those, read in place by their receivers */
+    uint64_t
+        withheld_sends; /* bulk sends that flow control held back, and that are otherwise eager */
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 
@@ -325,6 +328,17 @@ typedef struct {
 
 /* The setting with this index, or NULL past the last. Works at any time. */
 const adjx_setting_t *adjx_get_setting(size_t index);
+
+/* A size at which adjx changes its protocol. It affects speed and memory, and never a result. */
+typedef struct {
+    const char *name;
+    const char *meaning;
+    size_t shared;  /* bytes, for a peer that UCX reaches through shared memory */
+    size_t network; /* for any other; SIZE_MAX for never */
+} adjx_threshold_t;
+
+/* The threshold with this index, as the last adjx_init set it, or NULL past the last. */
+const adjx_threshold_t *adjx_get_threshold(size_t index);
 
 /* ---- Communicators ----------------------------------------------------------------------- */
 

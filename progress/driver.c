@@ -1,6 +1,7 @@
 #include "progress/driver.h"
 
 #include "core/base/clock.h"
+#include "core/base/pool.h"
 #include "core/base/settings.h"
 #include "progress/call.h"
 #include "progress/task.h"
@@ -17,6 +18,7 @@
 
 enum {
     POLL_STEPS = 64,
+    STEPS_PER_AGEING = 256,
     SHORT_SPIN_POLLS = 256,          /* a few microseconds */
     IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
     CROWDED_IDLE_ROUNDS_BEFORE_PAUSE = 4,
@@ -60,6 +62,9 @@ bool adjx_driver_may_call_mpi(void)
 
 unsigned adjx_driver_step(void)
 {
+    static unsigned steps;
+    if (ADJX_UNLIKELY(++steps % STEPS_PER_AGEING == 0))
+        adjx_pool_age();
     return ADJX_LIKELY(adjx_driver.fault.status == ADJX_OK) ? dispatch_step() : 0;
 }
 
@@ -93,6 +98,11 @@ static unsigned take_steps(void)
         moved |= step;
     }
     return moved;
+}
+
+void adjx_driver_catch_up(void)
+{
+    (void)take_steps();
 }
 
 adjx_status_t adjx_driver_poll(void)
@@ -131,9 +141,16 @@ static ADJX_COLD void pause_driving(void)
     adjx_driver_return_from_mpi();
 }
 
+ADJX_INLINE void note_idleness(void)
+{
+    if (ADJX_UNLIKELY(adjx_driver.on_idle != NULL))
+        adjx_driver.on_idle();
+}
+
 void adjx_driver_give_way(void)
 {
     static unsigned calls;
+    note_idleness();
     if (adjx_driver.is_crowded || ++calls % IDLE_ROUNDS_BEFORE_PAUSE == 0)
         pause_driving();
 }
@@ -169,6 +186,7 @@ adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait)
     }
     wait->idle_rounds = 0;
     ADJX_TRY(look_up(wait));
+    note_idleness();
     pause_driving();
     return ADJX_OK;
 }
@@ -192,6 +210,7 @@ static int on_mpi_poll(void)
     const unsigned moved =
         has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0 ? take_steps()
                                                                                    : 0;
+    note_idleness();
     if (adjx_wait_in_mpi != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
         (void)look_up(adjx_wait_in_mpi);
     /* This MPI call may be waiting for a peer that waits for us. */
@@ -205,7 +224,7 @@ static int on_mpi_poll(void)
     return moved != 0;
 }
 
-static bool ranks_outnumber_cores(void)
+bool adjx_driver_finds_crowding(void)
 {
     const char *const launcher_says = getenv("OMPI_MCA_mpi_oversubscribe");
     return (long)adjx_bootstrap_ranks_on_node() > sysconf(_SC_NPROCESSORS_ONLN) ||
@@ -220,7 +239,7 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
         adjx_lock_stop_favouring();
     adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
-    adjx_driver.is_crowded = ranks_outnumber_cores();
+    adjx_driver.is_crowded = adjx_driver_finds_crowding();
     adjx_driver.expectations = 0;
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
@@ -236,7 +255,7 @@ adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
 {
     dispatch_step = dispatch;
     adjx_lock_stop_favouring();
-    adjx_driver.is_crowded = ranks_outnumber_cores();
+    adjx_driver.is_crowded = adjx_driver_finds_crowding();
     adjx_driver.expectations = 1;
     return adjx_settings.progress != ADJX_PROGRESS_INLINE ? adjx_thread_start() : ADJX_OK;
 }

@@ -51,9 +51,14 @@ typedef struct {
      * second runs when a caller, or Open MPI's polling loop, first meets the fault. */
     adjx_status_t (*on_long_wait)(adjx_wait_t *wait);
     void (*tell_peers)(void);
+    /* Unless NULL, it runs now and then while a caller waits, tests in vain, or polls MPI. */
+    void (*on_idle)(void);
 } adjx_driver_t;
 
 extern adjx_driver_t adjx_driver;
+
+/* Whether ranks outnumber cores. Valid once the bootstrap is open. */
+bool adjx_driver_finds_crowding(void);
 
 /* `dispatch` does one small step of work, and returns ADJX_MOVED_ bits. */
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void));
@@ -68,6 +73,18 @@ void adjx_driver_depart(void);
 
 /* Wakes the progress thread shortly if it is parked. Safe in any thread, and in UCX callbacks. */
 void adjx_driver_kick(void);
+
+/* While anything is expected, the progress thread stays alert. */
+ADJX_INLINE void adjx_expectations_begin(size_t count)
+{
+    adjx_driver.expectations += count;
+}
+
+ADJX_INLINE void adjx_expectations_end(size_t count)
+{
+    ADJX_ASSERT(adjx_driver.expectations >= count);
+    adjx_driver.expectations -= count;
+}
 
 ADJX_INLINE bool adjx_driver_has_work(void)
 {
@@ -111,6 +128,9 @@ unsigned adjx_driver_step(void);
 
 /* Does the work that is ready now, up to a bound, for a call that must not wait. */
 adjx_status_t adjx_driver_poll(void);
+
+/* The same, where a fault is left for the next wait to report. */
+void adjx_driver_catch_up(void);
 
 /* Gives way to other ranks on a crowded node, after a poll that found nothing for its caller. */
 void adjx_driver_give_way(void);

@@ -8,6 +8,7 @@
  */
 #include "progress/takeover.h"
 
+#include "core/base/pool.h"
 #include "progress/driver.h"
 #include "transports/worker.h"
 
@@ -112,6 +113,7 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
         is_mid_poll)
         return stay_clear_of_mpi(is_mid_poll, caller_is_active);
     seen.is_confirming = false;
+    adjx_pool_age();
 
     bool is_drained = false;
     const unsigned moved = drive(&is_drained);

@@ -16,11 +16,11 @@ ADJX_INLINE void adjx_task_begin(adjx_task_t *task, void (*step)(adjx_task_t *ta
 {
     task->step = step;
     adjx_list_append(&adjx_tasks, &task->link);
-    adjx_driver.expectations++;
+    adjx_expectations_begin(1);
 }
 
 ADJX_INLINE void adjx_task_end(const adjx_task_t *task)
 {
     adjx_list_remove(&task->link);
-    adjx_driver.expectations--;
+    adjx_expectations_end(1);
 }

@@ -46,6 +46,19 @@ static void print_choices(const adjx_info_t *info)
            info->max_tag, info->max_ranks, info->max_comms, info->max_width, info->eager_bytes);
 }
 
+static void print_thresholds(void)
+{
+    printf("\nThresholds, in bytes\n  %-14s %9s %9s\n", "", "shared", "network");
+    const adjx_threshold_t *threshold = NULL;
+    for (size_t i = 0; (threshold = adjx_get_threshold(i)) != NULL; i++) {
+        printf("  %-14s %9zu ", threshold->name, threshold->shared);
+        if (threshold->network == SIZE_MAX)
+            printf("%9s  %s\n", "never", threshold->meaning);
+        else
+            printf("%9zu  %s\n", threshold->network, threshold->meaning);
+    }
+}
+
 static adjx_status_t print_transports(adjx_comm_t comm, int size)
 {
     puts("\nTransports from rank 0");
@@ -77,6 +90,7 @@ static adjx_status_t report(int rank, int size)
     if (status != ADJX_OK)
         return status;
     print_choices(&info);
+    print_thresholds();
     return print_transports(comm, size);
 }
 

@@ -1,137 +1,305 @@
-/* Receives that stay posted for packets, and are read in the order posted. */
+/* Receives that stay posted for packets. They are read in the order in which they complete, so a
+ * packet that its sender has yet to finish holds up only that sender's later ones. */
 
+#include "core/base/pool.h"
+#include "core/base/queue_map.h"
 #include "transports/tags.h"
-#include "transports/wire.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* Twice what UCX takes from shared memory in one poll. More packets wait inside UCX, in order. */
-#define INBOX_DEPTH 32U
+enum {
+    /* For each tag: twice what UCX takes from shared memory in one poll. More packets wait inside
+     * UCX, in order. */
+    DEPTH = 32,
+    MOST_RECEIVES = 1024
+};
 
+/* A receive and its buffer, or the copy of a packet that has overtaken another. */
 typedef struct {
-    _Alignas(ADJX_CACHE_LINE) void *request;
-    size_t bytes;
-    atomic_bool filled;
-    char padding[ADJX_CACHE_LINE - ADJX_PACKET_LEAD - 2 * sizeof(size_t) - sizeof(atomic_bool)];
-    char packet[ADJX_LARGEST_PACKET_BYTES];
-} inbox_slot_t;
+    _Alignas(ADJX_CACHE_LINE) adjx_link_t link;
+    void *request;
+    ucp_tag_t tag; /* 0 in a copy */
+    uint32_t bytes;
+    uint32_t sender; /* if the packet had a trailer */
+    bool is_extra;
+    char padding[3];
+    char packet[];
+} receive_t;
+
+_Static_assert(offsetof(receive_t, packet) + ADJX_PACKET_LEAD == ADJX_CACHE_LINE,
+               "payloads are aligned");
+
+#define CAPACITY (ADJX_LARGEST_PACKET_BYTES + ADJX_TRAILER_BYTES)
+#define RECEIVE_BYTES ((CAPACITY / ADJX_CACHE_LINE + 2) * ADJX_CACHE_LINE)
 
 static struct {
-    /* Static, because a thread in Open MPI's polling loop may look at any time, without the lock.
-     * Most programs touch only the start of each slot. */
-    inbox_slot_t slots[INBOX_DEPTH];
-    atomic_uint consumed; /* these two count freely, and wrap */
-    unsigned posted;
-    size_t bundle_read; /* bytes of the oldest slot, if it holds a bundle */
+    /* A thread in Open MPI's polling loop may look at these three at any time, without the lock.
+     * Callbacks append, one at a time under the worker's lock. */
+    _Atomic(receive_t *) current; /* being read */
+    atomic_uint taken;            /* these two count freely, and wrap */
+    atomic_uint appended;
+    _Atomic(receive_t *) completed[MOST_RECEIVES];
+    size_t bundle_read; /* bytes of `current`, if it is a bundle */
+    adjx_link_t read;   /* to be posted again */
+    adjx_link_t extras;
+    size_t extra_count;
+    adjx_queue_map_t overtakers; /* by sender and sequence */
 } inbox;
+
+/* Most programs touch only the start of each. */
+static _Alignas(ADJX_CACHE_LINE) char memory[2 * DEPTH][RECEIVE_BYTES];
+
+/* ---- Posting ---- */
 
 static void on_packet(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
                       void *user_data)
 {
-    inbox_slot_t *const slot = user_data;
+    receive_t *const receive = user_data;
     (void)request;
-    if (ADJX_UNLIKELY(status != UCS_OK) && status != UCS_ERR_CANCELED)
+    if (ADJX_UNLIKELY(status == UCS_ERR_CANCELED))
+        return;
+    if (ADJX_UNLIKELY(status != UCS_OK))
         adjx_wire_note_failure(status);
-    slot->bytes = status == UCS_OK ? info->length : 0;
-    atomic_store_explicit(&slot->filled, true, memory_order_release);
+    receive->bytes = status == UCS_OK ? (uint32_t)info->length : 0;
+    const unsigned place = atomic_load_explicit(&inbox.appended, memory_order_relaxed);
+    atomic_store_explicit(&inbox.appended, place + 1, memory_order_relaxed);
+    /* Pairs with the load in next_completed. */
+    atomic_store_explicit(&inbox.completed[place % MOST_RECEIVES], receive, memory_order_release);
     if (ADJX_UNLIKELY(!adjx_wire_is_driver))
         adjx_wire_announce_news();
 }
 
-ADJX_INLINE unsigned consumed(void)
+ADJX_INLINE void post(receive_t *receive)
 {
-    return atomic_load_explicit(&inbox.consumed, memory_order_relaxed);
+    /* Before 1.16, UCX does not report the length of a receive that completes at once. */
+    ucp_request_param_t params;
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                          UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    params.cb.recv = on_packet;
+    params.user_data = receive;
+    params.memory_type = UCS_MEMORY_TYPE_HOST;
+    receive->request = ucp_tag_recv_nbx(adjx_ucp_worker, receive->packet, CAPACITY, receive->tag,
+                                        FULL_MASK, &params);
+    if (ADJX_UNLIKELY(UCS_PTR_IS_ERR(receive->request))) {
+        adjx_wire_note_failure(UCS_PTR_STATUS(receive->request));
+        receive->request = NULL;
+    }
 }
 
 void adjx_inbox_refill(void)
 {
-    while (inbox.posted - consumed() < INBOX_DEPTH) {
-        inbox_slot_t *const slot = &inbox.slots[inbox.posted % INBOX_DEPTH];
-        if (slot->request != NULL)
-            ucp_request_free(slot->request);
-        /* Before 1.16, UCX does not report the length of a receive that completes at once. */
-        ucp_request_param_t params;
-        params.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                              UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-        params.cb.recv = on_packet;
-        params.user_data = slot;
-        params.memory_type = UCS_MEMORY_TYPE_HOST;
-        slot->request = ucp_tag_recv_nbx(adjx_ucp_worker, slot->packet, sizeof slot->packet,
-                                         PACKET_TAG, FULL_MASK, &params);
-        if (ADJX_UNLIKELY(UCS_PTR_IS_ERR(slot->request))) {
-            adjx_wire_note_failure(UCS_PTR_STATUS(slot->request));
-            slot->request = NULL;
-            return;
-        }
-        inbox.posted++;
+    while (!adjx_list_is_empty(&inbox.read)) {
+        receive_t *const receive = (receive_t *)inbox.read.next;
+        adjx_list_remove(&receive->link);
+        ucp_request_free(receive->request);
+        post(receive);
     }
 }
 
-ADJX_INLINE inbox_slot_t *oldest_slot(void)
+static void widen(ucp_tag_t tag)
 {
-    return &inbox.slots[consumed() % INBOX_DEPTH];
+    ucp_tag_recv_info_t info;
+    while (2 * DEPTH + inbox.extra_count < MOST_RECEIVES &&
+           ucp_tag_probe_nb(adjx_ucp_worker, tag, FULL_MASK, 0, &info) != NULL &&
+           !adjx_inbox_is_filled()) {
+        receive_t *const extra = adjx_allocate_aligned(RECEIVE_BYTES);
+        if (extra == NULL)
+            return;
+        *extra = (receive_t){.tag = tag, .is_extra = true};
+        adjx_list_append(&inbox.extras, &extra->link);
+        inbox.extra_count++;
+        post(extra);
+    }
+}
+
+void adjx_inbox_widen(void)
+{
+    widen(PACKET_TAG);
+    widen(SHARED_PACKET_TAG);
+}
+
+static ADJX_COLD void free_extra(receive_t *extra)
+{
+    adjx_list_remove(&extra->link);
+    inbox.extra_count--;
+    free(extra);
+}
+
+/* It is posted again at the next idle poll, which keeps that off the path to a reply. */
+ADJX_INLINE void release(receive_t *receive)
+{
+    if (ADJX_UNLIKELY(receive->tag == 0)) {
+        adjx_pool_put(receive, sizeof *receive + receive->bytes);
+    } else if (ADJX_UNLIKELY(receive->is_extra)) {
+        ucp_request_free(receive->request);
+        free_extra(receive);
+    } else {
+        adjx_list_append(&inbox.read, &receive->link);
+    }
+}
+
+/* ---- Reading in each sender's order ---- */
+
+ADJX_INLINE uint64_t key_of(uint32_t sender, uint32_t sequence)
+{
+    return (uint64_t)sender << 32 | sequence;
+}
+
+static ADJX_NOINLINE void set_aside(receive_t *receive, trailer_t trailer)
+{
+    receive_t *const copy = adjx_queue_map_reserve(&inbox.overtakers, 1)
+                                ? adjx_pool_get(sizeof *copy + receive->bytes)
+                                : NULL;
+    if (copy != NULL) {
+        *copy = (receive_t){.bytes = receive->bytes, .sender = trailer.sender};
+        memcpy(copy->packet, receive->packet, receive->bytes);
+        adjx_queue_map_push(&inbox.overtakers, key_of(trailer.sender, trailer.sequence),
+                            &copy->link);
+    } else {
+        adjx_wire_note_failure(UCS_ERR_NO_MEMORY);
+    }
+    release(receive);
+}
+
+/* Removes any trailer. Returns false if the packet has to wait for an earlier one. */
+ADJX_INLINE bool is_in_order(receive_t *receive)
+{
+    if (((unsigned char)receive->packet[0] & HAS_TRAILER) == 0 || receive->bytes == 0)
+        return true;
+    trailer_t trailer;
+    receive->packet[0] = (char)((unsigned char)receive->packet[0] & ~HAS_TRAILER);
+    receive->bytes -= (uint32_t)sizeof trailer;
+    memcpy(&trailer, receive->packet + receive->bytes, sizeof trailer);
+    adjx_stream_t *const stream = adjx_peer_stream(trailer.sender);
+    if (ADJX_UNLIKELY(trailer.sequence != stream->received)) {
+        set_aside(receive, trailer);
+        return false;
+    }
+    receive->sender = trailer.sender;
+    stream->received++;
+    return true;
+}
+
+static ADJX_NOINLINE receive_t *take_overtaker(uint32_t sender)
+{
+    adjx_stream_t *const stream = adjx_peer_stream(sender);
+    adjx_link_t *const next =
+        adjx_queue_map_pop(&inbox.overtakers, key_of(sender, stream->received));
+    stream->received += next != NULL;
+    return (receive_t *)next;
+}
+
+ADJX_INLINE receive_t *current(void)
+{
+    return atomic_load_explicit(&inbox.current, memory_order_relaxed);
+}
+
+ADJX_INLINE receive_t *next_completed(void)
+{
+    const unsigned place = atomic_load_explicit(&inbox.taken, memory_order_relaxed);
+    return atomic_load_explicit(&inbox.completed[place % MOST_RECEIVES], memory_order_acquire);
 }
 
 bool adjx_inbox_is_filled(void)
 {
-    return atomic_load_explicit(&oldest_slot()->filled, memory_order_acquire);
+    return next_completed() != NULL || current() != NULL;
 }
 
-ADJX_INLINE uint32_t word_at(const inbox_slot_t *slot, size_t offset)
+ADJX_INLINE receive_t *advance(void)
+{
+    for (receive_t *receive = NULL; (receive = next_completed()) != NULL;) {
+        const unsigned place = atomic_load_explicit(&inbox.taken, memory_order_relaxed);
+        atomic_store_explicit(&inbox.completed[place % MOST_RECEIVES], NULL, memory_order_relaxed);
+        atomic_store_explicit(&inbox.taken, place + 1, memory_order_relaxed);
+        if (is_in_order(receive)) {
+            atomic_store_explicit(&inbox.current, receive, memory_order_relaxed);
+            return receive;
+        }
+    }
+    return NULL;
+}
+
+ADJX_INLINE uint32_t word_at(const receive_t *receive, size_t offset)
 {
     uint32_t word = 0;
-    memcpy(&word, slot->packet + offset, sizeof word);
+    memcpy(&word, receive->packet + offset, sizeof word);
     return word;
 }
 
 const void *adjx_wire_peek(size_t *bytes)
 {
-    const inbox_slot_t *const slot = oldest_slot();
-    if (!atomic_load_explicit(&slot->filled, memory_order_acquire))
+    const receive_t *receive = current();
+    if (receive == NULL && (receive = advance()) == NULL)
         return NULL;
-    *bytes = slot->bytes;
-    if (ADJX_LIKELY(word_at(slot, 0) != BUNDLE_MARK) || slot->bytes == 0)
-        return slot->packet;
+    *bytes = receive->bytes;
+    if (ADJX_LIKELY(word_at(receive, 0) != BUNDLE_MARK) || receive->bytes == 0)
+        return receive->packet;
     inbox.bundle_read = adjx_max(inbox.bundle_read, sizeof(uint32_t));
-    *bytes = word_at(slot, inbox.bundle_read);
-    return slot->packet + inbox.bundle_read + sizeof(uint32_t);
+    *bytes = word_at(receive, inbox.bundle_read);
+    return receive->packet + inbox.bundle_read + sizeof(uint32_t);
 }
 
-/* The slot is posted again at the next idle poll, which keeps that off the path to a reply. */
 void adjx_wire_consume(void)
 {
-    inbox_slot_t *const slot = oldest_slot();
+    receive_t *const receive = current();
     if (ADJX_UNLIKELY(inbox.bundle_read != 0)) {
         inbox.bundle_read +=
-            sizeof(uint32_t) + adjx_round_up(word_at(slot, inbox.bundle_read), sizeof(uint32_t));
-        if (inbox.bundle_read < slot->bytes)
+            sizeof(uint32_t) + adjx_round_up(word_at(receive, inbox.bundle_read), sizeof(uint32_t));
+        if (inbox.bundle_read < receive->bytes)
             return;
         inbox.bundle_read = 0;
     }
-    atomic_store_explicit(&slot->filled, false, memory_order_relaxed);
-    atomic_store_explicit(&inbox.consumed, consumed() + 1, memory_order_relaxed);
+    atomic_store_explicit(
+        &inbox.current,
+        ADJX_UNLIKELY(inbox.overtakers.keys != 0) ? take_overtaker(receive->sender) : NULL,
+        memory_order_relaxed);
+    release(receive);
+}
+
+/* ---- Start and end ---- */
+
+ADJX_INLINE receive_t *regular(size_t index)
+{
+    return (receive_t *)(void *)memory[index];
 }
 
 adjx_status_t adjx_inbox_open(void)
 {
     /* Starting just short of the wrap puts every program through it. */
-    inbox.posted = 0U - 2 * INBOX_DEPTH;
-    atomic_store(&inbox.consumed, inbox.posted);
+    atomic_store(&inbox.taken, 0U - 2 * DEPTH);
+    atomic_store(&inbox.appended, 0U - 2 * DEPTH);
     inbox.bundle_read = 0;
-    adjx_inbox_refill();
+    adjx_list_init(&inbox.read);
+    adjx_list_init(&inbox.extras);
+    for (size_t i = 0; i < ADJX_COUNT_OF(memory); i++) {
+        *regular(i) = (receive_t){.tag = i < DEPTH ? SHARED_PACKET_TAG : PACKET_TAG};
+        post(regular(i));
+    }
     return adjx_wire_health();
 }
 
+static void cancel(receive_t *receive)
+{
+    if (receive->request == NULL)
+        return;
+    ucp_request_cancel(adjx_ucp_worker, receive->request);
+    ucp_request_free(receive->request);
+    receive->request = NULL;
+}
+
+/* The copies go with the pool. */
 void adjx_inbox_close(void)
 {
-    for (unsigned i = 0; i < INBOX_DEPTH; i++) {
-        void *const request = inbox.slots[i].request;
-        if (request == NULL)
-            continue;
-        ucp_request_cancel(adjx_ucp_worker, request);
-        ucp_request_free(request);
-        inbox.slots[i].request = NULL;
-        atomic_store(&inbox.slots[i].filled, false);
+    for (size_t i = 0; i < ADJX_COUNT_OF(memory); i++)
+        cancel(regular(i));
+    while (inbox.extra_count != 0) {
+        cancel((receive_t *)inbox.extras.next);
+        free_extra((receive_t *)inbox.extras.next);
     }
+    for (size_t i = 0; i < MOST_RECEIVES; i++)
+        atomic_store(&inbox.completed[i], NULL);
+    atomic_store(&inbox.current, NULL);
+    adjx_queue_map_destroy(&inbox.overtakers);
 }

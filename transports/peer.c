@@ -12,11 +12,12 @@
 
 typedef struct {
     ucp_ep_h endpoint; /* NULL until first contact */
-    adjx_backlog_t backlog;
-    char *transport; /* NULL until asked for */
     uint32_t alias;
     bool knows_us;
-    bool shares_memory; /* valid once `transport` is */
+    bool shares_memory;
+    adjx_stream_t stream;
+    adjx_account_t account;
+    const char *transport;
 } peer_t;
 
 /* The pages of peers that are never contacted are never touched. */
@@ -59,8 +60,6 @@ adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void))
 
 void adjx_peers_close(void)
 {
-    for (uint32_t peer = 0; peer < peer_count; peer++)
-        free(peers[peer].transport);
     free(peers);
     peers = NULL;
     peer_count = 0;
@@ -70,6 +69,54 @@ uint32_t adjx_peer_count(void)
 {
     return peer_count;
 }
+
+/* Keeps one copy of each name, for good. */
+static const char *intern(const char *name)
+{
+    static char names[16][32];
+    for (size_t i = 0; i < ADJX_COUNT_OF(names); i++) {
+        if (names[i][0] == '\0')
+            (void)snprintf(names[i], sizeof names[i], "%s", name);
+        if (strcmp(names[i], name) == 0)
+            return names[i];
+    }
+    return "unknown";
+}
+
+#if UCP_API_VERSION >= UCP_VERSION(1, 14)
+/* In a context for tags alone, the first lane is the one for packets. */
+static const char *find_transport(ucp_ep_h endpoint)
+{
+    ucp_transport_entry_t lane = {0};
+    ucp_ep_attr_t attributes = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                                .transports = {&lane, 1, sizeof lane}};
+    return ucp_ep_query(endpoint, &attributes) == UCS_OK && lane.transport_name != NULL
+               ? intern(lane.transport_name)
+               : "unknown";
+}
+#else
+/* This UCX only prints its choice, in lines such as
+ *   #   lane[0]:  2:sysv/memory.0 md[2]  -> md[2]/sysv/sysdev[255] am am_bw#0 */
+static const char *find_transport(ucp_ep_h endpoint)
+{
+    char report[4096] = "";
+    char *rest = NULL;
+    FILE *const stream = fmemopen(report, sizeof report - 1, "w");
+    if (stream != NULL) {
+        ucp_ep_print_info(endpoint, stream);
+        (void)fclose(stream);
+    }
+    for (const char *line = strtok_r(report, "\n", &rest); line != NULL;
+         line = strtok_r(NULL, "\n", &rest)) {
+        char name[32];
+        const char *const role = strstr(line, " am");
+        if (role != NULL && (role[3] == ' ' || role[3] == '\0') &&
+            sscanf(line, "# lane[%*[0-9]]: %*[0-9]:%31[^/]", name) == 1)
+            return intern(name);
+    }
+    return "unknown";
+}
+#endif
 
 adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
 {
@@ -89,6 +136,9 @@ adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
                          ucs_status_string(status), adjx_ucx_remedy());
     peers[peer].endpoint = endpoint;
     peers[peer].alias = (uint32_t)adjx_host.rank;
+    peers[peer].transport = find_transport(endpoint);
+    peers[peer].shares_memory =
+        strstr("sysv posix xpmem", peers[peer].transport) != NULL && adjx_peer_is_on_node(peer);
     adjx_counters.endpoints++;
     return ADJX_OK;
 }
@@ -135,9 +185,14 @@ ucp_ep_h adjx_peer_endpoint(uint32_t peer)
     return peers[peer].endpoint;
 }
 
-adjx_backlog_t *adjx_peer_backlog(uint32_t peer)
+adjx_stream_t *adjx_peer_stream(uint32_t peer)
 {
-    return &peers[peer].backlog;
+    return &peers[peer].stream;
+}
+
+adjx_account_t *adjx_peer_account(uint32_t peer)
+{
+    return &peers[peer].account;
 }
 
 bool adjx_peer_knows_us(uint32_t peer)
@@ -155,45 +210,14 @@ bool adjx_peer_is_on_node(uint32_t peer)
     return adjx_bootstrap_is_on_node((int)peer);
 }
 
-/* Before 1.14, UCX only prints its choice, in lines such as
- *   #   lane[0]:  2:sysv/memory.0 md[2]  -> md[2]/sysv/sysdev[255] am am_bw#0 */
-static char *find_packet_lane(char *report)
-{
-    char *rest = NULL;
-    for (const char *line = strtok_r(report, "\n", &rest); line != NULL;
-         line = strtok_r(NULL, "\n", &rest)) {
-        char name[32];
-        const char *const role = strstr(line, " am");
-        if (role != NULL && (role[3] == ' ' || role[3] == '\0') &&
-            sscanf(line, "# lane[%*[0-9]]: %*[0-9]:%31[^/]", name) == 1)
-            return strdup(name);
-    }
-    return strdup("unknown");
-}
-
 adjx_status_t adjx_peer_transport(uint32_t peer, const char **name)
 {
     ADJX_TRY(adjx_peer_connect(peer));
-    char *report = NULL;
-    size_t length = 0;
-    FILE *const stream = peers[peer].transport == NULL ? open_memstream(&report, &length) : NULL;
-    if (stream != NULL) {
-        ucp_ep_print_info(peers[peer].endpoint, stream);
-        if (fclose(stream) == 0)
-            peers[peer].transport = find_packet_lane(report);
-        free(report);
-        peers[peer].shares_memory = peers[peer].transport != NULL &&
-                                    strstr("sysv posix xpmem", peers[peer].transport) != NULL &&
-                                    adjx_peer_is_on_node(peer);
-    }
     *name = peers[peer].transport;
-    return *name != NULL ? ADJX_OK : ADJX_FAIL_MEMORY(length, "the endpoint's description");
+    return ADJX_OK;
 }
 
 bool adjx_peer_shares_memory(uint32_t peer)
 {
-    const char *name = NULL;
-    return (ADJX_LIKELY(peers[peer].transport != NULL) ||
-            adjx_peer_transport(peer, &name) == ADJX_OK) &&
-           peers[peer].shares_memory;
+    return peers[peer].shares_memory;
 }

@@ -8,14 +8,36 @@
 #define ADJX_PEER_BITS 21
 #define ADJX_MAX_PEERS (1 << ADJX_PEER_BITS)
 
-/* Packets that wait for room at a peer, behind the one that `is_blocked` in UCX. */
+/* The packets to and from one peer. */
 typedef struct {
+    /* The backlog: packets that wait until fewer are in flight, or until a burst ends. */
     struct adjx_transfer *first;
     struct adjx_transfer *last;
-    bool is_blocked;
-} adjx_backlog_t;
+    uint32_t in_flight;
+    bool is_held;
+    /* The next sequence numbers. They wrap. */
+    uint32_t sent;
+    uint32_t received;
+} adjx_stream_t;
 
-adjx_backlog_t *adjx_peer_backlog(uint32_t peer);
+/* Flow control's state, in bytes; see core/protocol/credit.h. It starts as zeros. */
+typedef struct {
+    /* Positions in what this process has sent. */
+    uint64_t spent;
+    uint64_t asked;
+    uint64_t granted;
+    uint64_t next_check;
+    uint64_t exchange; /* the reversed exchange that was last let through */
+    /* What it keeps of the peer's. */
+    uint64_t held;
+    uint64_t request; /* that waits for its grant; 0 if none does */
+    uint64_t allowance;
+    uint64_t allowance_ends; /* a time */
+} adjx_account_t;
+
+/* Both are valid until adjx_peer_add. */
+adjx_stream_t *adjx_peer_stream(uint32_t peer);
+adjx_account_t *adjx_peer_account(uint32_t peer);
 
 adjx_status_t adjx_peers_open(void);
 
@@ -44,6 +66,8 @@ void adjx_peer_set_knows_us(uint32_t peer);
 
 bool adjx_peer_is_on_node(uint32_t peer);
 
-/* Whether UCX chose shared memory for a peer. Being on one node does not imply that. */
+/* Whether UCX chose shared memory for a connected peer. Being on one node does not imply that. */
 bool adjx_peer_shares_memory(uint32_t peer);
+
+/* Connects if need be. */
 adjx_status_t adjx_peer_transport(uint32_t peer, const char **name);

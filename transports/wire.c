@@ -17,6 +17,14 @@ _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
 /* More tiny messages than a halo sends to one neighbour. */
 #define STREAM_LENGTH 8U
 
+/* To one peer. Half the inbox, so that one sender seldom fills it. */
+#define MOST_IN_FLIGHT 16U
+
+/* What UCX's shared-memory transports can take without a descriptor. */
+#define SHORT_PACKET_BYTES 92
+
+#define POLLS_PER_WIDENING 256U
+
 /* It takes longer than the thread's shortest sleep. */
 #define LONG_TRANSFER_BYTES ((size_t)512 << 10)
 
@@ -29,7 +37,7 @@ static struct {
     size_t long_transfers;
     uint32_t burst_peer;
     unsigned burst_length; /* at STREAM_LENGTH, that peer's backlog is held */
-    adjx_handle_table_t bulk_slots;
+    adjx_handle_table_t keys;
     void (*on_foreign_news)(void);
 } wire;
 
@@ -63,7 +71,7 @@ ADJX_INLINE adjx_transfer_t *create_transfer(size_t block_bytes)
 
 adjx_transfer_t *adjx_packet_create(size_t bytes)
 {
-    return create_transfer(ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
+    return create_transfer(ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes + ADJX_TRAILER_BYTES);
 }
 
 adjx_transfer_t *adjx_transfer_create(size_t staging_bytes)
@@ -76,14 +84,14 @@ void adjx_transfer_abandon(adjx_transfer_t *transfer)
     if (transfer == NULL)
         return;
     if (!transfer->is_packet && transfer->slot != 0)
-        adjx_handle_remove(&wire.bulk_slots, transfer->slot);
+        adjx_handle_remove(&wire.keys, transfer->slot);
     adjx_pool_put(transfer, transfer->block_bytes);
 }
 
 ADJX_INLINE void end_transfer(adjx_transfer_t *transfer)
 {
     if (transfer->done != NULL)
-        transfer->done(transfer);
+        transfer->done(transfer->owner, transfer->status);
     adjx_transfer_abandon(transfer);
 }
 
@@ -139,43 +147,71 @@ ADJX_INLINE void set_params(ucp_request_param_t *params, adjx_transfer_t *transf
 }
 
 /* ---- Packets ----
- * When a peer's queue is full, one packet waits in UCX and the rest in a backlog. They then leave
- * in bundles, so a receiver that is behind pays UCX's costs once for many. */
+ * A few packets to each peer may be in flight in UCX, and the rest wait in a backlog. They then
+ * leave in bundles, so a receiver that is behind pays UCX's costs once for many. */
 
 ADJX_INLINE size_t packet_bytes(const adjx_transfer_t *packet)
 {
-    return packet->block_bytes - (ADJX_CACHE_LINE - ADJX_PACKET_LEAD);
+    return packet->block_bytes - (ADJX_CACHE_LINE - ADJX_PACKET_LEAD) - ADJX_TRAILER_BYTES;
+}
+
+ADJX_INLINE bool send_at_once(uint32_t peer, const void *data, size_t bytes, ucp_tag_t tag)
+{
+    static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    return ucp_tag_send_nbx(adjx_peer_endpoint(peer), data, bytes, tag, &at_once) == NULL;
+}
+
+ADJX_INLINE size_t append_trailer(uint32_t peer, unsigned char *data, size_t bytes)
+{
+    const trailer_t trailer = {adjx_peer_alias(peer), adjx_peer_stream(peer)->sent};
+    data[0] |= HAS_TRAILER;
+    memcpy(data + bytes, &trailer, sizeof trailer);
+    return bytes + sizeof trailer;
 }
 
 ADJX_INLINE void start_packet(adjx_transfer_t *packet, uint32_t peer)
 {
+    adjx_stream_t *const stream = adjx_peer_stream(peer);
+    const bool is_shared = adjx_peer_shares_memory(peer);
+    void *const data = adjx_packet_data(packet);
+    packet->is_packet = true;
+    if (is_shared && packet_bytes(packet) <= SHORT_PACKET_BYTES && stream->in_flight == 0 &&
+        send_at_once(peer, data, packet_bytes(packet), SHARED_PACKET_TAG)) {
+        end_transfer(packet);
+        return;
+    }
     ucp_request_param_t params;
     set_params(&params, packet, 0);
-    packet->is_packet = true;
     packet->slot = peer;
-    const void *const request = ucp_tag_send_nbx(adjx_peer_endpoint(peer), adjx_packet_data(packet),
-                                                 packet_bytes(packet), PACKET_TAG, &params);
-    if (request != NULL && !UCS_PTR_IS_ERR(request))
-        adjx_peer_backlog(peer)->is_blocked = true;
+    const void *const request = ucp_tag_send_nbx(
+        adjx_peer_endpoint(peer), data, append_trailer(peer, data, packet_bytes(packet)),
+        is_shared ? SHARED_PACKET_TAG : PACKET_TAG, &params);
+    stream->sent++;
+    stream->in_flight += request != NULL && !UCS_PTR_IS_ERR(request);
     after_start(packet, request);
+}
+
+ADJX_INLINE bool has_room(const adjx_stream_t *stream)
+{
+    return stream->in_flight < MOST_IN_FLIGHT && !stream->is_held;
 }
 
 void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer)
 {
-    adjx_backlog_t *const backlog = adjx_peer_backlog(peer);
-    if (ADJX_LIKELY(!backlog->is_blocked && backlog->first == NULL)) {
+    adjx_stream_t *const stream = adjx_peer_stream(peer);
+    if (ADJX_LIKELY(has_room(stream) && stream->first == NULL)) {
         start_packet(packet, peer);
         return;
     }
-    *(backlog->first == NULL ? &backlog->first : &backlog->last->next) = packet;
-    backlog->last = packet;
+    *(stream->first == NULL ? &stream->first : &stream->last->next) = packet;
+    stream->last = packet;
 }
 
-static void on_bundle_sent(const adjx_transfer_t *bundle)
+static void on_bundle_sent(void *first, adjx_status_t status)
 {
-    for (adjx_transfer_t *packet = bundle->owner, *next = NULL; packet != NULL; packet = next) {
+    for (adjx_transfer_t *packet = first, *next = NULL; packet != NULL; packet = next) {
         next = packet->next;
-        packet->status = bundle->status;
+        packet->status = (uint8_t)status;
         end_transfer(packet);
     }
 }
@@ -186,7 +222,7 @@ static size_t bundled_bytes(const adjx_transfer_t *packet)
 }
 
 /* Takes the oldest packet, or a bundle of the oldest few. */
-static adjx_transfer_t *take_from(adjx_backlog_t *backlog)
+static adjx_transfer_t *take_from(adjx_stream_t *backlog)
 {
     adjx_transfer_t *const first = backlog->first;
     adjx_transfer_t *last = first;
@@ -215,15 +251,15 @@ static adjx_transfer_t *take_from(adjx_backlog_t *backlog)
 
 static void send_backlog(uint32_t peer)
 {
-    adjx_backlog_t *const backlog = adjx_peer_backlog(peer);
-    backlog->is_blocked = false;
-    while (!backlog->is_blocked && backlog->first != NULL)
-        start_packet(take_from(backlog), peer);
+    adjx_stream_t *const stream = adjx_peer_stream(peer);
+    while (has_room(stream) && stream->first != NULL)
+        start_packet(take_from(stream), peer);
 }
 
 static ADJX_NOINLINE void release_burst(void)
 {
     wire.open_transfers--;
+    adjx_peer_stream(wire.burst_peer)->is_held = false;
     send_backlog(wire.burst_peer);
 }
 
@@ -241,55 +277,67 @@ void adjx_wire_note_burst(uint32_t peer)
         adjx_wire_end_burst();
     wire.burst_peer = peer;
     if (++wire.burst_length == STREAM_LENGTH) {
-        adjx_peer_backlog(peer)->is_blocked = true;
+        adjx_peer_stream(peer)->is_held = true;
         wire.open_transfers++;
     }
 }
 
-bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes)
+bool adjx_packet_try_send(uint32_t peer, void *data, size_t bytes)
 {
-    static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    ucp_ep_h endpoint = adjx_peer_endpoint(peer);
-    return endpoint != NULL && !adjx_peer_backlog(peer)->is_blocked &&
-           ucp_tag_send_nbx(endpoint, data, bytes, PACKET_TAG, &at_once) == NULL;
+    adjx_stream_t *const stream = adjx_peer_stream(peer);
+    if (adjx_peer_endpoint(peer) == NULL || stream->in_flight != 0 || stream->is_held)
+        return false;
+    if (adjx_peer_shares_memory(peer))
+        return send_at_once(peer, data, bytes, SHARED_PACKET_TAG);
+    const bool is_sent = send_at_once(peer, data, append_trailer(peer, data, bytes), PACKET_TAG);
+    stream->sent += is_sent;
+    return is_sent;
 }
 
-/* ---- Bulk ---- */
+/* ---- Transfers under a key ---- */
 
-static uint64_t key_of(const adjx_transfer_t *bulk, uint32_t peer)
+static uint64_t key_of(const adjx_transfer_t *transfer, uint32_t peer)
 {
-    return (uint64_t)adjx_peer_alias(peer) << SLOT_BITS | bulk->slot;
+    return (uint64_t)adjx_peer_alias(peer) << SLOT_BITS | transfer->slot;
 }
 
-adjx_status_t adjx_transfer_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key)
+adjx_status_t adjx_transfer_make_key(adjx_transfer_t *transfer, uint32_t peer, uint64_t *key)
 {
-    ADJX_TRY(adjx_handle_insert(&wire.bulk_slots, bulk, &bulk->slot));
-    if (bulk->slot >> SLOT_BITS != 0)
+    ADJX_TRY(adjx_handle_insert(&wire.keys, transfer, &transfer->slot));
+    if (transfer->slot >> SLOT_BITS != 0)
         return ADJX_FAIL(ADJX_ERR_LIMIT,
                          "%d large messages are in flight from this rank; complete some",
                          (1 << SLOT_BITS) - 1);
-    *key = key_of(bulk, peer);
+    *key = key_of(transfer, peer);
     return ADJX_OK;
 }
 
-void adjx_transfer_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes)
+void adjx_transfer_pass_key(adjx_transfer_t *from, adjx_transfer_t *to)
 {
-    ucp_request_param_t params;
-    set_params(&params, bulk, 0);
-    bulk->is_long = bytes >= LONG_TRANSFER_BYTES;
-    after_start(bulk,
-                ucp_tag_send_sync_nbx(adjx_peer_endpoint(peer), data, bytes,
-                                      TRANSFER_TAG | key_of(bulk, peer) << CONTEXT_BITS, &params));
+    to->slot = from->slot;
+    wire.keys.slots[to->slot].object = to;
+    from->slot = 0;
+    adjx_transfer_abandon(from);
 }
 
-void adjx_transfer_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes)
+void adjx_transfer_send(adjx_transfer_t *transfer, uint32_t peer, const void *data, size_t bytes)
 {
     ucp_request_param_t params;
-    set_params(&params, bulk, 0);
-    bulk->is_long = bytes >= LONG_TRANSFER_BYTES;
+    set_params(&params, transfer, 0);
+    transfer->is_long = bytes >= LONG_TRANSFER_BYTES;
+    after_start(transfer, ucp_tag_send_sync_nbx(
+                              adjx_peer_endpoint(peer), data, bytes,
+                              TRANSFER_TAG | key_of(transfer, peer) << CONTEXT_BITS, &params));
+}
+
+void adjx_transfer_receive(adjx_transfer_t *transfer, uint64_t key, void *data, size_t bytes)
+{
+    ucp_request_param_t params;
+    set_params(&params, transfer, 0);
+    transfer->is_long = bytes >= LONG_TRANSFER_BYTES;
     params.cb.recv = on_received;
-    after_start(bulk, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes,
-                                       TRANSFER_TAG | key << CONTEXT_BITS, FULL_MASK, &params));
+    after_start(transfer, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes,
+                                           TRANSFER_TAG | key << CONTEXT_BITS, FULL_MASK, &params));
 }
 
 /* ---- Polling ---- */
@@ -302,8 +350,10 @@ static ADJX_NOINLINE void end_finished_transfers(void)
         adjx_transfer_t *const next = transfer->next;
         wire.open_transfers--;
         wire.long_transfers -= transfer->is_long;
-        if (transfer->is_packet)
+        if (transfer->is_packet) {
+            adjx_peer_stream(transfer->slot)->in_flight--;
             send_backlog(transfer->slot);
+        }
         end_transfer(transfer);
         transfer = next;
     }
@@ -321,8 +371,13 @@ ADJX_INLINE unsigned poll_worker(void)
 
 unsigned adjx_wire_progress(void)
 {
+    static unsigned polls;
     adjx_inbox_refill();
-    return poll_worker();
+    const unsigned moved = poll_worker();
+    /* The event that brought a packet may also have gone to one of Open MPI's polls. */
+    if (ADJX_UNLIKELY(moved != 0 || ++polls % POLLS_PER_WIDENING == 0) && !adjx_inbox_is_filled())
+        adjx_inbox_widen();
+    return moved;
 }
 
 const void *adjx_wire_await(unsigned polls, size_t *bytes)
@@ -417,5 +472,5 @@ void adjx_wire_close(void)
 {
     adjx_inbox_close();
     wire.open_transfers = wire.long_transfers = 0;
-    adjx_handle_table_destroy(&wire.bulk_slots);
+    adjx_handle_table_destroy(&wire.keys);
 }

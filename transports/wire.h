@@ -1,5 +1,6 @@
-/* Tagged UCX operations: packets, which arrive in order in one inbox, and bulk transfers, which go
- * from buffer to buffer under a key that a packet has carried. Used under the driver's lock.
+/* Tagged UCX operations: packets, which arrive in one inbox in each sender's order, and transfers,
+ * which go from buffer to buffer under a key that a packet has carried. Used under the driver's
+ * lock.
  *
  * Any thread that polls a borrowed worker may run our UCX callbacks, with the worker's lock held.
  * So they only leave a note; adjx_wire_progress and adjx_wire_peek act on it. */
@@ -10,23 +11,26 @@
 /* A packet starts this far before a cache line, so that what follows its header is aligned. */
 #define ADJX_PACKET_LEAD 20
 
-/* Fits one segment of UCX's shared-memory transports. */
-#define ADJX_PACKET_BYTES 8248
+/* The wire may append this much to a packet. It also uses the top bit of the first byte. */
+#define ADJX_TRAILER_BYTES 8
 
-/* What the inbox can take. Over a network, a second message costs more than copying this much. */
-#define ADJX_LARGEST_PACKET_BYTES ((128 << 10) + 64)
+/* With its trailer, it fits one segment of UCX's shared-memory transports. */
+#define ADJX_PACKET_BYTES 8240
+
+/* What the inbox can take. */
+#define ADJX_LARGEST_PACKET_BYTES ((128 << 10) + 128)
 
 typedef struct adjx_transfer adjx_transfer_t;
-typedef void (*adjx_transfer_done_t)(const adjx_transfer_t *transfer);
+typedef void (*adjx_done_t)(void *owner, adjx_status_t status);
 
 /* Once started, a transfer always ends in one call of `done`, possibly at once, and is then freed.
  */
 struct adjx_transfer {
     adjx_transfer_t *next;
-    adjx_transfer_done_t done; /* may be NULL */
+    adjx_done_t done; /* may be NULL */
     void *owner;
     size_t block_bytes;
-    uint32_t slot; /* of a bulk send; a packet's peer */
+    uint32_t slot; /* in its key; a packet's peer */
     uint8_t status;
     bool is_packet;
     bool is_long;
@@ -54,28 +58,32 @@ ADJX_INLINE void *adjx_packet_data(adjx_transfer_t *packet)
     return (char *)packet + ADJX_CACHE_LINE - ADJX_PACKET_LEAD;
 }
 
-ADJX_INLINE void *adjx_transfer_staging(const adjx_transfer_t *bulk)
+ADJX_INLINE void *adjx_transfer_staging(const adjx_transfer_t *transfer)
 {
-    return (void *)((uintptr_t)bulk + ADJX_CACHE_LINE);
+    return (void *)((uintptr_t)transfer + ADJX_CACHE_LINE);
 }
 
 /* Peers must be connected. */
 void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer);
 
-/* Sends a packet only if UCX takes it at once. The peer need not be connected. */
-bool adjx_packet_try_send(uint32_t peer, const void *data, size_t bytes);
+/* Sends a packet only if UCX takes it at once. The peer need not be connected. `data` has room for
+ * a trailer, and may be changed. */
+bool adjx_packet_try_send(uint32_t peer, void *data, size_t bytes);
 
 /* Counts tiny nonblocking sends to one peer with no wait between them. Once they make a stream, the
  * rest are held until the next poll, and leave in bundles. */
 void adjx_wire_note_burst(uint32_t peer);
 void adjx_wire_end_burst(void);
 
-/* A bulk send is done only once the peer has asked for its key, so keys in use are unique. */
-adjx_status_t adjx_transfer_make_key(adjx_transfer_t *bulk, uint32_t peer, uint64_t *key);
-void adjx_transfer_send(adjx_transfer_t *bulk, uint32_t peer, const void *data, size_t bytes);
+/* A transfer's send is done only once the peer has asked for its key, so keys in use are unique. */
+adjx_status_t adjx_transfer_make_key(adjx_transfer_t *transfer, uint32_t peer, uint64_t *key);
+void adjx_transfer_send(adjx_transfer_t *transfer, uint32_t peer, const void *data, size_t bytes);
+
+/* Moves the key of a transfer that has not started to another, and frees the first. */
+void adjx_transfer_pass_key(adjx_transfer_t *from, adjx_transfer_t *to);
 
 /* With 0 bytes, it discards the data. */
-void adjx_transfer_receive(adjx_transfer_t *bulk, uint64_t key, void *data, size_t bytes);
+void adjx_transfer_receive(adjx_transfer_t *transfer, uint64_t key, void *data, size_t bytes);
 
 /* The oldest packet, or NULL. It stays valid until adjx_wire_consume. */
 const void *adjx_wire_peek(size_t *bytes);

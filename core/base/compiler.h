@@ -15,6 +15,13 @@
 /* The default model calls __tls_get_addr on every access. */
 #define ADJX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/* Checked in debug and sanitizer builds. */
+#if defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__)
+#define ADJX_ASSERT(condition) ((void)0)
+#else
+#define ADJX_ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+#endif
+
 #define ADJX_CACHE_LINE 64
 #define ADJX_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define ADJX_CONTAINER_OF(pointer, type, member) \

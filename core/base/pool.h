@@ -1,5 +1,6 @@
 /* Blocks for requests and data in flight. Returned blocks are kept for reuse, so a steady pattern
- * of messages allocates nothing. Used under the driver's lock. */
+ * of messages allocates nothing, and those that then lie unused go back to the system. Used under
+ * the driver's lock. */
 #pragma once
 
 #include "core/base/compiler.h"
@@ -17,6 +18,12 @@
 #define ADJX_POOL_CLASSES 456
 #define ADJX_POOL_LINEAR_BYTES 512
 
+/* Up to this size, blocks lie side by side in slabs. The word before a larger one is its class. */
+#define ADJX_POOL_SMALL_BYTES ((size_t)64 << 10)
+
+/* A pool up to this size gives nothing back. */
+#define ADJX_POOL_KEPT_BYTES ((size_t)8 << 20)
+
 typedef struct adjx_free_block {
     struct adjx_free_block *next;
 } adjx_free_block_t;
@@ -25,7 +32,13 @@ extern adjx_free_block_t *adjx_pool_free_blocks[ADJX_POOL_CLASSES];
 
 void *adjx_pool_allocate(size_t bytes);
 
-/* Gives unused blocks back to the system, except small ones. */
+/* While it is set, the pool refuses to grow past ADJX_STAGING_MIB. */
+extern bool adjx_pool_keeps_limit;
+
+/* For calling now and then. Gives back the blocks that have not been used for a second or two. */
+void adjx_pool_age(void);
+
+/* Gives back all unused blocks, as far as their slabs are unused too. */
 void adjx_pool_trim(void);
 void adjx_pool_close(void);
 
@@ -57,7 +70,9 @@ ADJX_INLINE void *adjx_pool_get(size_t bytes)
 /* `bytes` is what the block was asked for with. */
 ADJX_INLINE void adjx_pool_put(void *block, size_t bytes)
 {
-    adjx_free_block_t **const list = &adjx_pool_free_blocks[adjx_pool_class(bytes)];
+    adjx_free_block_t **const list =
+        &adjx_pool_free_blocks[bytes <= ADJX_POOL_SMALL_BYTES ? adjx_pool_class(bytes)
+                                                              : ((const size_t *)block)[-1]];
     adjx_free_block_t *const returned = block;
     returned->next = *list;
     *list = returned;

@@ -48,8 +48,12 @@ static const setting_t settings[] = {
       "whether to look for mistakes that would hang or spoil a gradient"},
      FIELD(check)},
     {{"ADJX_TIMEOUT", "seconds", "0", "how long one wait may last; 0 for ever"}, FIELD(timeout)},
-    {{"ADJX_STAGING_MIB", "mebibytes", "0", "the most memory for data in flight; 0 for no limit"},
+    {{"ADJX_STAGING_MIB", "mebibytes", "0",
+      "how far senders may run ahead of this rank; 0 for the default"},
      FIELD(staging_mib)},
+    {{"ADJX_THRESHOLDS", "a list such as eager=4K,network.packet=32K", "",
+      "the sizes at which the protocols change"},
+     FIELD(thresholds)},
 };
 
 const adjx_setting_t *adjx_get_setting(size_t index)

@@ -363,7 +363,7 @@ static void release(adjx_record_t *head)
         (void)adjx_job_wait(&record->adjoint->job);
         drop_adjoint(record);
     }
-    adjx_scratch_release(&record->saved.memory);
+    adjx_saved_release(&record->saved);
     adjx_collective_release(&record->collective);
     adjx_comm_release(comm);
 }

@@ -27,7 +27,11 @@ typedef struct {
     adjx_scratch_block_t *memory;
     char *operands;
     char *prefix;
+    size_t bytes;
+    adjx_tape_object_t *owner; /* once it is in a record; until then it counts as staging */
 } adjx_saved_t;
+
+void adjx_saved_release(adjx_saved_t *saved);
 
 typedef struct adjx_collective_adjoint adjx_collective_adjoint_t;
 typedef struct adjx_collective_check adjx_collective_check_t;

@@ -1,4 +1,5 @@
 /* A collective's primal and tangent. */
+#include "core/base/counters.h"
 #include "core/collective/check.h"
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
@@ -94,6 +95,7 @@ static ADJX_NOINLINE adjx_status_t save_operands(collective_request_t *run)
     const size_t bytes = adjx_packed_bytes(&call.in);
     ADJX_TRY(adjx_scratch_get(&run->saved.memory, bytes, &run->saved.operands));
     ADJX_TRY(adjx_scratch_get(&run->saved.memory, bytes, &run->saved.prefix));
+    run->saved.bytes = 2 * bytes;
     memcpy(run->saved.operands, call.in.data, bytes);
     call.pattern = ADJX_EXSCAN;
     call.in.data = run->saved.operands;
@@ -200,12 +202,24 @@ static adjx_status_t start(adjx_request_object_t *request)
     return ADJX_OK;
 }
 
+void adjx_saved_release(adjx_saved_t *saved)
+{
+    if (saved->memory == NULL)
+        return;
+    saved->owner->saved_bytes -= saved->bytes;
+    adjx_counters.staging_bytes += saved->bytes;
+    adjx_scratch_release(&saved->memory);
+}
+
 /* A sum's record may be a smaller one, but a sum saves nothing. */
 ADJX_INLINE void update_record(collective_request_t *run, adjx_collective_record_t *record)
 {
     if (run->saved.memory != NULL) {
-        adjx_scratch_release(&record->saved.memory);
+        adjx_saved_release(&record->saved);
         record->saved = run->saved;
+        record->saved.owner = run->request.tape;
+        record->saved.owner->saved_bytes += run->saved.bytes;
+        adjx_counters.staging_bytes -= run->saved.bytes;
         run->saved.memory = NULL;
     }
 }

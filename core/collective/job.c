@@ -50,7 +50,7 @@ void adjx_job_detach(adjx_job_t *job)
         return;
     job->is_running = true;
     adjx_list_append(&running, &job->link);
-    adjx_driver.expectations++;
+    adjx_expectations_begin(1);
     adjx_driver.polled_expectations++;
 }
 
@@ -58,7 +58,7 @@ static void stop_running(adjx_job_t *job)
 {
     job->is_running = false;
     adjx_list_remove(&job->link);
-    adjx_driver.expectations--;
+    adjx_expectations_end(1);
     adjx_driver.polled_expectations--;
 }
 

@@ -1,5 +1,5 @@
-/* Receiving an adjoint. It comes as one or more pieces that carry the message's token. Pieces wait,
- * in order, until an adjoint receive for that token is open to add them. */
+/* Receiving an adjoint. It comes as one or more fragments that carry the message's token. Fragments
+ * wait, in order, until an adjoint receive for that token is open to add them. */
 #pragma once
 
 #include "core/base/list.h"
@@ -30,5 +30,5 @@ adjx_adjoint_receive_t *adjx_adjoint_receive_find(uint64_t token);
 bool adjx_adjoint_receive_has_begun(uint64_t token);
 void adjx_adjoint_receive_close(adjx_adjoint_receive_t *adjoint);
 
-adjx_status_t adjx_adjoint_receive_on_piece(const adjx_header_t *header, size_t packet_bytes);
+adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t packet_bytes);
 void adjx_adjoint_receives_close(void);

@@ -4,11 +4,13 @@
 #include "core/base/counters.h"
 #include "core/base/prefetch.h"
 #include "core/protocol/chunk.h"
+#include "core/protocol/credit.h"
+#include "core/protocol/parcel.h"
 #include "core/protocol/region.h"
 #include "progress/task.h"
 #include "transports/peer.h"
 
-/* How long a full staging may stay full before the rest goes in bulk. */
+/* How long all chunks may stay in use before the rest goes as a parcel. */
 #define CHUNK_PATIENCE (200 * ADJX_MICROSECOND)
 
 /* On one tape. Every reversed message is compared with each of them. */
@@ -29,57 +31,54 @@ typedef struct {
 
 static adjx_queue_map_t loans;
 
-/* ---- Packets ---- */
+uint64_t adjx_adjoint_exchanges;
 
-static void on_departed(const adjx_transfer_t *transfer)
+/* ---- Parcels ---- */
+
+static void on_departed(void *tape, adjx_status_t status)
 {
-    adjx_tape_adjoint_departed(transfer->owner);
+    (void)status;
+    adjx_tape_adjoint_departed(tape);
 }
 
-ADJX_INLINE void count_departure(adjx_tape_object_t *tape, adjx_transfer_t *transfer)
+ADJX_INLINE void write_header(const adjx_adjoint_send_t *adjoint, const adjx_parcel_t *parcel,
+                              uint8_t flags)
 {
-    if (tape == NULL)
-        return;
-    tape->departing++;
-    transfer->owner = tape;
-    transfer->done = on_departed;
+    *parcel->header = (adjx_header_t){.kind = ADJX_PACKET_ADJOINT,
+                                      .flags = flags,
+                                      .last_direction = (uint16_t)(adjoint->cursor.width - 1),
+                                      .label = adjoint->tape != NULL ? adjoint->tape->label : 0,
+                                      .sender = adjx_peer_alias(adjoint->peer) % ADJX_MAX_PEERS,
+                                      .token = adjoint->token};
 }
 
-/* The caller fills in what follows the header, and sends it. */
-ADJX_INLINE adjx_status_t begin_packet(const adjx_adjoint_send_t *adjoint, uint8_t flags,
-                                       size_t bytes, adjx_transfer_t **packet,
-                                       adjx_header_t **header)
+ADJX_INLINE void send(const adjx_adjoint_send_t *adjoint, adjx_parcel_t *parcel)
 {
-    *packet = adjx_packet_create(sizeof **header + bytes);
-    if (ADJX_UNLIKELY(*packet == NULL))
-        return ADJX_FAIL_MEMORY(bytes, "an adjoint");
-    *header = adjx_packet_data(*packet);
-    **header = (adjx_header_t){.kind = ADJX_PACKET_ADJOINT,
-                               .flags = flags,
-                               .label = adjoint->tape != NULL ? adjoint->tape->label : 0,
-                               .width = (uint32_t)adjoint->cursor.width,
-                               .token = adjoint->token};
-    return ADJX_OK;
+    if (adjoint->tape != NULL)
+        adjoint->tape->departing++;
+    adjx_parcel_send(parcel, adjoint->peer, adjoint->tape != NULL ? on_departed : NULL,
+                     adjoint->tape);
 }
 
-ADJX_INLINE void send_packet(const adjx_adjoint_send_t *adjoint, adjx_transfer_t *packet)
+/* For a fragment in shared memory. */
+ADJX_INLINE void send_place(const adjx_adjoint_send_t *adjoint, adjx_parcel_t *parcel,
+                            uint8_t flags, adjx_shared_place_t place)
 {
-    count_departure(adjoint->tape, packet);
-    adjx_packet_send(packet, adjoint->peer);
+    write_header(adjoint, parcel, flags);
+    *(adjx_shared_place_t *)(void *)parcel->data = place;
+    send(adjoint, parcel);
 }
 
-ADJX_INLINE adjx_status_t send_eager(const adjx_adjoint_send_t *adjoint, adjx_status_t failure)
+ADJX_INLINE adjx_status_t send_copy(const adjx_adjoint_send_t *adjoint)
 {
-    adjx_transfer_t *packet = NULL;
-    adjx_header_t *header = NULL;
+    adjx_parcel_t parcel;
     adjx_cursor_t cursor = adjoint->cursor;
-    ADJX_TRY(begin_packet(adjoint, ADJX_PACKET_LAST, adjoint->bytes, &packet, &header));
-    header->failure = (uint16_t)failure;
-    if (ADJX_UNLIKELY(adjoint->tape == NULL))
-        header->flags |= ADJX_PACKET_FINAL;
-    (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, adjoint->bytes);
-    send_packet(adjoint, packet);
-    adjx_counters.eager_adjoints++;
+    ADJX_TRY(adjx_parcel_open(&parcel, adjoint->peer, 0, adjoint->bytes));
+    write_header(adjoint, &parcel, ADJX_PACKET_LAST);
+    (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, parcel.data, adjoint->bytes);
+    (*(adjx_parcel_is_large(&parcel) ? &adjx_counters.bulk_adjoints
+                                     : &adjx_counters.eager_adjoints))++;
+    send(adjoint, &parcel);
     return ADJX_OK;
 }
 
@@ -129,81 +128,60 @@ static adjx_adjoint_send_t close_loan(loan_t *loan)
     return rest;
 }
 
-/* ---- Bulk ---- */
-
-static void on_shadow_read(const adjx_transfer_t *transfer)
+static void on_shadow_read(void *loan, adjx_status_t status)
 {
-    const adjx_adjoint_send_t read = close_loan(transfer->owner);
+    const adjx_adjoint_send_t read = close_loan(loan);
+    (void)status;
     if (read.lender != NULL)
         memset(read.cursor.item, 0, read.bytes);
     adjx_tape_adjoint_departed(read.tape);
 }
 
-static ADJX_NOINLINE adjx_status_t send_bulk(const adjx_adjoint_send_t *adjoint)
+/* UCX may read the shadow in place if the forward run waited for the peer too. */
+static ADJX_NOINLINE adjx_status_t send_parcel(const adjx_adjoint_send_t *adjoint)
 {
     loan_t *const loan =
-        adjoint->may_wait_for_peer && adjoint->cursor.layout->is_dense ? open_loan(adjoint) : NULL;
-    adjx_transfer_t *const bulk = adjx_transfer_create(loan != NULL ? 0 : adjoint->bytes);
-    adjx_transfer_t *packet = NULL;
-    adjx_header_t *header = NULL;
-    uint64_t key = 0;
-    adjx_status_t status = bulk != NULL ? adjx_transfer_make_key(bulk, adjoint->peer, &key)
-                                        : ADJX_FAIL_MEMORY(adjoint->bytes, "a copy of an adjoint");
-    if (status == ADJX_OK)
-        status = begin_packet(adjoint, ADJX_PACKET_RENDEZVOUS | ADJX_PACKET_LAST,
-                              sizeof(adjx_piece_place_t), &packet, &header);
+        adjoint->may_wait_for_peer && adjoint->cursor.layout->is_dense &&
+                adjoint->bytes > adjx_threshold(adjoint->peer, ADJX_THRESHOLD_PACKET)
+            ? open_loan(adjoint)
+            : NULL;
+    if (loan == NULL)
+        return send_copy(adjoint);
+    adjx_parcel_t parcel;
+    const adjx_status_t status =
+        adjx_parcel_open_large(&parcel, adjoint->peer, 0, adjoint->bytes, adjoint->cursor.item);
     if (status != ADJX_OK) {
-        adjx_transfer_abandon(bulk);
-        if (loan != NULL)
-            (void)close_loan(loan);
+        (void)close_loan(loan);
         return status;
     }
-    *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){.bytes = adjoint->bytes, .data = key};
-    send_packet(adjoint, packet);
-
-    adjx_cursor_t cursor = adjoint->cursor;
-    count_departure(adjoint->tape, bulk);
-    if (loan != NULL) {
-        bulk->owner = loan;
-        bulk->done = on_shadow_read;
-    } else {
-        (void)adjx_cursor_move(&cursor, ADJX_MOVE_PACK_AND_ZERO, adjx_transfer_staging(bulk),
-                               adjoint->bytes);
-    }
-    adjx_transfer_send(bulk, adjoint->peer,
-                       loan != NULL ? cursor.item : adjx_transfer_staging(bulk), adjoint->bytes);
+    write_header(adjoint, &parcel, ADJX_PACKET_LAST);
+    adjoint->tape->departing++;
+    adjx_parcel_send(&parcel, adjoint->peer, on_shadow_read, loan);
     adjx_counters.bulk_adjoints++;
     return ADJX_OK;
 }
 
 /* ---- Chunks ---- */
 
-/* Sends the next chunk, unless the staging is full. */
+/* Sends the next chunk, unless all are in use. */
 static adjx_status_t send_chunk(adjx_adjoint_send_t *rest, bool *is_full)
 {
-    adjx_transfer_t *packet = NULL;
-    adjx_header_t *header = NULL;
-    ADJX_TRY(begin_packet(rest, ADJX_PACKET_CHUNK, sizeof(adjx_piece_place_t), &packet, &header));
-    adjx_chunk_t *const chunk = adjx_chunk_take();
+    adjx_parcel_t parcel;
+    ADJX_TRY(adjx_parcel_open_small(&parcel, 0, sizeof(adjx_shared_place_t)));
+    adjx_slot_t *const chunk = adjx_chunk_take();
     *is_full = chunk == NULL;
     if (*is_full) {
-        adjx_transfer_abandon(packet);
+        adjx_parcel_abandon(&parcel);
         return ADJX_OK;
     }
     adjx_prefetch_to_write(chunk->data, rest->bytes);
     const size_t bytes = adjx_cursor_move(&rest->cursor, ADJX_MOVE_PACK_AND_ZERO, chunk->data,
                                           adjx_min(rest->bytes, ADJX_CHUNK_BYTES));
     rest->bytes -= bytes;
-    if (rest->bytes == 0) {
-        header->flags |= ADJX_PACKET_LAST;
-        adjx_counters.chunked_adjoints++;
-    }
-    *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){bytes, adjx_chunk_location(chunk),
-                             .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed),
-                             .peer = adjx_peer_alias(rest->peer)};
-    send_packet(rest, packet);
+    adjx_counters.chunked_adjoints += rest->bytes == 0;
+    send_place(
+        rest, &parcel, rest->bytes == 0 ? ADJX_PACKET_CHUNK | ADJX_PACKET_LAST : ADJX_PACKET_CHUNK,
+        (adjx_shared_place_t){bytes, adjx_chunk_location(chunk), .state = adjx_slot_turn(chunk)});
     return ADJX_OK;
 }
 
@@ -220,7 +198,7 @@ static void step_chunks(adjx_task_t *task)
         return;
     const adjx_adjoint_send_t rest = close_loan(loan);
     if (rest.bytes != 0)
-        adjx_fault_on_failure(send_bulk(&rest));
+        adjx_fault_on_failure(send_parcel(&rest));
 }
 
 /* As a task, the filling alternates with adding what arrives, so both stay in the caches. */
@@ -237,7 +215,7 @@ static adjx_status_t send_chunks(const adjx_adjoint_send_t *adjoint)
     adjx_adjoint_send_t rest = *adjoint;
     for (bool is_full = false; rest.bytes != 0 && !is_full;)
         ADJX_TRY(send_chunk(&rest, &is_full));
-    return rest.bytes != 0 ? send_bulk(&rest) : ADJX_OK;
+    return rest.bytes != 0 ? send_parcel(&rest) : ADJX_OK;
 }
 
 /* ---- Offers ---- */
@@ -252,24 +230,21 @@ static adjx_status_t try_offer(const adjx_adjoint_send_t *adjoint, bool *is_offe
     loan_t *const loan = location != 0 ? open_loan(adjoint) : NULL;
     if (loan == NULL)
         return ADJX_OK;
-    adjx_transfer_t *packet = NULL;
-    adjx_header_t *header = NULL;
+    adjx_parcel_t parcel = {0};
     loan->cell = adjx_cell_take();
-    const adjx_status_t status = loan->cell != NULL
-                                     ? begin_packet(adjoint, ADJX_PACKET_OFFER | ADJX_PACKET_LAST,
-                                                    sizeof(adjx_piece_place_t), &packet, &header)
-                                     : ADJX_OK;
-    *is_offered = packet != NULL;
+    const adjx_status_t status =
+        loan->cell != NULL ? adjx_parcel_open_small(&parcel, 0, sizeof(adjx_shared_place_t))
+                           : ADJX_OK;
+    *is_offered = parcel.packet != NULL;
     if (!*is_offered) {
         (void)close_loan(loan);
         return status;
     }
     loan->offer = 4 * ++offers;
     atomic_store_explicit(&loan->cell->state, loan->offer + ADJX_OFFER_OPEN, memory_order_release);
-    *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){adjoint->bytes, location, adjx_chunk_location(loan->cell), loan->offer,
-                             adjx_peer_alias(adjoint->peer)};
-    send_packet(adjoint, packet);
+    send_place(adjoint, &parcel, ADJX_PACKET_OFFER | ADJX_PACKET_LAST,
+               (adjx_shared_place_t){adjoint->bytes, location, adjx_chunk_location(loan->cell),
+                                     loan->offer});
     return ADJX_OK;
 }
 
@@ -315,28 +290,39 @@ static adjx_status_t settle_offer(loan_t *loan)
 
 static ADJX_NOINLINE adjx_status_t send_large(const adjx_adjoint_send_t *adjoint)
 {
-    if (!adjx_chunks_reach(adjoint->peer)) {
-        const size_t most = adjx_peer_shares_memory(adjoint->peer)
-                                ? ADJX_EAGER_BYTES
-                                : ADJX_LARGEST_PACKET_BYTES - sizeof(adjx_header_t);
-        return adjoint->bytes <= most ? send_eager(adjoint, ADJX_OK) : send_bulk(adjoint);
-    }
+    if (!adjx_chunks_reach(adjoint->peer))
+        return send_parcel(adjoint);
     bool is_offered = false;
-    if (adjoint->bytes >= ADJX_DIRECT_ADJOINT_BYTES)
+    if (adjoint->bytes >= adjx_threshold(adjoint->peer, ADJX_THRESHOLD_OFFER))
         ADJX_TRY(try_offer(adjoint, &is_offered));
     if (is_offered)
         return ADJX_OK;
-    /* In bulk, the peer does the copying while this rank computes. */
+    /* By rendezvous, the peer does the copying while this rank computes. */
     const bool overlaps = adjoint->caller_computes && adjoint->may_wait_for_peer &&
-                          adjoint->cursor.layout->is_dense && adjoint->bytes > 4 * ADJX_CHUNK_BYTES;
-    return overlaps ? send_bulk(adjoint) : send_chunks(adjoint);
+                          adjoint->cursor.layout->is_dense &&
+                          adjoint->bytes > adjx_threshold(adjoint->peer, ADJX_THRESHOLD_OVERLAP);
+    return overlaps ? send_parcel(adjoint) : send_chunks(adjoint);
+}
+
+static ADJX_NOINLINE adjx_status_t wait_for_credit(const adjx_adjoint_send_t *adjoint)
+{
+    const adjx_subject_t subject = {"earlier adjoints to be added by",
+                                    adjx_record_comm(&adjoint->receive->head),
+                                    adjoint->receive->rank, .tag = ADJX_PROC_NULL};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(adjoint->peer));
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_adjoint_send_start(const adjx_adjoint_send_t *adjoint)
 {
-    ADJX_TRY(adjx_peer_connect(adjoint->peer));
-    return adjoint->bytes < ADJX_SHARED_ADJOINT_BYTES ? send_eager(adjoint, ADJX_OK)
-                                                      : send_large(adjoint);
+    const uint32_t peer = adjoint->peer;
+    ADJX_TRY(adjx_peer_connect(peer));
+    if (ADJX_UNLIKELY(!adjx_credit_is_left(peer)) &&
+        adjx_peer_account(peer)->exchange != adjx_adjoint_exchanges)
+        ADJX_TRY(wait_for_credit(adjoint));
+    adjx_peer_account(peer)->exchange = adjx_adjoint_exchanges;
+    adjx_credit_spend(peer, adjoint->bytes);
+    return adjx_adjoint_is_large(adjoint->bytes) ? send_large(adjoint) : send_copy(adjoint);
 }
 
 void adjx_adjoint_send_prepare(uint32_t peer, const void *shadow, size_t bytes)
@@ -398,7 +384,13 @@ adjx_status_t adjx_adjoint_send_refuse(adjx_tape_object_t *tape, uint32_t peer, 
 {
     const adjx_adjoint_send_t nothing = {.tape = tape, .peer = peer, .token = token};
     ADJX_TRY(adjx_peer_connect(peer));
-    return send_eager(&nothing, failure);
+    adjx_parcel_t parcel;
+    ADJX_TRY(adjx_parcel_open_small(&parcel, 0, 0));
+    write_header(&nothing, &parcel,
+                 tape != NULL ? ADJX_PACKET_LAST : ADJX_PACKET_LAST | ADJX_PACKET_FINAL);
+    parcel.header->failure = (uint8_t)failure;
+    send(&nothing, &parcel);
+    return ADJX_OK;
 }
 
 void adjx_adjoint_sends_close(void)

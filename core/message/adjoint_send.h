@@ -1,9 +1,8 @@
 /* Sending an adjoint: read a receive's shadow, zero it, and get it to the message's sender.
  *
- *   eager    small: packed into the packet
- *   offer    in adjx memory that the peer maps: the peer adds and zeroes it in one pass
- *   chunks   to a peer on the node: packed into shared staging, from which the peer adds
- *   bulk     otherwise: UCX moves it, from the shadow itself or from a copy
+ *   offer   in adjx memory that the peer maps: the peer adds and zeroes it in one pass
+ *   chunks  to a peer on the node: packed into shared chunks, from which the peer adds
+ *   parcel  otherwise: in the packet, or by rendezvous from the shadow itself or from a copy
  */
 #pragma once
 
@@ -12,6 +11,7 @@
 
 typedef struct {
     adjx_tape_object_t *tape;
+    const adjx_message_record_t *receive; /* valid only during adjx_adjoint_send_start */
     uint32_t peer;
     uint64_t token;
     adjx_cursor_t cursor;
@@ -21,6 +21,11 @@ typedef struct {
     bool may_wait_for_peer;
     bool caller_computes; /* callbacks will run before the shadow is needed back */
 } adjx_adjoint_send_t;
+
+/* Counts the reversed posts of receives. The adjoints that start between two of them belong to one
+ * exchange. Only the first to each peer waits for credit, because the forward run had room for all,
+ * and the peer may have to send its own before it adds any. */
+extern uint64_t adjx_adjoint_exchanges;
 
 /* If it fails, the adjoint is incomplete, and adjx_adjoint_send_refuse must end it. */
 adjx_status_t adjx_adjoint_send_start(const adjx_adjoint_send_t *adjoint);
@@ -42,7 +47,3 @@ adjx_status_t adjx_adjoint_send_refuse(adjx_tape_object_t *tape, uint32_t peer, 
                                        adjx_status_t failure);
 
 void adjx_adjoint_sends_close(void);
-
-/* From these sizes, an adjoint for a peer on the node goes in chunks, or is offered. */
-#define ADJX_SHARED_ADJOINT_BYTES 1024
-#define ADJX_DIRECT_ADJOINT_BYTES 2048

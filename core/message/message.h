@@ -12,6 +12,18 @@ typedef enum {
     ADJX_SEND_COPIED /* standard, but the buffer is free as soon as the send is posted */
 } adjx_send_mode_t;
 
+typedef enum {
+    ADJX_VALUES,
+    ADJX_TANGENTS,
+    ADJX_PARTS
+} adjx_part_t;
+
+/* The acknowledgement of a match has the id of the values'. No message needs both. */
+ADJX_INLINE uint64_t adjx_ack_id(uint64_t token, adjx_part_t part)
+{
+    return ADJX_PARTS * token + part;
+}
+
 typedef struct {
     const void *buffer;
     void *shadow;

@@ -2,9 +2,10 @@
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
 #include "core/message/lookahead.h"
-#include "core/message/payload.h"
 #include "core/message/signature_check.h"
 #include "core/object/unreceived.h"
+#include "core/protocol/rendezvous.h"
+#include "core/protocol/threshold.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 
@@ -50,16 +51,45 @@ ADJX_INLINE bool loses_derivatives(const adjx_message_request_t *receive)
     return bytes != 0 && (receive->is_recorded || receive->width != 0);
 }
 
-static ADJX_COLD adjx_status_t drop_payloads(adjx_message_request_t *receive,
-                                             const adjx_header_t *header)
+ADJX_INLINE uint32_t sender_of(const adjx_message_request_t *receive)
 {
-    const adjx_extension_t *const extension = adjx_header_extension(header);
+    return adjx_group_peer(&receive->request.comm->group, (int)receive->found.source);
+}
+
+/* Where a part goes when it arrives. */
+ADJX_INLINE adjx_cursor_t place_of(const adjx_message_request_t *receive, adjx_part_t part)
+{
+    if (part == ADJX_VALUES)
+        return adjx_cursor_at(receive->layout, receive->buffer, 0);
+    if (receive->tangents != NULL)
+        return adjx_cursor_of_bytes(receive->tangents);
+    return adjx_cursor_at(receive->layout, receive->shadow, receive->width);
+}
+
+/* With 0 bytes, it drops the part. */
+static adjx_status_t fetch(adjx_message_request_t *receive, const adjx_extension_t *extension,
+                           adjx_part_t part, size_t bytes)
+{
+    const bool is_values = part == ADJX_VALUES;
+    const adjx_remote_t remote = {sender_of(receive),
+                                  is_values ? extension->value_key : extension->tangent_key,
+                                  adjx_ack_id(receive->found.token, part)};
+    if ((is_values ? extension->value_bytes : extension->tangent_bytes) == 0)
+        return ADJX_OK;
+    if (bytes == 0)
+        return adjx_rendezvous_discard(remote);
+    receive->request.pending++;
+    return adjx_rendezvous_fetch(remote, place_of(receive, part), bytes, adjx_request_on_part_done,
+                                 receive);
+}
+
+static ADJX_COLD adjx_status_t drop_parts(adjx_message_request_t *receive,
+                                          const adjx_header_t *header)
+{
     if ((header->flags & ADJX_PACKET_RENDEZVOUS) == 0)
         return ADJX_OK;
-    ADJX_TRY(adjx_payload_fetch(receive, extension->value_key, ADJX_PAYLOAD_VALUES, 0));
-    return extension->tangent_bytes != 0
-               ? adjx_payload_fetch(receive, extension->tangent_key, ADJX_PAYLOAD_TANGENTS, 0)
-               : ADJX_OK;
+    ADJX_TRY(fetch(receive, adjx_header_extension(header), ADJX_VALUES, 0));
+    return fetch(receive, adjx_header_extension(header), ADJX_TANGENTS, 0);
 }
 
 static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive,
@@ -67,28 +97,27 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
 {
     const adjx_extension_t *const extension = adjx_header_extension(header);
     const char *const payload = (const char *)(extension + 1);
-    const bool is_bulk = (header->flags & ADJX_PACKET_RENDEZVOUS) != 0;
+    const bool is_rendezvous = (header->flags & ADJX_PACKET_RENDEZVOUS) != 0;
     const size_t wanted = receive->shadow != NULL ? tangent_bytes_of(receive) : 0;
     const size_t sent = extension->tangent_bytes;
     if (wanted != 0 && sent != 0 && sent != wanted) {
         receive->request.status = ADJX_ERR_MISMATCH;
-        return drop_payloads(receive, header);
+        return drop_parts(receive, header);
     }
 
     if (wanted != 0 && receive->copies_tangents &&
         (receive->tangents = adjx_pool_get(wanted)) == NULL)
         return ADJX_FAIL_MEMORY(wanted, "arriving tangents");
 
-    if (is_bulk)
-        ADJX_TRY(adjx_payload_fetch(receive, extension->value_key, ADJX_PAYLOAD_VALUES,
-                                    receive->found_bytes));
+    if (is_rendezvous)
+        ADJX_TRY(fetch(receive, extension, ADJX_VALUES, receive->found_bytes));
     else
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload,
                   receive->found_bytes);
 
-    if (sent != 0 && is_bulk)
-        return adjx_payload_fetch(receive, extension->tangent_key, ADJX_PAYLOAD_TANGENTS, wanted);
-    adjx_cursor_t cursor = adjx_receive_tangents(receive);
+    if (sent != 0 && is_rendezvous)
+        return fetch(receive, extension, ADJX_TANGENTS, wanted);
+    adjx_cursor_t cursor = place_of(receive, ADJX_TANGENTS);
     (void)adjx_cursor_move(&cursor, sent != 0 ? ADJX_MOVE_UNPACK : ADJX_MOVE_ZERO,
                            sent != 0 ? payload + receive->found_bytes : NULL, wanted);
     return ADJX_OK;
@@ -115,17 +144,17 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
     receive->found = *header;
     receive->found_bytes = adjx_packet_value_bytes(header, packet_bytes);
     receive->found_width = is_extended ? adjx_header_extension(header)->width : 0;
+    /* Any other sender that waits learns of the match from its rendezvous. */
     if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_RENDEZVOUS)) ==
-                      ADJX_PACKET_WAITS))
-        ADJX_TRY(
-            adjx_receipt_send(adjx_group_peer(&receive->request.comm->group, (int)header->source),
-                              header->token, ADJX_PAYLOAD_VALUES));
+                          ADJX_PACKET_WAITS ||
+                      (header->flags & ADJX_PACKET_WITHHELD) != 0))
+        ADJX_TRY(adjx_ack_send(sender_of(receive), adjx_ack_id(header->token, ADJX_VALUES)));
 
     const bool differs =
         elements_differ(receive) || modes_differ(receive) || loses_derivatives(receive);
     if (ADJX_UNLIKELY(differs || is_too_long(receive))) {
         receive->request.status = differs ? ADJX_ERR_MISMATCH : ADJX_ERR_TRUNCATED;
-        ADJX_TRY(drop_payloads(receive, header));
+        ADJX_TRY(drop_parts(receive, header));
     } else if (is_extended) {
         ADJX_TRY(take_extended(receive, header));
     } else {
@@ -139,20 +168,23 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
 ADJX_INLINE void leave_matcher(adjx_message_request_t *receive)
 {
     receive->is_posted = false;
-    adjx_driver.expectations--;
+    adjx_expectations_end(1);
 }
 
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes)
 {
     adjx_comm_object_t *const comm = adjx_comm_by_context[header->context];
-    /* Nobody will receive it. Its bulk data stays with UCX, where adjx_finalize discards it. */
+    /* Nobody will receive it. Its rendezvous data stays with UCX, where adjx_finalize discards it.
+     */
     if (ADJX_UNLIKELY(comm == NULL)) {
         adjx_unreceived_keep(header);
         return ADJX_OK;
     }
     adjx_posted_t *const posted = adjx_matcher_take_posted(&comm->matcher, header);
     if (posted == NULL)
-        return adjx_matcher_keep_unexpected(&comm->matcher, header, packet_bytes);
+        return adjx_matcher_keep_unexpected(&comm->matcher,
+                                            adjx_group_peer(&comm->group, (int)header->source),
+                                            header, packet_bytes);
     adjx_message_request_t *const receive =
         ADJX_CONTAINER_OF(posted, adjx_message_request_t, posted);
     leave_matcher(receive);
@@ -212,7 +244,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     ADJX_TRY(adjx_matcher_post(matcher, receive->rank, receive->tag, &receive->posted));
     receive->is_posted = true;
     request->pending = 1;
-    adjx_driver.expectations++;
+    adjx_expectations_begin(1);
     return ADJX_OK;
 }
 
@@ -286,14 +318,11 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     else if (ADJX_UNLIKELY(adjx_is_checking))
         forget(request->comm, (int)receive->found.source, receive->found.token);
     if (ADJX_UNLIKELY(adjx_is_tracing) && (int)receive->found.source != ADJX_PROC_NULL)
-        adjx_trace_add(ADJX_TRACE_RECEIVE,
-                       adjx_group_peer(&request->comm->group, (int)receive->found.source),
-                       receive->found.tag, receive->found.token, receive->found_bytes);
+        adjx_trace_add(ADJX_TRACE_RECEIVE, sender_of(receive), receive->found.tag,
+                       receive->found.token, receive->found_bytes);
     if (request->tape != NULL && receive->shadow != NULL &&
-        receive->found_bytes >= ADJX_SHARED_ADJOINT_BYTES)
-        adjx_adjoint_send_prepare(
-            adjx_group_peer(&request->comm->group, (int)receive->found.source), receive->shadow,
-            receive->found_bytes);
+        adjx_adjoint_is_large(receive->found_bytes))
+        adjx_adjoint_send_prepare(sender_of(receive), receive->shadow, receive->found_bytes);
     if (envelope != NULL) {
         *envelope = (adjx_envelope_t){
             .source = receive->is_cancelled ? ADJX_ANY_SOURCE : (int)receive->found.source,
@@ -404,13 +433,14 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
                                                adjx_record_span(receive, shadow, sweep->width)));
     /* The shadow may be read later only if nothing unseen can touch it before the post. One given
      * for this entry must be done with when the call returns. */
-    const bool is_large = bytes >= ADJX_SHARED_ADJOINT_BYTES && sweep->dy == NULL;
+    const bool is_large = adjx_adjoint_is_large(bytes) && sweep->dy == NULL;
     const bool is_undisturbed = is_large && adjx_sweep_has_only_messages_before_post(sweep);
     const bool lends =
         is_undisturbed || (is_large && (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0);
     const adjx_adjoint_send_t adjoint = {
         .tape = sweep->tape,
         .peer = peer,
+        .receive = receive,
         .token = receive->token,
         .cursor = adjx_cursor_at(layout, shadow, sweep->width),
         .bytes = bytes,
@@ -433,6 +463,7 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
 static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
+    adjx_adjoint_exchanges++;
     if ((receive->flags & ADJX_MESSAGE_LENT) == 0)
         return ADJX_OK;
     adjx_look_ahead(sweep);

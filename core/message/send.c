@@ -5,14 +5,14 @@
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
 #include "core/message/lookahead.h"
-#include "core/message/payload.h"
+#include "core/message/send_rendezvous.h"
 #include "core/message/signature_check.h"
+#include "core/protocol/ack.h"
 #include "core/protocol/chunk.h"
+#include "core/protocol/credit.h"
+#include "core/protocol/threshold.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
-
-/* From this size, a packet is built in shared staging, which saves a copy at each end. */
-#define CHUNKED_PACKET_BYTES 3072
 
 /* Starts just short of 2^32, so that every program would show a token cut to 32 bits. */
 uint64_t adjx_next_token = UINT32_MAX - 16;
@@ -20,15 +20,14 @@ uint64_t adjx_next_token = UINT32_MAX - 16;
 /* ---- Forwards ---- */
 
 /* Returns where in the chunk the real packet goes. */
-static adjx_header_t *refer_to_chunk(adjx_transfer_t *packet, uint32_t peer, adjx_chunk_t *chunk,
+static adjx_header_t *refer_to_chunk(adjx_transfer_t *packet, uint32_t peer, adjx_slot_t *chunk,
                                      size_t bytes)
 {
     adjx_prefetch_to_write(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
     adjx_header_t *const header = adjx_packet_data(packet);
     *header = (adjx_header_t){.kind = ADJX_PACKET_IN_CHUNK, .source = adjx_peer_alias(peer)};
-    *(adjx_piece_place_t *)(header + 1) =
-        (adjx_piece_place_t){bytes, adjx_chunk_location(chunk),
-                             .state = atomic_load_explicit(&chunk->turn, memory_order_relaxed)};
+    *(adjx_shared_place_t *)(header + 1) =
+        (adjx_shared_place_t){bytes, adjx_chunk_location(chunk), .state = adjx_slot_turn(chunk)};
     return adjx_chunk_packet(chunk);
 }
 
@@ -37,22 +36,25 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
 {
     const size_t lead = sizeof header + (send->width != 0 ? sizeof(adjx_extension_t) : 0);
     const size_t bytes = lead + value_bytes + tangent_bytes;
-    adjx_receipt_t *receipt = NULL;
+    adjx_ack_t *match = NULL;
     if (send->mode == ADJX_SEND_SYNCHRONOUS)
-        ADJX_TRY(adjx_receipt_create(peer, &receipt));
-    const bool may_chunk = bytes >= CHUNKED_PACKET_BYTES && adjx_chunks_reach(peer);
-    adjx_chunk_t *const chunk = may_chunk ? adjx_chunk_take() : NULL;
+        ADJX_TRY(adjx_ack_create(peer, &match));
+    const bool may_chunk =
+        bytes >= adjx_threshold(peer, ADJX_THRESHOLD_MESSAGE_CHUNK) && adjx_chunks_reach(peer);
+    adjx_slot_t *const chunk = may_chunk ? adjx_chunk_take() : NULL;
     adjx_transfer_t *const packet =
-        adjx_packet_create(chunk != NULL ? sizeof header + sizeof(adjx_piece_place_t) : bytes);
+        adjx_packet_create(chunk != NULL ? sizeof header + sizeof(adjx_shared_place_t) : bytes);
     if (ADJX_UNLIKELY(packet == NULL)) {
-        adjx_payload_abandon(&(adjx_payload_t){.receipt = receipt});
+        adjx_ack_destroy(match);
         if (chunk != NULL)
-            adjx_chunk_release(chunk, chunk->turn);
+            adjx_slot_release(chunk, adjx_slot_turn(chunk));
         return ADJX_FAIL_MEMORY(bytes, "a packet");
     }
 
-    if (receipt != NULL) {
-        adjx_receipt_await(receipt, send, header.token, ADJX_PAYLOAD_VALUES);
+    if (match != NULL) {
+        send->request.pending++;
+        adjx_ack_await(match, adjx_ack_id(header.token, ADJX_VALUES), adjx_request_on_part_done,
+                       send);
         header.flags |= ADJX_PACKET_WAITS;
     }
     adjx_header_t *const data =
@@ -65,40 +67,33 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
         adjx_move(ADJX_MOVE_PACK, send->layout, send->shadow, send->width,
                   (char *)data + lead + value_bytes, tangent_bytes);
     }
-    adjx_send_await_transfer(send, packet);
+    if (!send->is_buffered) {
+        packet->done = adjx_request_on_part_done;
+        packet->owner = send;
+        send->request.pending++;
+    }
     adjx_packet_send(packet, peer);
     adjx_counters.eager_sends++;
     return ADJX_OK;
 }
 
-static ADJX_NOINLINE adjx_status_t send_bulk(adjx_message_request_t *send, uint32_t peer,
-                                             adjx_header_t header, size_t value_bytes,
-                                             size_t tangent_bytes)
+/* Chooses the protocol. */
+ADJX_INLINE adjx_status_t transmit(adjx_message_request_t *send, uint32_t peer,
+                                   adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
 {
-    adjx_payload_t parts[] = {
-        {.data = send->buffer, .bytes = value_bytes},
-        {.data = send->shadow, .width = send->width, .bytes = tangent_bytes},
-    };
-    adjx_status_t status = adjx_payload_prepare(send, peer, &parts[0]);
-    if (status == ADJX_OK)
-        status = adjx_payload_prepare(send, peer, &parts[1]);
-    if (status == ADJX_OK) {
-        const adjx_extension_t extension = {value_bytes, tangent_bytes, parts[0].key, parts[1].key,
-                                            send->width};
-        header.flags |= ADJX_PACKET_RENDEZVOUS;
-        if (!send->is_buffered)
-            header.flags |= ADJX_PACKET_WAITS;
-        status = adjx_packet_post(peer, &header, &extension, sizeof extension);
-    }
-    for (adjx_payload_part_t part = ADJX_PAYLOAD_VALUES; part <= ADJX_PAYLOAD_TANGENTS; part++) {
-        if (status == ADJX_OK)
-            adjx_payload_launch(send, peer, header.token, part, &parts[part]);
-        else
-            adjx_payload_abandon(&parts[part]);
-    }
-    *(parts[0].receipt != NULL ? &adjx_counters.direct_sends : &adjx_counters.bulk_sends) +=
-        status == ADJX_OK;
-    return status;
+    const bool is_small = value_bytes <= ADJX_EAGER_BYTES;
+    const bool is_eager = value_bytes + tangent_bytes <= adjx_threshold(peer, ADJX_THRESHOLD_EAGER);
+    /* Neither tangents nor a threshold may make a small send wait for its receive. */
+    const bool needs_no_match = is_small && send->mode != ADJX_SEND_SYNCHRONOUS;
+    send->is_buffered = send->mode == ADJX_SEND_BUFFERED || (needs_no_match && !is_eager);
+    const bool withholds = needs_no_match && !adjx_credit_is_left(peer);
+    if (ADJX_LIKELY(!withholds))
+        adjx_credit_spend(peer, is_small ? value_bytes + tangent_bytes : 0);
+    if (ADJX_LIKELY(is_eager && !withholds))
+        return send_eager(send, peer, header, value_bytes, tangent_bytes);
+    return adjx_send_by_rendezvous(
+        send, peer, header, (adjx_extension_t){value_bytes, tangent_bytes, .width = send->width},
+        withholds);
 }
 
 static adjx_status_t start(adjx_request_object_t *request)
@@ -110,6 +105,9 @@ static adjx_status_t start(adjx_request_object_t *request)
         return ADJX_OK;
     const uint32_t peer = adjx_group_peer(&request->comm->group, send->rank);
     ADJX_TRY(adjx_peer_connect(peer));
+    /* A grant may be in the inbox. */
+    if (ADJX_UNLIKELY(!adjx_credit_is_left(peer)))
+        adjx_driver_catch_up();
     /* A receiver that cannot take a recorded message says so, perhaps from its progress thread. */
     if (send->is_recorded)
         ADJX_TRY(adjx_packet_introduce(peer));
@@ -136,15 +134,11 @@ static adjx_status_t start(adjx_request_object_t *request)
         send->checksum = send->is_guarded ? adjx_buffer_checksum(send) : 0;
         ADJX_TRY(adjx_signature_check_announce(send, peer, header.token));
     }
-    const bool is_eager = value_bytes + tangent_bytes <= ADJX_EAGER_BYTES;
-    /* A send that does not wait in plain mode must not wait because of its tangents. */
-    send->is_buffered =
-        send->mode == ADJX_SEND_BUFFERED ||
-        (!is_eager && value_bytes <= ADJX_EAGER_BYTES && send->mode != ADJX_SEND_SYNCHRONOUS);
-    if (is_eager)
-        ADJX_TRY(send_eager(send, peer, header, value_bytes, tangent_bytes));
-    else
-        ADJX_TRY(send_bulk(send, peer, header, value_bytes, tangent_bytes));
+    /* Nothing else slows a caller whose buffered sends pile up. */
+    adjx_pool_keeps_limit = send->mode == ADJX_SEND_BUFFERED;
+    const adjx_status_t status = transmit(send, peer, header, value_bytes, tangent_bytes);
+    adjx_pool_keeps_limit = false;
+    ADJX_TRY(status);
     if (send->is_recorded) {
         ((adjx_message_record_t *)request->record)->token = header.token;
         ((adjx_message_record_t *)request->record)->failure = ADJX_OK;
@@ -267,7 +261,7 @@ static void describe_adjoint(const void *record, adjx_subject_t *subject)
 static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
                                       const adjx_adjoint_receive_t *adjoint, adjx_sweep_t *sweep)
 {
-    if (!adjoint->is_done && adjoint->room >= ADJX_SHARED_ADJOINT_BYTES)
+    if (!adjoint->is_done && adjx_adjoint_is_large(adjoint->room))
         adjx_look_ahead(sweep);
     ADJX_WAIT_FOR(describe_adjoint, send, adjoint->is_done);
     if (ADJX_UNLIKELY(adjoint->found_label != sweep->tape->label) && !adjoint->is_final)

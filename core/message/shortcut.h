@@ -8,6 +8,7 @@
 #include "core/base/counters.h"
 #include "core/base/settings.h"
 #include "core/message/message.h"
+#include "core/protocol/credit.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 
@@ -74,7 +75,7 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
         return false;
     struct {
         adjx_header_t header;
-        char payload[ADJX_SHORTCUT_SEND_BYTES];
+        char payload[ADJX_SHORTCUT_SEND_BYTES + ADJX_TRAILER_BYTES];
     } packet;
     const uint64_t token = adjx_next_token++;
     packet.header = (adjx_header_t){
@@ -89,7 +90,8 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     };
     adjx_move_block(ADJX_MOVE_UNPACK, packet.payload, (char *)(uintptr_t)arguments->buffer, bytes,
                     0);
-    if (!adjx_packet_try_send(peer, &packet, sizeof packet.header + bytes))
+    if (!adjx_credit_try_spend(peer, bytes) ||
+        !adjx_packet_try_send(peer, &packet, sizeof packet.header + bytes))
         return false;
     adjx_counters.eager_sends++;
     if (shortcut.tape != NULL)

@@ -1,6 +1,7 @@
 #include "core/object/match.h"
 
 #include "core/base/pool.h"
+#include "core/protocol/credit.h"
 
 #include <string.h>
 
@@ -85,8 +86,8 @@ adjx_posted_t *adjx_matcher_take_posted(adjx_matcher_t *matcher, const adjx_head
     return (adjx_posted_t *)adjx_queue_map_pop(&matcher->posted, key_for(header, 0));
 }
 
-adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, const adjx_header_t *header,
-                                           size_t packet_bytes)
+adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, uint32_t peer,
+                                           const adjx_header_t *header, size_t packet_bytes)
 {
     if (!adjx_queue_map_reserve(&matcher->unexpected, ADJX_PATTERN_ANY))
         return FAIL_QUEUES(matcher->unexpected);
@@ -94,7 +95,9 @@ adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, const adjx_h
         adjx_pool_get(offsetof(adjx_unexpected_t, header) + packet_bytes);
     if (unexpected == NULL)
         return ADJX_FAIL_MEMORY(packet_bytes, "a message that came before its receive");
-    unexpected->packet_bytes = packet_bytes;
+    unexpected->packet_bytes = (uint32_t)packet_bytes;
+    unexpected->peer = peer;
+    adjx_credit_hold(peer, adjx_packet_load(header, packet_bytes) + ADJX_CREDIT_OVERHEAD);
     memcpy((char *)unexpected + offsetof(adjx_unexpected_t, header), header, packet_bytes);
     adjx_list_append(&matcher->unexpected_in_order, &unexpected->links[ADJX_PATTERN_ANY]);
     for (unsigned pattern = 0; pattern < ADJX_PATTERN_ANY; pattern++)
@@ -147,5 +150,9 @@ void adjx_matcher_remove_unexpected(adjx_matcher_t *matcher, const adjx_unexpect
 
 void adjx_unexpected_free(adjx_unexpected_t *unexpected)
 {
+    if (unexpected->header.source != (uint32_t)ADJX_PROC_NULL)
+        adjx_credit_release(unexpected->peer,
+                            adjx_packet_load(&unexpected->header, unexpected->packet_bytes) +
+                                ADJX_CREDIT_OVERHEAD);
     adjx_pool_put(unexpected, offsetof(adjx_unexpected_t, header) + unexpected->packet_bytes);
 }

@@ -23,7 +23,8 @@ typedef struct {
 /* A message that arrived before its receive. */
 typedef struct {
     adjx_link_t links[ADJX_PATTERNS];
-    size_t packet_bytes;
+    uint32_t packet_bytes;
+    uint32_t peer; /* its sender, whose credit it counts against */
     /* These serve a message that a matching probe has taken. */
     struct adjx_comm_object *comm;
     uint64_t receives_before;
@@ -52,8 +53,8 @@ void adjx_matcher_withdraw(adjx_matcher_t *matcher, int source, int tag,
 /* Removes and returns the oldest receive that takes this message, or NULL. */
 adjx_posted_t *adjx_matcher_take_posted(adjx_matcher_t *matcher, const adjx_header_t *header);
 
-adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, const adjx_header_t *header,
-                                           size_t packet_bytes);
+adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, uint32_t peer,
+                                           const adjx_header_t *header, size_t packet_bytes);
 
 /* The oldest unexpected message that a receive would take, or NULL. */
 adjx_status_t adjx_matcher_find_unexpected(adjx_matcher_t *matcher, int source, int tag,

@@ -18,6 +18,11 @@ void adjx_request_destroy(adjx_request_object_t *request)
     adjx_pool_put(request, request->object_bytes);
 }
 
+void adjx_request_on_part_done(void *request, adjx_status_t status)
+{
+    adjx_request_part_done(request, status);
+}
+
 void adjx_request_describe(const void *request, adjx_subject_t *subject)
 {
     const adjx_request_object_t *const object = request;

@@ -163,6 +163,9 @@ ADJX_INLINE void adjx_request_part_done(adjx_request_object_t *request, adjx_sta
         adjx_request_destroy(request);
 }
 
+/* The same, as an adjx_done_t. */
+void adjx_request_on_part_done(void *request, adjx_status_t status);
+
 ADJX_INLINE void adjx_envelope_clear(adjx_envelope_t *envelope, adjx_status_t status)
 {
     if (envelope != NULL)

@@ -27,12 +27,12 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
     sweep->failure.status = ADJX_OK;
     tape->is_busy = true;
     /* Keeps the progress thread alert while callbacks compute. */
-    adjx_driver.expectations++;
+    adjx_expectations_begin(1);
 }
 
 ADJX_INLINE adjx_status_t end_sweep(const adjx_sweep_t *sweep)
 {
-    adjx_driver.expectations--;
+    adjx_expectations_end(1);
     sweep->tape->is_busy = false;
     if (ADJX_LIKELY(sweep->failure.status == ADJX_OK && adjx_driver.fault.status == ADJX_OK))
         return ADJX_OK;
@@ -272,9 +272,11 @@ static adjx_status_t take_turn(adjx_tape_object_t *tape, adjx_entry_t entry, con
     if (adjx_rules[record->rule]->check_turn != NULL)
         ADJX_TRY(adjx_rules[record->rule]->check_turn(record, is_completion, shadow));
     record->flags ^= ADJX_RECORD_REVERSING;
-    const size_t change = is_completion ? 1 : (size_t)-1;
-    tape->half_reversed += change;
-    adjx_driver.expectations += change;
+    tape->half_reversed += is_completion ? 1 : (size_t)-1;
+    if (is_completion)
+        adjx_expectations_begin(1);
+    else
+        adjx_expectations_end(1);
     return ADJX_OK;
 }
 

@@ -50,7 +50,7 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
             abandon_replay(oldest);
         if ((oldest->flags & ADJX_RECORD_REVERSING) != 0) {
             tape->half_reversed--;
-            adjx_driver.expectations--;
+            adjx_expectations_end(1);
         }
         if ((oldest->flags & ADJX_RECORD_PEEKED) != 0)
             adjx_peek_forget(tape, oldest);
@@ -129,7 +129,10 @@ static void destroy(adjx_tape_object_t *tape)
     adjx_comms_stop_recording(tape);
     if (tape->open_posts != 0)
         adjx_requests_forget_tape(tape);
+    const bool has_saved_much = tape->saved_bytes > ADJX_POOL_KEPT_BYTES;
     adjx_tape_drop_entries(tape, 0);
+    if (has_saved_much)
+        adjx_pool_trim();
     adjx_arena_destroy(&tape->records);
     if (tape->entries != NULL)
         (void)munmap(tape->entries, tape->capacity * sizeof *tape->entries);
@@ -235,7 +238,8 @@ static adjx_status_t tape_bytes(adjx_tape_t handle, size_t *bytes)
     ADJX_REQUIRE(bytes);
     adjx_tape_object_t *tape = NULL;
     ADJX_TRY(adjx_tape_find(handle, &tape));
-    *bytes = tape->count * sizeof *tape->entries + adjx_arena_used(&tape->records);
+    *bytes =
+        tape->count * sizeof *tape->entries + adjx_arena_used(&tape->records) + tape->saved_bytes;
     return ADJX_OK;
 }
 

@@ -44,6 +44,7 @@ typedef struct adjx_tape_object {
     size_t capacity; /* always has room for the completions of open posts */
     size_t open_posts;
     adjx_arena_t records;
+    size_t saved_bytes; /* pool blocks that its records own */
     size_t pauses;
     size_t half_reversed;    /* by adjx_tape_reverse_entry */
     size_t departing;        /* adjoint transfers under way; they keep a freed tape's object */

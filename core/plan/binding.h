@@ -7,8 +7,8 @@
 #include "core/plan/piece.h"
 #include "progress/task.h"
 
-/* An apply reads the side of its own number, the sends, and writes the other. So does a transpose,
- * which reads the receives. */
+/* A plan has two sides, its sends and its receives, which are numbered as the directions that read
+ * them. An apply reads the sends and writes the receives, and a transpose does the opposite. */
 ADJX_INLINE adjx_direction_t adjx_opposite(adjx_direction_t direction)
 {
     return direction == ADJX_APPLY ? ADJX_TRANSPOSE : ADJX_APPLY;
@@ -58,6 +58,7 @@ typedef struct {
     bool may_land;
     bool has_task;
     bool discards;
+    bool is_ahead;        /* it has sent without credit, so its end waits for that */
     bool shadows_overlap; /* then pieces keep their order, as on a tangled side */
     size_t awaited;       /* links whose message has not landed */
     size_t departing;     /* transfers; each holds a reference to the binding */

@@ -2,13 +2,12 @@
  *
  * To a peer that maps our memory, a message is packed into one of two slots, which the peer unpacks
  * in place; a packet only announces it. Otherwise, or while both slots are still unread, it travels
- * in its packet or in bulk. So sending never waits. */
+ * as a parcel. So sending never waits. */
 #pragma once
 
 #include "core/base/list.h"
-#include "core/protocol/packet.h"
-
-#include <stdatomic.h>
+#include "core/protocol/parcel.h"
+#include "core/protocol/slot.h"
 
 #define ADJX_CHANNEL_SLOTS 2
 
@@ -26,10 +25,10 @@ typedef struct __attribute__((packed, aligned(4))) {
     int32_t label; /* of the sweep; 0 in none */
 } adjx_stamp_t;
 
-/* Follows the header of a plan's packet. Sequence numbers wrap. */
+/* The head of a plan's parcel. Sequence numbers wrap, and serve as the turns of slots. */
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t bytes;
-    uint64_t place; /* a slot's location or a bulk key; 0 if the data follows */
+    uint64_t slot; /* its location; 0 if the data is in the parcel */
     uint32_t sequence;
     uint32_t consumed; /* of our messages the other way, so that we seldom look at a slot */
     int32_t rank;
@@ -38,38 +37,26 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint8_t has_failed;
 } adjx_note_t;
 
-typedef struct {
-    /* The reader stores the message's sequence number, plus 1, when it has done. */
-    _Alignas(ADJX_CACHE_LINE) _Atomic uint32_t released;
-    _Alignas(ADJX_CACHE_LINE) char data[];
-} adjx_slot_t;
-
-/* A message that has been announced. Unless it is in a slot, its data follows. */
-typedef struct {
-    adjx_link_t link;
-    adjx_note_t note;
-    void *owner; /* told when bulk data has come; NULL once nobody wants it */
-    adjx_slot_t *slot;
-    const char *data;
-    size_t block_bytes;
-    bool has_arrived;
-} adjx_arrival_t;
+ADJX_INLINE const adjx_note_t *adjx_note_of(const adjx_arrival_t *arrival)
+{
+    return (const adjx_note_t *)(const void *)arrival->head;
+}
 
 typedef struct {
     uint32_t peer;
     bool is_to_self; /* then a message is packed straight into its arrival */
-                     /* Outwards */
+
+    /* Outwards */
     adjx_slot_t *slots[ADJX_CHANNEL_SLOTS];
     uint64_t locations[ADJX_CHANNEL_SLOTS];
-    uint32_t lent_until[ADJX_CHANNEL_SLOTS]; /* the value of `released` that frees the slot */
+    uint32_t lent_until[ADJX_CHANNEL_SLOTS]; /* the turn that frees the slot */
     bool is_lent[ADJX_CHANNEL_SLOTS];
     size_t slot_bytes;
     uint32_t sent;
     /* The message that is being packed */
     char *outgoing;
-    uint64_t place;
-    adjx_transfer_t *packet;
-    adjx_transfer_t *bulk;
+    uint64_t slot;
+    adjx_parcel_t parcel;
     adjx_arrival_t *own;
     /* Inwards */
     adjx_link_t arrivals;
@@ -101,25 +88,26 @@ void adjx_spares_return(adjx_transfer_t *spares);
 adjx_status_t adjx_channel_open(adjx_channel_t *channel, size_t bytes);
 void adjx_channel_abandon(adjx_channel_t *channel);
 
-/* Fills in the note's place and numbers. `done` gets each transfer that it starts, with `owner`;
- * *transfers counts them first. */
+/* Fills in the note's slot and numbers. `done` runs once the message has left. */
 void adjx_channel_send(adjx_channel_t *channel, adjx_header_t header, adjx_note_t note,
-                       adjx_transfer_done_t done, void *owner, size_t *transfers);
+                       adjx_done_t done, void *owner);
 
 void adjx_channel_send_to_self(adjx_channel_t *channel, adjx_note_t note);
 
 /* Describes the message behind a packet, and is valid as long as the packet. */
-adjx_status_t adjx_arrival_view(const adjx_header_t *header, adjx_arrival_t *view);
+adjx_status_t adjx_channel_view(const adjx_header_t *header, size_t packet_bytes,
+                                adjx_arrival_t *view);
 
-/* Queues a lasting copy. `on_arrived` gets the transfer of bulk data, owned by the arrival. */
+/* Queues a lasting copy. If its data has yet to come, `on_fetched` gets it then, and its owner is
+ * NULL if nobody wants it any more. */
 adjx_status_t adjx_channel_keep(adjx_channel_t *channel, const adjx_arrival_t *view, void *owner,
-                                adjx_transfer_done_t on_arrived);
+                                void (*on_fetched)(adjx_arrival_t *));
 
 /* Takes what the note says about our slots. */
 void adjx_channel_hear(adjx_channel_t *channel, const adjx_note_t *note);
 
 /* Lets the sender use the slot again, and unlinks and frees an arrival that was kept. */
-void adjx_arrival_release(adjx_arrival_t *arrival);
+void adjx_channel_release(adjx_arrival_t *arrival);
 
 /* Drops every arrival; one whose data is still coming goes when it has come. */
 void adjx_channel_clear(adjx_channel_t *channel);

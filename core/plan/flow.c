@@ -1,5 +1,6 @@
 #include "core/plan/flow.h"
 
+#include "core/protocol/credit.h"
 #include "progress/call.h"
 #include "transports/peer.h"
 
@@ -59,26 +60,27 @@ static void move_pieces(const adjx_flow_t *flow, const adjx_piece_list_t *list, 
 
 ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_arrival_t *arrival)
 {
-    const adjx_note_t *const note = &arrival->note;
+    const adjx_note_t *const note = adjx_note_of(arrival);
+    const bool has_failed = note->has_failed || arrival->status != ADJX_OK;
     link->channels[flow->direction].incoming = arrival->data;
-    if (ADJX_LIKELY(!note->has_failed && note->stamp.serial == flow->stamp.serial &&
+    if (ADJX_LIKELY(!has_failed && note->stamp.serial == flow->stamp.serial &&
                     note->stamp.width == flow->stamp.width &&
                     note->stamp.mode == flow->stamp.mode &&
                     note->stamp.label == flow->stamp.label) ||
         flow->status != ADJX_OK)
         return;
-    flow->status = note->has_failed ? ADJX_ERR_PEER : ADJX_ERR_MISMATCH;
+    flow->status = has_failed ? ADJX_ERR_PEER : ADJX_ERR_MISMATCH;
     flow->misfit = *note;
     flow->discards = true;
 }
 
 ADJX_INLINE void consume(adjx_flow_t *flow, adjx_plan_link_t *link, adjx_arrival_t *arrival)
 {
-    adjx_arrival_release(arrival);
+    adjx_channel_release(arrival);
     link->channels[flow->direction].consumed++;
     link->is_awaited[flow->direction] = false;
     flow->awaited--;
-    adjx_driver.expectations--;
+    adjx_expectations_end(1);
 }
 
 static void land(adjx_flow_t *flow, adjx_plan_link_t *link, adjx_arrival_t *arrival)
@@ -95,9 +97,9 @@ static adjx_arrival_t *next_arrival(adjx_plan_link_t *link, adjx_direction_t dir
     adjx_channel_t *const channel = &link->channels[direction];
     for (; !adjx_list_is_empty(&channel->arrivals); channel->unwanted--, channel->consumed++) {
         adjx_arrival_t *const arrival = (adjx_arrival_t *)channel->arrivals.next;
-        if (!arrival->has_arrived || channel->unwanted == 0)
-            return arrival->has_arrived ? arrival : NULL;
-        adjx_arrival_release(arrival);
+        if (!arrival->has_data || channel->unwanted == 0)
+            return arrival->has_data ? arrival : NULL;
+        adjx_channel_release(arrival);
     }
     return NULL;
 }
@@ -160,45 +162,42 @@ void adjx_flow_allow_landing(adjx_flow_t *flow)
     flow->has_task = true;
 }
 
-static void on_bulk_arrived(const adjx_transfer_t *transfer)
+static void on_fetched(adjx_arrival_t *arrival)
 {
-    adjx_arrival_t *const arrival = transfer->owner;
     adjx_plan_link_t *const link = arrival->owner;
-    arrival->has_arrived = true;
-    arrival->note.has_failed |= transfer->status != ADJX_OK;
     if (link != NULL)
-        land_link(&link->binding->flows[arrival->note.direction], link);
+        land_link(&link->binding->flows[adjx_note_of(arrival)->direction], link);
     else
-        adjx_arrival_release(arrival);
+        adjx_channel_release(arrival);
 }
 
 static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
 {
-    const adjx_direction_t direction = view->note.direction;
+    const adjx_direction_t direction = adjx_note_of(view)->direction;
     adjx_flow_t *const flow = &link->binding->flows[direction];
     adjx_channel_t *const channel = &link->channels[direction];
-    adjx_channel_hear(channel, &view->note);
-    if (flow->may_land && link->is_awaited[direction] && view->has_arrived &&
-        !lands_in_order(flow) && adjx_list_is_empty(&channel->arrivals) && channel->unwanted == 0) {
+    adjx_channel_hear(channel, adjx_note_of(view));
+    if (flow->may_land && link->is_awaited[direction] && view->has_data && !lands_in_order(flow) &&
+        adjx_list_is_empty(&channel->arrivals) && channel->unwanted == 0) {
         land(flow, link, view);
         return ADJX_OK;
     }
-    ADJX_TRY(adjx_channel_keep(channel, view, link, on_bulk_arrived));
+    ADJX_TRY(adjx_channel_keep(channel, view, link, on_fetched));
     land_link(flow, link);
     return ADJX_OK;
 }
 
-adjx_status_t adjx_flow_on_packet(const adjx_header_t *header)
+adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_bytes)
 {
     adjx_arrival_t view;
-    ADJX_TRY(adjx_arrival_view(header, &view));
+    ADJX_TRY(adjx_channel_view(header, packet_bytes, &view));
     const adjx_binding_object_t *const binding = adjx_binding_by_key(header->token);
     adjx_plan_link_t *const link =
-        binding != NULL ? adjx_links_find(binding, view.note.rank) : NULL;
+        binding != NULL ? adjx_links_find(binding, adjx_note_of(&view)->rank) : NULL;
     if (ADJX_LIKELY(link != NULL))
         return take(link, &view);
-    adjx_arrival_release(&view);
-    return view.has_arrived ? ADJX_OK : adjx_packet_discard_key(view.note.place);
+    adjx_channel_release(&view);
+    return view.has_data ? ADJX_OK : adjx_rendezvous_discard(view.remote);
 }
 
 /* ---- Beginning ---- */
@@ -221,9 +220,10 @@ void adjx_flow_compare_shadows(adjx_flow_t *flow)
     }
 }
 
-static void on_departed(const adjx_transfer_t *transfer)
+static void on_departed(void *owner, adjx_status_t status)
 {
-    adjx_flow_t *const flow = transfer->owner;
+    adjx_flow_t *const flow = owner;
+    (void)status;
     if (--flow->departing == 0)
         adjx_binding_release(flow->binding);
 }
@@ -240,12 +240,13 @@ ADJX_INLINE void send(adjx_flow_t *flow, adjx_plan_link_t *link)
         adjx_channel_send_to_self(channel, note);
         return;
     }
-    flow->binding->references += flow->departing == 0;
+    flow->binding->references += flow->departing++ == 0;
+    flow->is_ahead |= channel->slot == 0 && !adjx_credit_is_left(channel->peer);
     adjx_channel_send(channel,
                       (adjx_header_t){.kind = ADJX_PACKET_PLAN,
                                       .source = adjx_peer_alias(channel->peer),
                                       .token = flow->binding->key},
-                      note, on_departed, flow, &flow->departing);
+                      note, on_departed, flow);
 }
 
 static adjx_status_t open_channels(const adjx_flow_t *flow)
@@ -273,6 +274,7 @@ adjx_status_t adjx_flow_begin(adjx_flow_t *flow)
         direction == ADJX_TRANSPOSE && (side->is_tangled || flow->shadows_overlap);
     ADJX_TRY(open_channels(flow));
     flow->is_open = true;
+    flow->is_ahead = false;
     flow->status = ADJX_OK;
     if (packs_in_order && !flow->discards)
         move_pieces(flow, &side->all, true);
@@ -285,7 +287,7 @@ adjx_status_t adjx_flow_begin(adjx_flow_t *flow)
             move_pieces(flow, &link->cargoes[direction].list, true);
         send(flow, link);
     }
-    adjx_driver.expectations += flow->awaited;
+    adjx_expectations_begin(flow->awaited);
     return ADJX_OK;
 }
 
@@ -300,7 +302,7 @@ void adjx_flow_abandon(adjx_flow_t *flow)
         }
     }
     cancel_task(flow);
-    adjx_driver.expectations -= flow->awaited;
+    adjx_expectations_end(flow->awaited);
     flow->awaited = 0;
     flow->is_open = flow->may_land = false;
 }
@@ -346,9 +348,23 @@ void adjx_flow_describe(const void *object, adjx_subject_t *subject)
     }
 }
 
+static ADJX_NOINLINE adjx_status_t wait_for_credit(const adjx_flow_t *flow)
+{
+    EACH_LINK (link, flow->binding) {
+        const adjx_channel_t *const channel = &link->channels[flow->direction];
+        const adjx_subject_t subject = {"a plan's earlier messages to be taken by",
+                                        flow->binding->comm, link->rank, .tag = ADJX_PROC_NULL};
+        if (!channel->is_to_self && bytes_of(flow, link, flow->direction) != 0)
+            ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(channel->peer));
+    }
+    return ADJX_OK;
+}
+
 static adjx_status_t wait_for(const adjx_flow_t *flow)
 {
     ADJX_WAIT_FOR(adjx_flow_describe, flow, flow->awaited == 0 && flow->departing == 0);
+    if (ADJX_UNLIKELY(flow->is_ahead))
+        ADJX_TRY(wait_for_credit(flow));
     return ADJX_LIKELY(flow->status == ADJX_OK) ? adjx_driver_health() : describe_misfit(flow);
 }
 

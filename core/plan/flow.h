@@ -38,7 +38,7 @@ void adjx_flow_describe(const void *object, adjx_subject_t *subject);
 /* Closes the flow, and drops the messages that it has not had. */
 void adjx_flow_abandon(adjx_flow_t *flow);
 
-adjx_status_t adjx_flow_on_packet(const adjx_header_t *header);
+adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_bytes);
 
 /* Adds what the caller's begin calls need to the spares of adjx_channel_reserve. */
 adjx_status_t adjx_flow_reserve(adjx_transfer_t **spares);

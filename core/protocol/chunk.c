@@ -12,7 +12,7 @@ enum {
 
 typedef struct {
     adjx_cell_t cells[CELLS];
-    adjx_chunk_t chunks[CHUNKS];
+    char chunks[CHUNKS][sizeof(adjx_slot_t) + ADJX_CHUNK_BYTES];
 } layout_t;
 
 static struct {
@@ -45,21 +45,26 @@ bool adjx_chunks_reach(uint32_t peer)
     return chunks.memory != NULL && adjx_region_is_mapped_by(chunks.region, peer);
 }
 
-static adjx_chunk_t *lend(uint8_t index, uint64_t turn)
+static adjx_slot_t *chunk_at(uint8_t index)
 {
-    adjx_chunk_t *const chunk = &chunks.memory->chunks[index];
+    return (adjx_slot_t *)(void *)chunks.memory->chunks[index];
+}
+
+/* A chunk's turn is odd while it is lent. */
+static adjx_slot_t *lend(uint8_t index, uint32_t turn)
+{
+    adjx_slot_t *const chunk = chunk_at(index);
     chunks.ring[(chunks.oldest + chunks.lent++) % CHUNKS] = index;
     atomic_store_explicit(&chunk->turn, turn + 1, memory_order_relaxed);
     return chunk;
 }
 
 /* A chunk that is still out goes to the back, so one slow peer holds up no other. */
-static adjx_chunk_t *reuse(size_t tries)
+static adjx_slot_t *reuse(size_t tries)
 {
     for (tries = adjx_min(tries, chunks.lent); tries > 0; tries--) {
         const uint8_t index = chunks.ring[chunks.oldest++ % CHUNKS];
-        const uint64_t turn =
-            atomic_load_explicit(&chunks.memory->chunks[index].turn, memory_order_acquire);
+        const uint32_t turn = adjx_slot_turn(chunk_at(index));
         chunks.lent--;
         if (turn % 2 == 0)
             return lend(index, turn);
@@ -68,9 +73,9 @@ static adjx_chunk_t *reuse(size_t tries)
     return NULL;
 }
 
-adjx_chunk_t *adjx_chunk_take(void)
+adjx_slot_t *adjx_chunk_take(void)
 {
-    adjx_chunk_t *const chunk = reuse(chunks.lent < CHUNKS ? CHUNKS_CHECKED_FIRST : CHUNKS);
+    adjx_slot_t *const chunk = reuse(chunks.lent < CHUNKS ? CHUNKS_CHECKED_FIRST : CHUNKS);
     return chunk == NULL && chunks.lent < CHUNKS ? lend((uint8_t)chunks.lent, 0) : chunk;
 }
 

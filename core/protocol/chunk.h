@@ -1,20 +1,12 @@
-/* One region for data on its way to peers on the node: chunks, which hold data, and cells,
- * through which two processes agree on who reads a shadow. It is created on first use. */
+/* One region for data on its way to peers on the node: chunks, which are slots of one size, and
+ * cells, through which two processes agree on who reads a shadow. It is created on first use. */
 #pragma once
 
 #include "core/protocol/packet.h"
-
-#include <stdatomic.h>
+#include "core/protocol/slot.h"
 
 /* Small enough that a chunk is still in a cache when the peer adds it. */
 #define ADJX_CHUNK_BYTES ((size_t)32 << 10)
-
-typedef struct {
-    /* The owner counts it up to an odd number when it fills the chunk, and the peer to an even one
-     * when it has read it. */
-    _Alignas(ADJX_CACHE_LINE) _Atomic uint64_t turn;
-    _Alignas(ADJX_CACHE_LINE) char data[ADJX_CHUNK_BYTES];
-} adjx_chunk_t;
 
 /* A cell holds its offer's serial number, times 4, plus one of these. The serial lets the owner use
  * the cell again while a withdrawn offer is still on its way. */
@@ -29,24 +21,19 @@ typedef struct {
     _Alignas(ADJX_CACHE_LINE) _Atomic uint64_t state;
 } adjx_cell_t;
 
-/* Whether a connected peer has mapped the staging. The first call invites it to. */
+/* Whether a connected peer has mapped the region. The first call invites it to. */
 bool adjx_chunks_reach(uint32_t peer);
 
 /* These return NULL when all are in use. The peer gives a chunk back, and we a cell. */
-adjx_chunk_t *adjx_chunk_take(void);
+adjx_slot_t *adjx_chunk_take(void);
 adjx_cell_t *adjx_cell_take(void);
 void adjx_cell_return(const adjx_cell_t *cell);
 
 uint64_t adjx_chunk_location(const void *chunk_or_cell);
 void adjx_chunks_close(void);
 
-ADJX_INLINE void adjx_chunk_release(adjx_chunk_t *chunk, uint64_t turn)
-{
-    atomic_store_explicit(&chunk->turn, turn + 1, memory_order_release);
-}
-
 /* Where a chunk holds a packet, so that its payload is aligned. */
-ADJX_INLINE adjx_header_t *adjx_chunk_packet(adjx_chunk_t *chunk)
+ADJX_INLINE adjx_header_t *adjx_chunk_packet(adjx_slot_t *chunk)
 {
     return (adjx_header_t *)(void *)(chunk->data + ADJX_CACHE_LINE - ADJX_PACKET_LEAD);
 }

@@ -48,12 +48,3 @@ adjx_status_t adjx_packet_introduce(uint32_t peer)
     adjx_peer_set_knows_us(peer);
     return ADJX_OK;
 }
-
-adjx_status_t adjx_packet_discard_key(uint64_t key)
-{
-    adjx_transfer_t *const sink = adjx_transfer_create(0);
-    if (sink == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *sink, "a transfer");
-    adjx_transfer_receive(sink, key, NULL, 0);
-    return ADJX_OK;
-}

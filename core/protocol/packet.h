@@ -4,18 +4,20 @@
 #include "core/types/element.h"
 #include "transports/wire.h"
 
-/* The largest payload that travels inside its packet. */
+/* A standard send up to this size does not wait for its receive. */
 #define ADJX_EAGER_BYTES 8192
 
 /* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
 enum {
     ADJX_PACKET_ADJOINT = 32,
-    ADJX_PACKET_ACK,      /* a synchronous send has matched, or a location has been read */
-    ADJX_PACKET_IN_CHUNK, /* stands for a primal packet in the sender's shared staging */
-    ADJX_PACKET_REGION,   /* an invitation to map it; then its two answers */
+    ADJX_PACKET_ACK,      /* a synchronous send has matched, or shared data has been read */
+    ADJX_PACKET_IN_CHUNK, /* stands for a primal packet in one of the sender's chunks */
+    ADJX_PACKET_REGION,   /* an invitation to map memory; then its two answers */
     ADJX_PACKET_REGION_MAPPED,
     ADJX_PACKET_REGION_REFUSED,
     ADJX_PACKET_REGION_GONE,
+    ADJX_PACKET_CREDIT_REQUEST,
+    ADJX_PACKET_CREDIT,
     ADJX_PACKET_ACCESS, /* to a window */
     ADJX_PACKET_ACCESS_REPLY,
     ADJX_PACKET_SIGNATURE, /* these two are ADJX_CHECK's notes on messages */
@@ -30,15 +32,16 @@ enum {
 };
 
 enum {
-    ADJX_PACKET_RENDEZVOUS = 1, /* the payload follows in bulk transfers */
+    ADJX_PACKET_RENDEZVOUS = 1, /* the packet has a key in place of its data */
     ADJX_PACKET_TANGENT = 2,    /* sent in tangent mode */
     ADJX_PACKET_RECORDED = 4,   /* the sender's tape expects an adjoint */
     ADJX_PACKET_WAITS = 8,      /* the send cannot complete before its receive is posted */
     ADJX_PACKET_ACTIVE = 16,    /* a primal message whose sender has a shadow, and real numbers */
     ADJX_PACKET_OPAQUE = 32,    /* one whose sender has a shadow, but only bytes or integers */
-    ADJX_PACKET_LAST = 16,      /* the final piece of an adjoint */
-    ADJX_PACKET_CHUNK = 32,     /* a piece in the sender's shared staging */
-    ADJX_PACKET_OFFER = 64,     /* a piece that is the sender's shadow itself */
+    ADJX_PACKET_WITHHELD = 64,  /* one whose data stays with its sender until a match or a grant */
+    ADJX_PACKET_LAST = 16,      /* the final fragment of an adjoint */
+    ADJX_PACKET_CHUNK = 32,     /* a fragment in one of the sender's chunks */
+    ADJX_PACKET_OFFER = 64,     /* a fragment that is the sender's shadow itself */
     ADJX_PACKET_FINAL = 128     /* a failure that stands for every later sweep too */
 };
 
@@ -48,7 +51,7 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint8_t flags;
     union {
         uint16_t context;
-        uint16_t failure; /* in an adjoint: the status that stands in for it, if any */
+        uint16_t last_direction; /* in an adjoint: its width, less 1 */
     };
     union {
         uint32_t source; /* a rank in a primal message, and otherwise a peer */
@@ -56,14 +59,17 @@ typedef struct __attribute__((packed, aligned(4))) {
     };
     union {
         int32_t tag;
-        uint32_t width; /* in an adjoint */
+        struct {                  /* in an adjoint */
+            uint32_t sender : 24; /* a peer */
+            uint32_t failure : 8; /* the status that stands in for it, if any */
+        };
     };
     /* The message's identity. The sender counts it up and never reuses it; the adjoint returns it.
      */
     uint64_t token;
 } adjx_header_t;
 
-/* Follows the header of a bulk or tangent message. A passive sender has no tangent bytes. */
+/* Follows the header of a rendezvous or tangent message. A passive sender has no tangent bytes. */
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t value_bytes;
     uint64_t tangent_bytes;
@@ -72,19 +78,15 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint32_t width;
 } adjx_extension_t;
 
-/* Follows the header of a piece of an adjoint that is not in its packet. */
+/* Follows the header where the data lies in the sender's shared memory. */
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t bytes;
-    uint64_t data; /* a bulk key or a location */
-    uint64_t cell;
+    uint64_t location;
+    uint64_t cell;  /* an offer's location */
     uint64_t state; /* of the offer's cell, or the chunk's turn */
-    uint32_t peer;  /* whose memory an adjoint's chunk or offer is in */
-} adjx_piece_place_t;
+} adjx_shared_place_t;
 
 _Static_assert(sizeof(adjx_header_t) == ADJX_PACKET_LEAD, "payloads are aligned");
-_Static_assert(sizeof(adjx_header_t) + sizeof(adjx_extension_t) + ADJX_EAGER_BYTES <=
-                   ADJX_PACKET_BYTES,
-               "an eager message fits a packet");
 
 ADJX_INLINE bool adjx_header_is_extended(const adjx_header_t *header)
 {
@@ -102,6 +104,17 @@ ADJX_INLINE size_t adjx_packet_value_bytes(const adjx_header_t *header, size_t p
                                            : packet_bytes - sizeof *header;
 }
 
+/* The data that a primal message puts on its receiver before it is matched. */
+ADJX_INLINE size_t adjx_packet_load(const adjx_header_t *header, size_t packet_bytes)
+{
+    if (!adjx_header_is_extended(header))
+        return packet_bytes - sizeof *header;
+    const adjx_extension_t *const extension = adjx_header_extension(header);
+    return extension->value_bytes <= ADJX_EAGER_BYTES
+               ? extension->value_bytes + extension->tangent_bytes
+               : 0;
+}
+
 /* Sends a header and a small payload to a connected peer, and forgets them. */
 adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const void *payload,
                                size_t bytes);
@@ -116,6 +129,3 @@ adjx_status_t adjx_packet_ask(uint32_t peer, uint8_t kind, uint64_t token, const
 
 /* Sends this process's address to a connected peer, once. */
 adjx_status_t adjx_packet_introduce(uint32_t peer);
-
-/* Takes and drops the bulk data of a message that nobody will receive. */
-adjx_status_t adjx_packet_discard_key(uint64_t key);

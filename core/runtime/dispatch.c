@@ -6,10 +6,12 @@
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/roll_call.h"
 #include "core/message/adjoint_receive.h"
-#include "core/message/payload.h"
+#include "core/message/message.h"
 #include "core/message/signature_check.h"
 #include "core/plan/flow.h"
+#include "core/protocol/ack.h"
 #include "core/protocol/chunk.h"
+#include "core/protocol/credit.h"
 #include "core/protocol/region.h"
 #include "core/window/access.h"
 #include "progress/call.h"
@@ -18,12 +20,12 @@
 
 static adjx_status_t handle_in_chunk(const adjx_header_t *header)
 {
-    const adjx_piece_place_t *const place = (const adjx_piece_place_t *)(header + 1);
+    const adjx_shared_place_t *const place = (const adjx_shared_place_t *)(header + 1);
     char *data = NULL;
-    ADJX_TRY(adjx_location_resolve(header->source, place->data, &data));
-    adjx_chunk_t *const chunk = (adjx_chunk_t *)(void *)data;
+    ADJX_TRY(adjx_location_resolve(header->source, place->location, &data));
+    adjx_slot_t *const chunk = (adjx_slot_t *)(void *)data;
     const adjx_status_t status = adjx_receive_on_message(adjx_chunk_packet(chunk), place->bytes);
-    adjx_chunk_release(chunk, place->state);
+    adjx_slot_release(chunk, place->state);
     return status;
 }
 
@@ -35,14 +37,17 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
         return adjx_receive_on_message(header, bytes);
     switch (header->kind) {
     case ADJX_PACKET_ADJOINT:
-        return adjx_adjoint_receive_on_piece(header, bytes);
+        return adjx_adjoint_receive_on_packet(header, bytes);
     case ADJX_PACKET_PLAN:
-        return adjx_flow_on_packet(header);
+        return adjx_flow_on_packet(header, bytes);
     case ADJX_PACKET_IN_CHUNK:
         return handle_in_chunk(header);
     case ADJX_PACKET_ACK:
-        adjx_receipt_on_packet(header);
+        adjx_ack_on_packet(header);
         return ADJX_OK;
+    case ADJX_PACKET_CREDIT_REQUEST:
+    case ADJX_PACKET_CREDIT:
+        return adjx_credit_on_packet(header);
     case ADJX_PACKET_REGION:
     case ADJX_PACKET_REGION_MAPPED:
     case ADJX_PACKET_REGION_REFUSED:

@@ -9,14 +9,16 @@
 #include "core/diagnosis/timeout.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/adjoint_send.h"
-#include "core/message/payload.h"
 #include "core/message/signature_check.h"
 #include "core/object/trace.h"
 #include "core/object/unreceived.h"
 #include "core/plan/binding.h"
+#include "core/protocol/ack.h"
 #include "core/protocol/chunk.h"
+#include "core/protocol/credit.h"
 #include "core/protocol/heap.h"
 #include "core/protocol/region.h"
+#include "core/protocol/threshold.h"
 #include "core/runtime/dispatch.h"
 #include "core/runtime/report.h"
 #include "core/window/access.h"
@@ -54,7 +56,7 @@ static void close_all(void)
     adjx_windows_close();
     adjx_accesses_close();
     adjx_list_init(&adjx_tasks);
-    adjx_payloads_close();
+    adjx_acks_close();
     adjx_adjoint_sends_close();
     adjx_adjoint_receives_close();
     adjx_signature_check_close();
@@ -66,6 +68,7 @@ static void close_all(void)
     adjx_heap_close();
     adjx_chunks_close();
     adjx_regions_close();
+    adjx_credit_close();
     adjx_wire_close();
     adjx_peers_close();
     adjx_bootstrap_close();
@@ -91,6 +94,7 @@ static adjx_status_t open_locally(void)
     register_rules();
     adjx_kernels_choose();
     ADJX_TRY(adjx_host_at_finalize(finalize_with_mpi));
+    ADJX_TRY(adjx_thresholds_load());
     ADJX_TRY(adjx_layouts_open());
     ADJX_TRY(adjx_operators_open());
     ADJX_TRY(adjx_worker_open());
@@ -103,6 +107,7 @@ static adjx_status_t open_all(adjx_status_t loaded)
     ADJX_TRY(adjx_host_agree(adjx_host.world, loaded == ADJX_OK ? open_locally() : loaded));
     ADJX_TRY(adjx_bootstrap_open());
     ADJX_TRY(adjx_timeout_open());
+    ADJX_TRY(adjx_credit_open());
     ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
     return adjx_trace_open();
 }

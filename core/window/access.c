@@ -2,6 +2,7 @@
 
 #include "core/collective/operator.h"
 #include "core/message/message.h"
+#include "core/protocol/parcel.h"
 #include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
@@ -20,14 +21,6 @@ typedef struct {
     uint64_t action;
 } order_t;
 
-/* An order or a reply that has arrived, or is arriving. */
-typedef struct {
-    adjx_link_t link;
-    adjx_header_t header;
-    size_t bytes;
-    _Alignas(max_align_t) char data[];
-} parcel_t;
-
 static adjx_queue_map_t unanswered; /* by token */
 
 static size_t layout_bytes(const adjx_layout_t *layout)
@@ -40,45 +33,16 @@ static bool reads(adjx_action_t action)
     return action >= ADJX_ACTION_READ;
 }
 
-/* ---- Parcels: a packet, or a packet and a bulk transfer ---- */
-
-static adjx_status_t begin_parcel(size_t bytes, adjx_transfer_t **transfer, char **data)
+static void send(adjx_parcel_t *parcel, uint32_t peer, uint8_t kind, uint64_t token)
 {
-    const bool is_small = bytes <= ADJX_EAGER_BYTES;
-    *transfer =
-        is_small ? adjx_packet_create(sizeof(adjx_header_t) + bytes) : adjx_transfer_create(bytes);
-    if (*transfer == NULL)
-        return ADJX_FAIL_MEMORY(bytes, "an access to a window");
-    *data = is_small ? (char *)adjx_packet_data(*transfer) + sizeof(adjx_header_t)
-                     : adjx_transfer_staging(*transfer);
-    return ADJX_OK;
+    *parcel->header =
+        (adjx_header_t){.kind = kind, .source = adjx_peer_alias(peer), .token = token};
+    adjx_parcel_send(parcel, peer, NULL, NULL);
 }
 
-static adjx_status_t send_parcel(adjx_transfer_t *transfer, uint32_t peer, adjx_header_t header,
-                                 size_t bytes)
+static const order_t *order_in(const adjx_arrival_t *arrival)
 {
-    header.source = adjx_peer_alias(peer);
-    if (bytes <= ADJX_EAGER_BYTES) {
-        *(adjx_header_t *)adjx_packet_data(transfer) = header;
-        adjx_packet_send(transfer, peer);
-        return ADJX_OK;
-    }
-    uint64_t key = 0;
-    header.flags = ADJX_PACKET_RENDEZVOUS;
-    adjx_status_t status = adjx_transfer_make_key(transfer, peer, &key);
-    if (status == ADJX_OK)
-        status = adjx_packet_post(peer, &header, &(adjx_piece_place_t){.bytes = bytes, .data = key},
-                                  sizeof(adjx_piece_place_t));
-    if (status == ADJX_OK)
-        adjx_transfer_send(transfer, peer, adjx_transfer_staging(transfer), bytes);
-    else
-        adjx_transfer_abandon(transfer);
-    return status;
-}
-
-static void free_parcel(parcel_t *parcel)
-{
-    adjx_pool_put(parcel, sizeof *parcel + parcel->bytes);
+    return (const order_t *)(const void *)arrival->data;
 }
 
 /* ---- At the target ---- */
@@ -113,43 +77,41 @@ static adjx_cursor_t cursor_for(const adjx_window_object_t *window, const order_
                      order->offset, half, order->width);
 }
 
-static char *data_of(order_t *order)
+static char *data_of(const order_t *order)
 {
-    return (char *)(order + 1) + layout_bytes((const adjx_layout_t *)(order + 1));
+    return (char *)(uintptr_t)(order + 1) + layout_bytes((const adjx_layout_t *)(order + 1));
 }
 
-static adjx_status_t serve(parcel_t *parcel)
+static adjx_status_t serve(adjx_arrival_t *arrival)
 {
-    order_t *const order = (order_t *)(void *)parcel->data;
+    const order_t *const order = order_in(arrival);
     adjx_window_object_t *const window = adjx_handle_object(&adjx_windows, order->window);
     const adjx_action_t action = (adjx_action_t)order->action;
-    const adjx_header_t request = parcel->header;
+    const adjx_header_t request = arrival->header;
     const size_t reply_bytes = reads(action) ? order->bytes[0] + order->bytes[1] : 0;
-    adjx_transfer_t *reply = NULL;
-    char *packed = NULL;
+    adjx_parcel_t reply = {0};
     adjx_status_t status = window != NULL
-                               ? begin_parcel(reply_bytes, &reply, &packed)
+                               ? adjx_parcel_open(&reply, request.source, 0, reply_bytes)
                                : ADJX_FAIL(ADJX_ERR_MISMATCH,
                                            "rank %d accessed a window that is gone here; reverse a "
                                            "tape equally often on all ranks",
                                            order->origin);
     if (status == ADJX_OK && action == ADJX_ACTION_ADD) {
-        adjx_list_append(&window->additions, &parcel->link);
+        adjx_list_append(&window->additions, &arrival->link);
     } else {
-        packed = reads(action) ? packed : data_of(order);
+        char *packed = reads(action) ? reply.data : data_of(order);
         for (size_t half = 0; status == ADJX_OK && half < 2; packed += order->bytes[half++])
             if (order->bytes[half] != 0)
                 act(action, cursor_for(window, order, half), packed, order->bytes[half]);
-        free_parcel(parcel);
+        adjx_arrival_free(arrival);
     }
     ADJX_TRY(status);
-    return send_parcel(reply, request.source,
-                       (adjx_header_t){.kind = ADJX_PACKET_ACCESS_REPLY, .token = request.token},
-                       reply_bytes);
+    send(&reply, request.source, ADJX_PACKET_ACCESS_REPLY, request.token);
+    return ADJX_OK;
 }
 
 /* Any operator but a sum of reals is MPI's to apply. */
-static adjx_status_t combine_values(const adjx_window_object_t *window, order_t *order)
+static adjx_status_t combine_values(const adjx_window_object_t *window, const order_t *order)
 {
     const adjx_cursor_t cursor = cursor_for(window, order, 0);
     const size_t bytes = order->bytes[0];
@@ -177,10 +139,9 @@ static adjx_status_t combine_values(const adjx_window_object_t *window, order_t 
 
 static int compare_additions(const void *a, const void *b)
 {
-    const parcel_t *const left = *(parcel_t *const *)a;
-    const parcel_t *const right = *(parcel_t *const *)b;
-    const int by_rank = ((const order_t *)(const void *)left->data)->origin -
-                        ((const order_t *)(const void *)right->data)->origin;
+    const adjx_arrival_t *const left = *(adjx_arrival_t *const *)a;
+    const adjx_arrival_t *const right = *(adjx_arrival_t *const *)b;
+    const int by_rank = order_in(left)->origin - order_in(right)->origin;
     return by_rank != 0 ? by_rank
                         : (left->header.token > right->header.token) -
                               (left->header.token < right->header.token);
@@ -191,30 +152,30 @@ adjx_status_t adjx_additions_apply(adjx_window_object_t *window, bool includes_a
     size_t count = 0;
     ADJX_LIST_EACH (link, &window->additions)
         count++;
-    parcel_t **const sorted = adjx_pool_get(count * sizeof(parcel_t *));
+    adjx_arrival_t **const sorted = adjx_pool_get(count * sizeof(adjx_arrival_t *));
     if (sorted == NULL)
-        return ADJX_FAIL_MEMORY(count * sizeof(parcel_t *), "ordering the accumulates");
+        return ADJX_FAIL_MEMORY(count * sizeof(adjx_arrival_t *), "ordering the accumulates");
     count = 0;
     ADJX_LIST_EACH (link, &window->additions)
-        sorted[count++] = (parcel_t *)link;
-    qsort(sorted, count, sizeof(parcel_t *), compare_additions);
+        sorted[count++] = (adjx_arrival_t *)link;
+    qsort(sorted, count, sizeof(adjx_arrival_t *), compare_additions);
     adjx_status_t status = ADJX_OK;
     for (size_t i = 0; i < count && status == ADJX_OK; i++) {
-        order_t *const order = (order_t *)(void *)sorted[i]->data;
+        const order_t *const order = order_in(sorted[i]);
         if (order->bytes[0] != 0)
             status = combine_values(window, order);
         if (order->bytes[1] != 0 && (includes_adjoints || order->bytes[0] != 0))
             act(ADJX_ACTION_ADD, cursor_for(window, order, 1), data_of(order) + order->bytes[0],
                 order->bytes[1]);
     }
-    adjx_pool_put(sorted, count * sizeof(parcel_t *));
+    adjx_pool_put(sorted, count * sizeof(adjx_arrival_t *));
     return status;
 }
 
 void adjx_additions_discard(adjx_window_object_t *window)
 {
     ADJX_LIST_EACH (link, &window->additions)
-        free_parcel((parcel_t *)link);
+        adjx_arrival_free((adjx_arrival_t *)link);
     adjx_list_init(&window->additions);
 }
 
@@ -266,20 +227,20 @@ static adjx_status_t send_order(adjx_access_t *access)
                            access->action};
     const size_t lead = sizeof order + layout_bytes(target->layout);
     const size_t bytes = lead + (reads(access->action) ? 0 : order.bytes[0] + order.bytes[1]);
-    const adjx_header_t header = {.kind = ADJX_PACKET_ACCESS, .token = adjx_next_token++};
-    adjx_transfer_t *transfer = NULL;
-    char *data = NULL;
-    ADJX_TRY(begin_parcel(bytes, &transfer, &data));
+    const uint64_t token = adjx_next_token++;
+    adjx_parcel_t parcel;
+    ADJX_TRY(adjx_parcel_open(&parcel, peer, 0, bytes));
+    char *const data = parcel.data;
     memcpy(data, &order, sizeof order);
     memcpy(data + sizeof order, target->layout, layout_bytes(target->layout));
     for (size_t half = 0; !reads(access->action) && half < 2; half++)
         pack_origin(access, half, data + lead + half * order.bytes[0]);
-    ADJX_TRY(send_parcel(transfer, peer, header, bytes));
+    send(&parcel, peer, ADJX_PACKET_ACCESS, token);
 
-    adjx_queue_map_push(&unanswered, header.token, &access->link);
+    adjx_queue_map_push(&unanswered, token, &access->link);
     window->has_sent_additions |= access->action == ADJX_ACTION_ADD;
     window->unanswered++;
-    adjx_driver.expectations++;
+    adjx_expectations_begin(1);
     return ADJX_OK;
 }
 
@@ -300,59 +261,46 @@ adjx_status_t adjx_access_start(adjx_access_t *access)
     return ADJX_OK;
 }
 
-static void take_reply(parcel_t *parcel)
+static void take_reply(adjx_arrival_t *arrival)
 {
     adjx_access_t *const access =
-        (adjx_access_t *)adjx_queue_map_pop(&unanswered, parcel->header.token);
+        (adjx_access_t *)adjx_queue_map_pop(&unanswered, arrival->header.token);
     for (size_t half = 0; reads(access->action) && half < 2; half++)
         act(ADJX_ACTION_WRITE, access->halves[half].cursor,
-            parcel->data + half * access->halves[0].bytes, access->halves[half].bytes);
-    free_parcel(parcel);
+            (char *)(uintptr_t)arrival->data + half * access->halves[0].bytes,
+            access->halves[half].bytes);
+    adjx_arrival_free(arrival);
     access->target.window->unanswered--;
-    adjx_driver.expectations--;
+    adjx_expectations_end(1);
     if (access->done != NULL)
         access->done(access);
 }
 
-static adjx_status_t open_parcel(parcel_t *parcel)
+static adjx_status_t take(adjx_arrival_t *arrival)
 {
-    if (parcel->header.kind == ADJX_PACKET_ACCESS)
-        return serve(parcel);
-    take_reply(parcel);
+    if (arrival->header.kind == ADJX_PACKET_ACCESS)
+        return serve(arrival);
+    take_reply(arrival);
     return ADJX_OK;
 }
 
-static void on_parcel_arrived(const adjx_transfer_t *transfer)
+static void on_fetched(adjx_arrival_t *arrival)
 {
     /* After a fault, or once the endpoints are closing, there is nobody to answer. */
-    if (transfer->status == ADJX_OK && adjx_is_running)
-        adjx_fault_on_failure(open_parcel(transfer->owner));
+    if (arrival->status == ADJX_OK && adjx_is_running)
+        adjx_fault_on_failure(take(arrival));
     else
-        free_parcel(transfer->owner);
+        adjx_arrival_free(arrival);
 }
 
+/* An epoch's accesses end at its fence, so they need no credit. */
 adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_bytes)
 {
-    const adjx_piece_place_t *const place = (const adjx_piece_place_t *)(header + 1);
-    const bool is_bulk = (header->flags & ADJX_PACKET_RENDEZVOUS) != 0;
-    const size_t bytes = is_bulk ? place->bytes : packet_bytes - sizeof *header;
-    adjx_transfer_t *const bulk = is_bulk ? adjx_transfer_create(0) : NULL;
-    parcel_t *const parcel =
-        (bulk != NULL) == is_bulk ? adjx_pool_get(sizeof *parcel + bytes) : NULL;
-    if (parcel == NULL) {
-        adjx_transfer_abandon(bulk);
-        return ADJX_FAIL_MEMORY(bytes, "an access to a window");
-    }
-    parcel->header = *header;
-    parcel->bytes = bytes;
-    if (bulk == NULL) {
-        memcpy(parcel->data, header + 1, bytes);
-        return open_parcel(parcel);
-    }
-    bulk->done = on_parcel_arrived;
-    bulk->owner = parcel;
-    adjx_transfer_receive(bulk, place->data, parcel->data, bytes);
-    return ADJX_OK;
+    adjx_arrival_t view;
+    adjx_arrival_t *arrival = NULL;
+    adjx_arrival_view(header->source, header, packet_bytes, 0, &view);
+    ADJX_TRY(adjx_arrival_keep(&view, &arrival));
+    return arrival->has_data ? take(arrival) : adjx_arrival_fetch(arrival, on_fetched);
 }
 
 void adjx_accesses_close(void)

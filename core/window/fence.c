@@ -200,7 +200,8 @@ static adjx_status_t fence(int assertions, adjx_win_t win)
     ADJX_TRY(adjx_request_run(request, NULL));
     /* While an epoch is open, an access may come at any time. */
     const bool opens = (assertions & ADJX_MODE_NOSUCCEED) == 0;
-    adjx_driver.expectations += (size_t)opens - (size_t)window->is_in_epoch;
+    adjx_expectations_begin(opens);
+    adjx_expectations_end(window->is_in_epoch);
     window->is_in_epoch = opens;
     return ADJX_OK;
 }

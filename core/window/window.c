@@ -424,7 +424,7 @@ static adjx_status_t win_free(adjx_win_t *win)
                        ? ADJX_OK
                        : ADJX_FAIL(ADJX_ERR_STATE, "the window has accesses that no fence has "
                                                    "completed; call adjx_win_fence first")));
-    adjx_driver.expectations -= window->is_in_epoch;
+    adjx_expectations_end(window->is_in_epoch);
     adjx_handle_retire(&adjx_windows, window->index);
     adjx_window_release(window);
     bury_the_dead();

@@ -1,27 +1,32 @@
-/* Limits, and faults with neither diagnosis. */
+/* Faults with neither diagnosis. */
 #include "fatal.h"
 
-SCENARIO(staging_limit)
+#define CAUSE "bytes for an arriving message"
+
+/* Rank 1 has no room to unpack 16 TiB. Neither buffer is ever touched. */
+static void overwhelm_rank_1(void)
 {
-    static char block[4000];
-    if (rank == 0) {
-        FAILS(adjx_bsend(x, NULL, LARGE, ADJX_F64, 1, 0, comm), ADJX_ERR_NO_MEMORY,
-              "raise ADJX_STAGING_MIB");
-        /* Rank 1 receives none of these, so it must keep them. */
-        while ((heard = adjx_ssend(NULL, NULL, 0, ADJX_BYTE, 1, 1, comm)) == ADJX_OK)
-            (void)adjx_send(block, NULL, sizeof block, ADJX_BYTE, 1, 0, comm);
-    }
-    while (rank != 0 &&
-           (heard = adjx_recv(NULL, NULL, 0, ADJX_BYTE, 0, 1, comm, NULL)) == ADJX_OK) {
-    }
-    FAILS(heard, rank == 1 ? ADJX_ERR_NO_MEMORY : ADJX_ERR_PEER,
-          "a message that came before its receive; raise ADJX_STAGING_MIB");
+    const size_t count = (size_t)1 << 41;
+    adjx_type_t spaced = ADJX_TYPE_NULL;
+    OK(adjx_type_create_resized(ADJX_F64, 0, 16, &spaced));
+    if (rank == 1)
+        OK(adjx_irecv(y, NULL, count, spaced, 0, 0, comm, &request));
+    MPI_Barrier(referee);
+    if (rank == 0)
+        OK(adjx_isend(x, NULL, count, ADJX_F64, 1, 0, comm, &request));
+}
+
+SCENARIO(fault_in_an_arrival)
+{
+    overwhelm_rank_1();
+    FAILS(adjx_recv(NULL, NULL, 0, ADJX_BYTE, 0, 1, comm, NULL),
+          rank == 1 ? ADJX_ERR_NO_MEMORY : ADJX_ERR_PEER, CAUSE);
 }
 
 /* The other ranks join none of these, so a call that entered MPI would stay there. */
 SCENARIO(fault_before_collectives)
 {
-    const char *const cause = "raise ADJX_STAGING_MIB";
+    const char *const cause = CAUSE;
     adjx_win_t window = ADJX_WIN_NULL;
     adjx_plan_t plan = ADJX_PLAN_NULL;
     OK(adjx_comm_record(comm, tapes[0]));
@@ -33,7 +38,7 @@ SCENARIO(fault_before_collectives)
     OK(sum(1, ADJX_F64, ADJX_SUM));
     OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
     MPI_Barrier(referee);
-    staging_limit();
+    fault_in_an_arrival();
     if (rank != 1)
         return;
     FAILS(adjx_tape_reverse(tapes[0]), ADJX_ERR_NO_MEMORY, cause);
@@ -47,16 +52,12 @@ SCENARIO(fault_before_collectives)
     FAILS(adjx_comm_from_mpi(MPI_COMM_WORLD, &comm), ADJX_ERR_NO_MEMORY, cause);
 }
 
-/* Rank 1 runs out of staging in the referee's barrier, which rank 0 reaches only when told so. */
+/* Rank 1 runs out of memory in the referee's barrier, which rank 0 reaches only when told so. */
 SCENARIO(fault_inside_mpi)
 {
-    static char block[4000];
-    if (rank != 0)
-        return;
-    for (int i = 0; i < 400 && heard == ADJX_OK; i++)
-        heard = adjx_send(block, NULL, sizeof block, ADJX_BYTE, 1, 0, comm);
-    FAILS(adjx_recv(y, NULL, 1, ADJX_F64, 1, 0, comm, NULL), ADJX_ERR_PEER,
-          "a message that came before its receive");
+    overwhelm_rank_1();
+    if (rank == 0)
+        FAILS(adjx_recv(y, NULL, 1, ADJX_F64, 1, 0, comm, NULL), ADJX_ERR_PEER, CAUSE);
 }
 
 SCENARIO(fault_fence_meets_free)

@@ -75,9 +75,7 @@ int main(int argc, char **argv)
     MPI_Comm_dup(MPI_COMM_WORLD, &referee);
     next = (rank + 1) % 3;
     previous = (rank + 2) % 3;
-    if (argv[1][0] == 's' || argv[1][0] == 'f')
-        setenv("ADJX_STAGING_MIB", "1", 1);
-    else if (rank == 2 && argv[1][0] != 'p') /* one rank's wish counts for all */
+    if (rank == 2 && strchr("fp", argv[1][0]) == NULL) /* one rank's wish counts for all */
         setenv(argv[1][0] == 'c' ? "ADJX_CHECK" : "ADJX_TIMEOUT", argv[1][0] == 'c' ? "1" : "1.5",
                1);
     OK(adjx_init(NULL));

@@ -7,6 +7,8 @@ suppressions=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 export ASAN_OPTIONS=verify_asan_link_order=0:malloc_context_size=2
 # The runtime misreads a plugin's thread-local block that lies 16 bytes into a page, and crashes.
 ASAN_OPTIONS+=:intercept_tls_get_addr=0
+# Some tests ask for more than any machine has.
+ASAN_OPTIONS+=:allocator_may_return_null=1
 export LSAN_OPTIONS=suppressions=$suppressions/leaks.txt:print_suppressions=0
 export UBSAN_OPTIONS=print_stacktrace=1
 export TSAN_OPTIONS=suppressions=$suppressions/races.txt

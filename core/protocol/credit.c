@@ -1,0 +1,186 @@
+#include "core/protocol/credit.h"
+
+#include "core/base/queue_map.h"
+#include "core/base/settings.h"
+#include "core/protocol/threshold.h"
+#include "progress/call.h"
+#include "transports/host.h"
+
+/* What all senders together can make a rank hold, unless the job is too large for that. */
+#define DEFAULT_STAGING ((uint64_t)64 << 20)
+#define LEAST_DEFAULT_WINDOW ((uint64_t)32 << 10)
+
+/* How long a rank waits before it accepts more, with the default window. */
+#define DEFAULT_PATIENCE (50 * ADJX_MILLISECOND)
+#define LEAST_PATIENCE (100 * ADJX_MICROSECOND)
+
+/* In patiences. A program that has needed more is likely to need it at its next step too. */
+#define ALLOWANCE_LIFE 100
+
+/* In patiences. Other traffic may be going on only until the senders have finished. */
+#define LONGEST_REFUSAL 200
+
+static struct {
+    uint64_t largest_window;
+    uint64_t patience;
+    adjx_queue_map_t waiters; /* by peer */
+    size_t requests;          /* that wait for their grants */
+    uint64_t waited;          /* since those senders' data was last taken, or any grant was due */
+    uint64_t last_idle;
+    uint64_t refusing_since;
+} credit;
+
+/* Holding back a rank's messages to itself would save nothing. */
+static uint64_t window_of(uint32_t peer)
+{
+    if (peer == (uint32_t)adjx_host.rank)
+        return UINT64_MAX / 4;
+    return adjx_min(adjx_threshold(peer, ADJX_THRESHOLD_CREDIT), credit.largest_window);
+}
+
+/* ---- The sender ---- */
+
+bool adjx_credit_is_in_window(uint32_t peer)
+{
+    const adjx_account_t *const account = adjx_peer_account(peer);
+    return account->spent - account->granted < window_of(peer);
+}
+
+void adjx_credit_review(uint32_t peer)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    const uint64_t window = window_of(peer);
+    if (account->spent - account->asked > window / 2 && adjx_is_running) {
+        account->asked = account->spent;
+        adjx_fault_on_failure(
+            adjx_packet_ask(peer, ADJX_PACKET_CREDIT_REQUEST, account->asked, NULL, 0));
+    }
+    account->next_check = adjx_min(account->asked + window / 2 + 1, account->granted + window);
+}
+
+adjx_status_t adjx_credit_reserve_waiter(void)
+{
+    return adjx_queue_map_reserve(&credit.waiters, 1)
+               ? ADJX_OK
+               : ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "a send that waits for its receiver");
+}
+
+void adjx_credit_enqueue(uint32_t peer, adjx_credit_waiter_t *waiter)
+{
+    adjx_queue_map_push(&credit.waiters, peer, &waiter->link);
+}
+
+void adjx_credit_dequeue(uint32_t peer, const adjx_credit_waiter_t *waiter)
+{
+    adjx_queue_map_remove(&credit.waiters, peer, &waiter->link);
+}
+
+static void take_grant(uint32_t peer, uint64_t position)
+{
+    adjx_peer_account(peer)->granted = position;
+    adjx_credit_review(peer);
+    for (adjx_link_t *link = NULL;
+         adjx_credit_is_left(peer) && (link = adjx_queue_map_first(&credit.waiters, peer)) != NULL;)
+        ((adjx_credit_waiter_t *)link)->resume((adjx_credit_waiter_t *)link);
+}
+
+/* ---- The receiver ---- */
+
+static void grant(uint32_t peer)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    if (adjx_is_running)
+        adjx_fault_on_failure(
+            adjx_packet_tell(peer, ADJX_PACKET_CREDIT, account->request, NULL, 0));
+    account->request = 0;
+    if (--credit.requests == 0)
+        adjx_driver.on_idle = NULL;
+}
+
+static void on_idle(void)
+{
+    const uint64_t now = adjx_now();
+    /* A caller that computes between its tests waits too, but one long gap proves nothing. */
+    credit.waited += adjx_min(now - credit.last_idle, credit.patience / 8);
+    credit.last_idle = now;
+    const bool is_stalled = credit.waited >= credit.patience;
+    if (!is_stalled && now - credit.refusing_since < LONGEST_REFUSAL * credit.patience)
+        return;
+    credit.waited = 0;
+    credit.refusing_since = now;
+    for (uint32_t peer = 0; credit.requests != 0; peer++) {
+        adjx_account_t *const account = adjx_peer_account(peer);
+        if (account->request == 0)
+            continue;
+        if (is_stalled) {
+            account->allowance = 2 * account->held;
+            account->allowance_ends = now + ALLOWANCE_LIFE * credit.patience;
+        }
+        grant(peer);
+    }
+}
+
+static bool has_room_for(uint32_t peer)
+{
+    const adjx_account_t *const account = adjx_peer_account(peer);
+    return account->held <= window_of(peer) ||
+           (account->held <= account->allowance && adjx_now() < account->allowance_ends);
+}
+
+void adjx_credit_reconsider(uint32_t peer)
+{
+    credit.waited = 0;
+    if (has_room_for(peer))
+        grant(peer);
+}
+
+/* A later request replaces one that waits. */
+static void take_request(uint32_t peer, uint64_t position)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    credit.requests += account->request == 0;
+    account->request = position;
+    if (has_room_for(peer)) {
+        adjx_credit_reconsider(peer);
+    } else if (adjx_driver.on_idle == NULL) {
+        adjx_driver.on_idle = on_idle;
+        credit.waited = 0;
+        credit.last_idle = credit.refusing_since = adjx_now();
+    }
+}
+
+adjx_status_t adjx_credit_on_packet(const adjx_header_t *header)
+{
+    (header->kind == ADJX_PACKET_CREDIT ? take_grant : take_request)(header->source, header->token);
+    return ADJX_OK;
+}
+
+/* ---- Start and end ---- */
+
+/* A receiver holds up to two windows of each sender's. A limit must also leave room for its own. */
+adjx_status_t adjx_credit_open(void)
+{
+    const uint64_t senders = adjx_max((size_t)adjx_host.size - 1, 1);
+    const adjx_threshold_t *const wanted = &adjx_thresholds[ADJX_THRESHOLD_CREDIT];
+    const uint64_t larger = adjx_max(wanted->shared, wanted->network);
+    uint64_t window = larger > ADJX_DEFAULT_CREDIT
+                          ? larger
+                          : adjx_max(DEFAULT_STAGING / (2 * senders), LEAST_DEFAULT_WINDOW);
+    if (adjx_settings.staging_mib != 0)
+        window = adjx_max((uint64_t)(adjx_settings.staging_mib * (1 << 20)) / (4 * senders), 1);
+    credit.patience =
+        adjx_max(DEFAULT_PATIENCE * adjx_min(larger, ADJX_DEFAULT_CREDIT) / ADJX_DEFAULT_CREDIT,
+                 LEAST_PATIENCE);
+    /* There a sender may be silent only because it has no core. */
+    if (adjx_driver_finds_crowding())
+        credit.patience *= 4;
+    return ADJX_MPI(MPI_Allreduce, &window, &credit.largest_window, 1, MPI_UINT64_T, MPI_MIN,
+                    adjx_host.world);
+}
+
+void adjx_credit_close(void)
+{
+    adjx_queue_map_destroy(&credit.waiters);
+    credit.requests = 0;
+    adjx_driver.on_idle = NULL;
+}

@@ -1,0 +1,80 @@
+/* Flow control. A sender may be one window of bytes ahead of what its peer has granted. Each time
+ * it has spent half a window it asks for a grant, and the peer answers as soon as it holds at most
+ * a window of that sender's data.
+ *
+ * Programs may rely on buffering, so a rank that waits and takes nothing from the senders that it
+ * holds back accepts twice as much of theirs, again and again. */
+#pragma once
+
+#include "core/base/list.h"
+#include "core/protocol/packet.h"
+#include "transports/peer.h"
+
+/* What keeping a message costs its receiver, beside its data. */
+#define ADJX_CREDIT_OVERHEAD 192
+
+/* Collective. */
+adjx_status_t adjx_credit_open(void);
+void adjx_credit_close(void);
+adjx_status_t adjx_credit_on_packet(const adjx_header_t *header);
+
+/* ---- The sender. Its peer must be connected. ---- */
+
+bool adjx_credit_is_in_window(uint32_t peer);
+void adjx_credit_review(uint32_t peer);
+
+ADJX_INLINE bool adjx_credit_is_left(uint32_t peer)
+{
+    const adjx_account_t *const account = adjx_peer_account(peer);
+    return ADJX_LIKELY(account->spent < account->next_check) || adjx_credit_is_in_window(peer);
+}
+
+/* Before the data is sent, so that the peer answers without waiting for that. It may overdraw. */
+ADJX_INLINE void adjx_credit_spend(uint32_t peer, size_t bytes)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    account->spent += bytes + ADJX_CREDIT_OVERHEAD;
+    if (ADJX_UNLIKELY(account->spent >= account->next_check))
+        adjx_credit_review(peer);
+}
+
+/* Spends only if credit is left, and nothing needs to be asked. For any peer. */
+ADJX_INLINE bool adjx_credit_try_spend(uint32_t peer, size_t bytes)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    const uint64_t spent = account->spent + bytes + ADJX_CREDIT_OVERHEAD;
+    if (ADJX_UNLIKELY(spent >= account->next_check))
+        return false;
+    account->spent = spent;
+    return true;
+}
+
+/* Something that goes on once credit is left. Waiters take their turns in order. */
+typedef struct adjx_credit_waiter {
+    adjx_link_t link;
+    void (*resume)(struct adjx_credit_waiter *waiter); /* must dequeue it */
+} adjx_credit_waiter_t;
+
+/* Makes room for one more, so that enqueueing cannot fail. */
+adjx_status_t adjx_credit_reserve_waiter(void);
+void adjx_credit_enqueue(uint32_t peer, adjx_credit_waiter_t *waiter);
+void adjx_credit_dequeue(uint32_t peer, const adjx_credit_waiter_t *waiter);
+
+/* ---- The receiver ---- */
+
+void adjx_credit_reconsider(uint32_t peer);
+
+/* For data that is kept until the program asks for it. `cost` includes the overhead. */
+ADJX_INLINE void adjx_credit_hold(uint32_t peer, size_t cost)
+{
+    adjx_peer_account(peer)->held += cost;
+}
+
+ADJX_INLINE void adjx_credit_release(uint32_t peer, size_t cost)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    ADJX_ASSERT(account->held >= cost);
+    account->held -= cost;
+    if (ADJX_UNLIKELY(account->request != 0) && cost != 0)
+        adjx_credit_reconsider(peer);
+}

@@ -1,0 +1,53 @@
+/* Data that does not travel in its packet. The packet carries a key, with which the receiver
+ * fetches the data: by a UCX transfer, or straight from the sender's shared memory.
+ *
+ * The sender prepares a zeroed adjx_rendezvous_t in one of three ways, and sends its key. Then it
+ * launches the rendezvous, or abandons it if anything has failed. */
+#pragma once
+
+#include "core/protocol/ack.h"
+#include "core/types/cursor.h"
+
+typedef struct {
+    char *data;
+    size_t bytes;
+    uint64_t key;
+    adjx_transfer_t *transfer; /* one of these two is set once it is prepared */
+    adjx_ack_t *ack;
+    bool is_staged;
+} adjx_rendezvous_t;
+
+/* UCX reads `data` in place. */
+adjx_status_t adjx_rendezvous_expose(adjx_rendezvous_t *rendezvous, uint32_t peer, const void *data,
+                                     size_t bytes);
+
+/* UCX reads a copy, which the caller packs into rendezvous->data. */
+adjx_status_t adjx_rendezvous_stage(adjx_rendezvous_t *rendezvous, uint32_t peer, size_t bytes);
+
+/* If the peer maps `data`, it reads that itself; with `copies`, it reads a copy as above. Otherwise
+ * the rendezvous stays unprepared. */
+adjx_status_t adjx_rendezvous_share(adjx_rendezvous_t *rendezvous, uint32_t peer, const void *data,
+                                    size_t bytes, bool copies);
+
+/* Before the launch: gives exposed data back to its owner, by staging it under the same key. */
+adjx_status_t adjx_rendezvous_detach(adjx_rendezvous_t *rendezvous);
+
+/* `done` may be NULL. It runs once the receiver has the data. `id` is that of the acknowledgement,
+ * which only shared data needs. */
+void adjx_rendezvous_launch(const adjx_rendezvous_t *rendezvous, uint32_t peer, uint64_t id,
+                            adjx_done_t done, void *owner);
+void adjx_rendezvous_abandon(const adjx_rendezvous_t *rendezvous);
+
+/* What a receiver knows of a rendezvous. */
+typedef struct {
+    uint32_t peer;
+    uint64_t key;
+    uint64_t id;
+} adjx_remote_t;
+
+/* Unpacks the data at the cursor. Unless this fails, `done` runs now or later. */
+adjx_status_t adjx_rendezvous_fetch(adjx_remote_t remote, adjx_cursor_t cursor, size_t bytes,
+                                    adjx_done_t done, void *owner);
+
+/* Lets the sender finish, and drops the data. */
+adjx_status_t adjx_rendezvous_discard(adjx_remote_t remote);
