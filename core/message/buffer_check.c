@@ -4,6 +4,7 @@
 #include "core/object/subject.h"
 #include "core/types/cursor.h"
 
+#include <search.h>
 #include <zlib.h>
 
 enum {
@@ -14,6 +15,15 @@ typedef struct {
     char *begin;
     char *end;
 } span_t;
+
+/* Open receives whose spans touch. The clusters' own spans are disjoint, so a tree can order them.
+ */
+typedef struct adjx_cluster {
+    span_t span;
+    adjx_link_t receives;
+} cluster_t;
+
+static void *clusters;
 
 static span_t span_of(const adjx_message_request_t *message)
 {
@@ -71,27 +81,95 @@ static adjx_status_t find_overlap(const adjx_message_request_t *a, const adjx_me
     return ADJX_OK;
 }
 
-adjx_status_t adjx_buffer_check_apart(const adjx_message_request_t *receive)
+static int compare_spans(const void *left, const void *right)
 {
-    for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
-        const adjx_message_request_t *const other = adjx_handle_object(&adjx_requests, index);
-        bool overlaps = false;
-        if (other == NULL || other == receive || other->request.kind != receive->request.kind ||
-            !other->request.is_active || other->request.is_published || other->is_cancelled)
-            continue;
-        ADJX_TRY(find_overlap(receive, other, &overlaps));
-        if (!overlaps)
-            continue;
-        adjx_text_t text = {"", 0};
-        for (size_t i = 0; i < 2; i++) {
-            adjx_subject_t subject = {0};
-            adjx_request_describe(i == 0 ? receive : other, &subject);
-            adjx_text_add(&text, "%s", i == 0 ? "" : " overlaps that of an open receive, for ");
-            adjx_text_add_subject(&text, &subject);
-        }
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "the buffer for %s; wait for that one first, or use another buffer",
-                         text.text);
+    const span_t *const a = left;
+    const span_t *const b = right;
+    return (a->begin >= b->end) - (b->begin >= a->end);
+}
+
+static adjx_message_request_t *receive_at(adjx_link_t *link)
+{
+    return ADJX_CONTAINER_OF(link, adjx_message_request_t, in_cluster);
+}
+
+/* Takes a cluster that touches `span` out of the tree. NULL if there is none. */
+static cluster_t *take_cluster(span_t span)
+{
+    cluster_t *const *const node = tfind(&span, &clusters, compare_spans);
+    cluster_t *const cluster = node != NULL ? *node : NULL;
+    if (cluster != NULL)
+        (void)tdelete(cluster, &clusters, compare_spans);
+    return cluster;
+}
+
+static void absorb(cluster_t *cluster, cluster_t *other)
+{
+    if (other->span.begin < cluster->span.begin)
+        cluster->span.begin = other->span.begin;
+    if (other->span.end > cluster->span.end)
+        cluster->span.end = other->span.end;
+    ADJX_LIST_EACH (link, &other->receives) {
+        receive_at(link)->cluster = cluster;
+        adjx_list_append(&cluster->receives, link);
     }
+    adjx_pool_put(other, sizeof *other);
+}
+
+static adjx_status_t join_cluster(adjx_message_request_t *receive, span_t span)
+{
+    cluster_t *const cluster = adjx_pool_get(sizeof *cluster);
+    if (cluster == NULL)
+        return ADJX_FAIL_MEMORY(sizeof *cluster, "ADJX_CHECK");
+    cluster->span = span;
+    adjx_list_init(&cluster->receives);
+    for (cluster_t *other = NULL; (other = take_cluster(span)) != NULL;)
+        absorb(cluster, other);
+    adjx_list_append(&cluster->receives, &receive->in_cluster);
+    receive->cluster = cluster;
+    return tsearch(cluster, &clusters, compare_spans) != NULL
+               ? ADJX_OK
+               : ADJX_FAIL_MEMORY(sizeof *cluster, "ADJX_CHECK");
+}
+
+static adjx_status_t check_apart(const adjx_message_request_t *receive,
+                                 const adjx_message_request_t *other)
+{
+    bool overlaps = false;
+    if (other != receive)
+        ADJX_TRY(find_overlap(receive, other, &overlaps));
+    if (!overlaps)
+        return ADJX_OK;
+    adjx_text_t text = {"", 0};
+    for (size_t i = 0; i < 2; i++) {
+        adjx_subject_t subject = {0};
+        adjx_request_describe(i == 0 ? receive : other, &subject);
+        adjx_text_add(&text, "%s", i == 0 ? "" : " overlaps that of an open receive, for ");
+        adjx_text_add_subject(&text, &subject);
+    }
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                     "the buffer for %s; wait for that one first, or use another buffer",
+                     text.text);
+}
+
+adjx_status_t adjx_buffer_check_open(adjx_message_request_t *receive)
+{
+    const span_t span = span_of(receive);
+    if (span.begin == span.end)
+        return ADJX_OK;
+    ADJX_TRY(join_cluster(receive, span));
+    ADJX_LIST_EACH (link, &receive->cluster->receives)
+        ADJX_TRY(check_apart(receive, receive_at(link)));
     return ADJX_OK;
+}
+
+void adjx_buffer_check_close(adjx_message_request_t *receive)
+{
+    cluster_t *const cluster = receive->cluster;
+    receive->cluster = NULL;
+    adjx_list_remove(&receive->in_cluster);
+    if (!adjx_list_is_empty(&cluster->receives))
+        return;
+    (void)tdelete(cluster, &clusters, compare_spans);
+    adjx_pool_put(cluster, sizeof *cluster);
 }

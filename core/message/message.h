@@ -58,6 +58,9 @@ typedef struct {
     uint32_t checksum; /* of a send's values at its post, under ADJX_CHECK */
     uint64_t token;    /* of a send's message */
     adjx_posted_t posted;
+    /* Under ADJX_CHECK, the open receives whose buffers may interleave with this one's; or NULL. */
+    struct adjx_cluster *cluster;
+    adjx_link_t in_cluster;
     /* What a receive found. */
     adjx_header_t found;
     uint32_t found_width;
@@ -153,6 +156,7 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     message->is_cancelled = false;
     message->shares_shadow = false;
     message->tangents = NULL;
+    message->cluster = NULL;
     message->probed = NULL;
     return ADJX_OK;
 }

@@ -123,9 +123,16 @@ static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive
     return ADJX_OK;
 }
 
+ADJX_INLINE void free_buffer(adjx_message_request_t *receive)
+{
+    if (ADJX_UNLIKELY(receive->cluster != NULL))
+        adjx_buffer_check_close(receive);
+}
+
 static void publish(adjx_request_object_t *request)
 {
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    free_buffer(receive);
     if (ADJX_LIKELY(receive->tangents == NULL))
         return;
     const size_t bytes = tangent_bytes_of(receive);
@@ -216,12 +223,12 @@ static void take_probed(adjx_message_request_t *receive)
     receive->probed = NULL;
 }
 
-static adjx_status_t start(adjx_request_object_t *request)
+ADJX_INLINE adjx_status_t post(adjx_request_object_t *request)
 {
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
     adjx_matcher_t *const matcher = &request->comm->matcher;
     if (ADJX_UNLIKELY(adjx_is_checking))
-        ADJX_TRY(adjx_buffer_check_apart(receive));
+        ADJX_TRY(adjx_buffer_check_open(receive));
     ADJX_TRY(adjx_message_begin(receive, ADJX_RULE_RECEIVE));
     receive->is_cancelled = false;
     if (ADJX_UNLIKELY(receive->rank == ADJX_PROC_NULL)) {
@@ -246,6 +253,14 @@ static adjx_status_t start(adjx_request_object_t *request)
     request->pending = 1;
     adjx_expectations_begin(1);
     return ADJX_OK;
+}
+
+static adjx_status_t start(adjx_request_object_t *request)
+{
+    const adjx_status_t status = post(request);
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        free_buffer((adjx_message_request_t *)request);
+    return status;
 }
 
 static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *receive)
@@ -351,6 +366,7 @@ static void cancel(adjx_request_object_t *request)
     if (!receive->is_posted)
         return;
     withdraw(receive);
+    free_buffer(receive);
     find_nothing(receive, true);
     adjx_request_part_done(request, ADJX_OK);
 }
@@ -358,6 +374,7 @@ static void cancel(adjx_request_object_t *request)
 static void destroy(adjx_request_object_t *request)
 {
     adjx_message_request_t *const receive = (adjx_message_request_t *)request;
+    free_buffer(receive);
     if (ADJX_UNLIKELY(receive->is_posted))
         withdraw(receive);
     /* A freed receive has no later moment at which to deliver its tangents. */

@@ -83,132 +83,23 @@ ADJX_INLINE bool step_loops(const adjx_piece_t *piece, size_t level, size_t *cou
     return false;
 }
 
-/* ---- Moving ---- */
-
-/* The two innermost loops. */
-typedef struct {
-    char *field;
-    char *packed;
-    const uint32_t *indices;
-    size_t count;
-    size_t stride;
-    size_t rows;
-    size_t row_stride;
-    size_t block_bytes;
-    size_t part_bytes;
-} plane_t;
-
-#define ADD_PARTS(type)                                   \
-    for (size_t at = 0; at < bytes; at += sizeof(type)) { \
-        type sum = 0;                                     \
-        type term = 0;                                    \
-        memcpy(&sum, block + at, sizeof sum);             \
-        memcpy(&term, packed + at, sizeof term);          \
-        sum += term;                                      \
-        memcpy(block + at, &sum, sizeof sum);             \
-    }
-
-/* With constant arguments, this is a few instructions. */
-ADJX_INLINE void move_short_block(adjx_move_t move, char *restrict block, char *restrict packed,
-                                  size_t bytes, size_t part_bytes)
-{
-    if (move == ADJX_MOVE_PACK || move == ADJX_MOVE_PACK_AND_ZERO)
-        memcpy(packed, block, bytes);
-    if (move == ADJX_MOVE_PACK_AND_ZERO || move == ADJX_MOVE_ZERO)
-        memset(block, 0, bytes);
-    if (move == ADJX_MOVE_UNPACK)
-        memcpy(block, packed, bytes);
-    if (move == ADJX_MOVE_ADD && part_bytes == sizeof(double))
-        ADD_PARTS(double)
-    if (move == ADJX_MOVE_ADD && part_bytes != sizeof(double))
-        ADD_PARTS(float)
-}
-
-/* `short_bytes` is the block's size as a constant, or 0. */
-ADJX_INLINE void move_blocks(adjx_move_t move, plane_t plane, size_t short_bytes, size_t part_bytes,
-                             bool is_indexed)
-{
-    const size_t bytes = short_bytes != 0 ? short_bytes : plane.block_bytes;
-    for (; plane.rows > 0;
-         plane.rows--, plane.field += plane.row_stride, plane.packed += plane.count * bytes) {
-#pragma GCC unroll 4
-        for (size_t step = 0; step < plane.count; step++) {
-            const size_t i =
-                is_indexed && move == ADJX_MOVE_PACK_AND_ZERO ? plane.count - 1 - step : step;
-            char *const block =
-                plane.field + (is_indexed ? plane.indices[i] * bytes : i * plane.stride);
-            if (short_bytes != 0)
-                move_short_block(move, block, plane.packed + i * bytes, bytes, part_bytes);
-            else
-                adjx_move_block(move, block, plane.packed + i * bytes, bytes, part_bytes);
-        }
-    }
-}
-
-ADJX_INLINE void move_sized(adjx_move_t move, plane_t plane, size_t short_bytes)
-{
-    const bool has_doubles = plane.part_bytes == sizeof(double);
-    if (move == ADJX_MOVE_ADD && !has_doubles && plane.indices != NULL)
-        move_blocks(move, plane, short_bytes, sizeof(float), true);
-    else if (move == ADJX_MOVE_ADD && !has_doubles)
-        move_blocks(move, plane, short_bytes, sizeof(float), false);
-    else if (plane.indices != NULL)
-        move_blocks(move, plane, short_bytes, sizeof(double), true);
-    else
-        move_blocks(move, plane, short_bytes, sizeof(double), false);
-}
-
-/* The sizes of one to four numbers get loops of their own. */
-#define DEFINE_MOVE(name, move)                                      \
-    static void name(const plane_t *plane)                           \
-    {                                                                \
-        if (plane->block_bytes == 8)                                 \
-            move_sized(move, *plane, 8);                             \
-        else if (plane->block_bytes == 16)                           \
-            move_sized(move, *plane, 16);                            \
-        else if (plane->block_bytes == 24)                           \
-            move_sized(move, *plane, 24);                            \
-        else if (plane->block_bytes == 32)                           \
-            move_sized(move, *plane, 32);                            \
-        else if (plane->block_bytes == 4 && (move) != ADJX_MOVE_ADD) \
-            move_sized(move, *plane, 4);                             \
-        else if (plane->block_bytes == 4 && plane->indices != NULL)  \
-            move_blocks(move, *plane, 4, 4, true);                   \
-        else if (plane->block_bytes == 4)                            \
-            move_blocks(move, *plane, 4, 4, false);                  \
-        else                                                         \
-            move_sized(move, *plane, 0);                             \
-    }
-
-DEFINE_MOVE(pack_plane, ADJX_MOVE_PACK)
-DEFINE_MOVE(unpack_plane, ADJX_MOVE_UNPACK)
-DEFINE_MOVE(pack_and_zero_plane, ADJX_MOVE_PACK_AND_ZERO)
-DEFINE_MOVE(add_plane, ADJX_MOVE_ADD)
-
 /* NOLINTNEXTLINE(readability-non-const-parameter): packing writes to it through `plane` */
 void adjx_piece_move(const adjx_piece_t *piece, adjx_move_t move, char *field, char *packed,
                      size_t width)
 {
-    static void (*const movers[])(const plane_t *plane) = {
-        [ADJX_MOVE_PACK] = pack_plane,
-        [ADJX_MOVE_UNPACK] = unpack_plane,
-        [ADJX_MOVE_PACK_AND_ZERO] = pack_and_zero_plane,
-        [ADJX_MOVE_ADD] = add_plane,
-    };
     size_t counters[ADJX_MAX_DIMENSIONS] = {0};
     size_t offset = piece->offset;
-    plane_t plane = {NULL,
-                     packed,
-                     piece->indices,
-                     piece->counts[0],
-                     piece->strides[0] * width,
-                     piece->depth > 1 ? piece->counts[1] : 1,
-                     piece->strides[1] * width,
-                     piece->block_bytes * width,
-                     piece->part_bytes};
+    adjx_plane_t plane = {.packed = packed,
+                          .indices = piece->indices,
+                          .count = piece->counts[0],
+                          .stride = (ptrdiff_t)(piece->strides[0] * width),
+                          .rows = piece->depth > 1 ? piece->counts[1] : 1,
+                          .row_stride = (ptrdiff_t)(piece->strides[1] * width),
+                          .block_bytes = piece->block_bytes * width,
+                          .part_bytes = piece->part_bytes};
     do {
-        plane.field = field + offset * width;
-        movers[move](&plane);
+        plane.blocks = field + offset * width;
+        adjx_move_plane(move, &plane);
         plane.packed += plane.rows * plane.count * plane.block_bytes;
     } while (step_loops(piece, 2, counters, &offset));
 }

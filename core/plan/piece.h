@@ -1,8 +1,8 @@
-/* A clause as loops over bytes, and the kernels that move it to and from its place in a message. */
+/* A clause as loops over bytes, which move it to and from its place in a message. */
 #pragma once
 
 #include "core/plan/compiler/schedule.h"
-#include "core/types/cursor.h"
+#include "core/types/plane.h"
 
 typedef struct {
     size_t offset; /* of the first block in the field */

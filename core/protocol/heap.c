@@ -19,7 +19,7 @@ typedef struct extent {
     bool is_taken;
 } extent_t;
 
-static adjx_link_t vacant = ADJX_LIST_INIT(vacant);
+static adjx_link_t vacant[ADJX_POOL_CLASSES]; /* by size class; valid once there is a region */
 static adjx_queue_map_t taken;
 static size_t heap_bytes;
 size_t adjx_heap_callers_blocks;
@@ -29,32 +29,48 @@ static bool is_whole_region(const extent_t *extent)
     return extent->before == NULL && extent->after == NULL;
 }
 
+/* It goes first, while it is still in the cache. */
+static void list_as_vacant(extent_t *extent)
+{
+    adjx_list_append(vacant[adjx_pool_class(extent->bytes)].next, &extent->link);
+}
+
 /* Keeps `spare`, so that a loop of allocating and freeing maps nothing anew. */
 static void release_empty_regions(const extent_t *spare)
 {
-    ADJX_LIST_EACH (link, &vacant) {
-        extent_t *const extent = (extent_t *)link;
-        if (extent == spare || !is_whole_region(extent) || extent->region->unanswered != 0)
-            continue;
-        heap_bytes -= extent->bytes;
-        adjx_list_remove(link);
-        adjx_region_destroy(extent->region);
-        adjx_pool_put(extent, sizeof *extent);
+    for (size_t size_class = adjx_pool_class(SMALLEST_REGION); size_class < ADJX_POOL_CLASSES;
+         size_class++) {
+        ADJX_LIST_EACH (link, &vacant[size_class]) {
+            extent_t *const extent = (extent_t *)link;
+            if (extent == spare || !is_whole_region(extent) || extent->region->unanswered != 0)
+                continue;
+            heap_bytes -= extent->bytes;
+            adjx_list_remove(link);
+            adjx_region_destroy(extent->region);
+            adjx_pool_put(extent, sizeof *extent);
+        }
     }
 }
 
-static adjx_status_t find_vacant(size_t bytes, extent_t **found)
+/* Only in the request's own class can an extent be too small, and there only the first is tried. */
+static extent_t *find_vacant(size_t bytes)
 {
-    ADJX_LIST_EACH (link, &vacant) {
-        *found = (extent_t *)link;
-        if ((*found)->bytes >= bytes)
-            return ADJX_OK;
-    }
+    for (adjx_link_t *list = &vacant[adjx_pool_class(bytes)]; list < vacant + ADJX_POOL_CLASSES;
+         list++)
+        if (!adjx_list_is_empty(list) && ((extent_t *)list->next)->bytes >= bytes)
+            return (extent_t *)list->next;
+    return NULL;
+}
+
+static adjx_status_t add_region(size_t bytes, extent_t **found)
+{
     release_empty_regions(NULL);
-    const size_t usual =
-        adjx_min(adjx_max(2 * heap_bytes + 4 * bytes, SMALLEST_REGION), LARGEST_POOLED_REGION);
+    const size_t least = adjx_round_up(bytes, SMALLEST_REGION);
+    const size_t roomy =
+        adjx_round_up(adjx_min(2 * heap_bytes + 4 * bytes, LARGEST_POOLED_REGION), SMALLEST_REGION);
     adjx_region_t *region = NULL;
-    ADJX_TRY(adjx_region_create(adjx_round_up(adjx_max(bytes, usual), SMALLEST_REGION), &region));
+    if (roomy <= least || adjx_region_create(roomy, &region) != ADJX_OK)
+        ADJX_TRY(adjx_region_create(least, &region));
     *found = adjx_pool_get(sizeof **found);
     if (*found == NULL) {
         adjx_region_destroy(region);
@@ -62,7 +78,7 @@ static adjx_status_t find_vacant(size_t bytes, extent_t **found)
     }
     **found =
         (extent_t){.region = region, .start = region->segment.base, .bytes = region->segment.bytes};
-    adjx_list_append(&vacant, &(*found)->link);
+    list_as_vacant(*found);
     heap_bytes += region->segment.bytes;
     return ADJX_OK;
 }
@@ -72,8 +88,11 @@ adjx_status_t adjx_heap_allocate(size_t bytes, void **memory)
     if (bytes > ADJX_MAX_BYTES || !adjx_queue_map_reserve(&taken, 1))
         return ADJX_FAIL_MEMORY(bytes, "shared memory");
     bytes = adjx_round_up(adjx_max(bytes, 1), ADJX_CACHE_LINE);
-    extent_t *extent = NULL;
-    ADJX_TRY(find_vacant(bytes, &extent));
+    for (size_t size_class = 0; heap_bytes == 0 && size_class < ADJX_POOL_CLASSES; size_class++)
+        adjx_list_init(&vacant[size_class]);
+    extent_t *extent = find_vacant(bytes);
+    if (extent == NULL)
+        ADJX_TRY(add_region(bytes, &extent));
     extent_t *const rest = extent->bytes > bytes ? adjx_pool_get(sizeof *rest) : NULL;
     if (rest != NULL) {
         *rest = (extent_t){.before = extent,
@@ -85,7 +104,7 @@ adjx_status_t adjx_heap_allocate(size_t bytes, void **memory)
             extent->after->before = rest;
         extent->after = rest;
         extent->bytes = bytes;
-        adjx_list_append(&extent->link, &rest->link);
+        list_as_vacant(rest);
     }
     adjx_list_remove(&extent->link);
     extent->is_taken = true;
@@ -94,7 +113,7 @@ adjx_status_t adjx_heap_allocate(size_t bytes, void **memory)
     return ADJX_OK;
 }
 
-/* Both are vacant. */
+/* Neither is in a list. */
 static void absorb_next(extent_t *extent)
 {
     extent_t *const next = extent->after;
@@ -102,20 +121,22 @@ static void absorb_next(extent_t *extent)
     extent->after = next->after;
     if (next->after != NULL)
         next->after->before = extent;
-    adjx_list_remove(&next->link);
     adjx_pool_put(next, sizeof *next);
 }
 
 static extent_t *vacate(extent_t *extent)
 {
     extent->is_taken = false;
-    adjx_list_append(vacant.next, &extent->link); /* first, while it is still in the cache */
-    if (extent->after != NULL && !extent->after->is_taken)
-        absorb_next(extent);
-    if (extent->before != NULL && !extent->before->is_taken) {
-        extent = extent->before;
+    if (extent->after != NULL && !extent->after->is_taken) {
+        adjx_list_remove(&extent->after->link);
         absorb_next(extent);
     }
+    if (extent->before != NULL && !extent->before->is_taken) {
+        extent = extent->before;
+        adjx_list_remove(&extent->link);
+        absorb_next(extent);
+    }
+    list_as_vacant(extent);
     return extent;
 }
 
@@ -131,7 +152,6 @@ void adjx_heap_free(void *memory)
 void adjx_heap_close(void)
 {
     adjx_queue_map_destroy(&taken);
-    adjx_list_init(&vacant);
     heap_bytes = adjx_heap_callers_blocks = 0;
 }
 

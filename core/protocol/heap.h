@@ -1,4 +1,5 @@
-/* The allocator behind adjx_mem_alloc: first fit in a few regions, which grow with the demand. */
+/* The allocator behind adjx_mem_alloc: segregated fits in a few regions, which grow with the
+ * demand. */
 #pragma once
 
 #include "core/base/error.h"

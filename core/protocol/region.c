@@ -21,11 +21,6 @@ typedef struct {
     bool has_mapped;
 } guest_t;
 
-typedef struct {
-    adjx_link_t by_key;
-    adjx_segment_t segment;
-} mapping_t;
-
 static adjx_link_t regions = ADJX_LIST_INIT(regions);
 static adjx_queue_map_t guests;
 static adjx_queue_map_t mappings;
@@ -126,9 +121,9 @@ uint64_t adjx_locate_for(uint32_t peer, const void *data, size_t bytes)
 
 adjx_status_t adjx_location_resolve(uint32_t peer, uint64_t location, char **data)
 {
-    const mapping_t *const mapping = (const mapping_t *)adjx_queue_map_first(
+    const adjx_mapping_t *const mapping = (const adjx_mapping_t *)adjx_queue_map_first(
         &mappings, key_of((location >> OFFSET_BITS) % NUMBERS, peer));
-    if (ADJX_UNLIKELY(mapping == NULL))
+    if (ADJX_UNLIKELY(mapping == NULL || !mapping->is_invited))
         return ADJX_FAIL(ADJX_ERR_PEER,
                          "rank %u freed a buffer while a message was using it; complete requests "
                          "before adjx_mem_free",
@@ -137,29 +132,55 @@ adjx_status_t adjx_location_resolve(uint32_t peer, uint64_t location, char **dat
     return ADJX_OK;
 }
 
-static adjx_status_t accept_invitation(const adjx_header_t *header)
+adjx_mapping_t *adjx_mapping_open(uint32_t peer, const adjx_region_card_t *card)
 {
-    adjx_segment_card_t card;
-    memcpy(&card, header + 1, sizeof card);
-    mapping_t *const mapping =
-        adjx_queue_map_reserve(&mappings, 1) ? adjx_pool_get(sizeof *mapping) : NULL;
-    const bool has_mapped = mapping != NULL && adjx_settings.sharing != ADJX_SHARING_OFF &&
-                            adjx_segment_attach(&card, &mapping->segment);
-    if (has_mapped) {
-        adjx_queue_map_push(&mappings, key_of(header->token, header->source), &mapping->by_key);
-        adjx_counters.mappings++;
-    } else if (mapping != NULL) {
-        adjx_pool_put(mapping, sizeof *mapping);
+    if (adjx_settings.sharing == ADJX_SHARING_OFF || card->segment.key_bytes == 0 ||
+        !adjx_peer_is_on_node(peer))
+        return NULL;
+    const uint64_t key = key_of(card->number, peer);
+    adjx_mapping_t *mapping = (adjx_mapping_t *)adjx_queue_map_first(&mappings, key);
+    if (mapping != NULL) {
+        mapping->references++;
+        return mapping;
     }
-    return tell(header->source, has_mapped ? ADJX_PACKET_REGION_MAPPED : ADJX_PACKET_REGION_REFUSED,
-                header->token, NULL);
+    mapping = adjx_queue_map_reserve(&mappings, 1) ? adjx_pool_get(sizeof *mapping) : NULL;
+    if (mapping == NULL)
+        return NULL;
+    *mapping = (adjx_mapping_t){.key = key, .references = 1};
+    if (!adjx_segment_attach(&card->segment, &mapping->segment)) {
+        adjx_pool_put(mapping, sizeof *mapping);
+        return NULL;
+    }
+    adjx_queue_map_push(&mappings, key, &mapping->by_key);
+    adjx_counters.mappings++;
+    return mapping;
 }
 
-static void unmap(adjx_link_t *link)
+static void unmap(adjx_mapping_t *mapping)
 {
-    adjx_segment_detach(&((mapping_t *)link)->segment);
-    adjx_pool_put(link, sizeof(mapping_t));
+    adjx_segment_detach(&mapping->segment);
+    adjx_pool_put(mapping, sizeof *mapping);
     adjx_counters.mappings--;
+}
+
+void adjx_mapping_close(adjx_mapping_t *mapping)
+{
+    if (mapping == NULL || --mapping->references != 0)
+        return;
+    adjx_queue_map_remove(&mappings, mapping->key, &mapping->by_key);
+    unmap(mapping);
+}
+
+static adjx_status_t accept_invitation(const adjx_header_t *header)
+{
+    adjx_region_card_t card = {.number = header->token};
+    memcpy(&card.segment, header + 1, sizeof card.segment);
+    adjx_mapping_t *const mapping = adjx_mapping_open(header->source, &card);
+    if (mapping != NULL)
+        mapping->is_invited = true;
+    return tell(header->source,
+                mapping != NULL ? ADJX_PACKET_REGION_MAPPED : ADJX_PACKET_REGION_REFUSED,
+                header->token, NULL);
 }
 
 adjx_status_t adjx_region_on_packet(const adjx_header_t *header)
@@ -168,9 +189,11 @@ adjx_status_t adjx_region_on_packet(const adjx_header_t *header)
     if (header->kind == ADJX_PACKET_REGION)
         return accept_invitation(header);
     if (header->kind == ADJX_PACKET_REGION_GONE) {
-        adjx_link_t *const mapping = adjx_queue_map_pop(&mappings, key);
-        if (mapping != NULL)
-            unmap(mapping);
+        adjx_mapping_t *const mapping = (adjx_mapping_t *)adjx_queue_map_first(&mappings, key);
+        if (mapping != NULL && mapping->is_invited) {
+            mapping->is_invited = false;
+            adjx_mapping_close(mapping);
+        }
         return ADJX_OK;
     }
     guest_t *const guest = (guest_t *)adjx_queue_map_first(&guests, key);
@@ -189,7 +212,7 @@ void adjx_regions_close(void)
     size_t position = 0;
     for (adjx_link_t *mapping = NULL;
          (mapping = adjx_queue_map_pop_any(&mappings, &position)) != NULL;)
-        unmap(mapping);
+        unmap((adjx_mapping_t *)mapping);
     ADJX_LIST_EACH (link, &regions)
         adjx_region_destroy((adjx_region_t *)link);
     adjx_queue_map_destroy(&mappings);

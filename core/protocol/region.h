@@ -9,7 +9,7 @@
 #include "core/protocol/packet.h"
 #include "transports/segment.h"
 
-/* Set in every location, and in no bulk key. */
+/* Set in every location, and in no transfer's key. */
 #define ADJX_LOCATION_BIT (UINT64_C(1) << 63)
 
 typedef struct {
@@ -21,6 +21,32 @@ typedef struct {
     /* Invitations on their way. The region must outlive them: UCX prints a failure to map. */
     size_t unanswered;
 } adjx_region_t;
+
+/* What a peer needs to map a region. */
+typedef struct {
+    uint64_t number;
+    adjx_segment_card_t segment;
+} adjx_region_card_t;
+
+/* A peer's region, as mapped here. Invitations and windows share it. */
+typedef struct {
+    adjx_link_t by_key;
+    uint64_t key;
+    adjx_segment_t segment;
+    size_t references;
+    bool is_invited; /* then the owner's locations lead to it */
+} adjx_mapping_t;
+
+/* NULL if the region cannot be mapped. */
+adjx_mapping_t *adjx_mapping_open(uint32_t peer, const adjx_region_card_t *card);
+
+/* Takes NULL. */
+void adjx_mapping_close(adjx_mapping_t *mapping);
+
+ADJX_INLINE adjx_region_card_t adjx_region_card(const adjx_region_t *region)
+{
+    return (adjx_region_card_t){region->number, region->card};
+}
 
 adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region);
 void adjx_region_destroy(adjx_region_t *region);

@@ -10,17 +10,21 @@ ADJX_INLINE size_t walk_run(adjx_cursor_t *cursor, adjx_move_t move, char *packe
     const ptrdiff_t stride = run->stride * (ptrdiff_t)scale;
     char *const first = cursor->item + run->offset * (ptrdiff_t)scale;
     const size_t blocks = run->blocks;
-    const size_t packed_step = move == ADJX_MOVE_ZERO ? 0 : block_bytes;
 
     size_t block = cursor->block;
     size_t moved = 0;
-    if (cursor->within_block == 0) {
-        for (; block < blocks && bytes - moved >= block_bytes; block++, moved += block_bytes) {
-            adjx_move_block(move, first + (ptrdiff_t)block * stride, packed, block_bytes,
-                            part_bytes);
-            if (packed_step != 0)
-                packed += packed_step;
-        }
+    /* A run of one block is not worth the engine's call. */
+    if (cursor->within_block == 0 && blocks > 1 && bytes >= block_bytes) {
+        const size_t count = adjx_min(blocks - block, bytes / block_bytes);
+        adjx_move_plane(move, &(adjx_plane_t){.blocks = first + (ptrdiff_t)block * stride,
+                                              .packed = move == ADJX_MOVE_ZERO ? first : packed,
+                                              .count = count,
+                                              .stride = stride,
+                                              .rows = 1,
+                                              .block_bytes = block_bytes,
+                                              .part_bytes = part_bytes});
+        block += count;
+        moved = count * block_bytes;
     }
     if (moved == 0) {
         moved = adjx_min(bytes, block_bytes - cursor->within_block);

@@ -4,19 +4,8 @@
  * form leaves out the elements that cannot be active. */
 #pragma once
 
-#include "core/types/kernels.h"
 #include "core/types/layout.h"
-
-#include <string.h>
-
-typedef enum {
-    ADJX_MOVE_PACK,
-    ADJX_MOVE_UNPACK,
-    ADJX_MOVE_PACK_AND_ZERO,
-    ADJX_MOVE_ADD,          /* packed into the buffer */
-    ADJX_MOVE_ADD_AND_ZERO, /* and zero the packed side */
-    ADJX_MOVE_ZERO          /* has no packed side */
-} adjx_move_t;
+#include "core/types/plane.h"
 
 typedef struct {
     const adjx_layout_t *layout;
@@ -40,53 +29,6 @@ ADJX_INLINE adjx_cursor_t adjx_cursor_of_bytes(const void *packed)
 }
 
 size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed, size_t bytes);
-
-ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, size_t bytes,
-                                 size_t part_bytes)
-{
-    const bool adds = move == ADJX_MOVE_ADD || move == ADJX_MOVE_ADD_AND_ZERO;
-    /* One double is the commonest block, and a call would cost more than the move. */
-    if (bytes == sizeof(double) && (!adds || part_bytes == sizeof(double))) {
-        if (move == ADJX_MOVE_PACK || move == ADJX_MOVE_PACK_AND_ZERO)
-            memcpy(packed, block, sizeof(double));
-        if (move == ADJX_MOVE_ZERO || move == ADJX_MOVE_PACK_AND_ZERO)
-            memset(block, 0, sizeof(double));
-        if (move == ADJX_MOVE_UNPACK)
-            memcpy(block, packed, sizeof(double));
-        if (adds) {
-            double sum = 0;
-            double term = 0;
-            memcpy(&sum, block, sizeof sum);
-            memcpy(&term, packed, sizeof term);
-            sum += term;
-            memcpy(block, &sum, sizeof sum);
-        }
-        if (move == ADJX_MOVE_ADD_AND_ZERO)
-            memset(packed, 0, sizeof(double));
-        return;
-    }
-    switch (move) {
-    case ADJX_MOVE_PACK:
-        memcpy(packed, block, bytes);
-        break;
-    case ADJX_MOVE_UNPACK:
-        memcpy(block, packed, bytes);
-        break;
-    case ADJX_MOVE_PACK_AND_ZERO:
-        adjx_kernels.copy_and_zero(packed, block, bytes);
-        break;
-    case ADJX_MOVE_ADD:
-        (part_bytes == sizeof(double) ? adjx_kernels.add_f64 : adjx_kernels.add_f32)(block, packed,
-                                                                                     bytes);
-        break;
-    case ADJX_MOVE_ADD_AND_ZERO:
-        adjx_add_and_zero(block, packed, bytes, part_bytes);
-        break;
-    case ADJX_MOVE_ZERO:
-        memset(block, 0, bytes);
-        break;
-    }
-}
 
 /* Moves the next `bytes` packed bytes, and returns how many it moved. That is fewer only in a
  * shadow, where it never stops inside a real number. */

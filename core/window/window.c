@@ -1,8 +1,6 @@
 /* Creating, querying and freeing windows. */
 #include "core/window/window.h"
 
-#include "core/base/counters.h"
-#include "core/base/settings.h"
 #include "core/collective/setup.h"
 #include "core/protocol/heap.h"
 #include "core/window/access.h"
@@ -40,7 +38,7 @@ typedef struct {
     uint32_t index;
     bool has_shadow;
     size_t offsets[2];
-    adjx_segment_card_t cards[2];
+    adjx_region_card_t cards[2];
 } advert_t;
 
 /* Runs an MPI call, which may block, without the lock. */
@@ -65,12 +63,9 @@ static void bury_the_dead(void)
 
 static void detach(adjx_window_part_t *part)
 {
-    for (size_t i = 0; i < ADJX_COUNT_OF(part->attached); i++) {
-        if (part->attached[i].base != NULL) {
-            adjx_segment_detach(&part->attached[i]);
-            adjx_counters.mappings--;
-        }
-        part->attached[i].base = NULL;
+    for (size_t i = 0; i < ADJX_COUNT_OF(part->mappings); i++) {
+        adjx_mapping_close(part->mappings[i]);
+        part->mappings[i] = NULL;
     }
 }
 
@@ -149,15 +144,13 @@ static adjx_status_t check_plan(const plan_t *plan, const adjx_win_t *win)
     return ADJX_OK;
 }
 
-static adjx_status_t attach(const adjx_window_object_t *window, int rank,
-                            const adjx_segment_card_t *card, adjx_segment_t *segment)
+/* Returns the start of that rank's region as mapped here, or NULL. */
+static char *attach(adjx_window_object_t *window, int rank, size_t half,
+                    const adjx_region_card_t *card)
 {
-    if (adjx_settings.sharing == ADJX_SHARING_OFF ||
-        !adjx_peer_is_on_node(adjx_group_peer(&window->comm->group, rank)) ||
-        !adjx_segment_attach(card, segment))
-        return ADJX_ERR_UNSUPPORTED;
-    adjx_counters.mappings++;
-    return ADJX_OK;
+    const adjx_mapping_t *const mapping = window->parts[rank].mappings[half] =
+        adjx_mapping_open(adjx_group_peer(&window->comm->group, rank), card);
+    return mapping != NULL ? mapping->segment.base : NULL;
 }
 
 /* Rank 0 makes a region for all. It is never reused, so it is safe for as long as anyone maps it.
@@ -169,17 +162,17 @@ static adjx_status_t lay_end_to_end(adjx_window_object_t *window)
     for (int rank = 0; rank < group->size; rank++)
         total += window->parts[rank].bytes;
     const size_t shadows_at = adjx_round_up(total, ADJX_CACHE_LINE);
-    adjx_segment_card_t card = {0};
+    adjx_region_card_t card = {0};
     adjx_status_t status = ADJX_OK;
     if (group->rank == 0 && total <= ADJX_MAX_BYTES &&
         adjx_region_create(shadows_at + total * window->width, &window->common_region) == ADJX_OK)
-        card = window->common_region->card;
+        card = adjx_region_card(window->common_region);
     else
         window->common_region = NULL;
     ADJX_TRY(IN_MPI(status, ADJX_MPI(MPI_Bcast, &card, sizeof card, MPI_BYTE, 0, window->mpi)));
-    adjx_segment_t *const mapped = &window->parts[0].attached[0];
-    int is_mapped = group->rank == 0 ? window->common_region != NULL
-                                     : attach(window, 0, &card, mapped) == ADJX_OK;
+    char *const start = window->common_region != NULL ? window->common_region->segment.base
+                                                      : attach(window, 0, 0, &card);
+    int is_mapped = start != NULL;
     ADJX_TRY(IN_MPI(status, ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &is_mapped, 1, MPI_INT, MPI_LAND,
                                      window->mpi)));
     if (!is_mapped) {
@@ -189,8 +182,6 @@ static adjx_status_t lay_end_to_end(adjx_window_object_t *window)
         window->common_region = NULL;
         return ADJX_OK;
     }
-    char *const start =
-        window->common_region != NULL ? window->common_region->segment.base : mapped->base;
     size_t offset = 0;
     for (adjx_window_part_t *part = window->parts; part < window->parts + group->size;
          offset += part++->bytes) {
@@ -222,7 +213,7 @@ static adjx_status_t exchange_adverts(adjx_window_object_t *window, advert_t *ad
         const adjx_region_t *const region =
             adjx_region_of(memory, own->bytes * (i == 0 ? 1 : window->width));
         if (region != NULL) {
-            mine->cards[i] = region->card;
+            mine->cards[i] = adjx_region_card(region);
             mine->offsets[i] = (size_t)(memory - region->segment.base);
         }
     }
@@ -243,17 +234,17 @@ static adjx_status_t exchange_adverts(adjx_window_object_t *window, advert_t *ad
     return ADJX_OK;
 }
 
-static void map_part(const adjx_window_object_t *window, int rank, const advert_t *advert,
-                     adjx_window_part_t *part)
+static void map_part(adjx_window_object_t *window, int rank, const advert_t *advert)
 {
-    if (attach(window, rank, &advert->cards[0], &part->attached[0]) != ADJX_OK ||
-        (part->has_shadow &&
-         attach(window, rank, &advert->cards[1], &part->attached[1]) != ADJX_OK)) {
+    adjx_window_part_t *const part = &window->parts[rank];
+    char *const values = attach(window, rank, 0, &advert->cards[0]);
+    char *const shadow = part->has_shadow ? attach(window, rank, 1, &advert->cards[1]) : NULL;
+    if (values == NULL || (part->has_shadow && shadow == NULL)) {
         detach(part);
         return;
     }
-    part->values = part->attached[0].base + advert->offsets[0];
-    part->shadow = part->has_shadow ? part->attached[1].base + advert->offsets[1] : NULL;
+    part->values = values + advert->offsets[0];
+    part->shadow = shadow != NULL ? shadow + advert->offsets[1] : NULL;
 }
 
 static adjx_status_t find_memory(adjx_window_object_t *window, flavour_t flavour, advert_t *adverts)
@@ -269,7 +260,7 @@ static adjx_status_t find_memory(adjx_window_object_t *window, flavour_t flavour
         ADJX_TRY(exchange_adverts(window, adverts));
         for (int rank = 0; rank < group->size; rank++)
             if (rank != group->rank && adverts[rank].bytes != 0)
-                map_part(window, rank, &adverts[rank], &window->parts[rank]);
+                map_part(window, rank, &adverts[rank]);
     }
     if (flavour != CREATE && own->values != NULL)
         memset(own->values, 0, own->bytes);

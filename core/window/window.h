@@ -13,7 +13,7 @@ typedef struct {
     /* As mapped here; NULL unless both that exist are. */
     char *values;
     char *shadow;
-    adjx_segment_t attached[2];
+    adjx_mapping_t *mappings[2];
 } adjx_window_part_t;
 
 typedef struct adjx_window_object {
