@@ -64,7 +64,8 @@ target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
 set_target_properties(adjx PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
 
-add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c)
+add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c
+            transports/shim/level.c)
 adjx_library_options(adjx_ompi)
 target_include_directories(adjx_ompi PRIVATE .)
 target_include_directories(adjx_ompi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS} ${UCX_INCLUDE_DIRS})

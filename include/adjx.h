@@ -10,7 +10,8 @@
  *   recording  each post and each completion goes on a tape, and reversing the tape applies the
  *              exact transpose of the communication to the shadows;
  *   tangent    shadows travel with their values.
- * Both ends of a message must be in the same mode when they post it.
+ * The calls whose names end in _with_mode take the mode as an argument instead. Both ends of a
+ * message must be in the same mode when they post it.
  *
  * Errors. Calls return ADJX_OK or a status, and adjx_error_message() then names the cause. Any call
  * may return ADJX_ERR_ARGUMENT, ADJX_ERR_HANDLE or ADJX_ERR_STATE, and has then changed nothing,
@@ -26,7 +27,7 @@
  * the job with MPI_Abort.
  *
  * Threads. Any number of threads may call adjx at once. A request, a message, a binding or a tape
- * is used by one thread at a time, and a communicator has one mode for all threads. Collective
+ * is used by one thread at a time, and a communicator's own mode is the same for all. Collective
  * calls and adjx_comm_free are MPI calls, and so is every wait while a nonblocking collective is
  * open: they follow the thread level that MPI provides.
  *
@@ -61,14 +62,15 @@ typedef enum {
     ADJX_ERR_SETTING = 4,     /* an ADJX_ variable or a configuration field is wrong */
     ADJX_ERR_UNSUPPORTED = 5, /* this machine, launcher or MPI cannot do what was asked */
     ADJX_ERR_NO_MEMORY = 6,
-    ADJX_ERR_LIMIT = 7,      /* a stated limit was reached */
-    ADJX_ERR_TRUNCATED = 8,  /* a message was longer than its receive buffer */
-    ADJX_ERR_MISMATCH = 9,   /* ranks disagree on a type, a mode, a width or a call */
-    ADJX_ERR_PEER = 10,      /* another rank failed, so this rank's result is incomplete */
-    ADJX_ERR_TRANSPORT = 11, /* UCX, PMIx or MPI reported a failure */
-    ADJX_ERR_CALLBACK = 12,  /* for the caller's own callbacks to return */
-    ADJX_ERR_PLAN = 13,      /* a plan's text or image is wrong, or fails with these symbols */
-    ADJX_ERR_TIMEOUT = 14    /* a wait outlasted ADJX_TIMEOUT */
+    ADJX_ERR_LIMIT = 7,       /* a stated limit was reached */
+    ADJX_ERR_TRUNCATED = 8,   /* a message was longer than its receive buffer */
+    ADJX_ERR_MISMATCH = 9,    /* ranks disagree on a type, a mode, a width or a call */
+    ADJX_ERR_PEER = 10,       /* another rank failed, so this rank's result is incomplete */
+    ADJX_ERR_TRANSPORT = 11,  /* UCX, PMIx or MPI reported a failure */
+    ADJX_ERR_CALLBACK = 12,   /* for the caller's own callbacks to return */
+    ADJX_ERR_PLAN = 13,       /* a plan's text or image is wrong, or fails with these symbols */
+    ADJX_ERR_TIMEOUT = 14,    /* a wait outlasted ADJX_TIMEOUT */
+    ADJX_ERR_INTERRUPTED = 15 /* the caller ended a wait early */
 } adjx_status_t;
 
 /* This thread's last failure: rank, call, cause and remedy. Empty if there was none. The thread's
@@ -91,6 +93,9 @@ typedef struct adjx_op_handle *adjx_op_t;
 typedef struct adjx_win_handle *adjx_win_t;
 typedef struct adjx_plan_handle *adjx_plan_t;
 typedef struct adjx_binding_handle *adjx_binding_t;
+
+/* A tape's entries are numbered from 0. */
+typedef size_t adjx_entry_t;
 
 #define ADJX_COMM_NULL ((adjx_comm_t)0)
 #define ADJX_TAPE_NULL ((adjx_tape_t)0)
@@ -263,6 +268,13 @@ adjx_status_t adjx_init(const adjx_config_t *config);
  */
 adjx_status_t adjx_finalize(void);
 
+/* For a library that shares its process with other users of adjx. The first counted init starts
+ * adjx with its config, and the counted finalize that matches the last ends it. Only those two are
+ * collective, so all ranks must count alike. If adjx_init came first, adjx runs until
+ * adjx_finalize. ADJX_ERR_STATE for a finalize with no init to match. */
+adjx_status_t adjx_init_counted(const adjx_config_t *config);
+adjx_status_t adjx_finalize_counted(void);
+
 /* ---- What is running --------------------------------------------------------------------- */
 
 /* The linked library's version as "major.minor.patch". Works at any time. */
@@ -311,8 +323,7 @@ typedef struct {
     uint64_t plan_cache_hits;
     uint64_t plan_messages;        /* to other ranks, in both directions */
     uint64_t direct_plan_messages; /* of those, read in place by their receivers */
-    uint64_t
-        withheld_sends; /* bulk sends that flow control held back, and that are otherwise eager */
+    uint64_t withheld_sends;       /* small bulk sends, which flow control kept from being eager */
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 
@@ -368,6 +379,19 @@ adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
  * for the sender to read while callbacks run. Tangents move in place. For a binding, the promise
  * covers all that it sends and receives, from begin to end, and also lets it add forwards. */
 adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive);
+
+/* What the last three calls set. With neither a tape nor a width, the mode is plain. */
+typedef struct {
+    size_t size;
+    adjx_tape_t tape;
+    size_t width;
+    int is_exclusive;
+    int reserved; /* 0 */
+} adjx_mode_t;
+#define ADJX_MODE_INIT ADJX_SIZED_INIT(adjx_mode_t)
+
+/* Local. Set *mode to ADJX_MODE_INIT first. */
+adjx_status_t adjx_comm_get_mode(adjx_comm_t comm, adjx_mode_t *mode);
 
 /* The UCX transport that carries packets to `rank`, such as "sysv" or "tcp", and whether that rank
  * runs on this node. It connects if need be. Either output may be NULL. */
@@ -517,6 +541,12 @@ adjx_status_t adjx_testany(size_t count, adjx_request_t *requests, size_t *index
                            adjx_envelope_t *envelope);
 adjx_status_t adjx_testsome(size_t count, adjx_request_t *requests, size_t *completed,
                             size_t *indices, adjx_envelope_t *envelopes);
+
+/* adjx_wait, which asks is_interrupted(data) about every 10 ms, in the calling thread. If that
+ * gives other than 0, the result is ADJX_ERR_INTERRUPTED and the request stays open. The callback
+ * may call adjx, but not on this request or its tape. */
+adjx_status_t adjx_wait_interruptible(adjx_request_t *request, int (*is_interrupted)(void *data),
+                                      void *data, adjx_envelope_t *envelope);
 
 /* Whether a wait would return at once. If so, the request's buffers are the caller's again, and a
  * sweep reverses the completion at this place on the tape. The request still needs its wait, which
@@ -782,6 +812,8 @@ typedef struct {
     int tag;
     adjx_shape_t x;
     adjx_shape_t y;
+    /* Unless null, a receive takes this probed message, and ignores comm, rank and tag. */
+    adjx_message_t message;
 } adjx_descriptor_t;
 #define ADJX_DESCRIPTOR_INIT ADJX_SIZED_INIT(adjx_descriptor_t)
 
@@ -791,6 +823,21 @@ adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, v
                            void *dy, adjx_envelope_t *envelope);
 adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                         void *dy, adjx_request_t *request);
+
+/* The same two, and adjx_start, in `mode` and not in the communicator's. So threads or libraries
+ * can share a communicator, each with a tape of its own. *post and *completion get the ids of the
+ * new entries, or ADJX_UNDEFINED if there are none; either may be NULL. A request's completion gets
+ * the id that adjx_tape_mark gives just before its wait. ADJX_ERR_ARGUMENT for a mode with both a
+ * tape and a width. */
+adjx_status_t adjx_execute_with_mode(const adjx_descriptor_t *descriptor, const adjx_mode_t *mode,
+                                     const void *x, void *dx, void *y, void *dy,
+                                     adjx_envelope_t *envelope, adjx_entry_t *post,
+                                     adjx_entry_t *completion);
+adjx_status_t adjx_post_with_mode(const adjx_descriptor_t *descriptor, const adjx_mode_t *mode,
+                                  const void *x, void *dx, void *y, void *dy,
+                                  adjx_request_t *request, adjx_entry_t *post);
+adjx_status_t adjx_start_with_mode(adjx_request_t *request, const adjx_mode_t *mode,
+                                   adjx_entry_t *post);
 
 /* ---- Shared memory ----------------------------------------------------------------------- */
 
@@ -1021,9 +1068,6 @@ adjx_status_t adjx_binding_get_field(adjx_binding_t binding, const char *name, s
 adjx_status_t adjx_binding_free(adjx_binding_t *binding);
 
 /* ---- Tapes ------------------------------------------------------------------------------- */
-
-/* Entries are numbered from 0. */
-typedef size_t adjx_entry_t;
 
 /* Local. The tape is empty, and records what adjx_comm_record directs to it. */
 adjx_status_t adjx_tape_create(adjx_tape_t *tape);

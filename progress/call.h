@@ -6,6 +6,9 @@
 /* True between adjx_init and adjx_finalize. */
 extern bool adjx_is_running;
 
+/* How often adjx has been started. */
+extern uint64_t adjx_runs;
+
 /* A thread that already holds the lock is in a callback that Open MPI ran while adjx polled it. */
 ADJX_INLINE adjx_status_t adjx_call_begin(const char *name)
 {

@@ -2,6 +2,7 @@
  * preloads it ahead of the shim, which raises the thread level and guards MPI_Start. */
 #include "core/base/settings.h"
 #include "progress/driver.h"
+#include "progress/takeover.h"
 #include "transports/host.h"
 #include "transports/posts.h"
 #include "transports/shim/interpose.h"
@@ -14,6 +15,12 @@ static bool is_running;
 static unsigned poll_worker(void)
 {
     return adjx_worker_progress() != 0 ? ADJX_MOVED_WORKER | ADJX_MOVED_OURS : 0;
+}
+
+static void on_post(void)
+{
+    adjx_takeover_expect_more();
+    adjx_driver_kick();
 }
 
 static void stop(void)
@@ -46,7 +53,7 @@ static int start(int result)
     adjx_current_call = "adjx_run --daemon";
     is_running = open_all() == ADJX_OK;
     if (is_running)
-        adjx_posts_observe(adjx_driver_kick);
+        adjx_posts_observe(on_post);
     else
         (void)fprintf(stderr, "%s; going on without the daemon\n", adjx_error_message());
     return result;

@@ -18,6 +18,7 @@
 
 enum {
     POLL_STEPS = 64,
+    MOST_RANKS_WITH_A_FAVOURITE = 16,
     STEPS_PER_AGEING = 256,
     SHORT_SPIN_POLLS = 256,          /* a few microseconds */
     IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
@@ -28,6 +29,7 @@ enum {
 
 adjx_driver_t adjx_driver;
 bool adjx_is_running;
+uint64_t adjx_runs;
 adjx_link_t adjx_tasks = ADJX_LIST_INIT(adjx_tasks);
 ADJX_THREAD_LOCAL adjx_wait_t *adjx_wait_in_mpi;
 
@@ -234,8 +236,10 @@ bool adjx_driver_finds_crowding(void)
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
 {
     const bool has_thread = adjx_settings.progress != ADJX_PROGRESS_INLINE;
-    /* A spinning thread would interrupt the favourite all the time. */
-    if (adjx_settings.progress == ADJX_PROGRESS_SPIN)
+    /* A spinning thread would interrupt the favourite all the time. And Linux has one mutex for the
+     * membarrier calls of all processes, on which many ranks' threads would queue. */
+    if (adjx_settings.progress == ADJX_PROGRESS_SPIN ||
+        (has_thread && adjx_bootstrap_ranks_on_node() > MOST_RANKS_WITH_A_FAVOURITE))
         adjx_lock_stop_favouring();
     adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
@@ -256,6 +260,7 @@ adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
     dispatch_step = dispatch;
     adjx_lock_stop_favouring();
     adjx_driver.is_crowded = adjx_driver_finds_crowding();
+    adjx_driver.is_for_mpi = true;
     adjx_driver.expectations = 1;
     return adjx_settings.progress != ADJX_PROGRESS_INLINE ? adjx_thread_start() : ADJX_OK;
 }

@@ -44,6 +44,8 @@ typedef struct {
     size_t callers_in_mpi;
     /* Ranks outnumber cores. Constant while adjx runs. */
     bool is_crowded;
+    /* In the daemon, where all the work is Open MPI's. Constant too. */
+    bool is_for_mpi;
     /* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
     adjx_failure_t fault;
     bool has_told_peers;

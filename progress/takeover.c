@@ -16,8 +16,12 @@
 
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
 
+/* Of the worker's. Each brings at most a few dozen KiB. */
+#define MOST_EVENTS_FOR_MPI 512
+
 static struct {
     uint64_t departures;
+    _Atomic uint64_t events_for_mpi; /* in the thread's polls, since it had a reason to go on */
     _Atomic uint64_t mpi_polls;
     uint64_t watch_interval;
     uint64_t quiet_interval;
@@ -38,6 +42,7 @@ static uint64_t longest_watch(void)
 void adjx_takeover_reset(void)
 {
     seen.departures = atomic_load(&adjx_driver.departures);
+    adjx_takeover_expect_more();
     seen.watch_interval = adjx_shortest_sleep();
     seen.quiet_interval = longest_watch();
 }
@@ -74,14 +79,43 @@ static adjx_sleep_t sleep_armed(void)
     return (adjx_sleep_t){ADJX_LONGEST_SLEEP, true, true};
 }
 
+void adjx_takeover_expect_more(void)
+{
+    atomic_store_explicit(&seen.events_for_mpi, 0, memory_order_relaxed);
+}
+
+/* All that holds back a sender in pml/ucx is a receiver that does not poll. So the thread stops
+ * once it seems only to be piling up messages that the program has not asked for. */
+static bool is_hoarding(void)
+{
+    if (atomic_load_explicit(&seen.events_for_mpi, memory_order_relaxed) < MOST_EVENTS_FOR_MPI ||
+        adjx_wire_has_long_transfers())
+        return false;
+    if (adjx_worker_has_unexpected_for_mpi())
+        return true;
+    adjx_takeover_expect_more();
+    return false;
+}
+
+static unsigned step_and_count(void)
+{
+    const uint64_t before = adjx_worker.events;
+    const unsigned step = adjx_driver_step();
+    if (step != 0 && (adjx_driver.is_for_mpi || (step & ADJX_MOVED_OURS) == 0))
+        atomic_fetch_add_explicit(&seen.events_for_mpi, adjx_worker.events - before,
+                                  memory_order_relaxed);
+    return step;
+}
+
 /* Works until nothing moves or a caller wants the lock. Returns ADJX_MOVED_ bits. */
 static unsigned drive(bool *is_drained)
 {
     const uint64_t start = adjx_now();
     unsigned moved = 0;
     *is_drained = false;
-    while (!*is_drained && !adjx_lock_is_contended() && adjx_worker_try_enter_guard()) {
-        const unsigned step = adjx_driver_step();
+    while (!*is_drained && !adjx_lock_is_contended() && !is_hoarding() &&
+           adjx_worker_try_enter_guard()) {
+        const unsigned step = step_and_count();
         adjx_worker_leave_guard();
         moved |= step;
         *is_drained = step == 0;
@@ -120,7 +154,7 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
     if (adjx_driver.fault.status != ADJX_OK)
         return (adjx_sleep_t){0, false, false};
     if (!is_drained)
-        return watch(false);
+        return is_hoarding() ? park(ADJX_LONGEST_SLEEP) : watch(false);
     if (caller_is_active)
         return watch(!woken_by_worker && adjx_driver_has_work() && adjx_worker_arm());
     if (moved != 0 || woken_by_worker)
@@ -141,11 +175,20 @@ static adjx_sleep_t leave_it_to_the_caller(bool caller_is_active)
     return park(ADJX_LONGEST_SLEEP);
 }
 
-adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
+/* Whether a caller has left work behind since the last look. */
+static bool note_departures(void)
 {
     const uint64_t departures = atomic_load(&adjx_driver.departures);
-    const bool caller_is_active = departures != seen.departures;
+    if (departures == seen.departures)
+        return false;
     seen.departures = departures;
+    adjx_takeover_expect_more();
+    return true;
+}
+
+adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
+{
+    const bool caller_is_active = note_departures();
     if (adjx_lock_is_contended() || !adjx_lock_try())
         return leave_it_to_the_caller(caller_is_active);
     const adjx_sleep_t sleep = adjx_driver.callers_in_mpi != 0
@@ -158,6 +201,7 @@ adjx_sleep_t adjx_takeover_look(bool woken_by_worker)
 void adjx_takeover_spin(void)
 {
     bool is_drained = false;
+    (void)note_departures();
     if (!adjx_lock_is_contended() && adjx_lock_try()) {
         (void)drive(&is_drained);
         adjx_lock_release();

@@ -27,3 +27,6 @@ bool adjx_takeover_missed_work(const adjx_sleep_t *sleep);
 
 /* Called by a kick: Open MPI's polls so far are no sign that it still polls. */
 void adjx_takeover_forget_mpi(void);
+
+/* In any thread: the program has posted something that needs the worker polled. */
+void adjx_takeover_expect_more(void);

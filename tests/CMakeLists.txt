@@ -167,6 +167,7 @@ add_job(release_0.2 4 borrowed release_0.2)
 
 include(adapters.cmake)
 include(trust.cmake)
+include(cluster.cmake)
 
 if(ADJX_SANITIZE MATCHES address)
   get_directory_property(test_targets BUILDSYSTEM_TARGETS)

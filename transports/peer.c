@@ -1,10 +1,12 @@
 #include "transports/peer.h"
 
+#include "core/base/array.h"
 #include "core/base/clock.h"
 #include "core/base/counters.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
 #include "transports/ucx.h"
+#include "transports/worker.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +26,10 @@ typedef struct {
 static peer_t *peers;
 static uint32_t peer_count;
 
+/* UCX frees a closed endpoint's other half only with its worker. So endpoints on Open MPI's worker
+ * are kept, by rank, for the next adjx_init, and go with that worker. */
+static ucp_ep_h *kept;
+
 #define FAIL_TOO_MANY() \
     ADJX_FAIL(ADJX_ERR_LIMIT, "adjx can address %d processes; use fewer", ADJX_MAX_PEERS)
 
@@ -35,6 +41,20 @@ adjx_status_t adjx_peers_open(void)
     if (peers == NULL)
         return ADJX_FAIL_MEMORY((size_t)adjx_host.size * sizeof *peers, "peers");
     peer_count = (uint32_t)adjx_host.size;
+    if (adjx_worker.borrowed && kept == NULL)
+        return adjx_array_create(&kept, peer_count, sizeof(ucp_ep_h), "peers");
+    return ADJX_OK;
+}
+
+static adjx_status_t finish(void *request, adjx_status_t (*step)(void), adjx_stopwatch_t *stopwatch)
+{
+    if (!UCS_PTR_IS_PTR(request))
+        return ADJX_OK;
+    while (ucp_request_check_status(request) == UCS_INPROGRESS) {
+        ADJX_TRY(step());
+        ADJX_TRY(adjx_host_check_ending(stopwatch));
+    }
+    ucp_request_free(request);
     return ADJX_OK;
 }
 
@@ -43,17 +63,16 @@ adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void))
     adjx_stopwatch_t stopwatch = {0};
     const ucp_request_param_t flush = {0};
     for (uint32_t peer = 0; peer < peer_count; peer++) {
-        if (peers[peer].endpoint == NULL)
+        ucp_ep_h endpoint = peers[peer].endpoint;
+        if (endpoint == NULL)
             continue;
-        void *const request = ucp_ep_close_nbx(peers[peer].endpoint, &flush);
         peers[peer].endpoint = NULL;
-        if (!UCS_PTR_IS_PTR(request))
-            continue;
-        while (ucp_request_check_status(request) == UCS_INPROGRESS) {
-            ADJX_TRY(step());
-            ADJX_TRY(adjx_host_check_ending(&stopwatch));
-        }
-        ucp_request_free(request);
+        const bool is_kept = adjx_worker.borrowed && peer < (uint32_t)adjx_host.size;
+        if (is_kept)
+            kept[peer] = endpoint;
+        ADJX_TRY(finish(is_kept ? ucp_ep_flush_nbx(endpoint, &flush)
+                                : ucp_ep_close_nbx(endpoint, &flush),
+                        step, &stopwatch));
     }
     return ADJX_OK;
 }
@@ -129,8 +148,9 @@ adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
         .address = address,
         .err_mode = UCP_ERR_HANDLING_MODE_NONE,
     };
-    ucp_ep_h endpoint = NULL;
-    const ucs_status_t status = ucp_ep_create(adjx_ucp_worker, &params, &endpoint);
+    ucp_ep_h endpoint = adjx_worker.borrowed && peer < (uint32_t)adjx_host.size ? kept[peer] : NULL;
+    const ucs_status_t status =
+        endpoint != NULL ? UCS_OK : ucp_ep_create(adjx_ucp_worker, &params, &endpoint);
     if (status != UCS_OK)
         return ADJX_FAIL(ADJX_ERR_TRANSPORT, "UCX cannot reach rank %u: %s; %s", peer,
                          ucs_status_string(status), adjx_ucx_remedy());
@@ -150,6 +170,11 @@ static ADJX_COLD adjx_status_t fetch_and_connect(uint32_t peer)
     const adjx_status_t status = adjx_peer_connect_to(peer, address);
     free(address);
     return status;
+}
+
+bool adjx_peer_is_connected(uint32_t peer)
+{
+    return peers[peer].endpoint != NULL;
 }
 
 adjx_status_t adjx_peer_connect(uint32_t peer)

@@ -41,11 +41,13 @@ adjx_account_t *adjx_peer_account(uint32_t peer);
 
 adjx_status_t adjx_peers_open(void);
 
-/* Closes every endpoint, calling `step` while it waits. */
+/* Flushes every endpoint and lets go of it, calling `step` while it waits. */
 adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void));
 void adjx_peers_close(void);
 
 uint32_t adjx_peer_count(void);
+
+bool adjx_peer_is_connected(uint32_t peer);
 
 /* May block, so it is not for the progress thread. */
 adjx_status_t adjx_peer_connect(uint32_t peer);

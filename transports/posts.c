@@ -11,14 +11,19 @@ void adjx_posts_observe(void (*on_post)(void))
     notify = on_post;
 }
 
-#define WATCHED(name, parameters, arguments)     \
-    ADJX_EXPORT ucs_status_ptr_t name parameters \
-    {                                            \
-        ADJX_FIND_REAL(name, ADJX_LIBUCP)        \
-        void *const request = real arguments;    \
-        if (request != NULL && notify != NULL)   \
-            notify();                            \
-        return request;                          \
+static bool is_under_way(void *request)
+{
+    return UCS_PTR_IS_PTR(request) && ucp_request_check_status(request) == UCS_INPROGRESS;
+}
+
+#define WATCHED(name, parameters, arguments)         \
+    ADJX_EXPORT ucs_status_ptr_t name parameters     \
+    {                                                \
+        ADJX_FIND_REAL(name, ADJX_LIBUCP)            \
+        void *const request = real arguments;        \
+        if (notify != NULL && is_under_way(request)) \
+            notify();                                \
+        return request;                              \
     }
 
 WATCHED(ucp_tag_send_nb,

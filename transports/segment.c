@@ -14,7 +14,7 @@
 
 static struct {
     ucp_context_h context;
-    uint64_t domains;
+    uint64_t domains; /* 0 if nothing can be shared */
     /* Unpacking a key takes an endpoint, but only to learn the memory domains behind it. So one
      * endpoint to ourselves serves every peer that has the same domains as we do. */
     ucp_worker_h worker;
@@ -37,15 +37,33 @@ static uint64_t hash_domains(void)
     return hash;
 }
 
-/* Leaves out the `self` transport, unless the user allows no other. In later releases of UCX it
- * takes a peer's key for one of ours, and answers with the peer's own address. */
-static ucs_status_t read_config(ucp_config_t **config)
+static bool user_allows(const char *transport)
 {
-    const char *const allowed = getenv("UCX_TLS");
-    const ucs_status_t status = ucp_config_read(NULL, NULL, config);
-    if (status != UCS_OK || (allowed != NULL && strcmp(allowed, "self") == 0))
-        return status;
-    return ucp_config_modify(*config, "SELF_DEVICES", "");
+    const char *const list = getenv("UCX_TLS");
+    if (list == NULL)
+        return true;
+    const char *const names[] = {transport, "all", "sm", "shm", "mm"};
+    bool is_named = false;
+    for (size_t i = 0; i < ADJX_COUNT_OF(names); i++)
+        is_named |= strstr(list, names[i]) != NULL;
+    return is_named != (list[0] == '^');
+}
+
+/* Shared memory alone: no region is then registered with a network device, and ranks that differ in
+ * their devices have the same domains. NULL if the user allows none. */
+static const char *choose_transports(void)
+{
+    if (user_allows("sysv"))
+        return user_allows("posix") ? "sysv,posix" : "sysv";
+    return user_allows("posix") ? "posix" : NULL;
+}
+
+static ucs_status_t read_config(const char *transports, ucp_config_t **config)
+{
+    ucs_status_t status = ucp_config_read(NULL, NULL, config);
+    if (status == UCS_OK)
+        status = ucp_config_modify(*config, "TLS", transports != NULL ? transports : "self");
+    return status == UCS_OK ? ucp_config_modify(*config, "NET_DEVICES", "all") : status;
 }
 
 static ucs_status_t open_context(void)
@@ -55,13 +73,14 @@ static ucs_status_t open_context(void)
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_RMA};
     ucp_config_t *config = NULL;
-    ucs_status_t status = read_config(&config);
+    const char *const transports = choose_transports();
+    ucs_status_t status = read_config(transports, &config);
     if (status == UCS_OK)
         status = ucp_init(&params, config, &mapper.context);
     if (config != NULL)
         ucp_config_release(config);
     if (status == UCS_OK)
-        mapper.domains = hash_domains();
+        mapper.domains = transports != NULL ? hash_domains() : 0;
     else
         mapper.context = NULL;
     return status;

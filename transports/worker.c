@@ -5,6 +5,7 @@
 #include "transports/host.h"
 #include "transports/shim.h"
 #include "transports/ucx.h"
+#include "transports/wakeup.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ ucp_worker_h adjx_ucp_worker;
 
 static ucp_context_h own_context;
 static ucp_address_t *address;
+static bool has_wakeup;
 static atomic_bool guards_all_polls;
 static unsigned (*progress)(ucp_worker_h worker);
 static adjx_shim_t *shim; /* NULL unless the worker is borrowed through the shim */
@@ -56,6 +58,10 @@ static const char *find_mpi_worker(ucp_worker_h *worker)
         return "Open MPI is not using pml/ucx; start the program with adjx_run, and name no other "
                "PML";
 
+    ucp_lib_attr_t library = {.field_mask = UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL};
+    if (ucp_lib_query(&library) == UCS_OK && library.max_thread_level != UCS_THREAD_MODE_MULTI)
+        return "this UCX cannot lock a worker; use one that was configured with --enable-mt";
+
     ucp_worker_attr_t attributes = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
     if (adjx_host.thread_level != MPI_THREAD_MULTIPLE ||
         ucp_worker_query(*handle, &attributes) != UCS_OK ||
@@ -68,12 +74,20 @@ static const char *find_mpi_worker(ucp_worker_h *worker)
 
 static adjx_status_t create_own_worker(void)
 {
-    const ucp_params_t context_params = {
+    ucp_params_t context_params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
         .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
         .estimated_num_eps = (size_t)adjx_host.size,
     };
     ucs_status_t status = ucp_init(&context_params, NULL, &own_context);
+    has_wakeup =
+        status == UCS_OK && !adjx_wakeup_costs_a_transport(own_context, ucp_context_print_info);
+    if (status == UCS_OK && !has_wakeup) {
+        ucp_cleanup(own_context);
+        own_context = NULL;
+        context_params.features = UCP_FEATURE_TAG;
+        status = ucp_init(&context_params, NULL, &own_context);
+    }
     if (status != UCS_OK)
         return ADJX_FAIL_UCX(status, "start");
 
@@ -107,6 +121,7 @@ static adjx_status_t choose_worker(void)
         return create_own_worker();
     }
     shim = found_shim;
+    has_wakeup = shim != NULL && shim->has_wakeup;
     adjx_ucp_worker = worker;
     adjx_worker.borrowed = true;
     adjx_worker.reason = shim != NULL && !shim->only_guards
@@ -122,7 +137,6 @@ adjx_status_t adjx_worker_open(void)
     progress = shim != NULL ? shim->progress : ucp_worker_progress;
 
     /* Asking a worker without the wakeup feature for its descriptor prints an error. */
-    const bool has_wakeup = !adjx_worker.borrowed || (shim != NULL && shim->has_wakeup);
     if (has_wakeup && ucp_worker_get_efd(adjx_ucp_worker, &adjx_worker.wakeup_fd) != UCS_OK)
         adjx_worker.wakeup_fd = -1;
 
@@ -157,9 +171,20 @@ static ADJX_NOINLINE unsigned progress_in_guard(void)
 
 unsigned adjx_worker_progress(void)
 {
-    return ADJX_UNLIKELY(atomic_load_explicit(&guards_all_polls, memory_order_relaxed))
-               ? progress_in_guard()
-               : progress(adjx_ucp_worker);
+    const unsigned events =
+        ADJX_UNLIKELY(atomic_load_explicit(&guards_all_polls, memory_order_relaxed))
+            ? progress_in_guard()
+            : progress(adjx_ucp_worker);
+    adjx_worker.events += events;
+    return events;
+}
+
+/* pml/ucx gives out context ids from the bottom, and ours has all 20 bits set. */
+bool adjx_worker_has_unexpected_for_mpi(void)
+{
+    ucp_tag_recv_info_t info;
+    return adjx_worker.borrowed &&
+           ucp_tag_probe_nb(adjx_ucp_worker, 0, UINT64_C(1) << 19, 0, &info) != NULL;
 }
 
 void adjx_worker_guard_all_polls(void)

@@ -10,6 +10,7 @@ typedef struct {
     const char *ucx_version;
     const void *address;
     size_t address_bytes;
+    uint64_t events; /* in our own polls; under the driver's lock */
 } adjx_worker_t;
 
 extern adjx_worker_t adjx_worker;
@@ -19,6 +20,9 @@ void adjx_worker_close(void);
 
 /* Returns the number of events, Open MPI's included. */
 unsigned adjx_worker_progress(void);
+
+/* Whether a message of Open MPI's has arrived, and found no receive. */
+bool adjx_worker_has_unexpected_for_mpi(void);
 
 /* False if there is work to do first. */
 bool adjx_worker_arm(void);

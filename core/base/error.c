@@ -119,6 +119,7 @@ const char *adjx_status_name(adjx_status_t status)
         NAME(ADJX_ERR_CALLBACK);
         NAME(ADJX_ERR_PLAN);
         NAME(ADJX_ERR_TIMEOUT);
+        NAME(ADJX_ERR_INTERRUPTED);
     }
 #undef NAME
     return "an unknown status";

@@ -1,7 +1,5 @@
 #include "core/base/sized.h"
 
-#include <string.h>
-
 /* A larger `size` means that the struct was never initialised. */
 #define LARGEST_SIZE 4096
 
@@ -16,7 +14,7 @@ static adjx_status_t read_size(const adjx_sized_t *type, const void *theirs, siz
                      type->initialiser);
 }
 
-adjx_status_t adjx_sized_read(const adjx_sized_t *type, const void *theirs, void *ours)
+adjx_status_t adjx_sized_convert(const adjx_sized_t *type, const void *theirs, void *ours)
 {
     size_t size = 0;
     ADJX_TRY(read_size(type, theirs, &size));

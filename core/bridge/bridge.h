@@ -38,8 +38,7 @@ typedef struct {
     int *completed;
     int *indices;
     adjx_buffers_t buffers;
-    adjx_tape_t tape; /* while recording */
-    bool has_tangents;
+    adjx_mode_t mode;
     bool has_failed_in_status;
     uint64_t
         epoch; /* tells one differentiation from the next, as far as that can be seen; 0 in none */
@@ -80,10 +79,9 @@ void adjx_bridge_release_comm(adjx_mpi_comm_t *comm);
 adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const void *shadow,
                                    adjx_mpi_type_t *type);
 
-/* Puts the communicator in the call's mode, and back to plain. The second returns `status`. */
-adjx_status_t adjx_bridge_enter_mode(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm);
-adjx_status_t adjx_bridge_leave_mode(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm,
-                                     adjx_status_t status);
+/* Runs a staged call that has this descriptor, in the call's mode and form. */
+adjx_status_t adjx_bridge_submit(const adjx_mpi_call_t *call, const adjx_descriptor_t *descriptor,
+                                 adjx_mpi_handle_t *handle, adjx_envelope_t *envelope);
 
 /* A handle is made before its operation. The second gives it to the program, or on failure
  * destroys it; it returns `status`, and takes NULL for a blocking call. */
@@ -111,7 +109,7 @@ ADJX_INLINE int adjx_bridge_report(MPI_Comm comm, adjx_status_t status)
 
 ADJX_INLINE bool adjx_bridge_differentiates(const adjx_mpi_call_t *call)
 {
-    return call->tape != ADJX_TAPE_NULL || call->has_tangents;
+    return call->mode.tape != ADJX_TAPE_NULL || call->mode.width != 0;
 }
 
 ADJX_INLINE bool adjx_bridge_is_opaque(const adjx_mpi_type_t *type)

@@ -82,19 +82,13 @@ static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *de
 static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
                             const adjx_descriptor_t *descriptor)
 {
-    const adjx_buffers_t *const buffers = &call->buffers;
     adjx_mpi_handle_t *handle = NULL;
     if (call->form != ADJX_MPI_BLOCKING) {
         ADJX_REQUIRE(call->requests);
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     }
-    adjx_status_t status = adjx_bridge_enter_mode(call, comm);
-    if (status == ADJX_OK)
-        status = handle != NULL ? adjx_post(descriptor, buffers->x, buffers->dx, buffers->y,
-                                            buffers->dy, &handle->request)
-                                : adjx_execute(descriptor, buffers->x, buffers->dx, buffers->y,
-                                               buffers->dy, NULL);
-    return adjx_bridge_give_request(call, handle, adjx_bridge_leave_mode(call, comm, status));
+    return adjx_bridge_give_request(call, handle,
+                                    adjx_bridge_submit(call, descriptor, handle, NULL));
 }
 
 adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)

@@ -44,8 +44,8 @@ static adjx_status_t adopt(MPI_Comm mpi)
 {
     adjx_comm_t handle = ADJX_COMM_NULL;
     adjx_mpi_comm_t *comm = NULL;
-    if (mpi == MPI_COMM_WORLD && !adjx_is_running)
-        ADJX_TRY(adjx_init(NULL));
+    if (mpi == MPI_COMM_WORLD)
+        ADJX_TRY(adjx_init_counted(NULL));
     if (mpi == MPI_COMM_WORLD)
         ADJX_TRY(ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_freed, &key, NULL));
     if (key == MPI_KEYVAL_INVALID)
@@ -54,8 +54,6 @@ static adjx_status_t adopt(MPI_Comm mpi)
             "MPI_Init was called in a file without adjx/mpi.h; include it there, or call "
             "adjx_mpi_adopt(MPI_COMM_WORLD)");
     ADJX_TRY(adjx_comm_from_mpi(mpi, &handle));
-    /* An AD tool's shadows mirror the buffers, which MPI's rules already keep apart. */
-    ADJX_TRY(adjx_comm_exclusive(handle, 1));
     ADJX_TRY(adjx_array_create(&comm, 1, sizeof *comm, "a communicator"));
     *comm = (adjx_mpi_comm_t){handle, mpi, 1};
     if (mpi == MPI_COMM_WORLD)

@@ -1,5 +1,7 @@
 /* MPI's sends, receives and probes. */
 #include "core/bridge/bridge.h"
+#include "core/message/message.h"
+#include "core/runtime/descriptor.h"
 
 static adjx_status_t check_count(const adjx_mpi_side_t *side)
 {
@@ -10,26 +12,23 @@ static adjx_status_t check_count(const adjx_mpi_side_t *side)
 
 static adjx_status_t send(const adjx_mpi_call_t *call, adjx_comm_t comm, adjx_mpi_handle_t *handle)
 {
-    typedef adjx_status_t (*blocking_t)(const void *, void *, size_t, adjx_type_t, int, int,
-                                        adjx_comm_t);
-    typedef adjx_status_t (*with_request_t)(const void *, void *, size_t, adjx_type_t, int, int,
-                                            adjx_comm_t, adjx_request_t *);
-    static const blocking_t blocking[] = {adjx_send, adjx_ssend, adjx_bsend};
-    static const with_request_t nonblocking[] = {adjx_isend, adjx_issend, adjx_ibsend};
-    static const with_request_t persistent[] = {adjx_send_init, adjx_ssend_init, adjx_bsend_init};
+    static __typeof__(adjx_send_init) *const persistent[] = {adjx_send_init, adjx_ssend_init,
+                                                             adjx_bsend_init};
     const adjx_buffers_t *const buffers = &call->buffers;
     const adjx_mpi_side_t *const x = &call->x;
-    const size_t mode = (size_t)call->kind - ADJX_MPI_SEND;
     adjx_mpi_type_t type = {0};
     ADJX_TRY(check_count(x));
     ADJX_TRY(adjx_bridge_type_for(x->type, buffers->x, buffers->dx, &type));
-    if (handle == NULL)
-        return blocking[mode](buffers->x, buffers->dx, (size_t)x->count, type.type, x->rank, x->tag,
-                              comm);
-    handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
-    return (call->form == ADJX_MPI_PERSISTENT ? persistent : nonblocking)[mode](
-        buffers->x, buffers->dx, (size_t)x->count, type.type, x->rank, x->tag, comm,
-        &handle->request);
+    if (handle != NULL)
+        handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
+    if (handle != NULL && call->form == ADJX_MPI_PERSISTENT)
+        return persistent[call->kind - ADJX_MPI_SEND](buffers->x, buffers->dx, (size_t)x->count,
+                                                      type.type, x->rank, x->tag, comm,
+                                                      &handle->request);
+    const adjx_descriptor_t descriptor = {
+        sizeof descriptor, (adjx_kind_t)call->kind, .comm = comm,
+        .rank = x->rank,   .tag = x->tag,           .x = {type.type, .count = (size_t)x->count}};
+    return adjx_bridge_submit(call, &descriptor, handle, NULL);
 }
 
 static adjx_status_t send_and_receive(const adjx_mpi_call_t *call, adjx_type_t y_type,
@@ -38,15 +37,25 @@ static adjx_status_t send_and_receive(const adjx_mpi_call_t *call, adjx_type_t y
     const adjx_buffers_t *const buffers = &call->buffers;
     const adjx_mpi_side_t *const x = &call->x;
     const adjx_mpi_side_t *const y = &call->y;
-    adjx_mpi_type_t x_type = {0};
-    if (call->kind == ADJX_MPI_SENDRECV_REPLACE)
-        return adjx_sendrecv_replace(buffers->y, buffers->dy, (size_t)y->count, y_type, x->rank,
-                                     x->tag, y->rank, y->tag, comm, envelope);
-    ADJX_TRY(check_count(x));
-    ADJX_TRY(adjx_bridge_type_for(x->type, buffers->x, buffers->dx, &x_type));
-    return adjx_sendrecv(buffers->x, buffers->dx, (size_t)x->count, x_type.type, x->rank, x->tag,
-                         buffers->y, buffers->dy, (size_t)y->count, y_type, y->rank, y->tag, comm,
-                         envelope);
+    const bool replaces = call->kind == ADJX_MPI_SENDRECV_REPLACE;
+    const adjx_message_arguments_t incoming = {buffers->y, buffers->dy, (size_t)y->count,
+                                               y_type,     y->rank,     y->tag};
+    adjx_message_arguments_t outgoing = {buffers->y, buffers->dy, (size_t)y->count,
+                                         y_type,     x->rank,     x->tag};
+    if (!replaces) {
+        adjx_mpi_type_t x_type = {0};
+        ADJX_TRY(check_count(x));
+        ADJX_TRY(adjx_bridge_type_for(x->type, buffers->x, buffers->dx, &x_type));
+        outgoing = (adjx_message_arguments_t){buffers->x,  buffers->dx, (size_t)x->count,
+                                              x_type.type, x->rank,     x->tag};
+    }
+    adjx_mode_call_t frame;
+    ADJX_TRY(adjx_mode_call_begin(replaces ? "MPI_Sendrecv_replace" : "MPI_Sendrecv", &call->mode,
+                                  &frame));
+    const adjx_status_t status =
+        adjx_message_exchange(&outgoing, replaces ? ADJX_SEND_COPIED : ADJX_SEND_STANDARD,
+                              &incoming, comm, &frame.mode, envelope);
+    return adjx_mode_call_end(&frame, status, NULL, NULL);
 }
 
 /* `probed` is NULL unless a matching probe has chosen the message. */
@@ -56,28 +65,33 @@ static adjx_status_t receive(const adjx_mpi_call_t *call, adjx_comm_t comm,
     void *const buffer = call->buffers.y;
     void *const shadow = call->buffers.dy;
     const adjx_mpi_side_t *const y = &call->y;
-    const size_t count = (size_t)y->count;
     adjx_mpi_type_t type = {0};
     ADJX_TRY(check_count(y));
     ADJX_TRY(adjx_bridge_type_for(y->type, buffer, shadow, &type));
     if (handle != NULL) {
         handle->is_receive = true;
         handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
-        if (probed != NULL)
-            return adjx_imrecv(buffer, shadow, count, type.type, &probed->message,
-                               &handle->request);
-        return (call->form == ADJX_MPI_PERSISTENT ? adjx_recv_init : adjx_irecv)(
-            buffer, shadow, count, type.type, y->rank, y->tag, comm, &handle->request);
+        if (call->form == ADJX_MPI_PERSISTENT)
+            return adjx_recv_init(buffer, shadow, (size_t)y->count, type.type, y->rank, y->tag,
+                                  comm, &handle->request);
     }
+    const adjx_descriptor_t descriptor = {sizeof descriptor,
+                                          ADJX_KIND_RECV,
+                                          .comm = comm,
+                                          .rank = y->rank,
+                                          .tag = y->tag,
+                                          .y = {type.type, .count = (size_t)y->count},
+                                          .message =
+                                              probed != NULL ? probed->message : ADJX_MESSAGE_NULL};
     adjx_envelope_t envelope = {.source = ADJX_ANY_SOURCE, .tag = ADJX_ANY_TAG};
-    adjx_status_t status = ADJX_OK;
-    if (probed != NULL)
-        status = adjx_mrecv(buffer, shadow, count, type.type, &probed->message, &envelope);
-    else if (call->kind == ADJX_MPI_RECV || call->kind == ADJX_MPI_MRECV)
-        status = adjx_recv(buffer, shadow, count, type.type, y->rank, y->tag, comm, &envelope);
-    else
-        status = send_and_receive(call, type.type, comm, &envelope);
-    adjx_bridge_fill_status(&envelope, call->statuses);
+    const adjx_status_t status = call->kind == ADJX_MPI_RECV || call->kind == ADJX_MPI_MRECV
+                                     ? adjx_bridge_submit(call, &descriptor, handle, &envelope)
+                                     : send_and_receive(call, type.type, comm, &envelope);
+    /* A receive that failed after it had begun has used up the message too. */
+    if (probed != NULL && (status == ADJX_OK || envelope.status != ADJX_OK))
+        probed->message = ADJX_MESSAGE_NULL;
+    if (handle == NULL)
+        adjx_bridge_fill_status(&envelope, call->statuses);
     return status;
 }
 
@@ -89,11 +103,10 @@ static adjx_status_t run(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
         ADJX_REQUIRE(call->requests);
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     }
-    adjx_status_t status = adjx_bridge_enter_mode(call, comm);
-    if (status == ADJX_OK)
-        status = call->kind <= ADJX_MPI_BSEND ? send(call, comm->comm, handle)
-                                              : receive(call, comm->comm, probed, handle);
-    return adjx_bridge_give_request(call, handle, adjx_bridge_leave_mode(call, comm, status));
+    return adjx_bridge_give_request(call, handle,
+                                    call->kind <= ADJX_MPI_BSEND
+                                        ? send(call, comm->comm, handle)
+                                        : receive(call, comm->comm, probed, handle));
 }
 
 static adjx_status_t receive_probed(adjx_mpi_call_t *call)

@@ -3,6 +3,7 @@
 #include "core/bridge/bridge.h"
 #include "core/diagnosis/timeout.h"
 #include "core/object/request.h"
+#include "core/runtime/descriptor.h"
 #include "transports/host.h"
 
 /* ---- Handles and statuses ---- */
@@ -204,8 +205,8 @@ static adjx_status_t start(adjx_mpi_call_t *call, MPI_Request *request)
     if (handle == NULL)
         return adjx_bridge_native(call, MPI_Start(request));
     call->comm = handle->comm->mpi;
-    ADJX_TRY(adjx_bridge_enter_mode(call, handle->comm));
-    ADJX_TRY(adjx_bridge_leave_mode(call, handle->comm, adjx_start(&handle->request)));
+    adjx_adapted_call = "MPI_Start";
+    ADJX_TRY(adjx_start_with_mode(&handle->request, &call->mode, NULL));
     handle->is_active = true;
     return ADJX_OK;
 }

@@ -1,6 +1,7 @@
 /* Staging a call, running it in one of three modes, and reversing it. */
 #include "core/bridge/bridge.h"
 #include "core/object/trace.h"
+#include "core/runtime/descriptor.h"
 
 #include <stdio.h>
 
@@ -126,21 +127,44 @@ int adjx_mpi_is_staged(void)
 
 /* ---- Running ---- */
 
-adjx_status_t adjx_bridge_enter_mode(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm)
-{
-    if (call->tape != ADJX_TAPE_NULL)
-        return adjx_comm_record(comm->comm, call->tape);
-    return call->has_tangents ? adjx_comm_tangent(comm->comm, 1) : ADJX_OK;
-}
+static const char *const names[][2] = {
+    [ADJX_MPI_SEND] = {"MPI_Send", "MPI_Isend"},
+    [ADJX_MPI_SSEND] = {"MPI_Ssend", "MPI_Issend"},
+    [ADJX_MPI_BSEND] = {"MPI_Bsend", "MPI_Ibsend"},
+    [ADJX_MPI_RECV] = {"MPI_Recv", "MPI_Irecv"},
+    [ADJX_MPI_BARRIER] = {"MPI_Barrier", "MPI_Ibarrier"},
+    [ADJX_MPI_BCAST] = {"MPI_Bcast", "MPI_Ibcast"},
+    [ADJX_MPI_REDUCE] = {"MPI_Reduce", "MPI_Ireduce"},
+    [ADJX_MPI_ALLREDUCE] = {"MPI_Allreduce", "MPI_Iallreduce"},
+    [ADJX_MPI_SCAN] = {"MPI_Scan", "MPI_Iscan"},
+    [ADJX_MPI_EXSCAN] = {"MPI_Exscan", "MPI_Iexscan"},
+    [ADJX_MPI_REDUCE_SCATTER_BLOCK] = {"MPI_Reduce_scatter_block", "MPI_Ireduce_scatter_block"},
+    [ADJX_MPI_REDUCE_SCATTER] = {"MPI_Reduce_scatter", "MPI_Ireduce_scatter"},
+    [ADJX_MPI_GATHER] = {"MPI_Gather", "MPI_Igather"},
+    [ADJX_MPI_GATHERV] = {"MPI_Gatherv", "MPI_Igatherv"},
+    [ADJX_MPI_SCATTER] = {"MPI_Scatter", "MPI_Iscatter"},
+    [ADJX_MPI_SCATTERV] = {"MPI_Scatterv", "MPI_Iscatterv"},
+    [ADJX_MPI_ALLGATHER] = {"MPI_Allgather", "MPI_Iallgather"},
+    [ADJX_MPI_ALLGATHERV] = {"MPI_Allgatherv", "MPI_Iallgatherv"},
+    [ADJX_MPI_ALLTOALL] = {"MPI_Alltoall", "MPI_Ialltoall"},
+    [ADJX_MPI_ALLTOALLV] = {"MPI_Alltoallv", "MPI_Ialltoallv"},
+    [ADJX_MPI_NEIGHBOR_ALLGATHER] = {"MPI_Neighbor_allgather", "MPI_Ineighbor_allgather"},
+    [ADJX_MPI_NEIGHBOR_ALLGATHERV] = {"MPI_Neighbor_allgatherv", "MPI_Ineighbor_allgatherv"},
+    [ADJX_MPI_NEIGHBOR_ALLTOALL] = {"MPI_Neighbor_alltoall", "MPI_Ineighbor_alltoall"},
+    [ADJX_MPI_NEIGHBOR_ALLTOALLV] = {"MPI_Neighbor_alltoallv", "MPI_Ineighbor_alltoallv"},
+    [ADJX_MPI_MRECV] = {"MPI_Mrecv", "MPI_Imrecv"},
+};
 
-adjx_status_t adjx_bridge_leave_mode(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm,
-                                     adjx_status_t status)
+adjx_status_t adjx_bridge_submit(const adjx_mpi_call_t *call, const adjx_descriptor_t *descriptor,
+                                 adjx_mpi_handle_t *handle, adjx_envelope_t *envelope)
 {
-    if (call->tape != ADJX_TAPE_NULL)
-        (void)adjx_comm_record(comm->comm, ADJX_TAPE_NULL);
-    if (call->has_tangents)
-        (void)adjx_comm_tangent(comm->comm, 0);
-    return status;
+    const adjx_buffers_t *const buffers = &call->buffers;
+    adjx_adapted_call = names[call->kind][call->form != ADJX_MPI_BLOCKING];
+    if (handle != NULL)
+        return adjx_post_with_mode(descriptor, &call->mode, buffers->x, buffers->dx, buffers->y,
+                                   buffers->dy, &handle->request, NULL);
+    return adjx_execute_with_mode(descriptor, &call->mode, buffers->x, buffers->dx, buffers->y,
+                                  buffers->dy, envelope, NULL, NULL);
 }
 
 /* MPI has a class for each kind of wrong argument. */
@@ -185,8 +209,9 @@ static void run(thread_t *thread, adjx_buffers_t buffers, adjx_tape_t tape, bool
                       "-enzyme-global-activity=1",
                       distrusted_file));
     call->buffers = buffers;
-    call->tape = tape;
-    call->has_tangents = has_tangents;
+    /* An AD tool's shadows mirror the buffers, which MPI's rules already keep apart. */
+    call->mode =
+        (adjx_mode_t){sizeof call->mode, .tape = tape, .width = has_tangents, .is_exclusive = 1};
     call->has_failed_in_status = false;
     call->epoch =
         adjx_bridge_differentiates(call) ? 2 * thread->differentiations + has_tangents + 1 : 0;

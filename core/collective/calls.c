@@ -5,20 +5,21 @@
 
 #define LIST(...) __VA_ARGS__
 
-#define DEFINE_NONBLOCKING(name, parameters, fields, buffers)                             \
-    adjx_status_t adjx_i##name(LIST parameters adjx_comm_t comm, adjx_request_t *request) \
-    {                                                                                     \
-        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                 \
-        ADJX_RETURN_LOCKED(                                                               \
-            adjx_collective_post(&descriptor, &(adjx_buffers_t){LIST buffers}, request)); \
+#define DEFINE_NONBLOCKING(name, parameters, fields, buffers)                                   \
+    adjx_status_t adjx_i##name(LIST parameters adjx_comm_t comm, adjx_request_t *request)       \
+    {                                                                                           \
+        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                       \
+        ADJX_RETURN_LOCKED(                                                                     \
+            adjx_collective_post(&descriptor, NULL, &(adjx_buffers_t){LIST buffers}, request)); \
     }
 
-#define DEFINE(name, parameters, fields, buffers)                                              \
-    adjx_status_t adjx_##name(LIST parameters adjx_comm_t comm)                                \
-    {                                                                                          \
-        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                      \
-        ADJX_RETURN_LOCKED(adjx_collective_run(&descriptor, &(adjx_buffers_t){LIST buffers})); \
-    }                                                                                          \
+#define DEFINE(name, parameters, fields, buffers)                                     \
+    adjx_status_t adjx_##name(LIST parameters adjx_comm_t comm)                       \
+    {                                                                                 \
+        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};             \
+        ADJX_RETURN_LOCKED(                                                           \
+            adjx_collective_run(&descriptor, NULL, &(adjx_buffers_t){LIST buffers})); \
+    }                                                                                 \
     DEFINE_NONBLOCKING(name, parameters, fields, buffers)
 
 adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t count,
@@ -32,7 +33,7 @@ adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t 
         return status;
     const adjx_descriptor_t descriptor = {
         .kind = ADJX_KIND_ALLREDUCE, .comm = comm, .op = op, .x = {.type = type, count}};
-    return adjx_call_end(adjx_collective_run(&descriptor, &(adjx_buffers_t){x, dx, y, dy}));
+    return adjx_call_end(adjx_collective_run(&descriptor, NULL, &(adjx_buffers_t){x, dx, y, dy}));
 }
 
 /* clang-format off */

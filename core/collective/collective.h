@@ -51,6 +51,7 @@ extern const adjx_rule_t adjx_collective_rule;
 extern const adjx_rule_t adjx_sum_rule;
 
 adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
+                                       const adjx_mode_object_t *mode,
                                        const adjx_comm_object_t *comm,
                                        const adjx_buffers_t *buffers,
                                        adjx_collective_t *collective);
@@ -63,10 +64,12 @@ adjx_status_t adjx_collective_bind(const adjx_collective_t *collective,
 void adjx_collective_retain(const adjx_collective_t *collective);
 void adjx_collective_release(const adjx_collective_t *collective);
 
+/* `mode` is NULL for the communicator's. */
 adjx_status_t adjx_collective_run(const adjx_descriptor_t *descriptor,
-                                  const adjx_buffers_t *buffers);
+                                  const adjx_mode_object_t *mode, const adjx_buffers_t *buffers);
 adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
-                                   const adjx_buffers_t *buffers, adjx_request_t *request);
+                                   const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
+                                   adjx_request_t *request);
 adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,
                                      size_t width, adjx_request_object_t **request);
 

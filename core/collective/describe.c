@@ -263,6 +263,7 @@ static bool is_shadowed_bytes(const adjx_side_t *side, const void *buffer, const
 }
 
 adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
+                                       const adjx_mode_object_t *mode,
                                        const adjx_comm_object_t *comm,
                                        const adjx_buffers_t *buffers, adjx_collective_t *collective)
 {
@@ -284,9 +285,8 @@ adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
         return ADJX_OK;
     }
     adjx_reduction_t reduction;
-    ADJX_TRY(adjx_reduction_resolve(
-        descriptor->op, collective->x.layout,
-        comm->width != 0 || (comm->tape != NULL && comm->tape->pauses == 0), &reduction));
+    ADJX_TRY(adjx_reduction_resolve(descriptor->op, collective->x.layout,
+                                    mode->width != 0 || adjx_mode_tape(mode) != NULL, &reduction));
     collective->reduction = reduction;
     reduction.op->references++;
     return ADJX_OK;

@@ -39,7 +39,7 @@ static bool copies_tangents(const collective_request_t *run)
 {
     const adjx_collective_t *const collective = &run->collective;
     const size_t width = run->derivatives.width;
-    if (run->request.index != 0 && !run->request.comm->is_exclusive)
+    if (run->request.index != 0 && !run->request.mode->is_exclusive)
         return true;
     return collective->x.layout != NULL && collective->y.layout != NULL && !collective->x_is_in_y &&
            adjx_spans_overlap(
@@ -293,32 +293,36 @@ ADJX_INLINE adjx_status_t bind(collective_request_t *run, adjx_status_t status,
     return status;
 }
 
-static adjx_status_t create_from(const adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers,
+static adjx_status_t create_from(const adjx_descriptor_t *descriptor,
+                                 const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
                                  bool is_blocking, adjx_request_object_t **request)
 {
     adjx_comm_object_t *comm = NULL;
     collective_request_t *run = NULL;
     ADJX_TRY(adjx_comm_find(descriptor->comm, &comm));
-    ADJX_TRY(create(comm, comm->width, is_blocking, &run));
+    mode = adjx_comm_mode(comm, mode);
+    ADJX_TRY(create(comm, mode->width, is_blocking, &run));
+    run->request.mode = mode;
     const adjx_status_t status =
-        adjx_collective_describe(descriptor, comm, buffers, &run->collective);
+        adjx_collective_describe(descriptor, mode, comm, buffers, &run->collective);
     run->collective.is_blocking = is_blocking;
     return bind(run, status, buffers, request);
 }
 
 adjx_status_t adjx_collective_run(const adjx_descriptor_t *descriptor,
-                                  const adjx_buffers_t *buffers)
+                                  const adjx_mode_object_t *mode, const adjx_buffers_t *buffers)
 {
     adjx_request_object_t *object = NULL;
-    ADJX_TRY(create_from(descriptor, buffers, true, &object));
+    ADJX_TRY(create_from(descriptor, mode, buffers, true, &object));
     return adjx_request_run(object, NULL);
 }
 
 adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
-                                   const adjx_buffers_t *buffers, adjx_request_t *request)
+                                   const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
+                                   adjx_request_t *request)
 {
     adjx_request_object_t *object = NULL;
-    ADJX_TRY(create_from(descriptor, buffers, false, &object));
+    ADJX_TRY(create_from(descriptor, mode, buffers, false, &object));
     return adjx_request_launch(object, request);
 }
 

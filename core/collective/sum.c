@@ -59,14 +59,14 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
     const adjx_element_t element = type == ADJX_F64 ? ADJX_ELEMENT_F64 : ADJX_ELEMENT_F32;
     const bool is_in_place = buffers->x == ADJX_IN_PLACE;
     if (comm == NULL || adjx_is_diagnosing || adjx_driver.fault.status != ADJX_OK ||
-        comm->width != 0 || (type != ADJX_F64 && type != ADJX_F32) ||
+        comm->mode.width != 0 || (type != ADJX_F64 && type != ADJX_F32) ||
         count - 1 >= adjx_largest_mpi_bytes / sizeof(double) ||
         (uintptr_t)buffers->y <= (uintptr_t)ADJX_SHADOW_LATE)
         return false;
     if (!is_in_place && ((uintptr_t)buffers->x <= (uintptr_t)ADJX_SHADOW_LATE ||
                          !are_apart(buffers->x, buffers->y, count * real_bytes(element))))
         return false;
-    adjx_tape_object_t *const tape = comm->tape;
+    adjx_tape_object_t *const tape = comm->mode.tape;
     if (tape != NULL) {
         void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
         void *const dx = is_in_place ? dy : buffers->dx != buffers->x ? buffers->dx : NULL;

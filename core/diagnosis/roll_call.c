@@ -1,3 +1,6 @@
+/* A rank asks only those 1, 2, 4 and so on away from it, but does so repeatedly. Those that wait in
+ * the same collective then ask in turn, and each answer names the missing ranks that its sender
+ * knows of. So the names spread to P ranks over 2 log P connections each. */
 #include "core/diagnosis/roll_call.h"
 
 #include "core/base/array.h"
@@ -8,68 +11,153 @@
 #include <string.h>
 
 enum {
-    RANKS_LISTED = 8
+    RANKS_LISTED = 8,
+    RANKS_PASSED_ON = 2 * RANKS_LISTED,
+    ROUNDS = 32
 };
 
-typedef struct {
-    uint64_t number;
-    int32_t rank;
-    uint16_t context;
-    uint8_t series;
-    uint8_t has_begun;
-} roll_entry_t;
-
+/* What is known of a rank. Later values are better knowledge. */
 enum {
+    UNKNOWN,
     SILENT,
     ABSENT,
     PRESENT
 };
 
-static uint8_t *roll; /* by rank, during a roll call */
-static uint64_t roll_number;
+typedef struct {
+    uint64_t number;
+    uint32_t context;
+    uint32_t series;
+} collective_t;
 
-static void list_ranks(int size, uint8_t answer, const char *heading, adjx_text_t *text)
+typedef struct {
+    int32_t rank;
+    uint32_t state;
+} finding_t;
+
+/* In a question, the one finding names the rank that is asked. In an answer, that comes first. */
+typedef struct {
+    collective_t collective;
+    uint64_t count;
+    finding_t findings[1 + 2 * RANKS_PASSED_ON];
+} report_t;
+
+static struct {
+    collective_t asked_about; /* by another rank, most recently */
+    collective_t collective;  /* of this rank's latest roll call */
+    adjx_text_t outcome;
+    uint8_t *states; /* by rank, during a roll call */
+    int size;
+} roll;
+
+void adjx_roll_call_open(void)
+{
+    memset(&roll, 0, sizeof roll);
+}
+
+static collective_t collective_of(const adjx_subject_t *subject)
+{
+    return (collective_t){subject->number, subject->comm->context, subject->series};
+}
+
+static bool is_same(collective_t first, collective_t second)
+{
+    return first.number == second.number && first.context == second.context &&
+           first.series == second.series;
+}
+
+static void learn(finding_t finding)
+{
+    if (finding.state > roll.states[finding.rank])
+        roll.states[finding.rank] = (uint8_t)finding.state;
+}
+
+static void ask(const adjx_group_t *group, int rank, bool is_late)
+{
+    const report_t question = {roll.collective, 1, {{rank, UNKNOWN}}};
+    if (is_late)
+        learn((finding_t){rank, SILENT});
+    (void)adjx_packet_ask(adjx_group_peer(group, rank), ADJX_PACKET_ROLL_CALL, 0, &question,
+                          sizeof question);
+}
+
+static void list_ranks(uint8_t state, const char *heading)
 {
     int count = 0;
-    for (int rank = 0; rank < size; rank++)
-        if (roll[rank] == answer && count++ < RANKS_LISTED)
-            adjx_text_add(text, "%s%d", count == 1 ? heading : ", ", rank);
+    for (int rank = 0; rank < roll.size; rank++)
+        if (roll.states[rank] == state && count++ < RANKS_LISTED)
+            adjx_text_add(&roll.outcome, "%s%d", count == 1 ? heading : ", ", rank);
     if (count > RANKS_LISTED)
-        adjx_text_add(text, " and %d more", count - RANKS_LISTED);
+        adjx_text_add(&roll.outcome, " and at least %d more", count - RANKS_LISTED);
 }
 
 /* It keeps the lock throughout, so there is one roll call at a time. */
-void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text)
+static void hold(const adjx_subject_t *subject)
 {
     const adjx_group_t *const group = &subject->comm->group;
-    if (adjx_array_create(&roll, (size_t)group->size, 1, "a roll call") != ADJX_OK)
+    if (is_same(roll.collective, collective_of(subject)) ||
+        adjx_array_create(&roll.states, (size_t)group->size, 1, "a roll call") != ADJX_OK)
         return;
-    roll_number++;
-    for (int rank = 0; rank < group->size; rank++)
-        (void)adjx_packet_ask(adjx_group_peer(group, rank), ADJX_PACKET_ROLL_CALL, roll_number,
-                              &(roll_entry_t){subject->number, rank, subject->comm->context,
-                                              (uint8_t)subject->series, false},
-                              sizeof(roll_entry_t));
-    /* It runs its full time, to answer the ranks that time out a moment later. */
-    for (adjx_stopwatch_t stopwatch = {0}; adjx_stopwatch_read(&stopwatch) < ADJX_ANSWER_PATIENCE;)
-        if (adjx_driver_step() == 0)
-            (void)sched_yield();
-    list_ranks(group->size, ABSENT, "; not yet in it: rank ", text);
-    list_ranks(group->size, SILENT, "; no answer from rank ", text);
-    free(roll);
-    roll = NULL;
+    roll.collective = collective_of(subject);
+    roll.size = group->size;
+    roll.states[group->rank] = PRESENT;
+    adjx_stopwatch_t stopwatch = {0};
+    for (uint64_t round = 1; round <= ROUNDS && adjx_driver.fault.status == ADJX_OK; round++) {
+        for (int distance = 1; distance < group->size; distance *= 2) {
+            ask(group, (group->rank + distance) % group->size, round > ROUNDS / 2);
+            ask(group, (group->rank + group->size - distance) % group->size, round > ROUNDS / 2);
+        }
+        while (adjx_stopwatch_read(&stopwatch) < ADJX_ANSWER_PATIENCE * round / ROUNDS)
+            if (adjx_driver_step() == 0)
+                (void)sched_yield();
+    }
+    roll.outcome.length = 0;
+    roll.outcome.text[0] = '\0';
+    list_ranks(ABSENT, "; not yet in it: rank ");
+    list_ranks(SILENT, "; no answer from rank ");
+    free(roll.states);
+    roll.states = NULL;
+}
+
+void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text)
+{
+    hold(subject);
+    if (is_same(roll.collective, collective_of(subject)))
+        adjx_text_add(text, "%s", roll.outcome.text);
+}
+
+void adjx_roll_call_join(const adjx_subject_t *subject)
+{
+    if (is_same(roll.asked_about, collective_of(subject)))
+        hold(subject);
+}
+
+static void pass_on(uint8_t state, report_t *answer)
+{
+    const uint64_t end = answer->count + RANKS_PASSED_ON;
+    for (int rank = 0; rank < roll.size && answer->count < end; rank++)
+        if (roll.states[rank] == state)
+            answer->findings[answer->count++] = (finding_t){rank, state};
 }
 
 adjx_status_t adjx_roll_call_on_packet(const adjx_header_t *header)
 {
-    roll_entry_t entry;
-    memcpy(&entry, header + 1, sizeof entry);
+    report_t report;
+    memcpy(&report, header + 1, sizeof report);
+    const collective_t collective = report.collective;
+    const bool is_under_way = roll.states != NULL && is_same(roll.collective, collective);
     if (header->kind == ADJX_PACKET_PRESENT) {
-        if (roll != NULL && header->token == roll_number)
-            roll[entry.rank] = entry.has_begun ? PRESENT : ABSENT;
+        for (uint64_t i = 0; i < report.count && is_under_way; i++)
+            learn(report.findings[i]);
         return ADJX_OK;
     }
-    entry.has_begun = adjx_attendance_of(entry.context).collectives[entry.series] >= entry.number;
-    return adjx_packet_tell(header->source, ADJX_PACKET_PRESENT, header->token, &entry,
-                            sizeof entry);
+    roll.asked_about = collective;
+    const uint64_t begun =
+        adjx_attendance_of((uint16_t)collective.context).collectives[collective.series];
+    report.findings[0].state = begun >= collective.number ? PRESENT : ABSENT;
+    if (is_under_way) {
+        pass_on(ABSENT, &report);
+        pass_on(SILENT, &report);
+    }
+    return adjx_packet_tell(header->source, ADJX_PACKET_PRESENT, 0, &report, sizeof report);
 }

@@ -4,6 +4,12 @@
 #include "core/object/subject.h"
 #include "core/protocol/packet.h"
 
-/* Asks every rank, and adds those that have not begun the collective to the text. */
+void adjx_roll_call_open(void);
+
+/* Adds the ranks that have not begun the collective to the text. */
 void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text);
+
+/* For a rank that waits in the collective: helps, if another rank's roll call has reached it. */
+void adjx_roll_call_join(const adjx_subject_t *subject);
+
 adjx_status_t adjx_roll_call_on_packet(const adjx_header_t *header);

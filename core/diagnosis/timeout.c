@@ -34,6 +34,8 @@ static adjx_status_t on_long_wait(adjx_wait_t *wait)
         wait->describe(wait->object, &subject);
     adjx_fault_on_failure(adjx_deadlock_look(wait, &subject));
     ADJX_TRY(adjx_driver_health());
+    if (subject.need == ADJX_NEEDS_COLLECTIVE)
+        adjx_roll_call_join(&subject);
     return adjx_is_overdue(elapsed) ? time_out(wait, &subject) : ADJX_OK;
 }
 
@@ -59,6 +61,8 @@ adjx_status_t adjx_timeout_open(void)
         adjx_settings.timeout = wanted[1];
     adjx_driver.on_long_wait = on_long_wait;
     adjx_driver.tell_peers = adjx_alarm_raise;
+    adjx_alarm_open();
+    adjx_roll_call_open();
     adjx_deadlock_open();
     return ADJX_OK;
 }

@@ -160,7 +160,7 @@ static adjx_status_t check_arguments(trial_t *trial, const double *error)
     if (!isfinite(trial->step) || trial->step < 0)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "step is %g; use a positive step, or 0 for the default",
                          trial->step);
-    if (comm->tape != NULL || comm->width != 0)
+    if (comm->mode.tape != NULL || comm->mode.width != 0)
         return ADJX_FAIL(ADJX_ERR_STATE, "comm is recording or in tangent mode; pass a plain one");
     trial->rank = comm->group.rank;
     trial->mpi = comm->group.mpi;

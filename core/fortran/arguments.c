@@ -111,10 +111,14 @@ static bool keeps_shadow(const adjx_fortran_call_t *call, size_t index)
     const adjx_layout_t *const layout = adjx_handle_find(&adjx_layouts, call->types[index / 2]);
     if (layout != NULL && layout->active_bytes == 0)
         return false;
-    return call->form == ADJX_FORM_PERSISTENT ||
-           (comm != NULL && comm->tape != NULL && comm->tape->pauses == 0) ||
+    adjx_mode_object_t own = {0};
+    /* The call itself reports a bad mode. */
+    if (call->mode != NULL && adjx_mode_read(call->mode, &own) != ADJX_OK)
+        return false;
+    const adjx_mode_object_t *const mode = call->mode != NULL || comm == NULL ? &own : &comm->mode;
+    return call->form == ADJX_FORM_PERSISTENT || adjx_mode_tape(mode) != NULL ||
            (call->form == ADJX_FORM_NONBLOCKING && index == DY &&
-            (comm == NULL || comm->width != 0));
+            (comm == NULL || mode->width != 0));
 }
 
 /* Without the "d" of a shadow. */

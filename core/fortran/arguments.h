@@ -23,9 +23,10 @@ enum {
 /* One call. The module fills in the first part, and passes `addresses` on. */
 typedef struct {
     int form;
-    const void *owner;    /* the handle whose mode the call follows, or NULL */
-    adjx_type_t types[2]; /* of x and of y; null if not known */
-    size_t counts[2];     /* the least that the call may touch of each */
+    const void *owner;       /* the handle whose mode the call follows, or NULL */
+    const adjx_mode_t *mode; /* the call's own, or NULL */
+    adjx_type_t types[2];    /* of x and of y; null if not known */
+    size_t counts[2];        /* the least that the call may touch of each */
     void *addresses[ADJX_FORTRAN_ARRAYS];
     void *copies[ADJX_FORTRAN_ARRAYS];
 } adjx_fortran_call_t;

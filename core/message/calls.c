@@ -9,62 +9,81 @@ typedef enum {
 } form_t;
 
 ADJX_INLINE adjx_status_t submit(form_t form, adjx_request_object_t *object,
-                                 adjx_request_t *request, adjx_envelope_t *envelope)
+                                 const adjx_mode_object_t *mode, adjx_request_t *request,
+                                 adjx_envelope_t *envelope)
 {
+    if (mode != NULL)
+        object->mode = mode;
     if (form == BLOCKING)
         return adjx_request_run(object, envelope);
     return form == NONBLOCKING ? adjx_request_launch(object, request)
                                : adjx_request_persist(object, request);
 }
 
-ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t mode,
+ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
                                const adjx_message_arguments_t *arguments, adjx_comm_t handle,
-                               adjx_request_t *request)
+                               const adjx_mode_object_t *mode, adjx_request_t *request)
 {
-    if (form == BLOCKING && mode == ADJX_SEND_STANDARD &&
-        adjx_shortcut_send(arguments, handle, true))
+    if (form == BLOCKING && send_mode == ADJX_SEND_STANDARD &&
+        adjx_shortcut_send(arguments, handle, mode, true))
         return ADJX_OK;
-    if (form == NONBLOCKING && mode == ADJX_SEND_STANDARD &&
-        adjx_shortcut_isend(arguments, handle, request))
+    if (form == NONBLOCKING && send_mode == ADJX_SEND_STANDARD &&
+        adjx_shortcut_isend(arguments, handle, mode, request))
         return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     const adjx_message_arguments_t copy = *arguments; /* so that the shortcut's stay in registers */
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    ADJX_TRY(adjx_send_create(&copy, mode, comm, &object));
-    return submit(form, object, request, NULL);
+    ADJX_TRY(adjx_send_create(&copy, send_mode, comm, &object));
+    return submit(form, object, mode, request, NULL);
 }
 
 ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *arguments,
-                                  adjx_comm_t handle, adjx_request_t *request,
-                                  adjx_envelope_t *envelope)
+                                  adjx_comm_t handle, const adjx_mode_object_t *mode,
+                                  adjx_request_t *request, adjx_envelope_t *envelope)
 {
-    if (form == BLOCKING && adjx_shortcut_receive(arguments, handle, envelope))
+    if (form == BLOCKING && adjx_shortcut_receive(arguments, handle, mode, envelope))
         return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     const adjx_message_arguments_t copy = *arguments;
     ADJX_TRY(adjx_comm_find(handle, &comm));
     ADJX_TRY(adjx_receive_create(&copy, comm, &object));
-    return submit(form, object, request, envelope);
+    return submit(form, object, mode, request, envelope);
+}
+
+adjx_status_t adjx_message_send(adjx_send_mode_t send_mode,
+                                const adjx_message_arguments_t *arguments, adjx_comm_t comm,
+                                const adjx_mode_object_t *mode, adjx_request_t *request)
+{
+    return send(request != NULL ? NONBLOCKING : BLOCKING, send_mode, arguments, comm, mode,
+                request);
+}
+
+adjx_status_t adjx_message_receive(const adjx_message_arguments_t *arguments, adjx_comm_t comm,
+                                   const adjx_mode_object_t *mode, adjx_request_t *request,
+                                   adjx_envelope_t *envelope)
+{
+    return receive(request != NULL ? NONBLOCKING : BLOCKING, arguments, comm, mode, request,
+                   envelope);
 }
 
 #define SEND_PARAMETERS \
     const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag, adjx_comm_t comm
 #define SEND_ARGUMENTS (&(adjx_message_arguments_t){x, dx, count, type, dest, tag})
 
-#define DEFINE_SENDS(blocking, nonblocking, persistent, mode)                       \
-    adjx_status_t blocking(SEND_PARAMETERS)                                         \
-    {                                                                               \
-        ADJX_RETURN_LOCKED(send(BLOCKING, mode, SEND_ARGUMENTS, comm, NULL));       \
-    }                                                                               \
-    adjx_status_t nonblocking(SEND_PARAMETERS, adjx_request_t *request)             \
-    {                                                                               \
-        ADJX_RETURN_LOCKED(send(NONBLOCKING, mode, SEND_ARGUMENTS, comm, request)); \
-    }                                                                               \
-    adjx_status_t persistent(SEND_PARAMETERS, adjx_request_t *request)              \
-    {                                                                               \
-        ADJX_RETURN_LOCKED(send(PERSISTENT, mode, SEND_ARGUMENTS, comm, request));  \
+#define DEFINE_SENDS(blocking, nonblocking, persistent, mode)                             \
+    adjx_status_t blocking(SEND_PARAMETERS)                                               \
+    {                                                                                     \
+        ADJX_RETURN_LOCKED(send(BLOCKING, mode, SEND_ARGUMENTS, comm, NULL, NULL));       \
+    }                                                                                     \
+    adjx_status_t nonblocking(SEND_PARAMETERS, adjx_request_t *request)                   \
+    {                                                                                     \
+        ADJX_RETURN_LOCKED(send(NONBLOCKING, mode, SEND_ARGUMENTS, comm, NULL, request)); \
+    }                                                                                     \
+    adjx_status_t persistent(SEND_PARAMETERS, adjx_request_t *request)                    \
+    {                                                                                     \
+        ADJX_RETURN_LOCKED(send(PERSISTENT, mode, SEND_ARGUMENTS, comm, NULL, request));  \
     }
 
 DEFINE_SENDS(adjx_send, adjx_isend, adjx_send_init, ADJX_SEND_STANDARD)
@@ -76,34 +95,34 @@ adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int s
                         adjx_comm_t comm, adjx_envelope_t *envelope)
 {
     const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
-    ADJX_RETURN_LOCKED(receive(BLOCKING, &arguments, comm, NULL, envelope));
+    ADJX_RETURN_LOCKED(receive(BLOCKING, &arguments, comm, NULL, NULL, envelope));
 }
 
 adjx_status_t adjx_irecv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
                          adjx_comm_t comm, adjx_request_t *request)
 {
     const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
-    ADJX_RETURN_LOCKED(receive(NONBLOCKING, &arguments, comm, request, NULL));
+    ADJX_RETURN_LOCKED(receive(NONBLOCKING, &arguments, comm, NULL, request, NULL));
 }
 
 adjx_status_t adjx_recv_init(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
                              adjx_comm_t comm, adjx_request_t *request)
 {
     const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
-    ADJX_RETURN_LOCKED(receive(PERSISTENT, &arguments, comm, request, NULL));
+    ADJX_RETURN_LOCKED(receive(PERSISTENT, &arguments, comm, NULL, request, NULL));
 }
 
 static adjx_span_t tangent_span(const adjx_request_object_t *request)
 {
     const adjx_message_request_t *const message = (const adjx_message_request_t *)request;
-    return adjx_shadow_span(message->layout, message->shadow, message->count, request->comm->width);
+    return adjx_shadow_span(message->layout, message->shadow, message->count, request->mode->width);
 }
 
 /* The send is posted first. In place, the sweep then zeroes the shadow before it adds to it. */
 static adjx_status_t exchange(adjx_request_object_t *out, adjx_request_object_t *in,
                               adjx_envelope_t *envelope)
 {
-    if (ADJX_UNLIKELY(out->comm->width != 0))
+    if (ADJX_UNLIKELY(out->mode->width != 0))
         ((adjx_message_request_t *)out)->shares_shadow =
             adjx_spans_overlap(tangent_span(out), tangent_span(in));
     adjx_status_t status = adjx_request_start(out);
@@ -124,23 +143,26 @@ static adjx_status_t exchange(adjx_request_object_t *out, adjx_request_object_t 
     return send_status != ADJX_OK ? send_status : status;
 }
 
-static adjx_status_t send_and_receive(const adjx_message_arguments_t *outgoing,
-                                      adjx_send_mode_t mode,
-                                      const adjx_message_arguments_t *incoming, adjx_comm_t handle,
-                                      adjx_envelope_t *envelope)
+adjx_status_t adjx_message_exchange(const adjx_message_arguments_t *outgoing,
+                                    adjx_send_mode_t send_mode,
+                                    const adjx_message_arguments_t *incoming, adjx_comm_t comm,
+                                    const adjx_mode_object_t *mode, adjx_envelope_t *envelope)
 {
-    adjx_comm_object_t *comm = NULL;
+    adjx_comm_object_t *object = NULL;
     adjx_request_object_t *out = NULL;
     adjx_request_object_t *in = NULL;
-    ADJX_TRY(adjx_comm_find(handle, &comm));
-    if (comm->width != 0 && incoming->shadow == ADJX_SHADOW_LATE)
+    ADJX_TRY(adjx_comm_find(comm, &object));
+    mode = adjx_comm_mode(object, mode);
+    if (mode->width != 0 && incoming->shadow == ADJX_SHADOW_LATE)
         return ADJX_FAIL_LATE_TANGENT();
-    ADJX_TRY(adjx_send_create(outgoing, mode, comm, &out));
-    const adjx_status_t status = adjx_receive_create(incoming, comm, &in);
-    if (status == ADJX_OK)
-        return exchange(out, in, envelope);
-    adjx_request_destroy(out);
-    return status;
+    ADJX_TRY(adjx_send_create(outgoing, send_mode, object, &out));
+    const adjx_status_t status = adjx_receive_create(incoming, object, &in);
+    if (status != ADJX_OK) {
+        adjx_request_destroy(out);
+        return status;
+    }
+    out->mode = in->mode = mode;
+    return exchange(out, in, envelope);
 }
 
 adjx_status_t adjx_sendrecv(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
@@ -150,7 +172,8 @@ adjx_status_t adjx_sendrecv(const void *x, void *dx, size_t send_count, adjx_typ
 {
     const adjx_message_arguments_t outgoing = {x, dx, send_count, send_type, dest, send_tag};
     const adjx_message_arguments_t incoming = {y, dy, recv_count, recv_type, source, recv_tag};
-    ADJX_RETURN_LOCKED(send_and_receive(&outgoing, ADJX_SEND_STANDARD, &incoming, comm, envelope));
+    ADJX_RETURN_LOCKED(
+        adjx_message_exchange(&outgoing, ADJX_SEND_STANDARD, &incoming, comm, NULL, envelope));
 }
 
 adjx_status_t adjx_sendrecv_replace(void *x, void *dx, size_t count, adjx_type_t type, int dest,
@@ -159,7 +182,8 @@ adjx_status_t adjx_sendrecv_replace(void *x, void *dx, size_t count, adjx_type_t
 {
     const adjx_message_arguments_t outgoing = {x, dx, count, type, dest, send_tag};
     const adjx_message_arguments_t incoming = {x, dx, count, type, source, recv_tag};
-    ADJX_RETURN_LOCKED(send_and_receive(&outgoing, ADJX_SEND_COPIED, &incoming, comm, envelope));
+    ADJX_RETURN_LOCKED(
+        adjx_message_exchange(&outgoing, ADJX_SEND_COPIED, &incoming, comm, NULL, envelope));
 }
 
 static adjx_status_t cancel(const adjx_request_t *request)

@@ -104,6 +104,22 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request);
 
+/* The public calls, under the lock. `mode` is NULL for the communicator's, and `request` for a
+ * blocking call. */
+adjx_status_t adjx_message_send(adjx_send_mode_t send_mode,
+                                const adjx_message_arguments_t *arguments, adjx_comm_t comm,
+                                const adjx_mode_object_t *mode, adjx_request_t *request);
+adjx_status_t adjx_message_receive(const adjx_message_arguments_t *arguments, adjx_comm_t comm,
+                                   const adjx_mode_object_t *mode, adjx_request_t *request,
+                                   adjx_envelope_t *envelope);
+adjx_status_t adjx_message_receive_probed(const adjx_message_arguments_t *arguments,
+                                          adjx_message_t *message, const adjx_mode_object_t *mode,
+                                          adjx_request_t *request, adjx_envelope_t *envelope);
+adjx_status_t adjx_message_exchange(const adjx_message_arguments_t *outgoing,
+                                    adjx_send_mode_t send_mode,
+                                    const adjx_message_arguments_t *incoming, adjx_comm_t comm,
+                                    const adjx_mode_object_t *mode, adjx_envelope_t *envelope);
+
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
 
 /* Lets the send's adjoint be added to `shadow` from now on, if memory allows. */
@@ -188,14 +204,14 @@ ADJX_INLINE adjx_status_t adjx_message_repeat(const adjx_request_class_t *kind,
     return ADJX_OK;
 }
 
-/* Takes this start's mode from the communicator, and records the post if it records. */
+/* Takes on this start's mode, and records the post if that records. */
 ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, adjx_rule_id_t rule)
 {
     adjx_request_object_t *const request = &message->request;
     /* Only a replay has a tape before it starts. */
     if (ADJX_LIKELY(request->tape == NULL)) {
         adjx_record_t *head = NULL;
-        message->width = request->comm->width;
+        message->width = request->mode->width;
         ADJX_TRY(adjx_request_record_post(request, rule, sizeof(adjx_message_record_t), &head));
         if (head != NULL) {
             *(adjx_message_record_t *)head = (adjx_message_record_t){
@@ -206,7 +222,7 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
                 .rank = message->rank,
                 .tag = message->tag,
                 .mode = message->mode,
-                .flags = request->comm->is_exclusive &&
+                .flags = request->mode->is_exclusive &&
                                  (request->index != 0 || rule == ADJX_RULE_RECEIVE)
                              ? ADJX_MESSAGE_EXCLUSIVE
                              : 0,
@@ -222,7 +238,7 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
     if (ADJX_LIKELY(message->width == 0))
         return ADJX_OK;
     message->copies_tangents =
-        message->shares_shadow || (request->index != 0 && !request->comm->is_exclusive);
+        message->shares_shadow || (request->index != 0 && !request->mode->is_exclusive);
     return message->shadow == ADJX_SHADOW_LATE ? ADJX_FAIL_LATE_TANGENT() : ADJX_OK;
 }
 

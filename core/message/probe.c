@@ -123,44 +123,44 @@ void adjx_probed_free(adjx_unexpected_t *unexpected)
     adjx_unexpected_free(unexpected);
 }
 
-static adjx_status_t receive_probed(void *y, void *dy, size_t count, adjx_type_t type,
-                                    adjx_message_t *message, adjx_request_t *request)
+adjx_status_t adjx_message_receive_probed(const adjx_message_arguments_t *arguments,
+                                          adjx_message_t *message, const adjx_mode_object_t *mode,
+                                          adjx_request_t *request, adjx_envelope_t *envelope)
 {
     ADJX_REQUIRE(message);
     adjx_unexpected_t *const unexpected = adjx_handle_find(&adjx_probed_messages, *message);
     if (unexpected == NULL)
         return ADJX_FAIL_HANDLE(*message, "message");
-    const adjx_message_arguments_t arguments = {
-        y, dy, count, type, (int)unexpected->header.source, unexpected->header.tag};
+    adjx_message_arguments_t matched = *arguments;
+    matched.rank = (int)unexpected->header.source;
+    matched.tag = unexpected->header.tag;
     adjx_request_object_t *object = NULL;
-    ADJX_TRY(adjx_receive_create(&arguments, unexpected->comm, &object));
-    if (arguments.rank != ADJX_PROC_NULL)
+    adjx_request_t blocking = ADJX_REQUEST_NULL;
+    ADJX_TRY(adjx_receive_create(&matched, unexpected->comm, &object));
+    object->mode = adjx_comm_mode(object->comm, mode);
+    if (matched.rank != ADJX_PROC_NULL)
         ((adjx_message_request_t *)object)->probed = unexpected;
-    ADJX_TRY(adjx_request_launch(object, request));
-    if (arguments.rank == ADJX_PROC_NULL)
+    ADJX_TRY(adjx_request_launch(object, request != NULL ? request : &blocking));
+    if (matched.rank == ADJX_PROC_NULL)
         adjx_probed_free(unexpected);
     *message = ADJX_MESSAGE_NULL;
-    return ADJX_OK;
-}
-
-static adjx_status_t receive_probed_and_wait(void *y, void *dy, size_t count, adjx_type_t type,
-                                             adjx_message_t *message, adjx_envelope_t *envelope)
-{
-    adjx_request_t request = ADJX_REQUEST_NULL;
-    ADJX_TRY(receive_probed(y, dy, count, type, message, &request));
-    return adjx_request_wait(adjx_handle_find(&adjx_requests, request), envelope);
+    return request != NULL ? ADJX_OK : adjx_request_wait(object, envelope);
 }
 
 adjx_status_t adjx_mrecv(void *y, void *dy, size_t count, adjx_type_t type, adjx_message_t *message,
                          adjx_envelope_t *envelope)
 {
-    ADJX_RETURN_LOCKED(receive_probed_and_wait(y, dy, count, type, message, envelope));
+    const adjx_message_arguments_t arguments = {y, dy, count, .type = type};
+    ADJX_RETURN_LOCKED(adjx_message_receive_probed(&arguments, message, NULL, NULL, envelope));
 }
 
 adjx_status_t adjx_imrecv(void *y, void *dy, size_t count, adjx_type_t type,
                           adjx_message_t *message, adjx_request_t *request)
 {
-    ADJX_RETURN_LOCKED(receive_probed(y, dy, count, type, message, request));
+    const adjx_message_arguments_t arguments = {y, dy, count, .type = type};
+    ADJX_RETURN_LOCKED(request != NULL
+                           ? adjx_message_receive_probed(&arguments, message, NULL, request, NULL)
+                           : ADJX_FAIL_NULL("request"));
 }
 
 void adjx_probes_close(void)

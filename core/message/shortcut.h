@@ -22,18 +22,19 @@ typedef struct {
 } adjx_shortcut_t;
 
 ADJX_INLINE bool adjx_shortcut_begin(const adjx_message_arguments_t *arguments, adjx_comm_t handle,
-                                     adjx_shortcut_t *shortcut)
+                                     const adjx_mode_object_t *mode, adjx_shortcut_t *shortcut)
 {
     adjx_comm_object_t *const comm = adjx_handle_find(&adjx_comms, handle);
     adjx_layout_t *const layout = adjx_handle_find(&adjx_layouts, arguments->type);
     if (comm == NULL || layout == NULL || (adjx_is_tracing | adjx_is_checking))
         return false;
-    *shortcut = (adjx_shortcut_t){comm, layout, comm->tape};
-    return layout->is_dense && comm->width == 0 && arguments->count <= ADJX_EAGER_BYTES &&
+    mode = adjx_comm_mode(comm, mode);
+    *shortcut = (adjx_shortcut_t){comm, layout, mode->tape};
+    return layout->is_dense && mode->width == 0 && arguments->count <= ADJX_EAGER_BYTES &&
            (uintptr_t)arguments->buffer > (uintptr_t)ADJX_SHADOW_LATE &&
            (unsigned)arguments->rank < (unsigned)comm->group.size && arguments->tag >= 0 &&
-           (comm->tape == NULL ||
-            adjx_tape_is_ready_for(comm->tape, sizeof(adjx_message_record_t)));
+           (mode->tape == NULL ||
+            adjx_tape_is_ready_for(mode->tape, sizeof(adjx_message_record_t)));
 }
 
 ADJX_INLINE void adjx_shortcut_record(const adjx_shortcut_t *shortcut,
@@ -63,10 +64,10 @@ ADJX_INLINE void adjx_shortcut_record(const adjx_shortcut_t *shortcut,
 }
 
 ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, adjx_comm_t handle,
-                                    bool may_record)
+                                    const adjx_mode_object_t *mode, bool may_record)
 {
     adjx_shortcut_t shortcut;
-    if (!adjx_shortcut_begin(arguments, handle, &shortcut))
+    if (!adjx_shortcut_begin(arguments, handle, mode, &shortcut))
         return false;
     const size_t bytes = arguments->count * shortcut.layout->bytes;
     const uint32_t peer = adjx_group_peer(&shortcut.comm->group, arguments->rank);
@@ -100,11 +101,11 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
 }
 
 ADJX_INLINE bool adjx_shortcut_isend(const adjx_message_arguments_t *arguments, adjx_comm_t handle,
-                                     adjx_request_t *request)
+                                     const adjx_mode_object_t *mode, adjx_request_t *request)
 {
     uint32_t index = 0;
     if (request == NULL || adjx_requests.first_free == 0 ||
-        !adjx_shortcut_send(arguments, handle, false))
+        !adjx_shortcut_send(arguments, handle, mode, false))
         return false;
     (void)adjx_handle_insert(&adjx_requests, &adjx_finished_send, &index);
     *request = adjx_handle_of(&adjx_requests, index);
@@ -118,10 +119,11 @@ ADJX_INLINE bool adjx_shortcut_isend(const adjx_message_arguments_t *arguments, 
 
 /* With nothing else in the matcher, the next packet is ours if it fits. */
 ADJX_INLINE bool adjx_shortcut_receive(const adjx_message_arguments_t *arguments,
-                                       adjx_comm_t handle, adjx_envelope_t *envelope)
+                                       adjx_comm_t handle, const adjx_mode_object_t *mode,
+                                       adjx_envelope_t *envelope)
 {
     adjx_shortcut_t shortcut;
-    if (!adjx_shortcut_begin(arguments, handle, &shortcut) ||
+    if (!adjx_shortcut_begin(arguments, handle, mode, &shortcut) ||
         !adjx_matcher_is_empty(&shortcut.comm->matcher))
         return false;
     const size_t item_bytes = shortcut.layout->bytes;

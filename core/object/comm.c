@@ -90,8 +90,8 @@ void adjx_comms_stop_recording(const adjx_tape_object_t *tape)
 {
     for (uint32_t index = 0; index < adjx_comms.capacity; index++) {
         adjx_comm_object_t *const comm = adjx_handle_object(&adjx_comms, index);
-        if (comm != NULL && comm->tape == tape)
-            comm->tape = NULL;
+        if (comm != NULL && comm->mode.tape == tape)
+            comm->mode.tape = NULL;
     }
 }
 
@@ -132,10 +132,10 @@ static adjx_status_t comm_record(adjx_comm_t handle, adjx_tape_t tape_handle)
     ADJX_TRY(adjx_comm_find(handle, &comm));
     if (tape_handle != ADJX_TAPE_NULL)
         ADJX_TRY(adjx_tape_find(tape_handle, &tape));
-    if (tape != NULL && comm->width != 0)
+    if (tape != NULL && comm->mode.width != 0)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "comm is in tangent mode; call adjx_comm_tangent(comm, 0) first");
-    comm->tape = tape;
+    comm->mode.tape = tape;
     return ADJX_OK;
 }
 
@@ -149,10 +149,10 @@ static adjx_status_t comm_tangent(adjx_comm_t handle, size_t width)
     adjx_comm_object_t *comm = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
     ADJX_TRY(adjx_check_width(width, 0));
-    if (width != 0 && comm->tape != NULL)
+    if (width != 0 && comm->mode.tape != NULL)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "comm is recording; call adjx_comm_record(comm, ADJX_TAPE_NULL) first");
-    comm->width = (uint32_t)width;
+    comm->mode.width = (uint32_t)width;
     return ADJX_OK;
 }
 
@@ -165,13 +165,25 @@ static adjx_status_t comm_exclusive(adjx_comm_t handle, int is_exclusive)
 {
     adjx_comm_object_t *comm = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    comm->is_exclusive = is_exclusive != 0;
+    comm->mode.is_exclusive = is_exclusive != 0;
     return ADJX_OK;
 }
 
 adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive)
 {
     ADJX_RETURN_LOCKED(comm_exclusive(comm, is_exclusive));
+}
+
+static adjx_status_t get_mode(adjx_comm_t handle, adjx_mode_t *mode)
+{
+    adjx_comm_object_t *comm = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    return adjx_mode_write(&comm->mode, mode);
+}
+
+adjx_status_t adjx_comm_get_mode(adjx_comm_t comm, adjx_mode_t *mode)
+{
+    ADJX_RETURN_REENTRANT(get_mode(comm, mode));
 }
 
 static adjx_status_t comm_transport(adjx_comm_t handle, int rank, const char **name, int *on_node)

@@ -3,11 +3,10 @@
 
 #include "core/base/handle_table.h"
 #include "core/object/match.h"
+#include "core/object/mode.h"
 #include "transports/group.h"
 
 #define ADJX_MAX_COMMS 65536
-
-typedef struct adjx_tape_object adjx_tape_object_t;
 
 /* All ranks of a communicator begin the collectives of one series in the same order. */
 typedef enum {
@@ -19,11 +18,9 @@ typedef enum {
 
 typedef struct adjx_comm_object {
     adjx_group_t group;
-    adjx_tape_object_t *tape; /* NULL unless recording */
-    size_t references;        /* the handle, requests, matched messages and tape records */
-    uint32_t width;           /* 0 unless in tangent mode */
+    adjx_mode_object_t mode;
+    size_t references; /* the handle, requests, matched messages and tape records */
     uint32_t index;
-    bool is_exclusive;
     uint16_t context; /* names the communicator in packets, on all its ranks */
     adjx_matcher_t matcher;
     /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
@@ -54,6 +51,13 @@ ADJX_INLINE adjx_status_t adjx_comm_find(adjx_comm_t handle, adjx_comm_object_t 
 {
     *comm = adjx_handle_find(&adjx_comms, handle);
     return ADJX_LIKELY(*comm != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "comm");
+}
+
+/* A call's own mode if it has one, and otherwise the communicator's. */
+ADJX_INLINE const adjx_mode_object_t *adjx_comm_mode(const adjx_comm_object_t *comm,
+                                                     const adjx_mode_object_t *own)
+{
+    return own != NULL ? own : &comm->mode;
 }
 
 ADJX_INLINE void adjx_comm_release(adjx_comm_object_t *comm)

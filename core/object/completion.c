@@ -2,6 +2,8 @@
 #include "core/object/request.h"
 #include "progress/call.h"
 
+#define INTERRUPT_INTERVAL (10 * ADJX_MILLISECOND)
+
 typedef enum {
     WAIT,
     TEST
@@ -75,6 +77,43 @@ static adjx_status_t wait_one(adjx_request_t *request, adjx_envelope_t *envelope
 adjx_status_t adjx_wait(adjx_request_t *request, adjx_envelope_t *envelope)
 {
     ADJX_RETURN_LOCKED(wait_one(request, envelope));
+}
+
+/* The callback may block, so the progress thread must be able to take over. */
+static bool ask_without_the_lock(int (*is_interrupted)(void *data), void *data)
+{
+    const char *const call = adjx_current_call;
+    adjx_driver_leave();
+    const bool answer = is_interrupted(data) != 0;
+    adjx_driver_enter();
+    adjx_current_call = call;
+    return answer;
+}
+
+static adjx_status_t wait_interruptibly(adjx_request_t *request, int (*is_interrupted)(void *data),
+                                        void *data, adjx_envelope_t *envelope)
+{
+    ADJX_REQUIRE(request);
+    ADJX_REQUIRE(is_interrupted);
+    const adjx_request_object_t *const object = active_request(*request);
+    uint64_t asked = adjx_now();
+    for (adjx_wait_t wait = {adjx_request_describe, .object = object};
+         object != NULL && object->pending != 0;) {
+        if (adjx_now() - asked >= INTERRUPT_INTERVAL) {
+            if (ask_without_the_lock(is_interrupted, data))
+                return ADJX_FAIL(ADJX_ERR_INTERRUPTED,
+                                 "the wait was interrupted; wait again, or cancel the request");
+            asked = adjx_now();
+        }
+        ADJX_TRY(adjx_driver_wait_step(&wait));
+    }
+    return wait_one(request, envelope);
+}
+
+adjx_status_t adjx_wait_interruptible(adjx_request_t *request, int (*is_interrupted)(void *data),
+                                      void *data, adjx_envelope_t *envelope)
+{
+    ADJX_RETURN_LOCKED(wait_interruptibly(request, is_interrupted, data, envelope));
 }
 
 static adjx_status_t wait_all(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)

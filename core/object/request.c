@@ -145,7 +145,8 @@ static adjx_status_t check_startable(adjx_request_t handle, size_t position)
     return ADJX_OK;
 }
 
-static adjx_status_t start_all(size_t count, const adjx_request_t *requests)
+static adjx_status_t start_all(size_t count, const adjx_request_t *requests,
+                               const adjx_mode_object_t *mode)
 {
     if (count > 0)
         ADJX_REQUIRE(requests);
@@ -156,20 +157,28 @@ static adjx_status_t start_all(size_t count, const adjx_request_t *requests)
     for (size_t i = 0; i < checked; i++) {
         adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
         request->is_listed = false;
-        if (status == ADJX_OK)
-            status = adjx_request_start(request);
+        if (status != ADJX_OK)
+            continue;
+        if (mode != NULL)
+            request->mode = mode;
+        status = adjx_request_start(request);
     }
     return status;
 }
 
+adjx_status_t adjx_request_restart(const adjx_request_t *handle, const adjx_mode_object_t *mode)
+{
+    return handle != NULL ? start_all(1, handle, mode) : ADJX_FAIL_NULL("request");
+}
+
 adjx_status_t adjx_start(adjx_request_t *request)
 {
-    ADJX_RETURN_LOCKED(request != NULL ? start_all(1, request) : ADJX_FAIL_NULL("request"));
+    ADJX_RETURN_LOCKED(adjx_request_restart(request, NULL));
 }
 
 adjx_status_t adjx_startall(size_t count, adjx_request_t *requests)
 {
-    ADJX_RETURN_LOCKED(start_all(count, requests));
+    ADJX_RETURN_LOCKED(start_all(count, requests, NULL));
 }
 
 static adjx_status_t request_free(adjx_request_t *request)

@@ -11,7 +11,7 @@ typedef struct adjx_request_object adjx_request_object_t;
 
 /* What differs between kinds of request. */
 typedef struct {
-    /* Records the post if the communicator records, and sets the operation going. */
+    /* Records the post if its mode records, and sets the operation going. */
     adjx_status_t (*start)(adjx_request_object_t *request);
     /* Runs in the caller's thread once nothing is pending. Describes any failure. */
     adjx_status_t (*conclude)(adjx_request_object_t *request, adjx_envelope_t *envelope);
@@ -30,6 +30,8 @@ typedef struct {
 struct adjx_request_object {
     const adjx_request_class_t *kind;
     adjx_comm_object_t *comm;
+    /* Of its next start. A call may point it at a mode of its own, which lasts for that start. */
+    const adjx_mode_object_t *mode;
     /* Set while a recorded operation is open. */
     adjx_tape_object_t *tape;
     adjx_record_t *record;
@@ -67,8 +69,8 @@ adjx_request_create(const adjx_request_class_t *kind, adjx_comm_object_t *comm, 
     adjx_request_object_t *const request = adjx_pool_get(object_bytes);
     if (ADJX_UNLIKELY(request == NULL))
         return NULL;
-    *request =
-        (adjx_request_object_t){.kind = kind, .comm = comm, .object_bytes = (uint16_t)object_bytes};
+    *request = (adjx_request_object_t){
+        .kind = kind, .comm = comm, .mode = &comm->mode, .object_bytes = (uint16_t)object_bytes};
     comm->references++;
     return request;
 }
@@ -82,6 +84,9 @@ void adjx_request_describe(const void *request, adjx_subject_t *subject);
 adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *envelope);
 adjx_status_t adjx_request_launch(adjx_request_object_t *request, adjx_request_t *handle);
 adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_t *handle);
+
+/* adjx_start. `mode` is NULL for the communicator's. */
+adjx_status_t adjx_request_restart(const adjx_request_t *handle, const adjx_mode_object_t *mode);
 
 /* Waits for an active request, completes it, and destroys it unless it is persistent. */
 adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t *envelope);
@@ -125,6 +130,7 @@ ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
     request->status = ADJX_OK;
     request->is_published = false;
     const adjx_status_t status = request->kind->start(request);
+    request->mode = &request->comm->mode;
     request->is_active = status == ADJX_OK;
     if (ADJX_UNLIKELY(status != ADJX_OK) && request->tape != NULL) {
         if (request->post != ADJX_UNDEFINED)
@@ -134,15 +140,15 @@ ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
     return status;
 }
 
-/* Puts a post on the tape that the request's communicator records on. *record is NULL if there is
+/* Puts a post on the tape that the request's mode records on. *record is NULL if there is
  * none; otherwise the caller fills in what follows its head before anything else can fail. */
 ADJX_INLINE adjx_status_t adjx_request_record_post(adjx_request_object_t *request,
                                                    adjx_rule_id_t rule, size_t record_bytes,
                                                    adjx_record_t **record)
 {
-    adjx_tape_object_t *const tape = request->comm->tape;
+    adjx_tape_object_t *const tape = adjx_mode_tape(request->mode);
     *record = NULL;
-    if (tape == NULL || ADJX_UNLIKELY(tape->pauses != 0))
+    if (tape == NULL)
         return ADJX_OK;
     request->post = tape->count;
     ADJX_TRY(adjx_tape_append_post(tape, rule, record_bytes, record));

@@ -110,7 +110,8 @@ adjx_status_t adjx_binding_free(adjx_binding_t *binding)
 static size_t largest_message(const adjx_plan_link_t *link, adjx_direction_t direction,
                               adjx_direction_t side)
 {
-    return adjx_message_bytes(&link->cargoes[side], direction, true, link->binding->comm->width);
+    return adjx_message_bytes(&link->cargoes[side], direction, true,
+                              link->binding->comm->mode.width);
 }
 
 static size_t slots_bytes(const adjx_plan_link_t *link, adjx_direction_t direction)

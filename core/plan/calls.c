@@ -91,7 +91,7 @@ static adjx_status_t record(plan_request_t *run)
         return ADJX_OK;
     plan_record_t *const added = (plan_record_t *)head;
     *added = (plan_record_t){*head, binding, run->flow->next_serial, (uint8_t)run->flow->direction,
-                             .is_exclusive = binding->comm->is_exclusive};
+                             .is_exclusive = binding->comm->mode.is_exclusive};
     choose_shadows(binding, run->fields, run->shadows, added->shadows);
     adjx_tape_note_shadow(run->request.tape, head, run->shadows,
                           ADJX_RECORD_LATE_DX | ADJX_RECORD_LATE_DY);
@@ -123,8 +123,8 @@ static adjx_status_t start(adjx_request_object_t *request)
     /* What an apply overwrites is ours until its end. The caller may be using what is added to, and
      * a shadow, which another buffer may share. */
     if (!run->is_blocking &&
-        (binding->comm->is_exclusive || (run->width == 0 && flow->direction == ADJX_APPLY &&
-                                         !binding->sides[ADJX_TRANSPOSE].adds)))
+        (binding->comm->mode.is_exclusive || (run->width == 0 && flow->direction == ADJX_APPLY &&
+                                              !binding->sides[ADJX_TRANSPOSE].adds)))
         adjx_flow_allow_landing(flow);
     return ADJX_OK;
 }
@@ -180,7 +180,7 @@ static adjx_status_t begin(adjx_direction_t direction, bool is_blocking, adjx_bi
     adjx_request_object_t *request = NULL;
     ADJX_TRY(adjx_binding_find(handle, &binding));
     adjx_flow_t *const flow = &binding->flows[direction];
-    ADJX_TRY(create(flow, fields, shadows, binding->comm->width, &request));
+    ADJX_TRY(create(flow, fields, shadows, binding->comm->mode.width, &request));
     ((plan_request_t *)request)->is_blocking = is_blocking;
     return is_blocking ? adjx_request_run(request, NULL)
                        : adjx_request_launch(request, &flow->request);

@@ -1,4 +1,6 @@
 /* The calls that take any operation as a descriptor. */
+#include "core/runtime/descriptor.h"
+
 #include "core/base/sized.h"
 #include "core/collective/collective.h"
 #include "core/message/message.h"
@@ -15,67 +17,126 @@ static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descri
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                          "descriptor->flags is %#x; a send or a receive takes none",
                          descriptor->flags);
+    if (descriptor->kind != ADJX_KIND_RECV && descriptor->message != ADJX_MESSAGE_NULL)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "descriptor->message is set; only a receive takes one");
     return ADJX_OK;
 }
 
-static adjx_status_t create_message(const adjx_descriptor_t *descriptor,
-                                    const adjx_buffers_t *buffers, adjx_request_object_t **request)
+/* `mode` is NULL for the communicator's, and `request` for a blocking call. */
+static adjx_status_t submit(const adjx_descriptor_t *given, const adjx_mode_object_t *mode,
+                            const adjx_buffers_t *buffers, adjx_request_t *request,
+                            adjx_envelope_t *envelope)
 {
-    static const adjx_send_mode_t modes[] = {
+    static const adjx_send_mode_t send_modes[] = {
         [ADJX_KIND_SEND] = ADJX_SEND_STANDARD,
         [ADJX_KIND_SSEND] = ADJX_SEND_SYNCHRONOUS,
         [ADJX_KIND_BSEND] = ADJX_SEND_BUFFERED,
     };
-    adjx_comm_object_t *comm = NULL;
-    ADJX_TRY(adjx_comm_find(descriptor->comm, &comm));
-    if (descriptor->kind == ADJX_KIND_RECV)
-        return adjx_receive_create(
-            &(adjx_message_arguments_t){buffers->y, buffers->dy, descriptor->y.count,
-                                        descriptor->y.type, descriptor->rank, descriptor->tag},
-            comm, request);
-    return adjx_send_create(&(adjx_message_arguments_t){buffers->x, buffers->dx,
-                                                        descriptor->x.count, descriptor->x.type,
-                                                        descriptor->rank, descriptor->tag},
-                            modes[descriptor->kind], comm, request);
-}
-
-static adjx_status_t execute(const adjx_descriptor_t *given, const adjx_buffers_t *buffers,
-                             adjx_envelope_t *envelope)
-{
     adjx_descriptor_t descriptor;
     ADJX_TRY(read_descriptor(given, &descriptor));
-    if (descriptor.kind > ADJX_KIND_RECV) {
-        const adjx_status_t status = adjx_collective_run(&descriptor, buffers);
-        adjx_envelope_clear(envelope, status);
-        return status;
+    if (descriptor.kind == ADJX_KIND_RECV) {
+        const adjx_message_arguments_t arguments = {buffers->y,         buffers->dy,
+                                                    descriptor.y.count, descriptor.y.type,
+                                                    descriptor.rank,    descriptor.tag};
+        return descriptor.message != ADJX_MESSAGE_NULL
+                   ? adjx_message_receive_probed(&arguments, &descriptor.message, mode, request,
+                                                 envelope)
+                   : adjx_message_receive(&arguments, descriptor.comm, mode, request, envelope);
     }
-    adjx_request_object_t *object = NULL;
-    ADJX_TRY(create_message(&descriptor, buffers, &object));
-    return adjx_request_run(object, envelope);
-}
-
-static adjx_status_t post(const adjx_descriptor_t *given, const adjx_buffers_t *buffers,
-                          adjx_request_t *request)
-{
-    adjx_descriptor_t descriptor;
-    ADJX_TRY(read_descriptor(given, &descriptor));
-    if (descriptor.kind > ADJX_KIND_RECV)
-        return adjx_collective_post(&descriptor, buffers, request);
-    adjx_request_object_t *object = NULL;
-    ADJX_TRY(create_message(&descriptor, buffers, &object));
-    return adjx_request_launch(object, request);
+    adjx_status_t status = ADJX_OK;
+    if (descriptor.kind < ADJX_KIND_RECV)
+        status = adjx_message_send(
+            send_modes[descriptor.kind],
+            &(adjx_message_arguments_t){buffers->x, buffers->dx, descriptor.x.count,
+                                        descriptor.x.type, descriptor.rank, descriptor.tag},
+            descriptor.comm, mode, request);
+    else if (request != NULL)
+        status = adjx_collective_post(&descriptor, mode, buffers, request);
+    else
+        status = adjx_collective_run(&descriptor, mode, buffers);
+    adjx_envelope_clear(envelope, status);
+    return status;
 }
 
 adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                            void *dy, adjx_envelope_t *envelope)
 {
     const adjx_buffers_t buffers = {x, dx, y, dy};
-    ADJX_RETURN_LOCKED(execute(descriptor, &buffers, envelope));
+    ADJX_RETURN_LOCKED(submit(descriptor, NULL, &buffers, NULL, envelope));
 }
 
 adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                         void *dy, adjx_request_t *request)
 {
     const adjx_buffers_t buffers = {x, dx, y, dy};
-    ADJX_RETURN_LOCKED(post(descriptor, &buffers, request));
+    ADJX_RETURN_LOCKED(request != NULL ? submit(descriptor, NULL, &buffers, request, NULL)
+                                       : ADJX_FAIL_NULL("request"));
+}
+
+/* ---- With a mode of the call's own ---- */
+
+ADJX_THREAD_LOCAL const char *adjx_adapted_call;
+
+static void set_entry(adjx_entry_t *entry, adjx_entry_t id, adjx_entry_t end)
+{
+    if (entry != NULL)
+        *entry = id < end ? id : ADJX_UNDEFINED;
+}
+
+adjx_status_t adjx_mode_call_begin(const char *name, const adjx_mode_t *mode,
+                                   adjx_mode_call_t *call)
+{
+    if (adjx_adapted_call != NULL)
+        name = adjx_adapted_call;
+    adjx_adapted_call = NULL;
+    ADJX_TRY(adjx_call_begin(name));
+    adjx_driver_enter();
+    const adjx_status_t status = adjx_mode_read(mode, &call->mode);
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        return adjx_call_end(status);
+    call->mark = call->mode.tape != NULL ? call->mode.tape->count : 0;
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_mode_call_end(const adjx_mode_call_t *call, adjx_status_t status,
+                                 adjx_entry_t *post, adjx_entry_t *completion)
+{
+    const adjx_entry_t end = call->mode.tape != NULL ? call->mode.tape->count : 0;
+    set_entry(post, call->mark, end);
+    set_entry(completion, call->mark + 1, end);
+    return adjx_call_end(status);
+}
+
+adjx_status_t adjx_execute_with_mode(const adjx_descriptor_t *descriptor, const adjx_mode_t *mode,
+                                     const void *x, void *dx, void *y, void *dy,
+                                     adjx_envelope_t *envelope, adjx_entry_t *post,
+                                     adjx_entry_t *completion)
+{
+    const adjx_buffers_t buffers = {x, dx, y, dy};
+    adjx_mode_call_t call;
+    ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
+    return adjx_mode_call_end(&call, submit(descriptor, &call.mode, &buffers, NULL, envelope), post,
+                              completion);
+}
+
+adjx_status_t adjx_post_with_mode(const adjx_descriptor_t *descriptor, const adjx_mode_t *mode,
+                                  const void *x, void *dx, void *y, void *dy,
+                                  adjx_request_t *request, adjx_entry_t *post)
+{
+    const adjx_buffers_t buffers = {x, dx, y, dy};
+    adjx_mode_call_t call;
+    ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
+    return adjx_mode_call_end(&call,
+                              request != NULL
+                                  ? submit(descriptor, &call.mode, &buffers, request, NULL)
+                                  : ADJX_FAIL_NULL("request"),
+                              post, NULL);
+}
+
+adjx_status_t adjx_start_with_mode(adjx_request_t *request, const adjx_mode_t *mode,
+                                   adjx_entry_t *post)
+{
+    adjx_mode_call_t call;
+    ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
+    return adjx_mode_call_end(&call, adjx_request_restart(request, &call.mode), post, NULL);
 }

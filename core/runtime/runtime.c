@@ -126,6 +126,7 @@ adjx_status_t adjx_init(const adjx_config_t *config)
     ADJX_TRY(adjx_host_join());
     const adjx_status_t status = open_all(loaded);
     adjx_is_running = status == ADJX_OK;
+    adjx_runs++;
     if (!adjx_is_running) {
         adjx_driver_stop_helpers();
         close_all();

@@ -190,13 +190,10 @@ static adjx_status_t fence(int assertions, adjx_win_t win)
     if ((assertions & ~known) != 0)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "assertions is %d; use 0 or ADJX_MODE_ constants",
                          assertions);
-    if (!adjx_window_accesses_are_on(window,
-                                     window->comm->tape != NULL && window->comm->tape->pauses == 0
-                                         ? window->comm->tape
-                                         : NULL))
+    if (!adjx_window_accesses_are_on(window, adjx_mode_tape(&window->comm->mode)))
         return ADJX_FAIL(ADJX_ERR_STATE, "the epoch's accesses are on a tape that this fence would "
                                          "not be on; keep recording until after the fence");
-    ADJX_TRY(create(window, window->comm->width, &request));
+    ADJX_TRY(create(window, window->comm->mode.width, &request));
     ADJX_TRY(adjx_request_run(request, NULL));
     /* While an epoch is open, an access may come at any time. */
     const bool opens = (assertions & ADJX_MODE_NOSUCCEED) == 0;

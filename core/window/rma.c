@@ -265,7 +265,7 @@ static adjx_status_t post(adjx_action_t action, const void *buffer, void *shadow
 
     adjx_request_object_t *request = NULL;
     adjx_request_t handle = ADJX_REQUEST_NULL;
-    ADJX_TRY(create(&operation, buffer, shadow, window->comm->width, &request));
+    ADJX_TRY(create(&operation, buffer, shadow, window->comm->mode.width, &request));
     ADJX_TRY(adjx_request_launch(request, &handle));
     adjx_list_append(&window->open_accesses, &((rma_request_t *)request)->in_window);
     return ADJX_OK;

@@ -162,13 +162,12 @@ public:
         for (const adouble *input : inputs)
             open.data->x.push_back(input->getValue());
         open.data->y.resize(open.outputs.size());
-        const adjx_entry_t entry = mark();
-        check(adjx_comm_record(descriptor.comm, isTaping() ? tape : ADJX_TAPE_NULL));
+        adjx_mode_t mode = ADJX_MODE_INIT;
+        mode.tape = isTaping() ? tape : ADJX_TAPE_NULL;
+        adjx_entry_t entry = 0;
         const auto pointers = point_at(descriptor.kind, open.data->x, open.data->y);
-        const adjx_status_t status = adjx_post(&descriptor, pointers.first, ADJX_SHADOW_LATE,
-                                               pointers.second, ADJX_SHADOW_LATE, &open.handle);
-        (void)adjx_comm_record(descriptor.comm, ADJX_TAPE_NULL);
-        check(status);
+        check(adjx_post_with_mode(&descriptor, &mode, pointers.first, ADJX_SHADOW_LATE,
+                                  pointers.second, ADJX_SHADOW_LATE, &open.handle, &entry));
         in_flight[open.handle] = open.data;
         if (!isTaping())
             return open;

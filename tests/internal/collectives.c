@@ -42,7 +42,8 @@ static double memory_ratio(adjx_kind_t kind, adjx_op_t op, adjx_type_t type, boo
     const size_t stride = (size_t)size * PART_BYTES / sizeof(double);
     const size_t count = PART_BYTES / (type == ADJX_F64 ? 8 : 16);
     const adjx_descriptor_t descriptor = {
-        sizeof descriptor, kind, 0, comm, op, 0, 0, {.type = type, count}, {.type = type, count}};
+        sizeof descriptor, kind, 0, comm, op, 0, 0, {.type = type, count}, {.type = type, count},
+        ADJX_MESSAGE_NULL};
 
     adjx_driver_enter();
     adjx_pool_trim();

@@ -3,6 +3,7 @@
 #include <adjx.h>
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -310,6 +311,97 @@ static void spawned(void)
     MPI_Comm_free(&merged);
 }
 
+static bool is_running(void)
+{
+    adjx_info_t found = ADJX_INFO_INIT;
+    return adjx_get_info(&found) == ADJX_OK;
+}
+
+static void two_libraries(void)
+{
+    FAILS(adjx_finalize_counted(), ADJX_ERR_STATE, "in pairs");
+    OK(adjx_init_counted(NULL));
+    OK(adjx_init_counted(NULL));
+    OK(adjx_finalize_counted());
+    check_gradient(MPI_COMM_WORLD);
+    OK(adjx_finalize_counted());
+    EXPECT(!is_running());
+
+    /* What the application has started is not a library's to end. */
+    OK(adjx_init(NULL));
+    OK(adjx_init_counted(NULL));
+    OK(adjx_finalize_counted());
+    check_gradient(MPI_COMM_WORLD);
+    OK(adjx_init_counted(NULL));
+    OK(adjx_finalize());
+    OK(adjx_finalize_counted());
+}
+
+static void thresholds(void)
+{
+    static const char *const wrong[][2] = {{"eager", "a name that adjx_info lists"},
+                                           {"eager=1,,", "a name that adjx_info lists"},
+                                           {"meagre=1", "\"meagre=1\""},
+                                           {"eager=-1", "\"eager=-1\""},
+                                           {"eager=9K", "at most 8192"},
+                                           {"network.offer=1", "needs shared memory"}};
+    adjx_config_t config = ADJX_CONFIG_INIT;
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+        config.thresholds = wrong[i][0];
+        FAILS(adjx_init(&config), ADJX_ERR_SETTING, wrong[i][1]);
+    }
+    config.thresholds = " Eager = 0, network.packet=32k,credit=1M";
+    OK(adjx_init(&config));
+    EXPECT(strcmp(adjx_get_threshold(0)->name, "eager") == 0 && adjx_get_threshold(0)->shared == 0);
+    EXPECT(adjx_get_threshold(1)->shared == 8192 && adjx_get_threshold(1)->network == 32768);
+    check_gradient(MPI_COMM_WORLD);
+    OK(adjx_sendrecv_replace(values, NULL, 1, ADJX_F64, rank, 0, rank, 0, comm, NULL));
+    adjx_stats_t stats = ADJX_STATS_INIT;
+    OK(adjx_get_stats(&stats));
+    EXPECT(stats.eager_sends == 0);
+}
+
+/* The launcher has arranged something that rules out MPI_THREAD_MULTIPLE. */
+static void without_threads(void)
+{
+    int level = 0;
+    MPI_Query_thread(&level);
+    EXPECT(level == MPI_THREAD_SINGLE);
+    OK(adjx_init(NULL));
+    EXPECT(info().worker == ADJX_WORKER_OWN);
+    check_gradient(MPI_COMM_WORLD);
+}
+
+static void without_events(void)
+{
+    OK(adjx_init(NULL));
+    EXPECT(!info().worker_has_wakeup);
+    check_gradient(MPI_COMM_WORLD);
+}
+
+/* Each program of a job gets the shim and the settings, and keeps the site's variables. */
+static void exported(void)
+{
+    OK(adjx_init(NULL));
+    EXPECT(info().worker == ADJX_WORKER_BORROWED && info().progress == ADJX_PROGRESS_INLINE);
+    EXPECT(getenv("OMPI_EXPECT_SITE") == NULL || getenv("SITE") != NULL);
+    check_gradient(MPI_COMM_WORLD);
+}
+
+static void uneven_devices(void)
+{
+    void *memory = NULL;
+    adjx_win_t win = ADJX_WIN_NULL;
+    size_t bytes = 0;
+    if (rank == 0)
+        setenv("UCX_TLS", "sm,self", 1);
+    OK(adjx_init(NULL));
+    check_gradient(MPI_COMM_WORLD);
+    OK(adjx_win_allocate(64, 8, comm, &memory, NULL, &win));
+    OK(adjx_win_shared_query(win, 1 - rank, &bytes, NULL, NULL, NULL));
+    EXPECT(bytes == 64);
+}
+
 int main(int argc, char **argv)
 {
 #define SCENARIO(name) \
@@ -337,6 +429,12 @@ int main(int argc, char **argv)
         SCENARIO(skipped_barrier),
         SCENARIO(paused_in_a_wait),
         SCENARIO(paused_in_finalize),
+        SCENARIO(two_libraries),
+        SCENARIO(thresholds),
+        SCENARIO(without_threads),
+        SCENARIO(without_events),
+        SCENARIO(exported),
+        SCENARIO(uneven_devices),
     };
     EXPECT(argc == 2);
     FAILS(adjx_init(NULL), ADJX_ERR_STATE, "MPI_Init");

@@ -32,7 +32,9 @@ ROLES = ("x", "dx", "y", "dy")
 DESCRIPTOR_TYPES = """\
 type, bind(C) :: call_t
 integer(c_int) :: form = 0
-integer(c_intptr_t) :: owner = 0, types(2) = 0
+integer(c_intptr_t) :: owner = 0
+type(c_ptr) :: mode = c_null_ptr
+integer(c_intptr_t) :: types(2) = 0
 integer(c_size_t) :: counts(2) = 1
 type(c_ptr) :: addresses(4) = c_null_ptr, copies(4) = c_null_ptr
 end type""".splitlines()
@@ -100,7 +102,14 @@ def describe_call(function: str, names: list[str]) -> list[str]:
     if "message" in names:
         steps.append("if (present(message)) call%owner = message%handle")
     if "descriptor" in names:
-        steps.append("if (present(descriptor)) call%owner = descriptor%comm%handle")
+        steps += [
+            "if (present(descriptor)) then",
+            "call%owner = descriptor%comm%handle",
+            "if (descriptor%message%handle /= 0) call%owner = descriptor%message%handle",
+            "end if",
+        ]
+    if "mode" in names:
+        steps.append("call%mode = mode_address")
     return steps
 
 

@@ -4,6 +4,8 @@
 
 #include "core/base/symbol.h"
 
+#include <stdlib.h>
+
 #define ADJX_EXPORT __attribute__((visibility("default")))
 
 #define ADJX_LIBUCP "libucp.so.0"
@@ -20,3 +22,9 @@
             (void)adjx_find_function(opened, #name, &real);                            \
         cached = real;                                                                 \
     }
+
+static inline bool adjx_is_set_to(const char *variable, const char *value)
+{
+    const char *const found = getenv(variable);
+    return found != NULL && strcmp(found, value) == 0;
+}

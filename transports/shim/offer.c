@@ -3,9 +3,9 @@
 #include "transports/shim.h"
 #include "transports/shim/guard.h"
 #include "transports/shim/interpose.h"
+#include "transports/wakeup.h"
 
 #include <mpi.h>
-#include <stdlib.h>
 
 ADJX_EXPORT void *MPI_mca_UCP_get_worker(void);
 ADJX_EXPORT void MPI_mca_UCP_worker_progress(void *worker);
@@ -19,12 +19,6 @@ ADJX_EXPORT adjx_shim_t adjx_ompi_shim_v2 = {
     .leave_guard = adjx_guard_leave,
 };
 
-static bool is_set_to(const char *variable, const char *value)
-{
-    const char *const found = getenv(variable);
-    return found != NULL && strcmp(found, value) == 0;
-}
-
 /* Other components, and the application, may make contexts of their own. */
 static bool is_pml_context(const ucp_params_t *params)
 {
@@ -34,6 +28,18 @@ static bool is_pml_context(const ucp_params_t *params)
     return pml_context == NULL && (params->field_mask & fields) == fields &&
            (params->features & UCP_FEATURE_TAG) != 0 &&
            (params->tag_sender_mask & rank_and_context) == rank_and_context;
+}
+
+static bool is_too_costly(ucp_context_h context)
+{
+    ADJX_FIND_REAL(ucp_context_print_info, ADJX_LIBUCP)
+    return adjx_wakeup_costs_a_transport(context, real);
+}
+
+static void discard(ucp_context_h context)
+{
+    ADJX_FIND_REAL(ucp_cleanup, ADJX_LIBUCP)
+    real(context);
 }
 
 ADJX_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_version,
@@ -47,10 +53,14 @@ ADJX_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigned a
     ucp_params_t extended = *params;
     adjx_ompi_shim_v2.only_guards =
         adjx_find_function(RTLD_NEXT, "MPI_mca_UCP_get_worker", &patched_get_worker);
-    if (!adjx_ompi_shim_v2.only_guards && !is_set_to("ADJX_SHIM_WAKEUP", "off"))
+    if (!adjx_ompi_shim_v2.only_guards && !adjx_is_set_to("ADJX_SHIM_WAKEUP", "off"))
         extended.features |= UCP_FEATURE_WAKEUP;
-    const ucs_status_t status =
-        real(api_major_version, api_minor_version, &extended, config, context_p);
+    ucs_status_t status = real(api_major_version, api_minor_version, &extended, config, context_p);
+    if (status == UCS_OK && extended.features != params->features && is_too_costly(*context_p)) {
+        discard(*context_p);
+        extended.features = params->features;
+        status = real(api_major_version, api_minor_version, &extended, config, context_p);
+    }
     if (status == UCS_OK) {
         pml_context = *context_p;
         adjx_ompi_shim_v2.has_wakeup = (extended.features & UCP_FEATURE_WAKEUP) != 0;
@@ -105,16 +115,3 @@ void MPI_mca_UCP_worker_progress(void *worker)
 {
     (void)adjx_ompi_shim_v2.progress(*(ucp_worker_h *)worker);
 }
-
-/* Open MPI applies this variable to MPI_Init alone. MPI may provide more than was required. */
-#define RAISING_THE_LEVEL(name)                                                               \
-    ADJX_EXPORT int name(int *argc, char ***argv, int required, int *provided)                \
-    {                                                                                         \
-        ADJX_FIND_REAL(name, ADJX_LIBMPI)                                                     \
-        return real(argc, argv,                                                               \
-                    is_set_to("OMPI_MPI_THREAD_LEVEL", "3") ? MPI_THREAD_MULTIPLE : required, \
-                    provided);                                                                \
-    }
-
-RAISING_THE_LEVEL(MPI_Init_thread)
-RAISING_THE_LEVEL(PMPI_Init_thread)
