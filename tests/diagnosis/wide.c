@@ -28,7 +28,7 @@ int main(int argc, char **argv)
         const adjx_status_t status =
             adjx_recv(x, NULL, 1, ADJX_F64, rank < 2 ? 1 - rank : ADJX_ANY_SOURCE, 0, comm, NULL);
         is_right &= (status == ADJX_ERR_PEER || rank < 2) &&
-                    strstr(adjx_error_message(), "deadlock") != NULL;
+                    strstr(adjx_error_message(), "can never end") != NULL;
     } else if (rank != 13) {
         is_right &=
             adjx_allreduce(x, NULL, x + 1, NULL, 1, ADJX_F64, ADJX_SUM, comm) == ADJX_ERR_TIMEOUT &&

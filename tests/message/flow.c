@@ -96,7 +96,7 @@ TEST(staging, a_limit_slows_senders_and_refuses_only_bsend, 2)
         EXPECT(stats().staging_bytes < (size_t)6 << 20);
         return;
     }
-    FAILS(adjx_bsend(ramp(count, 0, 0), NULL, count, ADJX_F64, 1, 0, comm), ADJX_ERR_LIMIT,
+    FAILS(adjx_bsend(ramp(count, 0, 0), NULL, count, ADJX_F64, 1, 0, comm), ADJX_ERR_NO_MEMORY,
           "ADJX_STAGING_MIB");
     raise_flag(0);
     send_numbered(20000, 0, NULL);
