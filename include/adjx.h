@@ -295,7 +295,7 @@ typedef struct {
     int max_ranks;
     size_t max_comms;   /* alive at once */
     size_t max_width;   /* directions */
-    size_t eager_bytes; /* a standard send up to this size does not wait for its receive */
+    size_t eager_bytes; /* a standard send up to this size needs no receive to complete */
 } adjx_info_t;
 #define ADJX_INFO_INIT ADJX_SIZED_INIT(adjx_info_t)
 
@@ -441,7 +441,9 @@ adjx_status_t adjx_type_get_extent(adjx_type_t type, ptrdiff_t *lower_bound, ptr
 
 /* Reversed, a send adds its receiver's adjoint to dx, at the place of the post on the tape.
  * Standard sends may wait for the receive, synchronous ones (ssend) always do, and buffered ones
- * (bsend) never do. A ready send (rsend) is a standard one. */
+ * (bsend) never do. A ready send (rsend) is a standard one. A standard send of up to eager_bytes
+ * needs no receive. If it is far ahead of its receiver, it waits until that rank catches up, or
+ * itself waits in adjx or in MPI. */
 adjx_status_t adjx_send(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,
                         adjx_comm_t comm);
 adjx_status_t adjx_ssend(const void *x, void *dx, size_t count, adjx_type_t type, int dest, int tag,

@@ -128,7 +128,7 @@ void adjx_send_post_adjoint_receive(adjx_message_record_t *send, void *shadow, s
 void adjx_probes_close(void);
 
 /* Removes a probed message's handle, and frees the message. */
-void adjx_probed_free(adjx_unexpected_t *early);
+void adjx_probed_free(adjx_unexpected_t *unexpected);
 
 ADJX_INLINE adjx_status_t adjx_check_source_and_tag(const adjx_comm_object_t *comm, int source,
                                                     int tag)

@@ -34,7 +34,7 @@ void adjx_matcher_init(adjx_matcher_t *matcher)
 
 void adjx_matcher_destroy(adjx_matcher_t *matcher)
 {
-    /* Their bulk data stays with UCX, where adjx_finalize discards it. */
+    /* The data of a rendezvous stays with UCX, where adjx_finalize discards it. */
     ADJX_LIST_EACH (link, &matcher->unexpected_in_order)
         adjx_unexpected_free(adjx_unexpected_of(link, ADJX_PATTERN_ANY));
     adjx_queue_map_destroy(&matcher->posted);
