@@ -277,6 +277,9 @@ adjx_status_t adjx_inbox_open(void)
         *regular(i) = (receive_t){.tag = i < DEPTH ? SHARED_PACKET_TAG : PACKET_TAG};
         post(regular(i));
     }
+    /* Flow control's packets overtake larger ones, in exchanges that must not allocate. */
+    if (!adjx_queue_map_reserve(&inbox.overtakers, 1))
+        return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "the inbox");
     return adjx_wire_health();
 }
 

@@ -87,6 +87,9 @@ adjx_status_t adjx_channel_reserve(const adjx_channel_t *channel, size_t sent_by
 {
     if (channel->is_to_self)
         return adjx_spares_add(1, adjx_arrival_block_bytes(sent_bytes), spares);
+    /* Flow control asks and grants, and both packets may have to wait at the other end. */
+    ADJX_TRY(adjx_packet_introduce(channel->peer));
+    ADJX_TRY(adjx_spares_add(2, (size_t)2 * ADJX_CACHE_LINE, spares));
     if (sent_bytes != 0) {
         const size_t bytes = channel->slot_bytes != 0 ? 0 : sent_bytes;
         adjx_parcel_t parcel;

@@ -230,7 +230,7 @@ TEST(wakeup, no_wake_up_is_lost, 2)
 TEST(wakeup, unexpected_messages_reach_a_rank_that_never_calls, 2)
 {
     enum {
-        COUNT = 20000
+        COUNT = 5000 /* half a window of flow control, which is free whatever went before */
     };
     double *const values = ramp(COUNT, 0, 1 - rank);
     if (rank == 1)

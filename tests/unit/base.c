@@ -78,7 +78,11 @@ static void pool_blocks_fit_every_size_of_their_class(void **state)
     for (size_t bytes = 0; bytes < 5 << 20; bytes += 1 + bytes / 37) {
         char *const block = adjx_pool_get(bytes);
         assert_int_equal((uintptr_t)block % ADJX_CACHE_LINE, 0);
-        assert_true(bytes <= ADJX_POOL_LINEAR_BYTES || malloc_usable_size(block) >= bytes);
+        char *const other = adjx_pool_get(bytes);
+        assert_true(other >= block + bytes || block >= other + bytes);
+        assert_true(bytes <= ADJX_POOL_SMALL_BYTES ||
+                    malloc_usable_size(block - ADJX_CACHE_LINE) >= ADJX_CACHE_LINE + bytes);
+        adjx_pool_put(other, bytes);
         adjx_pool_put(block, bytes);
         assert_ptr_equal(adjx_pool_get(bytes), block);
         adjx_pool_put(block, bytes);
