@@ -135,13 +135,16 @@ adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t
     return ADJX_OK;
 }
 
-adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, adjx_cursor_t cursor, size_t room)
+adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, const adjx_layout_t *layout,
+                                                  void *shadow, size_t width, size_t room)
 {
     adjx_adjoint_receive_t *const adjoint =
         adjx_queue_map_reserve(&open_receives, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
     if (ADJX_UNLIKELY(adjoint == NULL))
         return NULL;
-    *adjoint = (adjx_adjoint_receive_t){.token = token, .cursor = cursor, .room = room};
+    /* Copying a cursor through the stack would stall until the packet just sent is in memory. */
+    *adjoint = (adjx_adjoint_receive_t){
+        .token = token, .cursor = {layout, shadow, .width = width}, .room = room};
     adjx_queue_map_push(&open_receives, token, &adjoint->link);
     add_waiting_fragments(adjoint);
     return adjoint;

@@ -22,8 +22,8 @@ typedef struct {
 
 /* Opens an adjoint receive for the next adjoint with this token, and adds what has come of it. From
  * then on whoever drives adds the rest. Returns NULL when memory runs out. */
-adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, adjx_cursor_t cursor,
-                                                  size_t room);
+adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, const adjx_layout_t *layout,
+                                                  void *shadow, size_t width, size_t room);
 adjx_adjoint_receive_t *adjx_adjoint_receive_find(uint64_t token);
 
 /* Whether any of the adjoint that an open adjoint receive waits for has come, or is coming. */

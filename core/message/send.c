@@ -240,7 +240,7 @@ void adjx_send_post_adjoint_receive(adjx_message_record_t *send, void *shadow, s
 {
     const adjx_layout_t *const layout = adjx_record_layout(send);
     if ((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 && send->failure == ADJX_OK &&
-        adjx_adjoint_receive_open(send->token, adjx_cursor_at(layout, shadow, width),
+        adjx_adjoint_receive_open(send->token, layout, shadow, width,
                                   send->count * layout->active_bytes * width) != NULL)
         send->flags |= ADJX_MESSAGE_AWAITS_ADJOINT;
 }

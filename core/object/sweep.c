@@ -168,6 +168,26 @@ static adjx_status_t drain(const adjx_tape_object_t *tape)
     return adjx_driver_health();
 }
 
+/* Asking every rule would add a tenth to a small sweep. */
+ADJX_INLINE bool runs_hooks(const adjx_tape_object_t *tape)
+{
+    return adjx_is_checking || tape->has_added_to_windows;
+}
+
+static ADJX_COLD void run_before_range(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+{
+    for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
+        if (adjx_rules[rule]->before_range != NULL)
+            adjx_rules[rule]->before_range(sweep, begin, end);
+}
+
+static ADJX_COLD void run_after_range(adjx_sweep_t *sweep, bool is_whole_tape)
+{
+    for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
+        if (adjx_rules[rule]->after_range != NULL)
+            keep_failure(sweep, adjx_rules[rule]->after_range(sweep, is_whole_tape));
+}
+
 static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
                                    size_t width, bool is_whole_tape)
 {
@@ -177,15 +197,13 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
         ADJX_TRY(check_records(tape, begin, end));
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
-    for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
-        if (adjx_rules[rule]->before_range != NULL)
-            adjx_rules[rule]->before_range(&sweep, begin, end);
+    if (ADJX_UNLIKELY(runs_hooks(tape)))
+        run_before_range(&sweep, begin, end);
     reverse_entries(&sweep, begin, end);
     if (is_whole_tape)
         keep_failure(&sweep, drain(tape));
-    for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
-        if (adjx_rules[rule]->after_range != NULL)
-            keep_failure(&sweep, adjx_rules[rule]->after_range(&sweep, is_whole_tape));
+    if (ADJX_UNLIKELY(runs_hooks(tape)))
+        run_after_range(&sweep, is_whole_tape);
     return end_sweep(&sweep);
 }
 

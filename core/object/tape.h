@@ -100,7 +100,8 @@ typedef struct {
     /* May be NULL. Refuses a single entry's reversal before anything has changed. */
     adjx_status_t (*check_turn)(const adjx_record_t *record, bool is_completion,
                                 const void *shadow);
-    /* May be NULL. They run once around a sweep of a range, whatever its records. */
+    /* May be NULL. They run once around a sweep of a range, whatever its records, but only under
+     * ADJX_CHECK or once the tape has added to windows. */
     void (*before_range)(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);
     adjx_status_t (*after_range)(adjx_sweep_t *sweep, bool is_whole_tape);
 } adjx_rule_t;
