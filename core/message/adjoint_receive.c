@@ -119,7 +119,7 @@ static ADJX_NOINLINE adjx_status_t keep_fragment(const adjx_header_t *header, si
                                             : view.bytes);
     if (!adjx_queue_map_reserve(&waiting_fragments, 1))
         return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "an arriving adjoint");
-    ADJX_TRY(adjx_arrival_keep(&view, &fragment));
+    ADJX_TRY(adjx_arrival_keep(&view, 0, &fragment));
     adjx_queue_map_push(&waiting_fragments, header->token, &fragment->link);
     return fragment->has_data ? ADJX_OK : adjx_arrival_fetch(fragment, on_fetched);
 }

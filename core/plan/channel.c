@@ -121,7 +121,7 @@ void adjx_spares_return(adjx_transfer_t *spares)
 
 static adjx_status_t open_to_self(adjx_channel_t *channel, size_t bytes)
 {
-    ADJX_TRY(adjx_arrival_keep(&(adjx_arrival_t){.bytes = bytes}, &channel->own));
+    ADJX_TRY(adjx_arrival_keep(&(adjx_arrival_t){.bytes = bytes}, 0, &channel->own));
     channel->own->has_data = true;
     channel->outgoing = (char *)(uintptr_t)channel->own->data;
     return ADJX_OK;
@@ -202,7 +202,7 @@ adjx_status_t adjx_channel_keep(adjx_channel_t *channel, const adjx_arrival_t *v
                                 void (*on_fetched)(adjx_arrival_t *))
 {
     adjx_arrival_t *kept = NULL;
-    ADJX_TRY(adjx_arrival_keep(view, &kept));
+    ADJX_TRY(adjx_arrival_keep(view, sizeof(adjx_note_t), &kept));
     kept->owner = owner;
     adjx_list_append(&channel->arrivals, &kept->link);
     return kept->has_data ? ADJX_OK : adjx_arrival_fetch(kept, on_fetched);

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "core/base/list.h"
+#include "core/base/pool.h"
+#include "core/protocol/credit.h"
 #include "core/protocol/rendezvous.h"
 #include "core/protocol/threshold.h"
 
@@ -110,11 +112,38 @@ ADJX_INLINE void adjx_arrival_view(uint32_t peer, const adjx_header_t *header, s
     view->status = ADJX_OK;
 }
 
-/* Copies the view, and its data if it has any. Otherwise the copy has room for them. */
-adjx_status_t adjx_arrival_keep(const adjx_arrival_t *view, adjx_arrival_t **kept);
+/* Copies the view with so much of its head, and its data if it has any. Otherwise the copy has room
+ * for them. */
+ADJX_INLINE adjx_status_t adjx_arrival_keep(const adjx_arrival_t *view, size_t head_bytes,
+                                            adjx_arrival_t **kept)
+{
+    adjx_arrival_t *const arrival = adjx_pool_get(adjx_arrival_block_bytes(view->bytes));
+    if (ADJX_UNLIKELY(arrival == NULL))
+        return ADJX_FAIL_MEMORY(view->bytes, "arriving data");
+    char *const room = (char *)arrival + adjx_arrival_block_bytes(0);
+    arrival->data = view->bytes != 0 ? room : view->data;
+    arrival->owner = NULL;
+    arrival->bytes = view->bytes;
+    arrival->block_bytes = adjx_arrival_block_bytes(view->bytes);
+    arrival->held = view->held;
+    arrival->remote = view->remote;
+    arrival->status = view->status;
+    arrival->has_data = view->has_data;
+    arrival->header = view->header;
+    memcpy(arrival->head, view->head, head_bytes);
+    if (view->has_data && view->bytes != 0)
+        adjx_move_block(ADJX_MOVE_UNPACK, room, (char *)(uintptr_t)view->data, view->bytes, 0);
+    adjx_credit_hold(view->remote.peer, view->held);
+    *kept = arrival;
+    return ADJX_OK;
+}
 
 /* For a kept arrival without its data. Unless this fails, `on_fetched` runs now or later. */
 adjx_status_t adjx_arrival_fetch(adjx_arrival_t *arrival, void (*on_fetched)(adjx_arrival_t *));
 
 /* For a kept one. */
-void adjx_arrival_free(adjx_arrival_t *arrival);
+ADJX_INLINE void adjx_arrival_free(adjx_arrival_t *arrival)
+{
+    adjx_credit_release(arrival->remote.peer, arrival->held);
+    adjx_pool_put(arrival, arrival->block_bytes);
+}

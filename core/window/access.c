@@ -299,7 +299,7 @@ adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_b
     adjx_arrival_t view;
     adjx_arrival_t *arrival = NULL;
     adjx_arrival_view(header->source, header, packet_bytes, 0, &view);
-    ADJX_TRY(adjx_arrival_keep(&view, &arrival));
+    ADJX_TRY(adjx_arrival_keep(&view, 0, &arrival));
     return arrival->has_data ? take(arrival) : adjx_arrival_fetch(arrival, on_fetched);
 }
 
