@@ -32,7 +32,7 @@ _Static_assert(offsetof(receive_t, packet) + ADJX_PACKET_LEAD == ADJX_CACHE_LINE
                "payloads are aligned");
 
 #define CAPACITY (ADJX_LARGEST_PACKET_BYTES + ADJX_TRAILER_BYTES)
-#define RECEIVE_BYTES ((CAPACITY / ADJX_CACHE_LINE + 2) * ADJX_CACHE_LINE)
+#define RECEIVE_BYTES (((size_t)CAPACITY / ADJX_CACHE_LINE + 2) * ADJX_CACHE_LINE)
 
 static struct {
     /* A thread in Open MPI's polling loop may look at these three at any time, without the lock.
@@ -101,7 +101,7 @@ void adjx_inbox_refill(void)
 static void widen(ucp_tag_t tag)
 {
     ucp_tag_recv_info_t info;
-    while (2 * DEPTH + inbox.extra_count < MOST_RECEIVES &&
+    while (ADJX_COUNT_OF(memory) + inbox.extra_count < MOST_RECEIVES &&
            ucp_tag_probe_nb(adjx_ucp_worker, tag, FULL_MASK, 0, &info) != NULL &&
            !adjx_inbox_is_filled()) {
         receive_t *const extra = adjx_allocate_aligned(RECEIVE_BYTES);

@@ -165,7 +165,8 @@ void adjx_pool_trim(void)
 
 void adjx_pool_close(void)
 {
-    adjx_pool_trim();
+    mark_free_blocks_idle();
+    free_some_large(ADJX_POOL_CLASSES, SIZE_MAX);
     ADJX_LIST_EACH (link, &slabs)
         free_slab((slab_t *)link);
     memset(idle_blocks, 0, sizeof idle_blocks);

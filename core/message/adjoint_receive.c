@@ -14,6 +14,19 @@
 static adjx_queue_map_t waiting_fragments;
 static adjx_queue_map_t open_receives;
 
+/* A sweep meets tokens in descending order. Behind a peer that is far ahead, their buckets have
+ * left the caches. */
+ADJX_INLINE void prefetch_after(uint64_t token)
+{
+    enum {
+        MANY = 1024,
+        DISTANCE = 16
+    };
+    if (ADJX_UNLIKELY(waiting_fragments.keys > MANY))
+        __builtin_prefetch(
+            &waiting_fragments.buckets[adjx_queue_map_home(&waiting_fragments, token - DISTANCE)]);
+}
+
 /* Returns whether all of the data was taken. */
 ADJX_INLINE bool add(adjx_adjoint_receive_t *adjoint, const adjx_header_t *header, adjx_move_t move,
                      const void *data, size_t bytes)
@@ -120,6 +133,7 @@ static ADJX_NOINLINE adjx_status_t keep_fragment(const adjx_header_t *header, si
     if (!adjx_queue_map_reserve(&waiting_fragments, 1))
         return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "an arriving adjoint");
     ADJX_TRY(adjx_arrival_keep(&view, 0, &fragment));
+    prefetch_after(header->token);
     adjx_queue_map_push(&waiting_fragments, header->token, &fragment->link);
     return fragment->has_data ? ADJX_OK : adjx_arrival_fetch(fragment, on_fetched);
 }
@@ -146,6 +160,7 @@ adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, const adjx_lay
     *adjoint = (adjx_adjoint_receive_t){
         .token = token, .cursor = {layout, shadow, .width = width}, .room = room};
     adjx_queue_map_push(&open_receives, token, &adjoint->link);
+    prefetch_after(token);
     add_waiting_fragments(adjoint);
     return adjoint;
 }

@@ -86,7 +86,8 @@ adjx_status_t adjx_channel_reserve(const adjx_channel_t *channel, size_t sent_by
                                    size_t received_bytes, adjx_transfer_t **spares)
 {
     if (channel->is_to_self)
-        return adjx_spares_add(1, adjx_arrival_block_bytes(sent_bytes), spares);
+        return adjx_spares_add(1, adjx_arrival_block_bytes(sizeof(adjx_note_t), sent_bytes),
+                               spares);
     /* Flow control asks and grants, and both packets may have to wait at the other end. */
     ADJX_TRY(adjx_packet_introduce(channel->peer));
     ADJX_TRY(adjx_spares_add(2, (size_t)2 * ADJX_CACHE_LINE, spares));
@@ -106,7 +107,9 @@ adjx_status_t adjx_channel_reserve(const adjx_channel_t *channel, size_t sent_by
     /* A neighbour that waits for us is at most one exchange ahead. */
     const bool comes_in_slot = adjx_channel_slots_bytes(channel, received_bytes) != 0;
     ADJX_TRY(adjx_spares_add(2, ADJX_CACHE_LINE, spares));
-    return adjx_spares_add(2, adjx_arrival_block_bytes(comes_in_slot ? 0 : received_bytes), spares);
+    return adjx_spares_add(
+        2, adjx_arrival_block_bytes(sizeof(adjx_note_t), comes_in_slot ? 0 : received_bytes),
+        spares);
 }
 
 void adjx_spares_return(adjx_transfer_t *spares)
@@ -121,7 +124,8 @@ void adjx_spares_return(adjx_transfer_t *spares)
 
 static adjx_status_t open_to_self(adjx_channel_t *channel, size_t bytes)
 {
-    ADJX_TRY(adjx_arrival_keep(&(adjx_arrival_t){.bytes = bytes}, 0, &channel->own));
+    ADJX_TRY(
+        adjx_arrival_keep(&(adjx_arrival_t){.bytes = bytes}, sizeof(adjx_note_t), &channel->own));
     channel->own->has_data = true;
     channel->outgoing = (char *)(uintptr_t)channel->own->data;
     return ADJX_OK;

@@ -92,10 +92,11 @@ typedef struct adjx_arrival {
     _Alignas(uint64_t) char head[48];
 } adjx_arrival_t;
 
-/* The pool block that a kept arrival takes. */
-ADJX_INLINE size_t adjx_arrival_block_bytes(size_t bytes)
+/* The pool block of a kept arrival. It ends after the head that is in use, and then the data. */
+ADJX_INLINE size_t adjx_arrival_block_bytes(size_t head_bytes, size_t bytes)
 {
-    return adjx_round_up(sizeof(adjx_arrival_t), ADJX_CACHE_LINE) + bytes;
+    const size_t alignment = bytes < ADJX_CACHE_LINE ? sizeof(uint64_t) : ADJX_CACHE_LINE;
+    return adjx_round_up(offsetof(adjx_arrival_t, head) + head_bytes, alignment) + bytes;
 }
 
 /* Leaves the head to the caller. */
@@ -117,14 +118,15 @@ ADJX_INLINE void adjx_arrival_view(uint32_t peer, const adjx_header_t *header, s
 ADJX_INLINE adjx_status_t adjx_arrival_keep(const adjx_arrival_t *view, size_t head_bytes,
                                             adjx_arrival_t **kept)
 {
-    adjx_arrival_t *const arrival = adjx_pool_get(adjx_arrival_block_bytes(view->bytes));
+    const size_t block_bytes = adjx_arrival_block_bytes(head_bytes, view->bytes);
+    adjx_arrival_t *const arrival = adjx_pool_get(block_bytes);
     if (ADJX_UNLIKELY(arrival == NULL))
         return ADJX_FAIL_MEMORY(view->bytes, "arriving data");
-    char *const room = (char *)arrival + adjx_arrival_block_bytes(0);
+    char *const room = (char *)arrival + block_bytes - view->bytes;
     arrival->data = view->bytes != 0 ? room : view->data;
     arrival->owner = NULL;
     arrival->bytes = view->bytes;
-    arrival->block_bytes = adjx_arrival_block_bytes(view->bytes);
+    arrival->block_bytes = block_bytes;
     arrival->held = view->held;
     arrival->remote = view->remote;
     arrival->status = view->status;
