@@ -45,6 +45,10 @@ if(NOT ADJX_SANITIZE)
   endforeach()
   add_job(windows 2 borrowed-pt2pt lifecycle without_threads)
 
+  add_library(leaping_clock MODULE runtime/leaping_clock.c)
+  add_job(leaping_clock 2 own-inline-shm-tight suites counters_wrap)
+  set_environment(leaping_clock.own-inline-shm-tight.2 LD_PRELOAD=$<TARGET_FILE:leaping_clock>)
+
   add_executable(growth growth/floods.c growth/pools.c)
   target_link_libraries(growth PRIVATE harness adjx)
   add_job(growth 2 borrowed growth growth)

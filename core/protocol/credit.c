@@ -21,7 +21,6 @@
 #define LONGEST_REFUSAL 200
 
 static struct {
-    uint64_t largest_window;
     uint64_t patience;
     adjx_queue_map_t waiters; /* by peer */
     size_t requests;          /* that wait for their grants */
@@ -35,7 +34,7 @@ static uint64_t window_of(uint32_t peer)
 {
     if (peer == (uint32_t)adjx_host.rank)
         return UINT64_MAX / 4;
-    return adjx_min(adjx_threshold(peer, ADJX_THRESHOLD_CREDIT), credit.largest_window);
+    return adjx_threshold(peer, ADJX_THRESHOLD_CREDIT);
 }
 
 /* ---- The sender ---- */
@@ -140,8 +139,10 @@ static void take_request(uint32_t peer, uint64_t position)
     adjx_account_t *const account = adjx_peer_account(peer);
     credit.requests += account->request == 0;
     account->request = position;
+    /* Asked once: an allowance may end at any moment, and a request must be granted or watched. */
     if (has_room_for(peer)) {
-        adjx_credit_reconsider(peer);
+        credit.waited = 0;
+        grant(peer);
     } else if (adjx_driver.on_idle == NULL) {
         adjx_driver.on_idle = on_idle;
         credit.waited = 0;
@@ -161,7 +162,7 @@ adjx_status_t adjx_credit_on_packet(const adjx_header_t *header)
 adjx_status_t adjx_credit_open(void)
 {
     const uint64_t senders = adjx_max((size_t)adjx_host.size - 1, 1);
-    const adjx_threshold_t *const wanted = &adjx_thresholds[ADJX_THRESHOLD_CREDIT];
+    adjx_threshold_t *const wanted = &adjx_thresholds[ADJX_THRESHOLD_CREDIT];
     const uint64_t larger = adjx_max(wanted->shared, wanted->network);
     uint64_t window = larger > ADJX_DEFAULT_CREDIT
                           ? larger
@@ -174,8 +175,16 @@ adjx_status_t adjx_credit_open(void)
     /* There a sender may be silent only because it has no core. */
     if (adjx_driver_finds_crowding())
         credit.patience *= 4;
-    return ADJX_MPI(MPI_Allreduce, &window, &credit.largest_window, 1, MPI_UINT64_T, MPI_MIN,
-                    adjx_host.world);
+    /* Any number of doublings must fit into a wait, or this rank would time itself out. */
+    if (adjx_settings.timeout != 0 && adjx_settings.timeout < 100)
+        credit.patience = adjx_min(
+            credit.patience,
+            adjx_max((uint64_t)(adjx_settings.timeout * ADJX_SECOND / 100), LEAST_PATIENCE));
+    ADJX_TRY(
+        ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &window, 1, MPI_UINT64_T, MPI_MIN, adjx_host.world));
+    wanted->shared = adjx_min(wanted->shared, window);
+    wanted->network = adjx_min(wanted->network, window);
+    return ADJX_OK;
 }
 
 void adjx_credit_close(void)
