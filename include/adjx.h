@@ -271,7 +271,9 @@ adjx_status_t adjx_finalize(void);
 /* For a library that shares its process with other users of adjx. The first counted init starts
  * adjx with its config, and the counted finalize that matches the last ends it. Only those two are
  * collective, so all ranks must count alike. If adjx_init came first, adjx runs until
- * adjx_finalize. ADJX_ERR_STATE for a finalize with no init to match. */
+ * adjx_finalize. That call ends adjx for every user, and leaves the count as it is. While adjx
+ * runs, a counted init ignores its config, and adjx_init fails. ADJX_ERR_STATE for a finalize with
+ * no init to match. */
 adjx_status_t adjx_init_counted(const adjx_config_t *config);
 adjx_status_t adjx_finalize_counted(void);
 

@@ -41,8 +41,8 @@ static void print_choices(const adjx_info_t *info)
            info->worker_has_wakeup ? "by the worker's descriptor" : "by a timer");
     printf("  bootstrap  %s\n", info->bootstrap == ADJX_BOOTSTRAP_PMIX ? "pmix" : "mpi");
     printf("  kernels    %s\n", info->kernels);
-    printf("\nLimits\n  tags 0 to %d, %d ranks, %zu communicators, %zu directions\n  eager "
-           "messages up to %zu bytes\n",
+    printf("\nLimits\n  tags 0 to %d, %d ranks, %zu communicators, %zu directions\n  standard "
+           "sends of up to %zu bytes need no receive\n",
            info->max_tag, info->max_ranks, info->max_comms, info->max_width, info->eager_bytes);
 }
 

@@ -62,9 +62,11 @@ void adjx_error_describe(const char *format, ...)
 
 void adjx_error_describe_memory(size_t bytes, const char *purpose)
 {
-    adjx_error_describe("cannot allocate %zu bytes for %s; %s", bytes, purpose,
-                        adjx_staging_is_full ? "raise ADJX_STAGING_MIB, or have less in flight"
-                                             : "free some memory");
+    adjx_error_describe(
+        "cannot allocate %zu bytes for %s; %s", bytes, purpose,
+        adjx_staging_is_full
+            ? "staging is at its limit, so raise ADJX_STAGING_MIB, or have less in flight"
+            : "free some memory");
     adjx_staging_is_full = false;
 }
 

@@ -153,6 +153,9 @@ ADJX_INLINE adjx_status_t adjx_tape_check_entry(const adjx_tape_object_t *tape, 
 {
     if (ADJX_LIKELY(entry < tape->count))
         return ADJX_OK;
+    if (entry == ADJX_UNDEFINED)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "entry is ADJX_UNDEFINED; its call was not recorded, so leave it out");
     return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                      "entry is %zu, and the tape has %zu entries; take ids from adjx_tape_mark",
                      entry, tape->count);

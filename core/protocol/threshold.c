@@ -87,11 +87,17 @@ static adjx_status_t read_item(const char **text)
     size_t bytes = 0;
     while (id < ADJX_THRESHOLD_END && !skip(text, rows[id].defaults.name))
         id++;
-    if (id == ADJX_THRESHOLD_END || !skip(text, "=") || !read_size(text, &bytes))
+    if (id == ADJX_THRESHOLD_END)
         return ADJX_FAIL(ADJX_ERR_SETTING,
-                         "ADJX_THRESHOLDS has \"%.*s\"; give a name that adjx_info lists and a "
-                         "size, such as eager=4096 or network.packet=32K",
+                         "ADJX_THRESHOLDS has \"%.*s\"; name one of eager, packet, message_chunk, "
+                         "adjoint_chunk, offer, overlap, slot and credit",
                          length, item);
+    if (!skip(text, "=") || !read_size(text, &bytes))
+        return ADJX_FAIL(
+            ADJX_ERR_SETTING,
+            "ADJX_THRESHOLDS has \"%.*s\"; give a whole number of bytes, K or M, as in "
+            "eager=4096 or network.packet=32K",
+            length, item);
     if (bytes > rows[id].most)
         return ADJX_FAIL(ADJX_ERR_SETTING, "ADJX_THRESHOLDS has \"%.*s\"; use at most %zu", length,
                          item, rows[id].most);

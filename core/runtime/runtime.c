@@ -116,8 +116,8 @@ adjx_status_t adjx_init(const adjx_config_t *config)
 {
     adjx_current_call = __func__;
     if (adjx_is_running)
-        return ADJX_FAIL(ADJX_ERR_STATE,
-                         "adjx is already running; call adjx_finalize before starting it again");
+        return ADJX_FAIL(ADJX_ERR_STATE, "adjx is already running; call adjx_finalize before "
+                                         "starting it again, or adjx_init_counted to share it");
     if (adjx_host.is_open)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "adjx_finalize failed, so adjx cannot start again; end the job");
