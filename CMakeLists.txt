@@ -84,8 +84,21 @@ target_link_libraries(adjx_daemon PRIVATE MPI::MPI_C PkgConfig::UCX Threads::Thr
 target_link_options(adjx_daemon PRIVATE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/daemon.map)
 
+set(preloaded_libraries adjx_ompi adjx_daemon)
+pkg_check_modules(JEMALLOC IMPORTED_TARGET jemalloc>=5.3)
+if(JEMALLOC_FOUND)
+  add_library(adjx_heap MODULE transports/shim/arena.c transports/shim/malloc.c)
+  adjx_library_options(adjx_heap)
+  target_include_directories(adjx_heap PRIVATE .)
+  target_compile_options(adjx_heap PRIVATE -fno-builtin)
+  # Ahead of jemalloc's, the C++ library's operator new is used, and that calls our malloc.
+  target_link_options(adjx_heap PRIVATE LINKER:--no-as-needed LINKER:-z,initfirst)
+  target_link_libraries(adjx_heap PRIVATE -l:libstdc++.so.6 PkgConfig::JEMALLOC Threads::Threads)
+  list(APPEND preloaded_libraries adjx_heap)
+endif()
+
 # These are preloaded into shells too, where no sanitizer's runtime is.
-foreach(preloaded adjx_ompi adjx_daemon)
+foreach(preloaded ${preloaded_libraries})
   target_compile_options(${preloaded} PRIVATE -fno-sanitize=all)
   target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
 endforeach()

@@ -1123,6 +1123,14 @@ adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx
 adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
                                       size_t width);
 
+/* Reverses the entries from `begin` up to but not including `end`, as adjx_tape_reverse_entry would
+ * from the last to the first, but faster: adjoints for one peer leave together. So the range may
+ * separate a post from its completion. shadows[i] is for entry begin + i: dy for a completion, and
+ * dx for a post. It may be NULL as there, and so may the array. If an entry is out of turn or lacks
+ * its shadow, none is reversed. */
+adjx_status_t adjx_tape_reverse_entries(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,
+                                        void *const *shadows, size_t width);
+
 /* Runs an entry forwards again, with new values; later sweeps differentiate this run. A post takes
  * the buffers, which must last until its completion is executed. Wildcards keep their recorded
  * match. With width > 0, tangents travel in dx and dy. A callback entry does nothing.

@@ -234,7 +234,7 @@ const void *adjx_wire_peek(size_t *bytes)
     if (receive == NULL && (receive = advance()) == NULL)
         return NULL;
     *bytes = receive->bytes;
-    if (ADJX_LIKELY(word_at(receive, 0) != BUNDLE_MARK) || receive->bytes == 0)
+    if (ADJX_LIKELY(word_at(receive, 0) != ADJX_BUNDLE_MARK) || receive->bytes == 0)
         return receive->packet;
     inbox.bundle_read = adjx_max(inbox.bundle_read, sizeof(uint32_t));
     *bytes = word_at(receive, inbox.bundle_read);
@@ -245,8 +245,7 @@ void adjx_wire_consume(void)
 {
     receive_t *const receive = current();
     if (ADJX_UNLIKELY(inbox.bundle_read != 0)) {
-        inbox.bundle_read +=
-            sizeof(uint32_t) + adjx_round_up(word_at(receive, inbox.bundle_read), sizeof(uint32_t));
+        inbox.bundle_read += adjx_bundled_bytes(word_at(receive, inbox.bundle_read));
         if (inbox.bundle_read < receive->bytes)
             return;
         inbox.bundle_read = 0;

@@ -10,11 +10,12 @@
 
 /* The packets to and from one peer. */
 typedef struct {
-    /* The backlog: packets that wait until fewer are in flight, or until a burst ends. */
+    /* The backlog: packets that wait until fewer are in flight, or until they are released. */
     struct adjx_transfer *first;
     struct adjx_transfer *last;
     uint32_t in_flight;
     bool is_held;
+    uint32_t next_held; /* a peer */
     /* The next sequence numbers. They wrap. */
     uint32_t sent;
     uint32_t received;

@@ -3,11 +3,16 @@
 #include "transports/segment.h"
 
 #include "core/base/clock.h"
+#include "core/base/symbol.h"
+#include "transports/shared_heap.h"
 #include "transports/ucx.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define HEADER_BYTES 4096
@@ -144,13 +149,51 @@ adjx_status_t adjx_segment_create(size_t bytes, adjx_segment_t *segment, adjx_se
     return ADJX_OK;
 }
 
+/* UCX cannot provide it: malloc runs before UCX starts, after it ends, and inside it. */
+bool adjx_segment_find_heap(adjx_segment_t *segment, adjx_segment_card_t *card)
+{
+    __typeof__(adjx_shared_heap_v1) *get_heap = NULL;
+    struct stat file;
+    if (!adjx_find_function(RTLD_DEFAULT, ADJX_SHARED_HEAP_SYMBOL, &get_heap))
+        return false;
+    const adjx_shared_heap_t *const heap = get_heap();
+    if (heap->bytes == 0 || fstat(heap->descriptor, &file) != 0)
+        return false;
+    *segment = (adjx_segment_t){heap->base, heap->bytes, NULL};
+    *card = (adjx_segment_card_t){.bytes = heap->bytes, .stamp = file.st_ino, .is_heap = true};
+    card->key_bytes = (uint64_t)snprintf(card->key, sizeof card->key, "/proc/%d/fd/%d",
+                                         (int)getpid(), heap->descriptor);
+    return true;
+}
+
 void adjx_segment_destroy(const adjx_segment_t *segment)
 {
     (void)ucp_mem_unmap(mapper.context, segment->handle);
 }
 
+/* In another container, the path may name any file. */
+static bool attach_heap(const adjx_segment_card_t *card, adjx_segment_t *segment)
+{
+    struct stat found;
+    if (stat(card->key, &found) != 0 || found.st_ino != card->stamp ||
+        (uint64_t)found.st_size != card->bytes)
+        return false;
+    const int file = open(card->key, O_RDWR | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    char *const base = mmap(NULL, card->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    (void)close(file);
+    if (base == MAP_FAILED)
+        return false;
+    (void)madvise(base, card->bytes, MADV_DONTDUMP);
+    *segment = (adjx_segment_t){base, card->bytes, NULL};
+    return true;
+}
+
 bool adjx_segment_attach(const adjx_segment_card_t *card, adjx_segment_t *segment)
 {
+    if (card->is_heap)
+        return attach_heap(card, segment);
     ucp_rkey_h key = NULL;
     if (card->key_bytes == 0 || open_context() != UCS_OK || card->domains != mapper.domains ||
         !open_loopback() || ucp_ep_rkey_unpack(mapper.loopback, card->key, &key) != UCS_OK)
@@ -167,7 +210,10 @@ bool adjx_segment_attach(const adjx_segment_card_t *card, adjx_segment_t *segmen
 
 void adjx_segment_detach(const adjx_segment_t *segment)
 {
-    ucp_rkey_destroy(segment->handle);
+    if (segment->handle != NULL)
+        ucp_rkey_destroy(segment->handle);
+    else
+        (void)munmap(segment->base, segment->bytes);
 }
 
 void adjx_segments_close(void)

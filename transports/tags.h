@@ -20,10 +20,6 @@
 
 _Static_assert(1 + ADJX_PEER_BITS + SLOT_BITS + CONTEXT_BITS == 64, "the tag budget");
 
-/* A bundle is this word, and then packets that each follow their length, padded to the word. No
- * packet begins with such a byte. */
-#define BUNDLE_MARK UINT32_C(0x7F7F7F7F)
-
 /* UCX may complete one sender's packets out of order, so they end in a trailer, and say so in their
  * first byte. Only a short one that enters shared memory at once, behind all others, has none. */
 #define HAS_TRAILER 0x80U

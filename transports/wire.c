@@ -17,6 +17,9 @@ _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
 /* More tiny messages than a halo sends to one neighbour. */
 #define STREAM_LENGTH 8U
 
+/* More would keep the receiver idle, and leave the caches. */
+#define MOST_GATHERED 64U
+
 /* To one peer. Half the inbox, so that one sender seldom fills it. */
 #define MOST_IN_FLIGHT 16U
 
@@ -37,6 +40,12 @@ static struct {
     size_t long_transfers;
     uint32_t burst_peer;
     unsigned burst_length; /* at STREAM_LENGTH, that peer's backlog is held */
+    bool is_gathering;
+    uint32_t first_held; /* a peer */
+    uint32_t last_held;
+    size_t held_peers;
+    size_t gathered; /* packets */
+    adjx_bundler_t bundler;
     adjx_handle_table_t keys;
     void (*on_foreign_news)(void);
 } wire;
@@ -196,15 +205,33 @@ ADJX_INLINE bool has_room(const adjx_stream_t *stream)
     return stream->in_flight < MOST_IN_FLIGHT && !stream->is_held;
 }
 
+static void hold(uint32_t peer)
+{
+    adjx_stream_t *const stream = adjx_peer_stream(peer);
+    if (stream->is_held)
+        return;
+    stream->is_held = true;
+    *(wire.held_peers++ == 0 ? &wire.first_held : &adjx_peer_stream(wire.last_held)->next_held) =
+        peer;
+    wire.last_held = peer;
+    wire.open_transfers++;
+}
+
+static void release_held(void);
+
 void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer)
 {
     adjx_stream_t *const stream = adjx_peer_stream(peer);
-    if (ADJX_LIKELY(has_room(stream) && stream->first == NULL)) {
+    if (wire.is_gathering) {
+        hold(peer);
+    } else if (ADJX_LIKELY(has_room(stream) && stream->first == NULL)) {
         start_packet(packet, peer);
         return;
     }
     *(stream->first == NULL ? &stream->first : &stream->last->next) = packet;
     stream->last = packet;
+    if (wire.is_gathering && ADJX_UNLIKELY(++wire.gathered == MOST_GATHERED))
+        release_held();
 }
 
 static void on_bundle_sent(void *first, adjx_status_t status)
@@ -216,21 +243,40 @@ static void on_bundle_sent(void *first, adjx_status_t status)
     }
 }
 
-static size_t bundled_bytes(const adjx_transfer_t *packet)
+/* Finds the last of the oldest packets that fit a bundle of `most` bytes, and returns its size. */
+static size_t measure_bundle(adjx_transfer_t *first, size_t most, adjx_transfer_t **last)
 {
-    return sizeof(uint32_t) + adjx_round_up(packet_bytes(packet), sizeof(uint32_t));
+    size_t bytes = sizeof(uint32_t) + adjx_bundled_bytes(packet_bytes(first));
+    for (; first->next != NULL && bytes + adjx_bundled_bytes(packet_bytes(first->next)) <= most;
+         first = first->next)
+        bytes += adjx_bundled_bytes(packet_bytes(first->next));
+    *last = first;
+    return bytes;
+}
+
+/* NULL if the oldest packet should go alone. */
+static adjx_transfer_t *create_bundle(uint32_t peer, adjx_transfer_t *first, adjx_transfer_t **last,
+                                      void **room)
+{
+    size_t bytes = measure_bundle(first, ADJX_LARGEST_BUNDLE_BYTES, last);
+    adjx_transfer_t *bundle = *last != first ? wire.bundler(peer, bytes, room) : NULL;
+    if (bundle != NULL)
+        return bundle;
+    if (bytes > ADJX_PACKET_BYTES)
+        bytes = measure_bundle(first, ADJX_PACKET_BYTES, last);
+    bundle = *last != first ? adjx_packet_create(bytes) : NULL;
+    *room = bundle != NULL ? adjx_packet_data(bundle) : NULL;
+    return bundle;
 }
 
 /* Takes the oldest packet, or a bundle of the oldest few. */
-static adjx_transfer_t *take_from(adjx_stream_t *backlog)
+static adjx_transfer_t *take_from_backlog(uint32_t peer)
 {
+    adjx_stream_t *const backlog = adjx_peer_stream(peer);
     adjx_transfer_t *const first = backlog->first;
-    adjx_transfer_t *last = first;
-    size_t bytes = sizeof(uint32_t) + bundled_bytes(first);
-    for (; last->next != NULL && bytes + bundled_bytes(last->next) <= ADJX_PACKET_BYTES;
-         last = last->next)
-        bytes += bundled_bytes(last->next);
-    adjx_transfer_t *const bundle = last != first ? adjx_packet_create(bytes) : NULL;
+    adjx_transfer_t *last = NULL;
+    void *room = NULL;
+    adjx_transfer_t *const bundle = create_bundle(peer, first, &last, &room);
     backlog->first = bundle != NULL ? last->next : first->next;
     if (bundle == NULL)
         return first;
@@ -238,13 +284,14 @@ static adjx_transfer_t *take_from(adjx_stream_t *backlog)
     last->next = NULL;
     bundle->owner = first;
     bundle->done = on_bundle_sent;
-    uint32_t *word = adjx_packet_data(bundle);
-    *word++ = BUNDLE_MARK;
+    uint32_t *word = room;
+    *word++ = ADJX_BUNDLE_MARK;
     for (adjx_transfer_t *packet = first; packet != NULL; packet = packet->next) {
+        const size_t words = adjx_bundled_bytes(packet_bytes(packet)) / sizeof *word;
         *word = (uint32_t)packet_bytes(packet);
-        word[bundled_bytes(packet) / sizeof *word - 1] = 0;
-        memcpy(word + 1, adjx_packet_data(packet), *word);
-        word += bundled_bytes(packet) / sizeof *word;
+        word[words - 1] = 0;
+        memcpy(word + 1, adjx_packet_data(packet), packet_bytes(packet));
+        word += words;
     }
     return bundle;
 }
@@ -253,33 +300,47 @@ static void send_backlog(uint32_t peer)
 {
     adjx_stream_t *const stream = adjx_peer_stream(peer);
     while (has_room(stream) && stream->first != NULL)
-        start_packet(take_from(stream), peer);
+        start_packet(take_from_backlog(peer), peer);
 }
 
-static ADJX_NOINLINE void release_burst(void)
+static ADJX_NOINLINE void release_held(void)
 {
-    wire.open_transfers--;
-    adjx_peer_stream(wire.burst_peer)->is_held = false;
-    send_backlog(wire.burst_peer);
+    wire.gathered = 0;
+    while (wire.held_peers != 0) {
+        const uint32_t peer = wire.first_held;
+        wire.first_held = adjx_peer_stream(peer)->next_held;
+        wire.held_peers--;
+        wire.open_transfers--;
+        adjx_peer_stream(peer)->is_held = false;
+        send_backlog(peer);
+    }
 }
 
-void adjx_wire_end_burst(void)
+void adjx_wire_gather(void)
 {
-    const bool is_held = wire.burst_length == STREAM_LENGTH;
+    wire.is_gathering = true;
+}
+
+void adjx_wire_pause_gathering(void)
+{
+    wire.is_gathering = false;
+}
+
+void adjx_wire_release(void)
+{
+    wire.is_gathering = false;
     wire.burst_length = 0;
-    if (ADJX_UNLIKELY(is_held))
-        release_burst();
+    if (ADJX_UNLIKELY(wire.held_peers != 0))
+        release_held();
 }
 
 void adjx_wire_note_burst(uint32_t peer)
 {
     if (peer != wire.burst_peer)
-        adjx_wire_end_burst();
+        adjx_wire_release();
     wire.burst_peer = peer;
-    if (++wire.burst_length == STREAM_LENGTH) {
-        adjx_peer_stream(peer)->is_held = true;
-        wire.open_transfers++;
-    }
+    if (++wire.burst_length == STREAM_LENGTH)
+        hold(peer);
 }
 
 bool adjx_packet_try_send(uint32_t peer, void *data, size_t bytes)
@@ -361,7 +422,7 @@ static ADJX_NOINLINE void end_finished_transfers(void)
 
 ADJX_INLINE unsigned poll_worker(void)
 {
-    adjx_wire_end_burst();
+    adjx_wire_release();
     const unsigned moved = adjx_worker_progress() != 0 ? ADJX_MOVED_WORKER : 0;
     if (ADJX_LIKELY(atomic_load_explicit(&wire.finished, memory_order_relaxed) == NULL))
         return moved;
@@ -382,7 +443,7 @@ unsigned adjx_wire_progress(void)
 
 const void *adjx_wire_await(unsigned polls, size_t *bytes)
 {
-    adjx_wire_end_burst();
+    adjx_wire_release();
     const void *packet = adjx_wire_peek(bytes);
     if (packet == NULL)
         adjx_inbox_refill();
@@ -411,8 +472,9 @@ size_t adjx_wire_open_transfers(void)
 
 /* ---- Start and end ---- */
 
-adjx_status_t adjx_wire_open(void (*on_foreign_news)(void))
+adjx_status_t adjx_wire_open(void (*on_foreign_news)(void), adjx_bundler_t bundler)
 {
+    wire.bundler = bundler;
     atomic_store(&wire.failure, UCS_OK);
     wire.on_foreign_news = on_foreign_news;
     return adjx_inbox_open();
@@ -471,6 +533,6 @@ adjx_status_t adjx_wire_shut_down(void)
 void adjx_wire_close(void)
 {
     adjx_inbox_close();
-    wire.open_transfers = wire.long_transfers = 0;
+    wire.open_transfers = wire.long_transfers = wire.held_peers = 0;
     adjx_handle_table_destroy(&wire.keys);
 }

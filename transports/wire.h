@@ -20,6 +20,18 @@
 /* What the inbox can take. */
 #define ADJX_LARGEST_PACKET_BYTES ((128 << 10) + 128)
 
+/* The most that a bundler is asked for. */
+#define ADJX_LARGEST_BUNDLE_BYTES ((32 << 10) - ADJX_CACHE_LINE)
+
+/* A bundle is this word, and then packets that each follow their length, padded to the word. No
+ * packet begins with such a byte. */
+#define ADJX_BUNDLE_MARK UINT32_C(0x7F7F7F7F)
+
+ADJX_INLINE size_t adjx_bundled_bytes(size_t packet_bytes)
+{
+    return sizeof(uint32_t) + adjx_round_up(packet_bytes, sizeof(uint32_t));
+}
+
 typedef struct adjx_transfer adjx_transfer_t;
 typedef void (*adjx_done_t)(void *owner, adjx_status_t status);
 
@@ -39,8 +51,12 @@ struct adjx_transfer {
 /* True in the thread that holds the driver's lock. */
 extern ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
 
+/* Returns a packet that stands for a bundle of so many bytes, and where to write those. NULL if the
+ * bundle should travel in a packet itself. */
+typedef adjx_transfer_t *(*adjx_bundler_t)(uint32_t peer, size_t bytes, void **room);
+
 /* `on_foreign_news` runs when a thread that is not the driver has left a note. */
-adjx_status_t adjx_wire_open(void (*on_foreign_news)(void));
+adjx_status_t adjx_wire_open(void (*on_foreign_news)(void), adjx_bundler_t bundler);
 
 /* Collective. Discards whatever is unreceived, and closes the endpoints. */
 adjx_status_t adjx_wire_shut_down(void);
@@ -70,10 +86,18 @@ void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer);
  * a trailer, and may be changed. */
 bool adjx_packet_try_send(uint32_t peer, void *data, size_t bytes);
 
+/* From now on packets are held, so that those for one peer leave in a bundle. */
+void adjx_wire_gather(void);
+
+/* Further packets are held only behind those that are. Until a release, the thread stays alert. */
+void adjx_wire_pause_gathering(void);
+
 /* Counts tiny nonblocking sends to one peer with no wait between them. Once they make a stream, the
- * rest are held until the next poll, and leave in bundles. */
+ * rest are held. */
 void adjx_wire_note_burst(uint32_t peer);
-void adjx_wire_end_burst(void);
+
+/* Sends what is held, and stops gathering. So does every poll. */
+void adjx_wire_release(void);
 
 /* A transfer's send is done only once the peer has asked for its key, so keys in use are unique. */
 adjx_status_t adjx_transfer_make_key(adjx_transfer_t *transfer, uint32_t peer, uint64_t *key);

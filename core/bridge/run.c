@@ -280,9 +280,11 @@ void *adjx_mpi_run_recorded(const void *x, void *dx, void *y, void *dy)
 
 static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count)
 {
-    for (size_t i = count; i-- > 0; thread->unreversed--)
-        ADJX_TRY(adjx_tape_reverse_entry(thread->tape, begin + i, NULL, NULL, 1));
-    if (count == 0 || thread->unreversed != 0)
+    if (count == 0)
+        return ADJX_OK;
+    ADJX_TRY(adjx_tape_reverse_entries(thread->tape, begin, begin + count, NULL, 1));
+    thread->unreversed -= count;
+    if (thread->unreversed != 0)
         return ADJX_OK;
     thread->differentiations++;
     ADJX_TRY(adjx_flush(thread->tape));

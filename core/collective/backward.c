@@ -76,7 +76,7 @@ ADJX_INLINE void take_seeds(const adjx_collective_adjoint_t *adjoint, const adjx
 {
     const adjx_side_t *const y = &adjoint->record->collective.y;
     const adjx_packed_t *const seeds = &adjoint->linear.in;
-    void *const dy = adjx_sweep_shadow(sweep, adjoint->record->dy, sweep->dy);
+    void *const dy = adjx_sweep_shadow(sweep, adjoint->record->dy, sweep->given);
     if (dy == NULL) {
         memset(seeds->data, sweep->failure.status != ADJX_OK ? ADJX_POISON_BYTE : 0,
                adjx_packed_bytes(seeds));
@@ -333,7 +333,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
         return ADJX_FAIL_POISONED();
     if (adjx_collective_is_nonlinear(collective))
         ADJX_TRY(pull_back(adjoint, &comm->group));
-    void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->dx);
+    void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->given);
     if (dx == NULL)
         return ADJX_OK;
     if (ADJX_UNLIKELY(adjoint->is_widened))

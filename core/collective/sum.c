@@ -161,7 +161,7 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     const size_t bytes = count * real_bytes(record->element);
     const bool is_in_band =
         record->count * real_bytes(record->element) * comm->agreed_width <= ADJX_IN_BAND_BYTES;
-    if (sweep->is_one_entry ||
+    if (sweep->is_by_entry ||
         (is_in_band && adjx_terms_are_new(comm, sweep->width, sweep->tape->label)) ||
         comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
         adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||

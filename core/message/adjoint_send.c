@@ -94,7 +94,7 @@ static loan_t *open_loan(const adjx_adjoint_send_t *adjoint)
     if (loan == NULL)
         return NULL;
     loan->rest = *adjoint;
-    loan->span = adjx_record_span(adjoint->lender, adjoint->lender->shadow, adjoint->cursor.width);
+    loan->span = adjx_record_span(adjoint->lender, adjoint->cursor.item, adjoint->cursor.width);
     adjx_list_append(&adjoint->tape->loans, &loan->in_tape);
     adjoint->tape->loan_count++;
     loan->cell = NULL;

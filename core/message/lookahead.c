@@ -11,7 +11,7 @@ void adjx_look_ahead(adjx_sweep_t *sweep)
     adjx_span_t busy[HORIZON];
     size_t count = 0;
     /* One look covers every post up to where it stopped. */
-    if (sweep->entry > sweep->looked_to || sweep->is_one_entry || sweep->failure.status != ADJX_OK)
+    if (sweep->entry > sweep->looked_to || sweep->failure.status != ADJX_OK)
         return;
     const adjx_entry_t floor = adjx_sweep_floor(sweep);
     adjx_entry_t entry = sweep->entry + 1;
@@ -24,21 +24,17 @@ void adjx_look_ahead(adjx_sweep_t *sweep)
             break;
         if (!is_send || is_completion || record->rank == ADJX_PROC_NULL)
             continue;
-        const adjx_span_t span = adjx_record_span(record, record->shadow, sweep->width);
+        void *const shadow =
+            adjx_sweep_shadow(sweep, record->shadow, adjx_sweep_given(sweep, entry - 1));
+        const adjx_span_t span = adjx_record_span(record, shadow, sweep->width);
         bool is_free = adjx_adjoint_send_find_lender(sweep->tape, span) == NULL;
         for (size_t i = 0; i < count; i++)
             is_free &= !adjx_spans_overlap(span, busy[i]);
         if (is_free)
-            adjx_send_post_adjoint_receive(record, record->shadow, sweep->width);
+            adjx_send_post_adjoint_receive(record, shadow, sweep->width);
         busy[count++] = span;
     }
     sweep->looked_to = entry - (entry > 0);
-}
-
-static bool is_message(const adjx_tape_object_t *tape, adjx_entry_t entry)
-{
-    const uint8_t rule = adjx_tape_record(tape, entry)->rule;
-    return rule == ADJX_RULE_SEND || rule == ADJX_RULE_RECEIVE;
 }
 
 /* It remembers how far it got, so a sweep looks at each entry once. */
@@ -47,7 +43,8 @@ bool adjx_sweep_has_only_messages_before_post(adjx_sweep_t *sweep)
     if (sweep->post < adjx_sweep_floor(sweep))
         return false;
     sweep->messages_from = adjx_min(sweep->messages_from, sweep->entry);
-    while (sweep->messages_from > sweep->post && is_message(sweep->tape, sweep->messages_from - 1))
+    while (sweep->messages_from > sweep->post &&
+           adjx_tape_is_message(sweep->tape, sweep->messages_from - 1))
         sweep->messages_from--;
     return sweep->messages_from <= sweep->post;
 }

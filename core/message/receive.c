@@ -441,19 +441,19 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
         return refuse(receive, sweep, peer);
 
     const adjx_layout_t *const layout = adjx_record_layout(receive);
-    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->dy);
+    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->given);
     const size_t bytes =
         shadow != NULL ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
                        : 0;
     if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
         ADJX_TRY(adjx_adjoint_send_recall_span(sweep->tape,
                                                adjx_record_span(receive, shadow, sweep->width)));
-    /* The shadow may be read later only if nothing unseen can touch it before the post. One given
-     * for this entry must be done with when the call returns. */
-    const bool is_large = adjx_adjoint_is_large(bytes) && sweep->dy == NULL;
+    /* The shadow may be read later only if nothing unseen can touch it before the post. One that
+     * was given must be done with when the call returns. */
+    const bool is_large = adjx_adjoint_is_large(bytes);
     const bool is_undisturbed = is_large && adjx_sweep_has_only_messages_before_post(sweep);
-    const bool lends =
-        is_undisturbed || (is_large && (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0);
+    const bool lends = is_undisturbed || (is_large && sweep->given == NULL &&
+                                          (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0);
     const adjx_adjoint_send_t adjoint = {
         .tape = sweep->tape,
         .peer = peer,

@@ -1,6 +1,5 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
-#include "core/base/prefetch.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
@@ -19,18 +18,6 @@ uint64_t adjx_next_token = UINT32_MAX - 16;
 
 /* ---- Forwards ---- */
 
-/* Returns where in the chunk the real packet goes. */
-static adjx_header_t *refer_to_chunk(adjx_transfer_t *packet, uint32_t peer, adjx_slot_t *chunk,
-                                     size_t bytes)
-{
-    adjx_prefetch_to_write(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
-    adjx_header_t *const header = adjx_packet_data(packet);
-    *header = (adjx_header_t){.kind = ADJX_PACKET_IN_CHUNK, .source = adjx_peer_alias(peer)};
-    *(adjx_shared_place_t *)(header + 1) =
-        (adjx_shared_place_t){bytes, adjx_chunk_location(chunk), .state = adjx_slot_turn(chunk)};
-    return adjx_chunk_packet(chunk);
-}
-
 ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer,
                                      adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
 {
@@ -41,13 +28,12 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
         ADJX_TRY(adjx_ack_create(peer, &match));
     const bool may_chunk =
         bytes >= adjx_threshold(peer, ADJX_THRESHOLD_MESSAGE_CHUNK) && adjx_chunks_reach(peer);
-    adjx_slot_t *const chunk = may_chunk ? adjx_chunk_take() : NULL;
-    adjx_transfer_t *const packet =
-        adjx_packet_create(chunk != NULL ? sizeof header + sizeof(adjx_shared_place_t) : bytes);
+    void *room = NULL;
+    adjx_transfer_t *packet = may_chunk ? adjx_chunk_for_packet(peer, bytes, &room) : NULL;
+    if (packet == NULL)
+        packet = adjx_packet_create(bytes);
     if (ADJX_UNLIKELY(packet == NULL)) {
         adjx_ack_destroy(match);
-        if (chunk != NULL)
-            adjx_slot_release(chunk, adjx_slot_turn(chunk));
         return ADJX_FAIL_MEMORY(bytes, "a packet");
     }
 
@@ -57,8 +43,7 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
                        send);
         header.flags |= ADJX_PACKET_WAITS;
     }
-    adjx_header_t *const data =
-        chunk != NULL ? refer_to_chunk(packet, peer, chunk, bytes) : adjx_packet_data(packet);
+    adjx_header_t *const data = room != NULL ? room : adjx_packet_data(packet);
     *data = header;
     adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)data + lead, value_bytes);
     if (send->width != 0) {
@@ -210,7 +195,7 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
 {
     adjx_message_record_t *const send = (adjx_message_record_t *)record;
     if ((send->flags & ADJX_MESSAGE_EXCLUSIVE) != 0 && send->rank != ADJX_PROC_NULL &&
-        !sweep->is_one_entry)
+        !sweep->is_by_entry)
         adjx_send_post_adjoint_receive(send, adjx_sweep_shadow(sweep, send->shadow, NULL),
                                        sweep->width);
     return ADJX_OK;
@@ -280,7 +265,7 @@ static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
         return ADJX_OK;
     if (ADJX_UNLIKELY(send->failure != ADJX_OK))
         return describe_failure(send, &(adjx_adjoint_receive_t){.status = send->failure});
-    void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->dx);
+    void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->given);
     if (ADJX_UNLIKELY(sweep->tape->loan_count != 0) &&
         (send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0)
         ADJX_TRY(adjx_adjoint_send_recall_span(sweep->tape,

@@ -53,11 +53,24 @@ ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelo
     return adjx_request_complete(request, envelope);
 }
 
+/* Marks a completion that comes straight after the same call's previous one. */
+ADJX_INLINE void note_joined(adjx_request_t handle, const adjx_tape_object_t **previous)
+{
+    const adjx_request_object_t *const request = active_request(handle);
+    if (request == NULL || request->tape == NULL)
+        return;
+    if (request->tape == *previous)
+        request->record->flags |= ADJX_RECORD_JOINED;
+    *previous = request->tape;
+}
+
 static adjx_status_t finish_all(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
 {
     adjx_failure_t first;
     first.status = ADJX_OK;
+    const adjx_tape_object_t *previous = NULL;
     for (size_t i = 0; i < count; i++) {
+        note_joined(requests[i], &previous);
         const adjx_status_t status = finish(&requests[i], envelopes != NULL ? &envelopes[i] : NULL);
         if (ADJX_UNLIKELY(status != ADJX_OK))
             adjx_failure_keep(&first, status);

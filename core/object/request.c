@@ -155,6 +155,8 @@ static adjx_status_t start_all(size_t count, const adjx_request_t *requests,
     while (checked < count && (status = check_startable(requests[checked], checked)) == ADJX_OK)
         checked++;
     for (size_t i = 0; i < checked; i++) {
+        if (count > 1)
+            adjx_wire_gather();
         adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
         request->is_listed = false;
         if (status != ADJX_OK)
@@ -163,6 +165,8 @@ static adjx_status_t start_all(size_t count, const adjx_request_t *requests,
             request->mode = mode;
         status = adjx_request_start(request);
     }
+    if (count > 1)
+        adjx_wire_release();
     return status;
 }
 

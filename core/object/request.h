@@ -115,7 +115,7 @@ ADJX_INLINE bool adjx_request_end_finished(const adjx_request_object_t *request,
         return false;
     adjx_handle_remove(&adjx_requests, (uint32_t)(uintptr_t)*handle);
     *handle = ADJX_REQUEST_NULL;
-    adjx_wire_end_burst();
+    adjx_wire_release();
     return true;
 }
 

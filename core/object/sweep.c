@@ -1,6 +1,8 @@
-/* Running a tape's entries backwards, and forwards again. */
+/* Running a tape's entries backwards. */
+#include "core/base/settings.h"
 #include "core/object/peek.h"
 #include "core/object/request.h"
+#include "core/object/turn.h"
 #include "progress/call.h"
 
 ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
@@ -20,9 +22,9 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
 {
     sweep->tape = tape;
     sweep->width = width;
-    sweep->is_one_entry = false;
-    sweep->dx = NULL;
-    sweep->dy = NULL;
+    sweep->is_by_entry = false;
+    sweep->shadows = NULL;
+    sweep->given = NULL;
     sweep->manifests = NULL;
     sweep->failure.status = ADJX_OK;
     tape->is_busy = true;
@@ -38,12 +40,6 @@ ADJX_INLINE adjx_status_t end_sweep(const adjx_sweep_t *sweep)
         return ADJX_OK;
     const adjx_status_t fault = adjx_driver_health();
     return sweep->failure.status != ADJX_OK ? adjx_failure_raise(&sweep->failure) : fault;
-}
-
-ADJX_INLINE bool is_callback(const adjx_tape_object_t *tape, adjx_entry_t entry)
-{
-    return !adjx_tape_is_completion(tape, entry) &&
-           adjx_tape_record(tape, entry)->rule == ADJX_RULE_CALLBACK;
 }
 
 static ADJX_COLD void fail_in_callback(adjx_sweep_t *sweep, adjx_entry_t entry,
@@ -72,7 +68,7 @@ static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_
         adjx_current_call = call;
         if (ADJX_UNLIKELY(status != ADJX_OK))
             fail_in_callback(sweep, end, status);
-    } while (end > begin && is_callback(sweep->tape, end - 1));
+    } while (end > begin && adjx_tape_is_callback(sweep->tape, end - 1));
     adjx_driver_enter();
     adjx_calling_sweep = outer;
     return end;
@@ -88,15 +84,45 @@ ADJX_INLINE void keep_failure(adjx_sweep_t *sweep, adjx_status_t status)
 static ADJX_NOINLINE void reverse_held(adjx_sweep_t *sweep, adjx_entry_t place)
 {
     adjx_tape_object_t *const tape = sweep->tape;
-    void *const dy = sweep->dy; /* it was given for another entry */
-    sweep->dy = NULL;
+    sweep->given = NULL;
     while (tape->held_place != 0 && tape->held_place >= place) {
         sweep->entry = tape->held_place;
         sweep->post = adjx_peek_release_next(tape);
         adjx_record_t *const record = adjx_tape_record(tape, sweep->post);
         keep_failure(sweep, adjx_rules[record->rule]->reverse_completion(record, sweep));
     }
-    sweep->dy = dy;
+}
+
+ADJX_INLINE bool is_message_completion(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    return adjx_tape_is_completion(tape, entry) && adjx_tape_is_message(tape, entry);
+}
+
+/* Whether the entry below this one is a completion whose adjoint will follow at once. The caller's
+ * own code cannot lie between two completions of one wait; should it still stop there, the
+ * thread sends what is held. */
+ADJX_INLINE bool another_follows(const adjx_sweep_t *sweep, const adjx_record_t *record)
+{
+    const bool is_next = sweep->entry > sweep->begin ||
+                         ((record->flags & ADJX_RECORD_JOINED) != 0 && sweep->is_by_entry &&
+                          adjx_settings.progress != ADJX_PROGRESS_INLINE);
+    return is_next && is_message_completion(sweep->tape, sweep->entry - 1);
+}
+
+ADJX_INLINE void reverse_completion(adjx_sweep_t *sweep, adjx_record_t *record)
+{
+    const bool gathers =
+        adjx_tape_is_message(sweep->tape, sweep->entry) && another_follows(sweep, record);
+    if (gathers && record->rule == ADJX_RULE_RECEIVE)
+        adjx_wire_gather();
+    if (ADJX_LIKELY((record->flags & ADJX_RECORD_PEEKED) == 0) || sweep->given != NULL)
+        keep_failure(sweep, adjx_rules[record->rule]->reverse_completion(record, sweep));
+    else
+        adjx_peek_hold(sweep->tape, record);
+    if (gathers)
+        adjx_wire_pause_gathering();
+    else
+        adjx_wire_release();
 }
 
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
@@ -114,34 +140,14 @@ ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_e
             end = run_callbacks(sweep, adjx_sweep_floor(sweep), end);
             continue;
         }
-        const adjx_rule_t *const rule = adjx_rules[record->rule];
         sweep->entry = --end;
         sweep->post = adjx_tape_post_of(tape, end);
+        sweep->given = adjx_sweep_given(sweep, end);
         if (sweep->post == end)
-            keep_failure(sweep, rule->reverse_post(record, sweep));
-        else if (ADJX_LIKELY((record->flags & ADJX_RECORD_PEEKED) == 0) || sweep->dy != NULL)
-            keep_failure(sweep, rule->reverse_completion(record, sweep));
+            keep_failure(sweep, adjx_rules[record->rule]->reverse_post(record, sweep));
         else
-            adjx_peek_hold(tape, record);
+            reverse_completion(sweep, record);
     }
-}
-
-static adjx_status_t check_not_replaying(const adjx_record_t *record, adjx_entry_t entry)
-{
-    if (record->replay == 0)
-        return ADJX_OK;
-    return ADJX_FAIL(ADJX_ERR_STATE,
-                     "the post of entry %zu is being executed again; execute its completion first",
-                     entry);
-}
-
-static adjx_status_t check_not_reversing(const adjx_record_t *record, adjx_entry_t entry)
-{
-    if ((record->flags & ADJX_RECORD_REVERSING) == 0)
-        return ADJX_OK;
-    return ADJX_FAIL(ADJX_ERR_STATE,
-                     "the completion of entry %zu is already reversed; reverse its post first",
-                     entry);
 }
 
 /* Only tapes that were used entry by entry need this pass. */
@@ -155,8 +161,8 @@ static ADJX_NOINLINE adjx_status_t check_records(const adjx_tape_object_t *tape,
                 ADJX_ERR_STATE,
                 "entry %zu has ADJX_SHADOW_LATE; give its shadow to adjx_tape_reverse_entry",
                 entry);
-        ADJX_TRY(check_not_reversing(record, entry));
-        ADJX_TRY(check_not_replaying(record, entry));
+        ADJX_TRY(adjx_check_not_reversing(record, entry));
+        ADJX_TRY(adjx_check_not_replaying(record, entry));
     }
     return ADJX_OK;
 }
@@ -238,88 +244,48 @@ adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx
     ADJX_RETURN_LOCKED(reverse_part(tape, begin, end, width));
 }
 
-static adjx_status_t find_closed_entry(adjx_tape_t handle, adjx_entry_t entry,
-                                       adjx_tape_object_t **tape)
+ADJX_INLINE adjx_status_t reverse_in_turn(adjx_tape_object_t *tape, adjx_entry_t begin,
+                                          adjx_entry_t end, void *const *shadows, size_t width)
 {
-    ADJX_TRY(adjx_tape_find_idle(handle, tape));
-    ADJX_TRY(adjx_tape_check_entry(*tape, entry));
-    if (is_callback(*tape, entry) ||
-        (adjx_tape_record(*tape, entry)->flags & ADJX_RECORD_COMPLETED) != 0)
-        return ADJX_OK;
-    return ADJX_FAIL(ADJX_ERR_STATE,
-                     "the request posted at entry %zu is still open; wait for it first", entry);
-}
-
-/* A shadow that is given now cannot be held until the place of the peek. */
-static adjx_status_t check_no_callback_since_peek(const adjx_tape_object_t *tape,
-                                                  adjx_entry_t completion)
-{
-    const adjx_entry_t place = adjx_peek_place(adjx_tape_record(tape, completion));
-    const bool is_at_peek = tape->last_reversed == place;
-    for (adjx_entry_t entry = place; entry < completion && !is_at_peek; entry++)
-        if (is_callback(tape, entry))
-            return ADJX_FAIL(ADJX_ERR_STATE,
-                             "the callback at entry %zu may use what adjx_request_is_complete "
-                             "found complete; reverse entry %zu after entry %zu, or use adjx_test",
-                             entry, completion, place);
-    return ADJX_OK;
-}
-
-/* Moves an operation to its next half, if that is the one asked for and its shadow is known. */
-static adjx_status_t take_turn(adjx_tape_object_t *tape, adjx_entry_t entry, const void *dx,
-                               const void *dy)
-{
-    adjx_record_t *const record = adjx_tape_record(tape, entry);
-    const bool is_completion = adjx_tape_is_completion(tape, entry);
-    ADJX_TRY(check_not_replaying(record, entry));
-    if (is_completion)
-        ADJX_TRY(check_not_reversing(record, entry));
-    else if ((record->flags & ADJX_RECORD_REVERSING) == 0)
-        return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a post; reverse its completion first",
-                         entry);
-
-    const void *const shadow = is_completion ? dy : dx;
-    const bool is_late =
-        (record->flags & (is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX)) != 0;
-    if (shadow == ADJX_SHADOW_LATE || (shadow == NULL && is_late))
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "entry %zu needs its shadow now; pass it as %s", entry,
-                         is_completion ? "dy" : "dx");
-
-    if (is_completion && dy != NULL && (record->flags & ADJX_RECORD_PEEKED) != 0)
-        ADJX_TRY(check_no_callback_since_peek(tape, entry));
-    if (adjx_rules[record->rule]->check_turn != NULL)
-        ADJX_TRY(adjx_rules[record->rule]->check_turn(record, is_completion, shadow));
-    record->flags ^= ADJX_RECORD_REVERSING;
-    tape->half_reversed += is_completion ? 1 : (size_t)-1;
-    if (is_completion)
-        adjx_expectations_begin(1);
-    else
-        adjx_expectations_end(1);
-    return ADJX_OK;
+    ADJX_TRY(adjx_check_width(width, 1));
+    ADJX_TRY(adjx_take_turns(tape, begin, end, shadows));
+    adjx_sweep_t sweep;
+    begin_sweep(&sweep, tape, width);
+    sweep.is_by_entry = true;
+    sweep.shadows = shadows;
+    reverse_entries(&sweep, begin, end);
+    return end_sweep(&sweep);
 }
 
 static adjx_status_t reverse_entry(adjx_tape_t handle, adjx_entry_t entry, void *dx, void *dy,
                                    size_t width)
 {
     adjx_tape_object_t *tape = NULL;
-    ADJX_TRY(find_closed_entry(handle, entry, &tape));
-    ADJX_TRY(adjx_check_width(width, 1));
-    if (!is_callback(tape, entry))
-        ADJX_TRY(take_turn(tape, entry, dx, dy));
-    adjx_sweep_t sweep;
-    begin_sweep(&sweep, tape, width);
-    tape->last_reversed = entry;
-    sweep.is_one_entry = true;
-    sweep.dx = dx;
-    sweep.dy = dy;
-    reverse_entries(&sweep, entry, entry + 1);
-    return end_sweep(&sweep);
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    ADJX_TRY(adjx_tape_check_entry(tape, entry));
+    void *const shadow = adjx_tape_is_completion(tape, entry) ? dy : dx;
+    return reverse_in_turn(tape, entry, entry + 1, &shadow, width);
 }
 
 adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
                                       size_t width)
 {
     ADJX_RETURN_LOCKED(reverse_entry(tape, entry, dx, dy, width));
+}
+
+static adjx_status_t reverse_listed(adjx_tape_t handle, adjx_entry_t begin, adjx_entry_t end,
+                                    void *const *shadows, size_t width)
+{
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_tape_find_idle(handle, &tape));
+    ADJX_TRY(adjx_tape_check_bounds(tape, begin, end));
+    return reverse_in_turn(tape, begin, end, shadows, width);
+}
+
+adjx_status_t adjx_tape_reverse_entries(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,
+                                        void *const *shadows, size_t width)
+{
+    ADJX_RETURN_LOCKED(reverse_listed(tape, begin, end, shadows, width));
 }
 
 static adjx_status_t flush(adjx_tape_t handle)
@@ -332,53 +298,4 @@ static adjx_status_t flush(adjx_tape_t handle)
 adjx_status_t adjx_flush(adjx_tape_t tape)
 {
     ADJX_RETURN_LOCKED(flush(tape));
-}
-
-static adjx_status_t execute_post(adjx_tape_object_t *tape, adjx_entry_t entry,
-                                  const adjx_buffers_t *buffers, size_t width)
-{
-    adjx_record_t *const record = adjx_tape_record(tape, entry);
-    ADJX_TRY(check_not_replaying(record, entry));
-    ADJX_TRY(check_not_reversing(record, entry));
-    adjx_request_object_t *request = NULL;
-    ADJX_TRY(adjx_rules[record->rule]->repeat(record, buffers, width, &request));
-    request->tape = tape;
-    request->record = record;
-    request->post = ADJX_UNDEFINED;
-    adjx_request_t handle = ADJX_REQUEST_NULL;
-    ADJX_TRY(adjx_request_launch(request, &handle));
-    record->replay = request->index;
-    tape->was_replayed = true;
-    return ADJX_OK;
-}
-
-static adjx_status_t execute_completion(adjx_record_t *record, adjx_entry_t entry)
-{
-    if (record->replay == 0)
-        return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a completion; execute its post first",
-                         entry);
-    adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
-    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
-    record->replay = 0;
-    return adjx_request_complete(request, NULL);
-}
-
-static adjx_status_t execute_entry(adjx_tape_t handle, adjx_entry_t entry,
-                                   const adjx_buffers_t *buffers, size_t width)
-{
-    adjx_tape_object_t *tape = NULL;
-    ADJX_TRY(find_closed_entry(handle, entry, &tape));
-    ADJX_TRY(adjx_check_width(width, 0));
-    if (is_callback(tape, entry))
-        return ADJX_OK;
-    if (adjx_tape_is_completion(tape, entry))
-        return execute_completion(adjx_tape_record(tape, entry), entry);
-    return execute_post(tape, entry, buffers, width);
-}
-
-adjx_status_t adjx_tape_execute_entry(adjx_tape_t tape, adjx_entry_t entry, const void *x, void *dx,
-                                      void *y, void *dy, size_t width)
-{
-    const adjx_buffers_t buffers = {x, dx, y, dy};
-    ADJX_RETURN_LOCKED(execute_entry(tape, entry, &buffers, width));
 }

@@ -68,14 +68,21 @@ void adjx_tape_withdraw_post(adjx_tape_object_t *tape)
     tape->open_posts--;
 }
 
-adjx_status_t adjx_tape_check_range(const adjx_tape_object_t *tape, adjx_entry_t begin,
-                                    adjx_entry_t end)
+adjx_status_t adjx_tape_check_bounds(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                     adjx_entry_t end)
 {
     if (begin > end || end > tape->count)
         return ADJX_FAIL(
             ADJX_ERR_ARGUMENT,
             "the range is %zu to %zu, and the tape has %zu entries; take marks from adjx_tape_mark",
             begin, end, tape->count);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_tape_check_range(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                    adjx_entry_t end)
+{
+    ADJX_TRY(adjx_tape_check_bounds(tape, begin, end));
     if (begin == 0 && end == tape->count && tape->open_posts == 0)
         return ADJX_OK;
     size_t open = 0;

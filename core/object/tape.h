@@ -24,7 +24,8 @@ enum {
     ADJX_RECORD_LATE_DX = 4,
     ADJX_RECORD_LATE_DY = 8,
     ADJX_RECORD_FREED_EARLY = 16, /* its completion stands for adjx_request_free */
-    ADJX_RECORD_PEEKED = 32       /* see peek.h */
+    ADJX_RECORD_PEEKED = 32,      /* see peek.h */
+    ADJX_RECORD_JOINED = 64 /* the call that made its completion also made the entry below that */
 };
 
 /* The head of every record. */
@@ -72,9 +73,9 @@ typedef struct {
     adjx_entry_t post;          /* of that entry's operation */
     adjx_entry_t looked_to;     /* see adjx_look_ahead */
     adjx_entry_t messages_from; /* the entries from here up to `entry` are known to be messages' */
-    bool is_one_entry;
-    void *dx; /* shadows given for that entry, or NULL */
-    void *dy;
+    bool is_by_entry;           /* the range may separate a post from its completion */
+    void *const *shadows;       /* given for the entries from `begin`; may be NULL */
+    void *given;                /* for `entry`, or NULL */
     adjx_manifest_t *manifests; /* by peer, for a range under ADJX_CHECK; otherwise NULL */
     /* Once set, rules add nothing, but still answer every peer and consume every adjoint. So peers
      * fail too, nobody hangs, and nothing is left over for the next sweep. */
@@ -97,9 +98,9 @@ typedef struct {
     adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             struct adjx_request_object **request);
     void (*release)(adjx_record_t *record);
-    /* May be NULL. Refuses a single entry's reversal before anything has changed. */
-    adjx_status_t (*check_turn)(const adjx_record_t *record, bool is_completion,
-                                const void *shadow);
+    /* May be NULL. Refuses to be reversed by entry, before anything has changed. `starts_now` for a
+     * completion that no other entry of the call precedes. */
+    adjx_status_t (*check_turn)(const adjx_record_t *record, bool starts_now, const void *shadow);
     /* May be NULL. They run once around a sweep of a range, whatever its records, but only under
      * ADJX_CHECK or once the tape has added to windows. */
     void (*before_range)(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);
@@ -123,7 +124,10 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark);
 /* Takes back the newest entry, a post that could not start. */
 void adjx_tape_withdraw_post(adjx_tape_object_t *tape);
 
-/* Fails if the range is out of bounds, or separates a post from its completion. */
+adjx_status_t adjx_tape_check_bounds(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                     adjx_entry_t end);
+
+/* Also fails if the range separates a post from its completion. */
 adjx_status_t adjx_tape_check_range(const adjx_tape_object_t *tape, adjx_entry_t begin,
                                     adjx_entry_t end);
 
@@ -174,6 +178,17 @@ ADJX_INLINE adjx_entry_t adjx_tape_post_of(const adjx_tape_object_t *tape, adjx_
 ADJX_INLINE adjx_record_t *adjx_tape_record(const adjx_tape_object_t *tape, adjx_entry_t entry)
 {
     return (adjx_record_t *)tape->entries[adjx_tape_post_of(tape, entry)];
+}
+
+ADJX_INLINE bool adjx_tape_is_callback(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    return adjx_tape_record(tape, entry)->rule == ADJX_RULE_CALLBACK;
+}
+
+ADJX_INLINE bool adjx_tape_is_message(const adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    const uint8_t rule = adjx_tape_record(tape, entry)->rule;
+    return rule == ADJX_RULE_SEND || rule == ADJX_RULE_RECEIVE;
 }
 
 /* `bytes` is a multiple of 8. Only the record's head is initialised. */
@@ -246,6 +261,11 @@ adjx_status_t adjx_fail_for_labels(int rank, int32_t label, int other_rank,
 ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)
 {
     return adjx_max(sweep->begin, sweep->tape->held_place);
+}
+
+ADJX_INLINE void *adjx_sweep_given(const adjx_sweep_t *sweep, adjx_entry_t entry)
+{
+    return sweep->shadows != NULL ? sweep->shadows[entry - sweep->begin] : NULL;
 }
 
 /* The shadow that a rule works on: the one given for this entry, if the buffer is active. */

@@ -245,14 +245,14 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
         (adjx_stamp_t){run->serial, (uint32_t)sweep->width, ADJX_FLOW_ADJOINT, sweep->tape->label};
     flow->has_values = false;
     flow->discards = sweep->failure.status != ADJX_OK;
-    point_at_shadows(run, sweep->dy, flow);
+    point_at_shadows(run, sweep->given, flow);
     const adjx_status_t status = adjx_flow_begin(flow);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
         flow->discards = true;
         adjx_fault_on_failure(adjx_flow_begin(flow));
     }
     run->has_begun = flow->is_open;
-    if (run->has_begun && run->is_exclusive && !sweep->is_one_entry)
+    if (run->has_begun && run->is_exclusive && !sweep->is_by_entry)
         adjx_flow_allow_landing(flow);
     return status;
 }
@@ -271,8 +271,8 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
                       "width is %zu, and the completion was reversed with %u; use one width",
                       sweep->width, flow->stamp.width));
     flow->discards |= sweep->failure.status != ADJX_OK;
-    point_at_shadows(run, sweep->dx, flow);
-    if (sweep->is_one_entry)
+    point_at_shadows(run, sweep->given, flow);
+    if (sweep->is_by_entry)
         adjx_flow_compare_shadows(flow);
     return adjx_flow_end(flow);
 }
@@ -284,11 +284,11 @@ static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, 
     return create(&run->binding->flows[run->direction], buffers->y, buffers->dy, width, request);
 }
 
-static adjx_status_t check_turn(const adjx_record_t *head, bool is_completion, const void *shadows)
+static adjx_status_t check_turn(const adjx_record_t *head, bool starts_now, const void *shadows)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
     ADJX_TRY(check_shadows(run->binding, shadows));
-    return is_completion ? check_idle(adjoint_flow(run)) : ADJX_OK;
+    return starts_now ? check_idle(adjoint_flow(run)) : ADJX_OK;
 }
 
 static void release(adjx_record_t *head)

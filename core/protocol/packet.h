@@ -11,7 +11,7 @@
 enum {
     ADJX_PACKET_ADJOINT = 32,
     ADJX_PACKET_ACK,      /* a synchronous send has matched, or shared data has been read */
-    ADJX_PACKET_IN_CHUNK, /* stands for a primal packet in one of the sender's chunks */
+    ADJX_PACKET_IN_CHUNK, /* stands for a primal packet or a bundle in one of the sender's chunks */
     ADJX_PACKET_REGION,   /* an invitation to map memory; then its two answers */
     ADJX_PACKET_REGION_MAPPED,
     ADJX_PACKET_REGION_REFUSED,

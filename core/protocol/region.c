@@ -25,10 +25,27 @@ static adjx_link_t regions = ADJX_LIST_INIT(regions);
 static adjx_queue_map_t guests;
 static adjx_queue_map_t mappings;
 static uint64_t next_number;
+static adjx_region_t shared_heap;
 
 ADJX_INLINE uint64_t key_of(uint64_t number, uint32_t peer)
 {
     return number << 32 | peer;
+}
+
+static void enlist(adjx_region_t *region)
+{
+    region->number = next_number++;
+    region->unanswered = 0;
+    if (adjx_settings.sharing == ADJX_SHARING_OFF)
+        region->card.key_bytes = 0;
+    adjx_list_init(&region->guests);
+    adjx_list_append(&regions, &region->link);
+}
+
+void adjx_regions_open(void)
+{
+    if (adjx_segment_find_heap(&shared_heap.segment, &shared_heap.card))
+        enlist(&shared_heap);
 }
 
 adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
@@ -41,12 +58,7 @@ adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
         free(*region);
         return status;
     }
-    (*region)->number = next_number++;
-    (*region)->unanswered = 0;
-    if (adjx_settings.sharing == ADJX_SHARING_OFF)
-        (*region)->card.key_bytes = 0;
-    adjx_list_init(&(*region)->guests);
-    adjx_list_append(&regions, &(*region)->link);
+    enlist(*region);
     adjx_counters.shared_bytes += bytes;
     return ADJX_OK;
 }
@@ -66,9 +78,11 @@ void adjx_region_destroy(adjx_region_t *region)
         adjx_queue_map_remove(&guests, key_of(region->number, guest->peer), &guest->by_key);
         adjx_pool_put(guest, sizeof *guest);
     }
+    adjx_list_remove(&region->link);
+    if (region == &shared_heap)
+        return;
     adjx_counters.shared_bytes -= region->segment.bytes;
     adjx_segment_destroy(&region->segment);
-    adjx_list_remove(&region->link);
     free(region);
 }
 
@@ -108,6 +122,13 @@ bool adjx_region_is_mapped_by(adjx_region_t *region, uint32_t peer)
         (const guest_t *)adjx_queue_map_first(&guests, key_of(region->number, peer));
     if (guest == NULL && region->number < NUMBERS && adjx_peer_may_share(peer))
         invite(region, peer);
+    return guest != NULL && guest->has_mapped;
+}
+
+bool adjx_region_is_known_to(const adjx_region_t *region, uint32_t peer)
+{
+    const guest_t *const guest =
+        (const guest_t *)adjx_queue_map_first(&guests, key_of(region->number, peer));
     return guest != NULL && guest->has_mapped;
 }
 

@@ -50,6 +50,9 @@ ADJX_INLINE adjx_region_card_t adjx_region_card(const adjx_region_t *region)
 
 adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region);
 void adjx_region_destroy(adjx_region_t *region);
+
+/* The heap of adjx_run --shared-heap is a region too. */
+void adjx_regions_open(void);
 void adjx_regions_close(void);
 
 /* The region that holds all of these bytes, or NULL. */
@@ -60,6 +63,9 @@ bool adjx_peer_may_share(uint32_t peer);
 
 /* Whether a connected peer has mapped the region. The first call invites it to. */
 bool adjx_region_is_mapped_by(adjx_region_t *region, uint32_t peer);
+
+/* The same, without inviting. */
+bool adjx_region_is_known_to(const adjx_region_t *region, uint32_t peer);
 
 ADJX_INLINE uint64_t adjx_region_location(const adjx_region_t *region, const void *data)
 {

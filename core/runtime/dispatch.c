@@ -1,5 +1,6 @@
 #include "core/runtime/dispatch.h"
 
+#include "core/base/prefetch.h"
 #include "core/collective/job.h"
 #include "core/diagnosis/agreement.h"
 #include "core/diagnosis/alarm.h"
@@ -18,13 +19,22 @@
 #include "progress/task.h"
 #include "transports/peer.h"
 
+static void handle_bundle(const uint32_t *bundle, size_t bytes);
+
+/* NOLINTBEGIN(misc-no-recursion): a bundle in a chunk may name other chunks, but no bundles */
 static adjx_status_t handle_in_chunk(const adjx_header_t *header)
 {
     const adjx_shared_place_t *const place = (const adjx_shared_place_t *)(header + 1);
     char *data = NULL;
     ADJX_TRY(adjx_location_resolve(header->source, place->location, &data));
     adjx_slot_t *const chunk = (adjx_slot_t *)(void *)data;
-    const adjx_status_t status = adjx_receive_on_message(adjx_chunk_packet(chunk), place->bytes);
+    const void *const content = adjx_chunk_packet(chunk);
+    adjx_status_t status = ADJX_OK;
+    adjx_prefetch_to_read(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + place->bytes);
+    if (*(const uint32_t *)content == ADJX_BUNDLE_MARK)
+        handle_bundle(content, place->bytes);
+    else
+        status = adjx_receive_on_message(content, place->bytes);
     adjx_slot_release(chunk, place->state);
     return status;
 }
@@ -77,6 +87,15 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
             header->kind);
     }
 }
+
+static ADJX_NOINLINE void handle_bundle(const uint32_t *bundle, size_t bytes)
+{
+    const uint32_t *const end = bundle + bytes / sizeof *bundle;
+    for (const uint32_t *length = bundle + 1; length < end && adjx_driver.fault.status == ADJX_OK;
+         length += adjx_bundled_bytes(*length) / sizeof *length)
+        adjx_fault_on_failure(handle((const adjx_header_t *)(length + 1), *length));
+}
+/* NOLINTEND(misc-no-recursion) */
 
 ADJX_INLINE unsigned do_background_work(void)
 {

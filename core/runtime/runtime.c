@@ -93,13 +93,14 @@ static adjx_status_t open_locally(void)
     adjx_counters = (adjx_stats_t)ADJX_STATS_INIT;
     register_rules();
     adjx_kernels_choose();
+    adjx_regions_open();
     ADJX_TRY(adjx_host_at_finalize(finalize_with_mpi));
     ADJX_TRY(adjx_thresholds_load());
     ADJX_TRY(adjx_layouts_open());
     ADJX_TRY(adjx_operators_open());
     ADJX_TRY(adjx_worker_open());
     ADJX_TRY(adjx_peers_open());
-    return adjx_wire_open(adjx_driver_kick);
+    return adjx_wire_open(adjx_driver_kick, adjx_chunk_for_bundle);
 }
 
 static adjx_status_t open_all(adjx_status_t loaded)

@@ -357,7 +357,7 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
         return start_reversal(
             operation, operation->action == ADJX_ACTION_WRITE ? ADJX_ACTION_TAKE : ADJX_ACTION_READ,
             NULL, false, sweep->width, &record->reversal);
-    const void *const dy = adjx_sweep_shadow(sweep, record->shadow, sweep->dy);
+    const void *const dy = adjx_sweep_shadow(sweep, record->shadow, sweep->given);
     return dy != NULL ? start_reversal(operation, ADJX_ACTION_ADD, dy, true, sweep->width, NULL)
                       : ADJX_OK;
 }
@@ -377,7 +377,7 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
     if (reversal == NULL)
         return ADJX_OK;
     ADJX_WAIT_UNTIL(reversal->is_done);
-    void *const dx = adjx_sweep_shadow(sweep, record->shadow, sweep->dx);
+    void *const dx = adjx_sweep_shadow(sweep, record->shadow, sweep->given);
     const bool fits = reversal->access.width == sweep->width;
     if (dx != NULL && fits)
         adjx_move(ADJX_MOVE_ADD, record->operation.layout, dx, sweep->width, reversal->fetched,

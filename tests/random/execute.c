@@ -326,6 +326,21 @@ static void compute(run_t *run, const step_t *step)
     free(saved);
 }
 
+/* In one program of three, each rank reverses in pieces of its own choice. */
+static void reverse(const run_t *run)
+{
+    uint64_t state = run->program->seed * MOST_RANKS + (uint64_t)run->runner->rank;
+    if (run->program->seed % 3 != 0) {
+        OK(adjx_tape_reverse_vector(run->tape, run->program->width));
+        return;
+    }
+    for (size_t end = entries_of(run->tape), length = 0; end != 0; end -= length) {
+        length = 1 + next_random(&state) % (next_random(&state) % 4 == 0 ? end : 2) % end;
+        OK(adjx_tape_reverse_entries(run->tape, end - length, end, NULL, run->program->width));
+    }
+    OK(adjx_flush(run->tape));
+}
+
 static void run_step(run_t *run, const step_t *step)
 {
     const reference_t target = step->targets[0];
@@ -382,7 +397,7 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
     if (program->has_window)
         OK(adjx_win_free(&run.window));
     if (mode == RECORDED) {
-        OK(adjx_tape_reverse_vector(run.tape, program->width));
+        reverse(&run);
         OK(adjx_tape_free(&run.tape));
     }
     end_traffic(&run.traffic);

@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/adjx)
 install(TARGETS adjx EXPORT adjx-targets)
-install(TARGETS adjx_ompi adjx_daemon LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS ${preloaded_libraries} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -27,6 +27,7 @@ class Adjx(CMakePackage):  # type: ignore[misc]
     depends_on("ucx@1.13: +thread_multiple")
     depends_on("pmix@4:", when="+pmix")
     depends_on("libev")
+    depends_on("jemalloc@5.3:")
     depends_on("zlib-api")
 
     def cmake_args(self) -> list[str]:
