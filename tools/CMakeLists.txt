@@ -18,7 +18,7 @@ list(FILTER perftest_sources EXCLUDE REGEX "plain_mpi")
 adjx_program(adjx_perftest ${perftest_sources})
 target_link_libraries(adjx_perftest PRIVATE PkgConfig::UCX)
 # The hand-written baselines deserve the compiler's best.
-target_compile_options(adjx_perftest PRIVATE -O3)
+target_compile_options(adjx_perftest PRIVATE -O3 -fopenmp-simd)
 if(ADJX_WITH_PETSC)
   pkg_check_modules(PETSC REQUIRED IMPORTED_TARGET PETSc)
   target_link_libraries(adjx_perftest PRIVATE PkgConfig::PETSC)

@@ -1,12 +1,7 @@
 #include "by_hand.h"
 
+#include <math.h>
 #include <string.h>
-
-#ifdef __x86_64__
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define VECTORISED
-#endif
 
 void write_seeds(const bench_t *bench, size_t count)
 {
@@ -38,4 +33,25 @@ void verify_adjoint(const bench_t *bench, size_t count, double terms)
 {
     expect_ramp(bench->dx, 0, count, terms * (double)bench->step, terms * (double)bench->step);
     expect_ramp(bench->dy, 0, count, 0, 0);
+}
+
+void expect_equal_sums(double got, double wanted)
+{
+    double sums[] = {got, wanted};
+    MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    if (!(fabs(sums[0] - sums[1]) <= 1e-9 * fabs(sums[1])))
+        expect_data(sums[0], sums[1]);
+}
+
+int *draw_sources(size_t count)
+{
+    uint64_t state = 1;
+    int *const sources = allocate(count, sizeof(int));
+    for (size_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        const size_t place = (state >> 33) % (i + 1);
+        sources[i] = sources[place];
+        sources[place] = (int)(OWNED_PER_GHOST * i + (state >> 62));
+    }
+    return sources;
 }

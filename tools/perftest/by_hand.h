@@ -3,6 +3,16 @@
 
 #include "perftest.h"
 
+#ifdef __x86_64__
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
+enum {
+    OWNED_PER_GHOST = 4
+};
+
 /* Writes every cache line of dy, as the computation before a reversed exchange would. */
 void write_seeds(const bench_t *bench, size_t count);
 
@@ -17,3 +27,9 @@ uint64_t time_reverse(const bench_t *bench, size_t count);
 
 /* dx has gained `terms` copies of the seeds in every step, and dy is 0. */
 void verify_adjoint(const bench_t *bench, size_t count, double terms);
+
+/* Collective. The two terms have the same sum over the ranks, up to rounding. */
+void expect_equal_sums(double got, double wanted);
+
+/* For an unstructured halo: one item in OWNED_PER_GHOST, in random order. The caller frees it. */
+int *draw_sources(size_t count);

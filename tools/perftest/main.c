@@ -1,4 +1,5 @@
 /* adjx_perftest's command line. */
+#include "placement.h"
 #include "raw_ucx.h"
 
 #include <errno.h>
@@ -9,11 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const benchmark_t *const families[] = {tagged_benchmarks,     adjoint_benchmarks,
-                                              collective_benchmarks, window_benchmarks,
-                                              halo_benchmarks,       strided_plan_benchmarks,
-                                              list_plan_benchmarks,  progress_benchmarks,
-                                              tape_benchmarks,       NULL};
+static const benchmark_t *const families[] = {
+    gradient_benchmarks,   solver_benchmarks,   tagged_benchmarks, adjoint_benchmarks,
+    collective_benchmarks, window_benchmarks,   halo_benchmarks,   strided_plan_benchmarks,
+    list_plan_benchmarks,  progress_benchmarks, tape_benchmarks,   NULL};
+
+enum {
+    VERSION_OPTION = 256
+};
 
 typedef struct {
     options_t options;
@@ -31,9 +35,12 @@ static void print_usage(void)
          "  -s SIZE[:LAST] message bytes (8), or a doubling sweep; k and m multiply by 1024\n"
          "  -n ITERATIONS  for each variant (what fits 10 ms a round)\n"
          "  -w ITERATIONS  warm-up before each round (a tenth of the round)\n"
-         "  -O COUNT       messages outstanding in a stream (32)\n"
+         "  -O COUNT       messages outstanding in a stream, or a gradient's steps (32)\n"
          "  -r ROUNDS      turns that each variant gets (31)\n"
          "  -R PERCENTILE  the first column's percentile (50)\n"
+         "  -V VARIANT     run only this one; with mpi, adjx is never started\n"
+         "  -P NANOSECONDS report turns apart as near or far: whether a cache line\n"
+         "                 crosses between the two ranks' cores in less than this\n"
          "  -c CPU[,CPU]   pin each rank to its CPU in the list\n"
          "  -b FILE        a batch: each line is a name, and then options\n"
          "  -f             print only the final figures\n"
@@ -72,6 +79,14 @@ static const benchmark_t *find_benchmark(const char *name)
             if (strcmp(benchmark->name, name) == 0)
                 return benchmark;
     die("there is no test %s; --help lists them", name);
+}
+
+static const variant_t *find_variant(const benchmark_t *benchmark, const char *name)
+{
+    for (size_t i = 0; i < MOST_VARIANTS && benchmark->variants[i].name != NULL; i++)
+        if (strcmp(benchmark->variants[i].name, name) == 0)
+            return &benchmark->variants[i];
+    die("%s has no variant %s; run it without -V to see them", benchmark->name, name);
 }
 
 /* Reads a number up to the end of `text` or to `separator`, and moves `text` past both. */
@@ -127,6 +142,12 @@ static void take_option(int option, const char *value, command_t *command)
     case 'R':
         options->percentile = read_percentile(value);
         break;
+    case 'V':
+        options->only_variant = value;
+        break;
+    case 'P':
+        options->placement_boundary = (double)read_number(option, &value, '\0', 1);
+        break;
     case 'c':
         command->cpus = value;
         break;
@@ -142,7 +163,7 @@ static void take_option(int option, const char *value, command_t *command)
     case 'h':
         print_usage();
         exit(0);
-    case 'V':
+    case VERSION_OPTION:
         printf("adjx_perftest %s\n", adjx_version());
         exit(0);
     default:
@@ -153,10 +174,10 @@ static void take_option(int option, const char *value, command_t *command)
 static void parse(int argc, char **argv, command_t *command)
 {
     static const struct option long_options[] = {
-        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, VERSION_OPTION}, {0}};
     optind = 0;
     for (int option = 0;
-         (option = getopt_long(argc, argv, "t:s:n:w:O:r:R:c:b:fvh", long_options, NULL)) != -1;)
+         (option = getopt_long(argc, argv, "t:s:n:w:O:r:R:V:P:c:b:fvh", long_options, NULL)) != -1;)
         take_option(option, optarg, command);
     if (optind < argc)
         die("unexpected argument %s; try --help", argv[optind]);
@@ -185,7 +206,17 @@ static void run(const options_t *options, bench_t *bench)
         die("a line of the batch names no test; add -t");
     if (!options->benchmark->takes_any_job && bench->size != 2)
         die("%s needs 2 ranks; start it with adjx_run -n 2", options->benchmark->name);
-    run_benchmark(options, bench);
+    if (options->only_variant == NULL) {
+        run_benchmark(options, bench);
+        return;
+    }
+    const variant_t chosen = *find_variant(options->benchmark, options->only_variant);
+    benchmark_t narrowed = *options->benchmark;
+    options_t of_variant = *options;
+    memset(narrowed.variants, 0, sizeof narrowed.variants);
+    narrowed.variants[0] = chosen;
+    of_variant.benchmark = &narrowed;
+    run_benchmark(&of_variant, bench);
 }
 
 static void run_batch(const command_t *command, bench_t *bench)
@@ -227,6 +258,17 @@ static void print_setup(const bench_t *bench)
            info.kernels);
 }
 
+static void start_adjx(const options_t *options, bench_t *bench)
+{
+    check(adjx_init(NULL));
+    check(adjx_comm_from_mpi(MPI_COMM_WORLD, &bench->comm));
+    check(adjx_comm_from_mpi(MPI_COMM_WORLD, &bench->recorder));
+    check(adjx_tape_create(&bench->tape));
+    check(adjx_comm_record(bench->recorder, bench->tape));
+    if (job_rank == 0 && !options->csv)
+        print_setup(bench);
+}
+
 int main(int argc, char **argv)
 {
     command_t command = {.options = {.first_bytes = 8,
@@ -245,17 +287,13 @@ int main(int argc, char **argv)
     bench.peer = (job_rank + 1) % bench.size;
     if (command.cpus != NULL)
         pin(command.cpus);
-    check(adjx_init(NULL));
-    check(adjx_comm_from_mpi(MPI_COMM_WORLD, &bench.comm));
-    check(adjx_comm_from_mpi(MPI_COMM_WORLD, &bench.recorder));
-    check(adjx_tape_create(&bench.tape));
-    check(adjx_comm_record(bench.recorder, bench.tape));
-    if (job_rank == 0 && !command.options.csv)
-        print_setup(&bench);
+    if (command.options.only_variant == NULL || strcmp(command.options.only_variant, "mpi") != 0)
+        start_adjx(&command.options, &bench);
     if (command.batch != NULL)
         run_batch(&command, &bench);
     else
         run(&command.options, &bench);
     raw_close();
+    placement_close();
     return MPI_Finalize();
 }

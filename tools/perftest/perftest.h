@@ -14,7 +14,7 @@ enum {
 
 typedef struct {
     size_t count;  /* doubles in a message */
-    size_t window; /* messages outstanding */
+    size_t window; /* messages outstanding, or time steps */
     int rank;
     int size;
     int peer;
@@ -71,11 +71,15 @@ typedef struct {
     size_t window;
     size_t rounds;
     double percentile;
+    const char *only_variant;  /* NULL for all */
+    double placement_boundary; /* in nanoseconds; 0 if turns are not sorted by placement */
     bool final_only;
     bool csv;
 } options_t;
 
 /* Each file's benchmarks, ending with one that has no name. */
+extern const benchmark_t gradient_benchmarks[];
+extern const benchmark_t solver_benchmarks[];
 extern const benchmark_t tagged_benchmarks[];
 extern const benchmark_t adjoint_benchmarks[];
 extern const benchmark_t collective_benchmarks[];

@@ -1,7 +1,7 @@
 /* An unstructured halo. Each rank has -s bytes of ghosts, which follow its own items and copy one
  * in four of the other rank's, in random order. The baselines use the ghosts in place as a buffer.
  */
-#include "perftest.h"
+#include "by_hand.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,10 +9,6 @@
 #ifdef ADJX_HAS_PETSC
 #include <petscsf.h>
 #endif
-
-enum {
-    OWNED_PER_GHOST = 4
-};
 
 static struct {
     size_t owned;
@@ -27,16 +23,9 @@ static struct {
 
 static void draw_mesh(bench_t *bench)
 {
-    uint64_t state = 1;
     mesh.owned = OWNED_PER_GHOST * bench->count;
     mesh.ghosts = bench->y + mesh.owned;
-    mesh.sources = allocate(bench->count, sizeof(int));
-    for (size_t i = 0; i < bench->count; i++) {
-        state = state * 6364136223846793005U + 1442695040888963407U;
-        const size_t place = (state >> 33) % (i + 1);
-        mesh.sources[i] = mesh.sources[place];
-        mesh.sources[place] = (int)(OWNED_PER_GHOST * i + (state >> 62));
-    }
+    mesh.sources = draw_sources(bench->count);
 }
 
 /* As a solver would, each step writes what is about to leave. */

@@ -1,5 +1,6 @@
 /* Runs a benchmark's variants in turns, and prints their figures. */
 #include "perftest.h"
+#include "placement.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum {
 typedef struct {
     double *samples; /* of every round, in microseconds */
     double *typical; /* of each round */
+    placement_t *placements;
 } results_t;
 
 typedef struct {
@@ -126,7 +128,8 @@ static double take_turn(const run_t *run, const variant_t *variant, size_t warm_
     if (variant->end != NULL)
         variant->end(bench);
     run->options->benchmark->verify(bench);
-    check(adjx_tape_truncate(bench->tape, 0));
+    if (bench->tape != ADJX_TAPE_NULL)
+        check(adjx_tape_truncate(bench->tape, 0));
     return elapsed;
 }
 
@@ -175,7 +178,8 @@ static void print_heading(const options_t *options)
            "ratio");
 }
 
-static void print_row(const run_t *run, size_t variant, double *samples, size_t count, double ratio)
+static void print_row(const run_t *run, const char *name, double *samples, size_t count,
+                      double ratio)
 {
     const benchmark_t *const benchmark = run->options->benchmark;
     const size_t bytes = run->bench->count * sizeof(double);
@@ -186,14 +190,59 @@ static void print_row(const run_t *run, size_t variant, double *samples, size_t 
     const double p99 = percentile(samples, count, 0.99);
     const double p999 = percentile(samples, count, 0.999);
     if (run->options->csv)
-        printf("%s,%zu,%s,%zu,%.4f,%.4f,%.4f,%.4f,%.2f,%.0f,%.4f\n", benchmark->name, bytes,
-               benchmark->variants[variant].name, iterations, chosen, average, p99, p999,
-               rate * (double)bytes / 1048576, rate, ratio);
+        printf("%s,%zu,%s,%zu,%.4f,%.4f,%.4f,%.4f,%.2f,%.0f,%.4f\n", benchmark->name, bytes, name,
+               iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate, ratio);
     else
-        printf("%10zu %-9s %10zu %10.3f %10.3f %10.3f %10.3f %9.1f %10.0f %6.3f\n", bytes,
-               benchmark->variants[variant].name, iterations, chosen, average, p99, p999,
-               rate * (double)bytes / 1048576, rate, ratio);
+        printf("%10zu %-9s %10zu %10.3f %10.3f %10.3f %10.3f %9.1f %10.0f %6.3f\n", bytes, name,
+               iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate, ratio);
     (void)fflush(stdout);
+}
+
+/* The figures of the variant's turns in one placement. Returns how many there are. */
+static size_t select_turns(const run_t *run, size_t variant, placement_t placement, double *figures)
+{
+    size_t count = 0;
+    for (size_t round = 0; round < run->options->rounds; round++)
+        if (run->results[variant].placements[round] == placement)
+            figures[count++] = run->results[variant].typical[round];
+    return count;
+}
+
+/* Each turn is one sample here. */
+static void print_by_placement(const run_t *run, placement_t placement)
+{
+    double *const figures = allocate(run->options->rounds, sizeof *figures);
+    double first = NAN;
+    for (size_t v = 0; v < run->variants; v++) {
+        char name[32];
+        const size_t count = select_turns(run, v, placement, figures);
+        if (count == 0)
+            continue;
+        const double median = percentile(figures, count, 0.5);
+        first = v == 0 ? median : first;
+        (void)snprintf(name, sizeof name, "%s/%s", run->options->benchmark->variants[v].name,
+                       placement == NEAR ? "near" : "far");
+        print_row(run, name, figures, count, first / median);
+    }
+    free(figures);
+}
+
+static void print_rows(const run_t *run)
+{
+    const options_t *const options = run->options;
+    if (options->placement_boundary != 0) {
+        print_by_placement(run, NEAR);
+        print_by_placement(run, FAR);
+        return;
+    }
+    for (size_t v = 0; v < run->variants; v++)
+        print_row(run, options->benchmark->variants[v].name, run->results[v].samples,
+                  options->rounds * run->steps, ratio_to_first(run, v));
+}
+
+static placement_t look_at_cores(const options_t *options)
+{
+    return options->placement_boundary != 0 ? find_placement(options->placement_boundary) : NEAR;
 }
 
 static void run_round(const run_t *run, size_t round)
@@ -205,7 +254,9 @@ static void run_round(const run_t *run, size_t round)
     for (size_t turn = 0; turn < run->variants; turn++) {
         const size_t v = (turn + round) % run->variants;
         double *const samples = run->results[v].samples + round * run->steps;
+        const placement_t before = look_at_cores(options);
         (void)take_turn(run, &options->benchmark->variants[v], warm_up, run->steps, samples);
+        run->results[v].placements[round] = look_at_cores(options) == before ? before : MOVED;
         run->results[v].typical[round] = options->benchmark->measure == WINDOW
                                              ? mean(samples, run->steps)
                                              : middle_mean(samples, run->steps);
@@ -219,7 +270,8 @@ static void run_size(run_t *run)
     run->steps = choose_steps(run);
     for (size_t v = 0; v < run->variants; v++)
         run->results[v] = (results_t){allocate(options->rounds * run->steps, sizeof(double)),
-                                      allocate(options->rounds, sizeof(double))};
+                                      allocate(options->rounds, sizeof(double)),
+                                      allocate(options->rounds, sizeof(placement_t))};
     double last_report = MPI_Wtime();
     for (size_t round = 0; round < options->rounds; round++) {
         run_round(run, round);
@@ -230,12 +282,12 @@ static void run_size(run_t *run)
             last_report = MPI_Wtime();
         }
     }
-    for (size_t v = 0; prints && v < run->variants; v++)
-        print_row(run, v, run->results[v].samples, options->rounds * run->steps,
-                  ratio_to_first(run, v));
+    if (prints)
+        print_rows(run);
     for (size_t v = 0; v < run->variants; v++) {
         free(run->results[v].samples);
         free(run->results[v].typical);
+        free(run->results[v].placements);
     }
 }
 
@@ -262,7 +314,8 @@ void run_benchmark(const options_t *options, bench_t *bench)
         run_size(&run);
         for (size_t i = 0; i < BUFFERS; i++) {
             free(run.buffers[0][i]);
-            check(adjx_mem_free(run.buffers[1][i]));
+            if (run.buffers[1][i] != NULL)
+                check(adjx_mem_free(run.buffers[1][i]));
         }
     }
     free(bench->requests);
