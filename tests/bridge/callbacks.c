@@ -2,7 +2,7 @@
 #include <adjx.h>
 #include <adjx/mpi.h>
 
-#if MPI_VERSION < 4
+#if OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define MPI_Barrier_init MPIX_Barrier_init
 #endif

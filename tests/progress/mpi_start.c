@@ -1,6 +1,9 @@
 /* The application's own MPI calls beside a thread that spins on Open MPI's worker. */
 #include "harness.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 static int rounds(void)
 {
     const char *const text = getenv("MPI_START_ROUNDS");
@@ -24,6 +27,24 @@ TEST(guard, persistent_receives_lose_no_completion, 1)
         EXPECT(got == round);
     }
     MPI_Request_free(&receive);
+}
+
+static void *probe_until(void *is_over)
+{
+    for (int found = 0; !atomic_load((atomic_bool *)is_over);)
+        MPI_Iprobe(0, 99, world, &found, MPI_STATUS_IGNORE);
+    return NULL;
+}
+
+/* The program's other threads poll the worker too, and adjx_run has chosen the PML for them. */
+TEST(guard_threads, nor_do_they_beside_another_thread_in_mpi, 1)
+{
+    atomic_bool is_over = false;
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, probe_until, &is_over) == 0);
+    persistent_receives_lose_no_completion();
+    is_over = true;
+    EXPECT(pthread_join(thread, NULL) == 0);
 }
 
 /* A completion that is left over from the freed send would end the receive before its message. */

@@ -1,4 +1,4 @@
-/* Some places in pml/ucx are unsafe beside a foreign thread that polls its worker. Such a thread
+/* Some places in pml/ucx are unsafe beside another thread that polls its worker. Such a thread
  * polls only inside this guard, and those places wait for it. docs/architecture.md lists them. */
 #include "transports/shim/guard.h"
 
@@ -6,6 +6,7 @@
 
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <ucp/api/ucp.h>
 
@@ -16,6 +17,21 @@ static atomic_uint waiting;
 static atomic_bool is_polling;
 static ADJX_THREAD_LOCAL unsigned depth;
 static const char *pml_library;
+
+/* The program's threads that have polled, or come to such a place. One alone needs no guard. */
+static atomic_uint threads;
+static atomic_bool is_polling_alone;
+static ADJX_THREAD_LOCAL bool is_counted;
+
+ADJX_INLINE void count_this_thread(void)
+{
+    if (ADJX_LIKELY(is_counted))
+        return;
+    is_counted = true;
+    atomic_fetch_add(&threads, 1);
+    while (atomic_load(&is_polling_alone))
+        (void)sched_yield();
+}
 
 bool adjx_guard_try_enter(void)
 {
@@ -41,6 +57,26 @@ void adjx_guard_leave(void)
     (void)pthread_mutex_unlock(&guard);
 }
 
+unsigned adjx_guard_poll(unsigned (*progress)(ucp_worker_h worker), ucp_worker_h worker)
+{
+    unsigned events = 0;
+    if (ADJX_UNLIKELY(depth != 0))
+        return progress(worker);
+    count_this_thread();
+    if (ADJX_LIKELY(atomic_load_explicit(&threads, memory_order_relaxed) == 1)) {
+        atomic_store_explicit(&is_polling_alone, true, memory_order_relaxed);
+        atomic_signal_fence(memory_order_seq_cst);
+        /* Again, in case this thread lost its core since the first look. */
+        if (ADJX_LIKELY(atomic_load_explicit(&threads, memory_order_relaxed) == 1))
+            events = progress(worker);
+        atomic_store_explicit(&is_polling_alone, false, memory_order_release);
+    } else if (adjx_guard_try_enter()) {
+        events = progress(worker);
+        adjx_guard_leave();
+    }
+    return events;
+}
+
 void adjx_guard_locate_pml(const void *address)
 {
     Dl_info found;
@@ -52,6 +88,7 @@ static void shut_out_the_thread(void)
 {
     if (depth++ != 0)
         return;
+    count_this_thread();
     atomic_fetch_add_explicit(&waiting, 1, memory_order_relaxed);
     (void)pthread_mutex_lock(&guard);
 }

@@ -99,7 +99,7 @@ ADJX_EXPORT unsigned ucp_worker_progress(ucp_worker_h worker)
     _Atomic uint64_t *const polls = &adjx_ompi_shim_v2.polls;
     const uint64_t inside = atomic_load_explicit(polls, memory_order_relaxed) | 1;
     atomic_store_explicit(polls, inside, memory_order_relaxed);
-    const unsigned events = real(worker);
+    const unsigned events = adjx_guard_poll(real, worker);
     atomic_store_explicit(polls, inside + 1, memory_order_relaxed);
     return events;
 }
