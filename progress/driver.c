@@ -200,9 +200,10 @@ static int on_mpi_poll(void)
     static ADJX_THREAD_LOCAL unsigned polls;
     if (ADJX_UNLIKELY(!adjx_census_knows_my_mpi))
         adjx_census_note_mpi_user();
-    const bool has_news = adjx_wire_has_news();
-    if ((++polls % MPI_POLLS_PER_STEP != 0 && !has_news) || adjx_wire_is_driver ||
-        adjx_lock_is_contended() || !adjx_lock_try())
+    /* Even news can wait a few polls: a packet that came behind the end of this MPI call is
+     * cheaper to handle once the caller has asked for it. */
+    if (++polls % MPI_POLLS_PER_STEP != 0 || adjx_wire_is_driver || adjx_lock_is_contended() ||
+        !adjx_lock_try())
         return 0;
     if (ADJX_UNLIKELY(!atomic_load_explicit(&serves_mpi_polls, memory_order_acquire))) {
         adjx_lock_release();
@@ -210,8 +211,9 @@ static int on_mpi_poll(void)
     }
     is_inside_mpi = true;
     const unsigned moved =
-        has_news || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0 ? take_steps()
-                                                                                   : 0;
+        adjx_wire_has_news() || adjx_driver_has_work() || polls % MPI_POLLS_PER_IDLE_STEP == 0
+            ? take_steps()
+            : 0;
     note_idleness();
     if (adjx_wait_in_mpi != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
         (void)look_up(adjx_wait_in_mpi);

@@ -234,7 +234,7 @@ const void *adjx_wire_peek(size_t *bytes)
     if (receive == NULL && (receive = advance()) == NULL)
         return NULL;
     *bytes = receive->bytes;
-    if (ADJX_LIKELY(word_at(receive, 0) != ADJX_BUNDLE_MARK) || receive->bytes == 0)
+    if (ADJX_LIKELY(word_at(receive, 0) != BUNDLE_MARK) || receive->bytes == 0)
         return receive->packet;
     inbox.bundle_read = adjx_max(inbox.bundle_read, sizeof(uint32_t));
     *bytes = word_at(receive, inbox.bundle_read);

@@ -16,6 +16,10 @@ typedef struct {
     uint32_t in_flight;
     bool is_held;
     uint32_t next_held; /* a peer */
+    /* While `last` is held and may be filled further: its room's end, and what is left of that.
+     * Otherwise `unfilled` is NULL. */
+    char *end;
+    uint16_t *unfilled;
     /* The next sequence numbers. They wrap. */
     uint32_t sent;
     uint32_t received;

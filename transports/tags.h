@@ -20,6 +20,10 @@
 
 _Static_assert(1 + ADJX_PEER_BITS + SLOT_BITS + CONTEXT_BITS == 64, "the tag budget");
 
+/* A bundle of the backlog is this word, and then packets as adjx_bundled_bytes says. No packet
+ * begins with such a byte. */
+#define BUNDLE_MARK UINT32_C(0x7F7F7F7F)
+
 /* UCX may complete one sender's packets out of order, so they end in a trailer, and say so in their
  * first byte. Only a short one that enters shared memory at once, behind all others, has none. */
 #define HAS_TRAILER 0x80U

@@ -32,6 +32,7 @@ _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
 #define LONG_TRANSFER_BYTES ((size_t)512 << 10)
 
 ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
+bool adjx_wire_is_gathering;
 
 static struct {
     _Atomic(adjx_transfer_t *) finished;
@@ -40,12 +41,10 @@ static struct {
     size_t long_transfers;
     uint32_t burst_peer;
     unsigned burst_length; /* at STREAM_LENGTH, that peer's backlog is held */
-    bool is_gathering;
-    uint32_t first_held; /* a peer */
+    uint32_t first_held;   /* a peer */
     uint32_t last_held;
     size_t held_peers;
     size_t gathered; /* packets */
-    adjx_bundler_t bundler;
     adjx_handle_table_t keys;
     void (*on_foreign_news)(void);
 } wire;
@@ -161,7 +160,8 @@ ADJX_INLINE void set_params(ucp_request_param_t *params, adjx_transfer_t *transf
 
 ADJX_INLINE size_t packet_bytes(const adjx_transfer_t *packet)
 {
-    return packet->block_bytes - (ADJX_CACHE_LINE - ADJX_PACKET_LEAD) - ADJX_TRAILER_BYTES;
+    return packet->block_bytes - (ADJX_CACHE_LINE - ADJX_PACKET_LEAD) - ADJX_TRAILER_BYTES -
+           packet->unfilled;
 }
 
 ADJX_INLINE bool send_at_once(uint32_t peer, const void *data, size_t bytes, ucp_tag_t tag)
@@ -219,19 +219,30 @@ static void hold(uint32_t peer)
 
 static void release_held(void);
 
+ADJX_INLINE void enqueue(adjx_stream_t *stream, adjx_transfer_t *packet)
+{
+    *(stream->first == NULL ? &stream->first : &stream->last->next) = packet;
+    stream->last = packet;
+    stream->unfilled = NULL;
+}
+
+void adjx_packet_hold(adjx_transfer_t *packet, uint32_t peer)
+{
+    if (ADJX_UNLIKELY(++wire.gathered > MOST_GATHERED))
+        release_held();
+    hold(peer);
+    enqueue(adjx_peer_stream(peer), packet);
+}
+
 void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer)
 {
     adjx_stream_t *const stream = adjx_peer_stream(peer);
-    if (wire.is_gathering) {
-        hold(peer);
-    } else if (ADJX_LIKELY(has_room(stream) && stream->first == NULL)) {
+    if (adjx_wire_is_gathering)
+        adjx_packet_hold(packet, peer);
+    else if (ADJX_LIKELY(has_room(stream) && stream->first == NULL))
         start_packet(packet, peer);
-        return;
-    }
-    *(stream->first == NULL ? &stream->first : &stream->last->next) = packet;
-    stream->last = packet;
-    if (wire.is_gathering && ADJX_UNLIKELY(++wire.gathered == MOST_GATHERED))
-        release_held();
+    else
+        enqueue(stream, packet);
 }
 
 static void on_bundle_sent(void *first, adjx_status_t status)
@@ -243,40 +254,21 @@ static void on_bundle_sent(void *first, adjx_status_t status)
     }
 }
 
-/* Finds the last of the oldest packets that fit a bundle of `most` bytes, and returns its size. */
-static size_t measure_bundle(adjx_transfer_t *first, size_t most, adjx_transfer_t **last)
+static size_t bundled_bytes(const adjx_transfer_t *packet)
 {
-    size_t bytes = sizeof(uint32_t) + adjx_bundled_bytes(packet_bytes(first));
-    for (; first->next != NULL && bytes + adjx_bundled_bytes(packet_bytes(first->next)) <= most;
-         first = first->next)
-        bytes += adjx_bundled_bytes(packet_bytes(first->next));
-    *last = first;
-    return bytes;
-}
-
-/* NULL if the oldest packet should go alone. */
-static adjx_transfer_t *create_bundle(uint32_t peer, adjx_transfer_t *first, adjx_transfer_t **last,
-                                      void **room)
-{
-    size_t bytes = measure_bundle(first, ADJX_LARGEST_BUNDLE_BYTES, last);
-    adjx_transfer_t *bundle = *last != first ? wire.bundler(peer, bytes, room) : NULL;
-    if (bundle != NULL)
-        return bundle;
-    if (bytes > ADJX_PACKET_BYTES)
-        bytes = measure_bundle(first, ADJX_PACKET_BYTES, last);
-    bundle = *last != first ? adjx_packet_create(bytes) : NULL;
-    *room = bundle != NULL ? adjx_packet_data(bundle) : NULL;
-    return bundle;
+    return adjx_bundled_bytes(packet_bytes(packet));
 }
 
 /* Takes the oldest packet, or a bundle of the oldest few. */
-static adjx_transfer_t *take_from_backlog(uint32_t peer)
+static adjx_transfer_t *take_from(adjx_stream_t *backlog)
 {
-    adjx_stream_t *const backlog = adjx_peer_stream(peer);
     adjx_transfer_t *const first = backlog->first;
-    adjx_transfer_t *last = NULL;
-    void *room = NULL;
-    adjx_transfer_t *const bundle = create_bundle(peer, first, &last, &room);
+    adjx_transfer_t *last = first;
+    size_t bytes = sizeof(uint32_t) + bundled_bytes(first);
+    for (; last->next != NULL && bytes + bundled_bytes(last->next) <= ADJX_PACKET_BYTES;
+         last = last->next)
+        bytes += bundled_bytes(last->next);
+    adjx_transfer_t *const bundle = last != first ? adjx_packet_create(bytes) : NULL;
     backlog->first = bundle != NULL ? last->next : first->next;
     if (bundle == NULL)
         return first;
@@ -284,10 +276,10 @@ static adjx_transfer_t *take_from_backlog(uint32_t peer)
     last->next = NULL;
     bundle->owner = first;
     bundle->done = on_bundle_sent;
-    uint32_t *word = room;
-    *word++ = ADJX_BUNDLE_MARK;
+    uint32_t *word = adjx_packet_data(bundle);
+    *word++ = BUNDLE_MARK;
     for (adjx_transfer_t *packet = first; packet != NULL; packet = packet->next) {
-        const size_t words = adjx_bundled_bytes(packet_bytes(packet)) / sizeof *word;
+        const size_t words = bundled_bytes(packet) / sizeof *word;
         *word = (uint32_t)packet_bytes(packet);
         word[words - 1] = 0;
         memcpy(word + 1, adjx_packet_data(packet), packet_bytes(packet));
@@ -300,7 +292,7 @@ static void send_backlog(uint32_t peer)
 {
     adjx_stream_t *const stream = adjx_peer_stream(peer);
     while (has_room(stream) && stream->first != NULL)
-        start_packet(take_from_backlog(peer), peer);
+        start_packet(take_from(stream), peer);
 }
 
 static ADJX_NOINLINE void release_held(void)
@@ -312,23 +304,14 @@ static ADJX_NOINLINE void release_held(void)
         wire.held_peers--;
         wire.open_transfers--;
         adjx_peer_stream(peer)->is_held = false;
+        adjx_peer_stream(peer)->unfilled = NULL;
         send_backlog(peer);
     }
 }
 
-void adjx_wire_gather(void)
-{
-    wire.is_gathering = true;
-}
-
-void adjx_wire_pause_gathering(void)
-{
-    wire.is_gathering = false;
-}
-
 void adjx_wire_release(void)
 {
-    wire.is_gathering = false;
+    adjx_wire_is_gathering = false;
     wire.burst_length = 0;
     if (ADJX_UNLIKELY(wire.held_peers != 0))
         release_held();
@@ -472,9 +455,8 @@ size_t adjx_wire_open_transfers(void)
 
 /* ---- Start and end ---- */
 
-adjx_status_t adjx_wire_open(void (*on_foreign_news)(void), adjx_bundler_t bundler)
+adjx_status_t adjx_wire_open(void (*on_foreign_news)(void))
 {
-    wire.bundler = bundler;
     atomic_store(&wire.failure, UCS_OK);
     wire.on_foreign_news = on_foreign_news;
     return adjx_inbox_open();

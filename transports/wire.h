@@ -20,13 +20,7 @@
 /* What the inbox can take. */
 #define ADJX_LARGEST_PACKET_BYTES ((128 << 10) + 128)
 
-/* The most that a bundler is asked for. */
-#define ADJX_LARGEST_BUNDLE_BYTES ((32 << 10) - ADJX_CACHE_LINE)
-
-/* A bundle is this word, and then packets that each follow their length, padded to the word. No
- * packet begins with such a byte. */
-#define ADJX_BUNDLE_MARK UINT32_C(0x7F7F7F7F)
-
+/* In a bundle, each packet follows a word with its length, and is padded to that word. */
 ADJX_INLINE size_t adjx_bundled_bytes(size_t packet_bytes)
 {
     return sizeof(uint32_t) + adjx_round_up(packet_bytes, sizeof(uint32_t));
@@ -42,21 +36,18 @@ struct adjx_transfer {
     adjx_done_t done; /* may be NULL */
     void *owner;
     size_t block_bytes;
-    uint32_t slot; /* in its key; a packet's peer */
+    uint32_t slot;     /* in its key; a packet's peer */
+    uint16_t unfilled; /* bytes at a packet's end that are not sent */
     uint8_t status;
-    bool is_packet;
-    bool is_long;
+    bool is_packet : 1;
+    bool is_long : 1;
 };
 
 /* True in the thread that holds the driver's lock. */
 extern ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
 
-/* Returns a packet that stands for a bundle of so many bytes, and where to write those. NULL if the
- * bundle should travel in a packet itself. */
-typedef adjx_transfer_t *(*adjx_bundler_t)(uint32_t peer, size_t bytes, void **room);
-
 /* `on_foreign_news` runs when a thread that is not the driver has left a note. */
-adjx_status_t adjx_wire_open(void (*on_foreign_news)(void), adjx_bundler_t bundler);
+adjx_status_t adjx_wire_open(void (*on_foreign_news)(void));
 
 /* Collective. Discards whatever is unreceived, and closes the endpoints. */
 adjx_status_t adjx_wire_shut_down(void);
@@ -86,11 +77,22 @@ void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer);
  * a trailer, and may be changed. */
 bool adjx_packet_try_send(uint32_t peer, void *data, size_t bytes);
 
-/* From now on packets are held, so that those for one peer leave in a bundle. */
-void adjx_wire_gather(void);
+/* Queues a packet until the release. */
+void adjx_packet_hold(adjx_transfer_t *packet, uint32_t peer);
+
+extern bool adjx_wire_is_gathering;
+
+/* From now on every packet is held, so that those for one peer leave in a bundle. */
+ADJX_INLINE void adjx_wire_gather(void)
+{
+    adjx_wire_is_gathering = true;
+}
 
 /* Further packets are held only behind those that are. Until a release, the thread stays alert. */
-void adjx_wire_pause_gathering(void);
+ADJX_INLINE void adjx_wire_pause_gathering(void)
+{
+    adjx_wire_is_gathering = false;
+}
 
 /* Counts tiny nonblocking sends to one peer with no wait between them. Once they make a stream, the
  * rest are held. */

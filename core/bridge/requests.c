@@ -6,6 +6,9 @@
 #include "core/runtime/descriptor.h"
 #include "transports/host.h"
 
+/* A longer list is handled a request at a time. */
+#define LONGEST_BATCH 128
+
 /* ---- Handles and statuses ---- */
 
 adjx_status_t adjx_bridge_create_handle(adjx_mpi_comm_t *comm, adjx_mpi_handle_t **handle)
@@ -63,18 +66,23 @@ static MPI_Status *status_at(const adjx_mpi_call_t *call, int place)
 
 /* ---- Completing ---- */
 
-static void note_completion(adjx_mpi_call_t *call, MPI_Request *request,
-                            const adjx_envelope_t *envelope, MPI_Status *status)
+ADJX_INLINE void deactivate(MPI_Request *request)
 {
     adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
-    adjx_bridge_fill_status(envelope, status);
-    if (envelope->status != ADJX_OK)
-        call->comm = handle->comm->mpi;
     handle->is_active = false;
     if (handle->request != ADJX_REQUEST_NULL)
         return;
     adjx_bridge_destroy_handle(handle);
     *request = MPI_REQUEST_NULL;
+}
+
+static void note_completion(adjx_mpi_call_t *call, MPI_Request *request,
+                            const adjx_envelope_t *envelope, MPI_Status *status)
+{
+    adjx_bridge_fill_status(envelope, status);
+    if (envelope->status != ADJX_OK)
+        call->comm = adjx_bridge_unwrap(*request)->comm->mpi;
+    deactivate(request);
 }
 
 /* Waits if `done` is NULL, and otherwise tests. */
@@ -105,8 +113,43 @@ static void note_outcome(adjx_mpi_call_t *call, adjx_status_t outcome, MPI_Statu
     }
 }
 
+/* Whether the list can go to adjx in one call. Null requests may stand in it if `takes_null`. */
+static bool collect(const adjx_mpi_call_t *call, bool takes_null, adjx_request_t *requests)
+{
+    for (int i = 0; i < call->count && i < LONGEST_BATCH; i++) {
+        const adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(call->requests[i]);
+        if (handle == NULL && !(takes_null && call->requests[i] == MPI_REQUEST_NULL))
+            return false;
+        requests[i] = handle != NULL ? handle->request : ADJX_REQUEST_NULL;
+    }
+    return call->count > 0 && call->count <= LONGEST_BATCH;
+}
+
+/* For a call whose failure ends the job, so that no status needs its own code. */
+static adjx_status_t wait_together(adjx_mpi_call_t *call, adjx_request_t *requests)
+{
+    adjx_envelope_t envelopes[LONGEST_BATCH];
+    const bool has_statuses = call->statuses != MPI_STATUSES_IGNORE;
+    ADJX_TRY(adjx_waitall((size_t)call->count, requests, has_statuses ? envelopes : NULL));
+    for (int i = 0; i < call->count; i++) {
+        adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(call->requests[i]);
+        if (has_statuses) {
+            adjx_bridge_fill_status(&envelopes[i], &call->statuses[i]);
+            call->statuses[i].MPI_ERROR = MPI_SUCCESS;
+        }
+        if (handle != NULL) {
+            handle->request = requests[i];
+            deactivate(&call->requests[i]);
+        }
+    }
+    return ADJX_OK;
+}
+
 static adjx_status_t wait_all(adjx_mpi_call_t *call)
 {
+    adjx_request_t requests[LONGEST_BATCH];
+    if (adjx_bridge_differentiates(call) && collect(call, true, requests))
+        return wait_together(call, requests);
     adjx_failure_t first;
     first.status = ADJX_OK;
     for (int i = 0; i < call->count; i++)
@@ -193,21 +236,51 @@ static adjx_status_t complete_any(adjx_mpi_call_t *call)
 
 /* ---- Starting and freeing ---- */
 
-static adjx_status_t start(adjx_mpi_call_t *call, MPI_Request *request)
+static adjx_status_t check_has_shadow(const adjx_mpi_call_t *call, const adjx_mpi_handle_t *handle)
 {
-    adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
     if (adjx_bridge_differentiates(call) &&
         (handle == NULL || (handle->may_be_active && handle->epoch != call->epoch)))
         return ADJX_FAIL(
             ADJX_ERR_UNSUPPORTED,
             "a persistent request was made outside this call of the differentiated function, so "
             "its buffer has no shadow; call MPI_Send_init and MPI_Recv_init inside it");
+    return ADJX_OK;
+}
+
+static adjx_status_t start(adjx_mpi_call_t *call, MPI_Request *request)
+{
+    adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(*request);
+    ADJX_TRY(check_has_shadow(call, handle));
     if (handle == NULL)
         return adjx_bridge_native(call, MPI_Start(request));
     call->comm = handle->comm->mpi;
     adjx_adapted_call = "MPI_Start";
     ADJX_TRY(adjx_start_with_mode(&handle->request, &call->mode, NULL));
     handle->is_active = true;
+    return ADJX_OK;
+}
+
+/* As in wait_together, a failure ends the job. */
+static adjx_status_t start_together(const adjx_mpi_call_t *call, const adjx_request_t *requests)
+{
+    adjx_mode_call_t frame;
+    for (int i = 0; i < call->count; i++) {
+        adjx_mpi_handle_t *const handle = adjx_bridge_unwrap(call->requests[i]);
+        ADJX_TRY(check_has_shadow(call, handle));
+        handle->is_active = true;
+    }
+    ADJX_TRY(adjx_mode_call_begin("MPI_Startall", &call->mode, &frame));
+    return adjx_mode_call_end(
+        &frame, adjx_requests_start((size_t)call->count, requests, &frame.mode), NULL, NULL);
+}
+
+static adjx_status_t start_all(adjx_mpi_call_t *call)
+{
+    adjx_request_t requests[LONGEST_BATCH];
+    if (call->count > 1 && adjx_bridge_differentiates(call) && collect(call, false, requests))
+        return start_together(call, requests);
+    for (int i = 0; i < call->count; i++)
+        ADJX_TRY(start(call, &call->requests[i]));
     return ADJX_OK;
 }
 
@@ -228,9 +301,7 @@ adjx_status_t adjx_bridge_run_on_requests(adjx_mpi_call_t *call)
         ADJX_REQUIRE(call->requests);
     switch (call->kind) {
     case ADJX_MPI_STARTALL:
-        for (int i = 0; i < call->count; i++)
-            ADJX_TRY(start(call, &call->requests[i]));
-        return ADJX_OK;
+        return start_all(call);
     case ADJX_MPI_REQUEST_FREE:
         return free_request(call, call->requests);
     case ADJX_MPI_TEST:

@@ -321,9 +321,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
     }
     ADJX_TRY(adjx_job_wait(&adjoint->job));
     if (ADJX_UNLIKELY(sweep->width != adjoint->derivatives.width))
-        return ADJX_FAIL(ADJX_ERR_MISMATCH,
-                         "width is %zu, and the completion was reversed with %zu; use one width",
-                         sweep->width, adjoint->derivatives.width);
+        return ADJX_FAIL_OTHER_WIDTH(sweep->width, adjoint->derivatives.width);
 
     /* No rank is above an exscan's last, and a nonlinear exscan has put its seeds in the maps. */
     if (collective->pattern == ADJX_EXSCAN &&

@@ -29,7 +29,7 @@ adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t 
     ADJX_TRY(adjx_call_begin(__func__));
     adjx_driver_enter();
     if (op == ADJX_SUM &&
-        adjx_sum_shortcut(&(adjx_buffers_t){x, dx, y, dy}, count, type, comm, &status))
+        adjx_sum_shortcut(&(adjx_buffers_t){x, dx, y, dy}, count, type, comm, NULL, &status))
         return status;
     const adjx_descriptor_t descriptor = {
         .kind = ADJX_KIND_ALLREDUCE, .comm = comm, .op = op, .x = {.type = type, count}};

@@ -9,6 +9,8 @@ typedef struct {
     void *dx;
     void *dy;
     adjx_collective_record_t *general; /* while the general rule is reversing it */
+    char *sums;     /* or the summed seeds, between calls that reverse it by entry */
+    uint32_t width; /* of those */
     uint32_t count;
     uint8_t element;
     bool is_in_place;
@@ -53,34 +55,34 @@ ADJX_INLINE adjx_status_t sum(const void *in, void *out, size_t count, adjx_elem
 }
 
 bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t type,
-                       adjx_comm_t handle, adjx_status_t *status)
+                       adjx_comm_t handle, const adjx_mode_object_t *mode, adjx_status_t *status)
 {
     adjx_comm_object_t *const comm = adjx_handle_find(&adjx_comms, handle);
     const adjx_element_t element = type == ADJX_F64 ? ADJX_ELEMENT_F64 : ADJX_ELEMENT_F32;
     const bool is_in_place = buffers->x == ADJX_IN_PLACE;
     if (comm == NULL || adjx_is_diagnosing || adjx_driver.fault.status != ADJX_OK ||
-        comm->mode.width != 0 || (type != ADJX_F64 && type != ADJX_F32) ||
+        adjx_comm_mode(comm, mode)->width != 0 || (type != ADJX_F64 && type != ADJX_F32) ||
         count - 1 >= adjx_largest_mpi_bytes / sizeof(double) ||
         (uintptr_t)buffers->y <= (uintptr_t)ADJX_SHADOW_LATE)
         return false;
     if (!is_in_place && ((uintptr_t)buffers->x <= (uintptr_t)ADJX_SHADOW_LATE ||
                          !are_apart(buffers->x, buffers->y, count * real_bytes(element))))
         return false;
-    adjx_tape_object_t *const tape = comm->mode.tape;
+    adjx_tape_object_t *const tape = adjx_comm_mode(comm, mode)->tape;
     if (tape != NULL) {
         void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
         void *const dx = is_in_place ? dy : buffers->dx != buffers->x ? buffers->dx : NULL;
-        if (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)) || dx == ADJX_SHADOW_LATE ||
-            dy == ADJX_SHADOW_LATE)
+        if (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)))
             return false;
-        *(sum_record_t *)adjx_tape_append_completed(tape, sizeof(sum_record_t)) =
-            (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},
-                           dx,
-                           dy,
-                           NULL,
-                           (uint32_t)count,
-                           (uint8_t)element,
-                           is_in_place};
+        sum_record_t *const record = adjx_tape_append_completed(tape, sizeof *record);
+        *record = (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},
+                                 dx,
+                                 dy,
+                                 .count = (uint32_t)count,
+                                 (uint8_t)element,
+                                 is_in_place};
+        adjx_tape_note_shadow(tape, &record->head, dx, ADJX_RECORD_LATE_DX);
+        adjx_tape_note_shadow(tape, &record->head, dy, ADJX_RECORD_LATE_DY);
         comm->references++;
     }
     comm->collectives[ADJX_SERIES_PRIMALS]++;
@@ -152,31 +154,32 @@ static ADJX_NOINLINE adjx_status_t agree(const sum_record_t *record, const adjx_
     return status;
 }
 
-/* In a range the post comes next, so dy can be summed where it lies and then moved to dx. */
-static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
+ADJX_INLINE size_t bytes_of(const sum_record_t *record, size_t width)
 {
-    sum_record_t *const record = (sum_record_t *)head;
-    adjx_comm_object_t *const comm = adjx_record_comm(head);
-    const size_t count = record->count * sweep->width;
-    const size_t bytes = count * real_bytes(record->element);
-    const bool is_in_band =
-        record->count * real_bytes(record->element) * comm->agreed_width <= ADJX_IN_BAND_BYTES;
-    if (sweep->is_by_entry ||
-        (is_in_band && adjx_terms_are_new(comm, sweep->width, sweep->tape->label)) ||
-        comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
-        adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||
-        bytes > adjx_largest_mpi_bytes ||
-        (record->dx != record->dy && !are_apart(record->dx, record->dy, bytes)))
-        return reverse_generally(record, sweep);
+    return record->count * width * real_bytes(record->element);
+}
 
+static void drop_sums(sum_record_t *record)
+{
+    adjx_pool_put(record->sums, bytes_of(record, record->width));
+    record->sums = NULL;
+}
+
+/* Sums `seeds` where they lie, and moves them on if they are dy itself. */
+ADJX_INLINE adjx_status_t sum_seeds(const sum_record_t *record, const adjx_sweep_t *sweep,
+                                    void *seeds, bool is_in_band)
+{
+    adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
+    const size_t bytes = bytes_of(record, sweep->width);
     comm->collectives[ADJX_SERIES_ADJOINTS]++;
     if (!is_in_band)
         ADJX_TRY(agree(record, sweep));
     adjx_driver_step_into_mpi();
-    const adjx_status_t status = sum(MPI_IN_PLACE, record->dy, count, record->element, comm, true);
-    const bool is_nan = adjx_is_nan(record->dy, real_bytes(record->element));
-    const bool is_poisoned = adjx_is_poison(record->dy, bytes);
-    if (record->dx != record->dy)
+    const adjx_status_t status =
+        sum(MPI_IN_PLACE, seeds, record->count * sweep->width, record->element, comm, true);
+    const bool is_nan = adjx_is_nan(seeds, real_bytes(record->element));
+    const bool is_poisoned = adjx_is_poison(seeds, bytes);
+    if (seeds == record->dy && record->dx != record->dy)
         move_to_input(record, bytes);
     adjx_driver_return_from_mpi();
     if (ADJX_LIKELY(!is_nan) || status != ADJX_OK)
@@ -184,6 +187,45 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     if (is_in_band)
         ADJX_TRY(agree(record, sweep));
     return is_poisoned ? ADJX_FAIL_POISONED() : ADJX_OK;
+}
+
+/* In a range the post comes next, so dy can be summed where it lies and then moved to dx. */
+static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
+{
+    sum_record_t *const record = (sum_record_t *)head;
+    const adjx_comm_object_t *const comm = adjx_record_comm(head);
+    const size_t bytes = bytes_of(record, sweep->width);
+    const bool is_in_band = bytes_of(record, comm->agreed_width) <= ADJX_IN_BAND_BYTES;
+    if ((is_in_band && adjx_terms_are_new(comm, sweep->width, sweep->tape->label)) ||
+        comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
+        adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||
+        bytes > adjx_largest_mpi_bytes)
+        return reverse_generally(record, sweep);
+    if (!sweep->is_by_entry &&
+        (record->dx == record->dy || are_apart(record->dx, record->dy, bytes)))
+        return sum_seeds(record, sweep, record->dy, is_in_band);
+
+    record->sums = adjx_pool_get(bytes);
+    if (record->sums == NULL)
+        return reverse_generally(record, sweep);
+    record->width = (uint32_t)sweep->width;
+    adjx_move_block(ADJX_MOVE_PACK_AND_ZERO, adjx_sweep_shadow(sweep, record->dy, sweep->given),
+                    record->sums, bytes, real_bytes(record->element));
+    const adjx_status_t status = sum_seeds(record, sweep, record->sums, is_in_band);
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        drop_sums(record);
+    return status;
+}
+
+static adjx_status_t add_sums(sum_record_t *record, const adjx_sweep_t *sweep)
+{
+    void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->given);
+    const bool fits = sweep->width == record->width;
+    if (fits && dx != NULL)
+        adjx_move_block(ADJX_MOVE_ADD, dx, record->sums, bytes_of(record, record->width),
+                        real_bytes(record->element));
+    drop_sums(record);
+    return fits ? ADJX_OK : ADJX_FAIL_OTHER_WIDTH(sweep->width, record->width);
 }
 
 static void drop_general(sum_record_t *record)
@@ -197,7 +239,7 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     sum_record_t *const record = (sum_record_t *)head;
     if (ADJX_LIKELY(record->general == NULL))
-        return ADJX_OK;
+        return record->sums != NULL ? add_sums(record, sweep) : ADJX_OK;
     const adjx_status_t status = adjx_collective_rule.reverse_post(&record->general->head, sweep);
     drop_general(record);
     return status;
@@ -215,6 +257,8 @@ static void release(adjx_record_t *head)
 {
     if (((sum_record_t *)head)->general != NULL)
         drop_general((sum_record_t *)head);
+    if (((sum_record_t *)head)->sums != NULL)
+        drop_sums((sum_record_t *)head);
     adjx_comm_release(adjx_record_comm(head));
 }
 

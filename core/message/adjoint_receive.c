@@ -14,6 +14,14 @@
 static adjx_queue_map_t waiting_fragments;
 static adjx_queue_map_t open_receives;
 
+/* An exchange's tokens are adjacent, so most open receives find their place here. No token is 0. */
+static adjx_adjoint_receive_t nearby[64];
+
+ADJX_INLINE adjx_adjoint_receive_t *place_for(uint64_t token)
+{
+    return &nearby[token % ADJX_COUNT_OF(nearby)];
+}
+
 /* A sweep meets tokens in descending order. Behind a peer that is far ahead, their buckets have
  * left the caches. */
 ADJX_INLINE void prefetch_after(uint64_t token)
@@ -105,6 +113,8 @@ static void add_waiting_fragments(adjx_adjoint_receive_t *adjoint)
 
 adjx_adjoint_receive_t *adjx_adjoint_receive_find(uint64_t token)
 {
+    if (ADJX_LIKELY(place_for(token)->token == token))
+        return place_for(token);
     return (adjx_adjoint_receive_t *)adjx_queue_map_first(&open_receives, token);
 }
 
@@ -152,21 +162,30 @@ adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t
 adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, const adjx_layout_t *layout,
                                                   void *shadow, size_t width, size_t room)
 {
-    adjx_adjoint_receive_t *const adjoint =
-        adjx_queue_map_reserve(&open_receives, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
+    adjx_adjoint_receive_t *adjoint = place_for(token);
+    const bool is_taken = adjoint->token != 0;
+    if (ADJX_UNLIKELY(is_taken))
+        adjoint = adjx_queue_map_reserve(&open_receives, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
     if (ADJX_UNLIKELY(adjoint == NULL))
         return NULL;
     /* Copying a cursor through the stack would stall until the packet just sent is in memory. */
     *adjoint = (adjx_adjoint_receive_t){
         .token = token, .cursor = {layout, shadow, .width = width}, .room = room};
-    adjx_queue_map_push(&open_receives, token, &adjoint->link);
-    prefetch_after(token);
-    add_waiting_fragments(adjoint);
+    if (ADJX_UNLIKELY(is_taken))
+        adjx_queue_map_push(&open_receives, token, &adjoint->link);
+    if (waiting_fragments.keys != 0) {
+        prefetch_after(token);
+        add_waiting_fragments(adjoint);
+    }
     return adjoint;
 }
 
 void adjx_adjoint_receive_close(adjx_adjoint_receive_t *adjoint)
 {
+    if (ADJX_LIKELY(adjoint == place_for(adjoint->token))) {
+        adjoint->token = 0;
+        return;
+    }
     adjx_queue_map_remove(&open_receives, adjoint->token, &adjoint->link);
     adjx_pool_put(adjoint, sizeof *adjoint);
 }
@@ -179,4 +198,5 @@ void adjx_adjoint_receives_close(void)
         adjx_arrival_free((adjx_arrival_t *)fragment);
     adjx_queue_map_destroy(&waiting_fragments);
     adjx_queue_map_destroy(&open_receives);
+    memset(nearby, 0, sizeof nearby);
 }

@@ -3,6 +3,7 @@
 #include "core/base/clock.h"
 #include "core/base/counters.h"
 #include "core/base/prefetch.h"
+#include "core/protocol/bundle.h"
 #include "core/protocol/chunk.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/parcel.h"
@@ -41,15 +42,22 @@ static void on_departed(void *tape, adjx_status_t status)
     adjx_tape_adjoint_departed(tape);
 }
 
+ADJX_INLINE adjx_header_t make_header(const adjx_tape_object_t *tape, uint32_t peer, uint64_t token,
+                                      size_t width, uint8_t flags)
+{
+    return (adjx_header_t){.kind = ADJX_PACKET_ADJOINT,
+                           .flags = flags,
+                           .last_direction = (uint16_t)(width - 1),
+                           .label = tape != NULL ? tape->label : 0,
+                           .sender = adjx_peer_alias(peer) % ADJX_MAX_PEERS,
+                           .token = token};
+}
+
 ADJX_INLINE void write_header(const adjx_adjoint_send_t *adjoint, const adjx_parcel_t *parcel,
                               uint8_t flags)
 {
-    *parcel->header = (adjx_header_t){.kind = ADJX_PACKET_ADJOINT,
-                                      .flags = flags,
-                                      .last_direction = (uint16_t)(adjoint->cursor.width - 1),
-                                      .label = adjoint->tape != NULL ? adjoint->tape->label : 0,
-                                      .sender = adjx_peer_alias(adjoint->peer) % ADJX_MAX_PEERS,
-                                      .token = adjoint->token};
+    *parcel->header =
+        make_header(adjoint->tape, adjoint->peer, adjoint->token, adjoint->cursor.width, flags);
 }
 
 ADJX_INLINE void send(const adjx_adjoint_send_t *adjoint, adjx_parcel_t *parcel)
@@ -80,6 +88,36 @@ ADJX_INLINE adjx_status_t send_copy(const adjx_adjoint_send_t *adjoint)
                                      : &adjx_counters.eager_adjoints))++;
     send(adjoint, &parcel);
     return ADJX_OK;
+}
+
+bool adjx_adjoint_send_in_bundle(const adjx_message_record_t *receive, void *given,
+                                 const adjx_sweep_t *sweep)
+{
+    adjx_tape_object_t *const tape = sweep->tape;
+    const adjx_layout_t *const layout = adjx_record_layout(receive);
+    if (receive->rank == ADJX_PROC_NULL || receive->failure != ADJX_OK || receive->shadow == NULL ||
+        sweep->failure.status != ADJX_OK || tape->loan_count != 0)
+        return false;
+    const uint32_t peer = adjx_group_peer(&adjx_record_comm(&receive->head)->group, receive->rank);
+    const size_t data_bytes =
+        adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width;
+    const size_t bytes = sizeof(adjx_header_t) + data_bytes;
+    if (!adjx_bundle_takes(peer, data_bytes) || !adjx_credit_is_quiet(peer, data_bytes))
+        return false;
+    if (!adjx_bundle_has_room(peer, bytes, tape)) {
+        if (!adjx_wire_is_gathering || !adjx_peer_is_connected(peer) ||
+            !adjx_bundle_open(peer, bytes, on_departed, tape))
+            return false;
+        tape->departing++;
+    }
+    adjx_peer_account(peer)->exchange = adjx_adjoint_exchanges;
+    adjx_credit_spend_quietly(peer, data_bytes);
+    adjx_header_t *const header = adjx_bundle_append(peer, bytes);
+    *header = make_header(tape, peer, receive->token, sweep->width, ADJX_PACKET_LAST);
+    adjx_move(ADJX_MOVE_PACK_AND_ZERO, layout, given != NULL ? given : receive->shadow,
+              sweep->width, header + 1, data_bytes);
+    adjx_counters.eager_adjoints++;
+    return true;
 }
 
 /* ---- Loans ---- */

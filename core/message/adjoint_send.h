@@ -2,6 +2,7 @@
  *
  *   offer   in adjx memory that the peer maps: the peer adds and zeroes it in one pass
  *   chunks  to a peer on the node: packed into shared chunks, from which the peer adds
+ *   bundle  if it is small, and others start with it: packed into their common packet
  *   parcel  otherwise: in the packet, or by rendezvous from the shadow itself or from a copy
  */
 #pragma once
@@ -29,6 +30,11 @@ extern uint64_t adjx_adjoint_exchanges;
 
 /* If it fails, the adjoint is incomplete, and adjx_adjoint_send_refuse must end it. */
 adjx_status_t adjx_adjoint_send_start(const adjx_adjoint_send_t *adjoint);
+
+/* For a receive's completion, with the shadow given for it or NULL. Packs a small adjoint into the
+ * peer's bundle, or changes nothing and returns false. */
+bool adjx_adjoint_send_in_bundle(const adjx_message_record_t *receive, void *given,
+                                 const adjx_sweep_t *sweep);
 
 /* Readies the shared paths for the adjoint of a receive that has just completed. */
 void adjx_adjoint_send_prepare(uint32_t peer, const void *shadow, size_t bytes);

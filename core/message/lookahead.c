@@ -9,6 +9,7 @@ enum {
 void adjx_look_ahead(adjx_sweep_t *sweep)
 {
     adjx_span_t busy[HORIZON];
+    adjx_span_t hull = {UINTPTR_MAX, 0};
     size_t count = 0;
     /* One look covers every post up to where it stopped. */
     if (sweep->entry > sweep->looked_to || sweep->failure.status != ADJX_OK)
@@ -27,12 +28,14 @@ void adjx_look_ahead(adjx_sweep_t *sweep)
         void *const shadow =
             adjx_sweep_shadow(sweep, record->shadow, adjx_sweep_given(sweep, entry - 1));
         const adjx_span_t span = adjx_record_span(record, shadow, sweep->width);
-        bool is_free = adjx_adjoint_send_find_lender(sweep->tape, span) == NULL;
-        for (size_t i = 0; i < count; i++)
+        bool is_free = sweep->tape->loan_count == 0 ||
+                       adjx_adjoint_send_find_lender(sweep->tape, span) == NULL;
+        for (size_t i = adjx_spans_overlap(span, hull) ? 0 : count; i < count; i++)
             is_free &= !adjx_spans_overlap(span, busy[i]);
         if (is_free)
             adjx_send_post_adjoint_receive(record, shadow, sweep->width);
         busy[count++] = span;
+        hull = (adjx_span_t){adjx_min(hull.begin, span.begin), adjx_max(hull.end, span.end)};
     }
     sweep->looked_to = entry - (entry > 0);
 }

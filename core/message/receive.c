@@ -2,6 +2,7 @@
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
 #include "core/message/lookahead.h"
+#include "core/message/run.h"
 #include "core/message/signature_check.h"
 #include "core/object/unreceived.h"
 #include "core/protocol/rendezvous.h"
@@ -512,6 +513,7 @@ static void release(adjx_record_t *record)
 const adjx_rule_t adjx_receive_rule = {
     .reverse_completion = reverse_completion,
     .reverse_post = reverse_post,
+    .reverse_run = adjx_messages_reverse,
     .repeat = repeat,
     .release = release,
 };

@@ -1,12 +1,16 @@
 /* Sends: the primal and tangent protocols, and the adjoint rule. */
 #include "core/base/counters.h"
+#include "core/base/prefetch.h"
+#include "core/base/settings.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
 #include "core/message/lookahead.h"
+#include "core/message/run.h"
 #include "core/message/send_rendezvous.h"
 #include "core/message/signature_check.h"
 #include "core/protocol/ack.h"
+#include "core/protocol/bundle.h"
 #include "core/protocol/chunk.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/threshold.h"
@@ -30,7 +34,9 @@ ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer
         bytes >= adjx_threshold(peer, ADJX_THRESHOLD_MESSAGE_CHUNK) && adjx_chunks_reach(peer);
     void *room = NULL;
     adjx_transfer_t *packet = may_chunk ? adjx_chunk_for_packet(peer, bytes, &room) : NULL;
-    if (packet == NULL)
+    if (packet != NULL)
+        adjx_prefetch_to_write(room, bytes);
+    else
         packet = adjx_packet_create(bytes);
     if (ADJX_UNLIKELY(packet == NULL)) {
         adjx_ack_destroy(match);
@@ -81,11 +87,47 @@ ADJX_INLINE adjx_status_t transmit(adjx_message_request_t *send, uint32_t peer,
         withholds);
 }
 
-static adjx_status_t start(adjx_request_object_t *request)
+ADJX_INLINE adjx_header_t make_header(adjx_message_request_t *send)
 {
-    adjx_message_request_t *const send = (adjx_message_request_t *)request;
-    ADJX_TRY(adjx_message_begin(send, ADJX_RULE_SEND));
-    send->is_guarded = false;
+    const adjx_comm_object_t *const comm = send->request.comm;
+    send->token = adjx_next_token++;
+    return (adjx_header_t){
+        .kind = (uint8_t)send->layout->element,
+        .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
+                           (send->width != 0 ? ADJX_PACKET_TANGENT : 0) | send->activity),
+        .context = comm->context,
+        .source = (uint32_t)comm->group.rank,
+        .tag = send->tag,
+        .token = send->token,
+    };
+}
+
+/* Such a send is complete at once, so it needs the thread in case UCX has no room for the bundle.
+ */
+ADJX_INLINE bool send_in_bundle(adjx_message_request_t *send)
+{
+    if (!adjx_wire_is_gathering || send->mode != ADJX_SEND_STANDARD || send->width != 0 ||
+        send->rank == ADJX_PROC_NULL || (adjx_is_tracing | adjx_is_checking) ||
+        adjx_settings.progress == ADJX_PROGRESS_INLINE)
+        return false;
+    const uint32_t peer = adjx_group_peer(&send->request.comm->group, send->rank);
+    const size_t value_bytes = send->count * send->layout->bytes;
+    const size_t bytes = sizeof(adjx_header_t) + value_bytes;
+    if (!(send->is_recorded ? adjx_peer_knows_us(peer) : adjx_peer_is_connected(peer)) ||
+        !adjx_bundle_takes(peer, value_bytes) || !adjx_credit_is_quiet(peer, value_bytes) ||
+        !(adjx_bundle_has_room(peer, bytes, NULL) || adjx_bundle_open(peer, bytes, NULL, NULL)))
+        return false;
+    adjx_credit_spend_quietly(peer, value_bytes);
+    adjx_header_t *const header = adjx_bundle_append(peer, bytes);
+    *header = make_header(send);
+    adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, header + 1, value_bytes);
+    adjx_counters.eager_sends++;
+    return true;
+}
+
+static ADJX_NOINLINE adjx_status_t send_alone(adjx_message_request_t *send)
+{
+    const adjx_request_object_t *const request = &send->request;
     if (ADJX_UNLIKELY(send->rank == ADJX_PROC_NULL))
         return ADJX_OK;
     const uint32_t peer = adjx_group_peer(&request->comm->group, send->rank);
@@ -97,16 +139,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (send->is_recorded)
         ADJX_TRY(adjx_packet_introduce(peer));
 
-    const adjx_header_t header = {
-        .kind = (uint8_t)send->layout->element,
-        .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
-                           (send->width != 0 ? ADJX_PACKET_TANGENT : 0) | send->activity),
-        .context = request->comm->context,
-        .source = (uint32_t)request->comm->group.rank,
-        .tag = send->tag,
-        .token = adjx_next_token++,
-    };
-    send->token = header.token;
+    const adjx_header_t header = make_header(send);
     const size_t value_bytes = send->count * send->layout->bytes;
     const size_t tangent_bytes =
         send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
@@ -123,9 +156,18 @@ static adjx_status_t start(adjx_request_object_t *request)
     adjx_pool_keeps_limit = send->mode == ADJX_SEND_BUFFERED;
     const adjx_status_t status = transmit(send, peer, header, value_bytes, tangent_bytes);
     adjx_pool_keeps_limit = false;
-    ADJX_TRY(status);
-    if (send->is_recorded) {
-        ((adjx_message_record_t *)request->record)->token = header.token;
+    return status;
+}
+
+static adjx_status_t start(adjx_request_object_t *request)
+{
+    adjx_message_request_t *const send = (adjx_message_request_t *)request;
+    ADJX_TRY(adjx_message_begin(send, ADJX_RULE_SEND));
+    send->is_guarded = false;
+    if (!send_in_bundle(send))
+        ADJX_TRY(send_alone(send));
+    if (send->is_recorded && send->rank != ADJX_PROC_NULL) {
+        ((adjx_message_record_t *)request->record)->token = send->token;
         ((adjx_message_record_t *)request->record)->failure = ADJX_OK;
     }
     return ADJX_OK;
@@ -246,7 +288,7 @@ static void describe_adjoint(const void *record, adjx_subject_t *subject)
 static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
                                       const adjx_adjoint_receive_t *adjoint, adjx_sweep_t *sweep)
 {
-    if (!adjoint->is_done && adjx_adjoint_is_large(adjoint->room))
+    if (!adjoint->is_done)
         adjx_look_ahead(sweep);
     ADJX_WAIT_FOR(describe_adjoint, send, adjoint->is_done);
     if (ADJX_UNLIKELY(adjoint->found_label != sweep->tape->label) && !adjoint->is_final)
@@ -301,6 +343,7 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
 const adjx_rule_t adjx_send_rule = {
     .reverse_completion = reverse_completion,
     .reverse_post = reverse_post,
+    .reverse_run = adjx_messages_reverse,
     .repeat = repeat,
     .release = adjx_message_release_record,
     .before_range = adjx_signature_check_before_range,

@@ -91,9 +91,10 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     };
     adjx_move_block(ADJX_MOVE_UNPACK, packet.payload, (char *)(uintptr_t)arguments->buffer, bytes,
                     0);
-    if (!adjx_credit_try_spend(peer, bytes) ||
+    if (!adjx_credit_is_quiet(peer, bytes) ||
         !adjx_packet_try_send(peer, &packet, sizeof packet.header + bytes))
         return false;
+    adjx_credit_spend_quietly(peer, bytes);
     adjx_counters.eager_sends++;
     if (shortcut.tape != NULL)
         adjx_shortcut_record(&shortcut, arguments, ADJX_RULE_SEND, token, 0);

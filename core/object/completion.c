@@ -37,7 +37,15 @@ static adjx_status_t check_list(size_t count, const adjx_request_t *requests, si
     return ADJX_OK;
 }
 
-ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelope)
+static ADJX_NOINLINE adjx_status_t wait_until_ready(const adjx_request_object_t *request)
+{
+    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
+    return ADJX_OK;
+}
+
+/* *previous is the tape of the call's last completion, if that had one. */
+ADJX_INLINE adjx_status_t finish_after(const adjx_tape_object_t **previous, adjx_request_t *handle,
+                                       adjx_envelope_t *envelope)
 {
     adjx_request_object_t *const request = active_request(*handle);
     if (request == NULL || adjx_request_end_finished(request, handle)) {
@@ -47,21 +55,20 @@ ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelo
         adjx_envelope_clear(envelope, ADJX_OK);
         return ADJX_OK;
     }
-    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
+    if (request->pending != 0)
+        ADJX_TRY(wait_until_ready(request));
+    if (request->tape != NULL && request->tape == *previous)
+        request->record->flags |= ADJX_RECORD_JOINED;
+    *previous = request->tape;
     if (!request->is_persistent)
         *handle = ADJX_REQUEST_NULL;
     return adjx_request_complete(request, envelope);
 }
 
-/* Marks a completion that comes straight after the same call's previous one. */
-ADJX_INLINE void note_joined(adjx_request_t handle, const adjx_tape_object_t **previous)
+ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelope)
 {
-    const adjx_request_object_t *const request = active_request(handle);
-    if (request == NULL || request->tape == NULL)
-        return;
-    if (request->tape == *previous)
-        request->record->flags |= ADJX_RECORD_JOINED;
-    *previous = request->tape;
+    const adjx_tape_object_t *previous = NULL;
+    return finish_after(&previous, handle, envelope);
 }
 
 static adjx_status_t finish_all(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
@@ -70,8 +77,8 @@ static adjx_status_t finish_all(size_t count, adjx_request_t *requests, adjx_env
     first.status = ADJX_OK;
     const adjx_tape_object_t *previous = NULL;
     for (size_t i = 0; i < count; i++) {
-        note_joined(requests[i], &previous);
-        const adjx_status_t status = finish(&requests[i], envelopes != NULL ? &envelopes[i] : NULL);
+        const adjx_status_t status =
+            finish_after(&previous, &requests[i], envelopes != NULL ? &envelopes[i] : NULL);
         if (ADJX_UNLIKELY(status != ADJX_OK))
             adjx_failure_keep(&first, status);
     }

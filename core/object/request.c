@@ -131,40 +131,50 @@ adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_
     return ADJX_OK;
 }
 
-static adjx_status_t check_startable(adjx_request_t handle, size_t position)
+ADJX_INLINE adjx_status_t check_startable(adjx_request_t handle, size_t position)
 {
     adjx_request_object_t *request = NULL;
     ADJX_TRY(adjx_request_find(handle, &request));
-    if (!request->is_persistent)
+    if (ADJX_UNLIKELY(!request->is_persistent))
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "request %zu is not persistent; create it with an _init call", position);
-    if (request->is_active || request->is_listed)
+    if (ADJX_UNLIKELY(request->is_active | request->is_listed))
         return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
                          position);
     request->is_listed = true;
     return ADJX_OK;
 }
 
-static adjx_status_t start_all(size_t count, const adjx_request_t *requests,
-                               const adjx_mode_object_t *mode)
+/* For a handle that has been checked. */
+ADJX_INLINE adjx_request_object_t *unlist(adjx_request_t handle)
+{
+    adjx_request_object_t *const request =
+        adjx_handle_object(&adjx_requests, (uint32_t)(uintptr_t)handle);
+    request->is_listed = false;
+    return request;
+}
+
+adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
+                                  const adjx_mode_object_t *mode)
 {
     if (count > 0)
         ADJX_REQUIRE(requests);
     adjx_status_t status = ADJX_OK;
     size_t checked = 0;
+    size_t next = 0;
     while (checked < count && (status = check_startable(requests[checked], checked)) == ADJX_OK)
         checked++;
-    for (size_t i = 0; i < checked; i++) {
+    while (next < checked && ADJX_LIKELY(status == ADJX_OK)) {
+        adjx_request_object_t *const request = unlist(requests[next++]);
+        /* A start may poll, which ends the gathering. */
         if (count > 1)
             adjx_wire_gather();
-        adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
-        request->is_listed = false;
-        if (status != ADJX_OK)
-            continue;
         if (mode != NULL)
             request->mode = mode;
         status = adjx_request_start(request);
     }
+    while (next < checked)
+        (void)unlist(requests[next++]);
     if (count > 1)
         adjx_wire_release();
     return status;
@@ -172,7 +182,7 @@ static adjx_status_t start_all(size_t count, const adjx_request_t *requests,
 
 adjx_status_t adjx_request_restart(const adjx_request_t *handle, const adjx_mode_object_t *mode)
 {
-    return handle != NULL ? start_all(1, handle, mode) : ADJX_FAIL_NULL("request");
+    return handle != NULL ? adjx_requests_start(1, handle, mode) : ADJX_FAIL_NULL("request");
 }
 
 adjx_status_t adjx_start(adjx_request_t *request)
@@ -182,7 +192,7 @@ adjx_status_t adjx_start(adjx_request_t *request)
 
 adjx_status_t adjx_startall(size_t count, adjx_request_t *requests)
 {
-    ADJX_RETURN_LOCKED(start_all(count, requests, NULL));
+    ADJX_RETURN_LOCKED(adjx_requests_start(count, requests, NULL));
 }
 
 static adjx_status_t request_free(adjx_request_t *request)

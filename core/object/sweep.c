@@ -1,5 +1,4 @@
 /* Running a tape's entries backwards. */
-#include "core/base/settings.h"
 #include "core/object/peek.h"
 #include "core/object/request.h"
 #include "core/object/turn.h"
@@ -74,12 +73,6 @@ static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_
     return end;
 }
 
-ADJX_INLINE void keep_failure(adjx_sweep_t *sweep, adjx_status_t status)
-{
-    if (ADJX_UNLIKELY(status != ADJX_OK))
-        adjx_failure_keep(&sweep->failure, status);
-}
-
 /* Reverses the held completions that were peeked at just before the entry `place`, or later. */
 static ADJX_NOINLINE void reverse_held(adjx_sweep_t *sweep, adjx_entry_t place)
 {
@@ -89,40 +82,8 @@ static ADJX_NOINLINE void reverse_held(adjx_sweep_t *sweep, adjx_entry_t place)
         sweep->entry = tape->held_place;
         sweep->post = adjx_peek_release_next(tape);
         adjx_record_t *const record = adjx_tape_record(tape, sweep->post);
-        keep_failure(sweep, adjx_rules[record->rule]->reverse_completion(record, sweep));
+        adjx_sweep_keep_failure(sweep, adjx_rules[record->rule]->reverse_completion(record, sweep));
     }
-}
-
-ADJX_INLINE bool is_message_completion(const adjx_tape_object_t *tape, adjx_entry_t entry)
-{
-    return adjx_tape_is_completion(tape, entry) && adjx_tape_is_message(tape, entry);
-}
-
-/* Whether the entry below this one is a completion whose adjoint will follow at once. The caller's
- * own code cannot lie between two completions of one wait; should it still stop there, the
- * thread sends what is held. */
-ADJX_INLINE bool another_follows(const adjx_sweep_t *sweep, const adjx_record_t *record)
-{
-    const bool is_next = sweep->entry > sweep->begin ||
-                         ((record->flags & ADJX_RECORD_JOINED) != 0 && sweep->is_by_entry &&
-                          adjx_settings.progress != ADJX_PROGRESS_INLINE);
-    return is_next && is_message_completion(sweep->tape, sweep->entry - 1);
-}
-
-ADJX_INLINE void reverse_completion(adjx_sweep_t *sweep, adjx_record_t *record)
-{
-    const bool gathers =
-        adjx_tape_is_message(sweep->tape, sweep->entry) && another_follows(sweep, record);
-    if (gathers && record->rule == ADJX_RULE_RECEIVE)
-        adjx_wire_gather();
-    if (ADJX_LIKELY((record->flags & ADJX_RECORD_PEEKED) == 0) || sweep->given != NULL)
-        keep_failure(sweep, adjx_rules[record->rule]->reverse_completion(record, sweep));
-    else
-        adjx_peek_hold(sweep->tape, record);
-    if (gathers)
-        adjx_wire_pause_gathering();
-    else
-        adjx_wire_release();
 }
 
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
@@ -140,13 +101,20 @@ ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_e
             end = run_callbacks(sweep, adjx_sweep_floor(sweep), end);
             continue;
         }
-        sweep->entry = --end;
-        sweep->post = adjx_tape_post_of(tape, end);
-        sweep->given = adjx_sweep_given(sweep, end);
+        const adjx_rule_t *const rule = adjx_rules[record->rule];
+        const bool is_peeked = ADJX_UNLIKELY((record->flags & ADJX_RECORD_PEEKED) != 0) &&
+                               adjx_tape_is_completion(tape, end - 1);
+        if (rule->reverse_run != NULL && !is_peeked) {
+            end = rule->reverse_run(sweep, end);
+            continue;
+        }
+        adjx_sweep_move_to(sweep, --end);
         if (sweep->post == end)
-            keep_failure(sweep, adjx_rules[record->rule]->reverse_post(record, sweep));
+            adjx_sweep_keep_failure(sweep, rule->reverse_post(record, sweep));
+        else if (!is_peeked || sweep->given != NULL)
+            adjx_sweep_keep_failure(sweep, rule->reverse_completion(record, sweep));
         else
-            reverse_completion(sweep, record);
+            adjx_peek_hold(tape, record);
     }
 }
 
@@ -191,7 +159,7 @@ static ADJX_COLD void run_after_range(adjx_sweep_t *sweep, bool is_whole_tape)
 {
     for (size_t rule = 0; rule < ADJX_RULE_END; rule++)
         if (adjx_rules[rule]->after_range != NULL)
-            keep_failure(sweep, adjx_rules[rule]->after_range(sweep, is_whole_tape));
+            adjx_sweep_keep_failure(sweep, adjx_rules[rule]->after_range(sweep, is_whole_tape));
 }
 
 static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
@@ -207,7 +175,7 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
         run_before_range(&sweep, begin, end);
     reverse_entries(&sweep, begin, end);
     if (is_whole_tape)
-        keep_failure(&sweep, drain(tape));
+        adjx_sweep_keep_failure(&sweep, drain(tape));
     if (ADJX_UNLIKELY(runs_hooks(tape)))
         run_after_range(&sweep, is_whole_tape);
     return end_sweep(&sweep);

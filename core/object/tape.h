@@ -94,6 +94,9 @@ struct adjx_request_object;
 typedef struct {
     adjx_status_t (*reverse_completion)(adjx_record_t *record, adjx_sweep_t *sweep);
     adjx_status_t (*reverse_post)(adjx_record_t *record, adjx_sweep_t *sweep);
+    /* May be NULL. Takes the place of those two for one or more entries below `end`, and returns
+     * the id of the last. It stops at the sweep's floor, and at a peeked completion. */
+    adjx_entry_t (*reverse_run)(adjx_sweep_t *sweep, adjx_entry_t end);
     /* Makes a request, not yet started, that repeats the operation and updates the record. */
     adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             struct adjx_request_object **request);
@@ -140,6 +143,11 @@ adjx_status_t adjx_callback_run(adjx_record_t *record, size_t width);
 #define ADJX_FAIL_BUSY()                                                                           \
     ADJX_FAIL(ADJX_ERR_STATE, "the tape is being reversed or freed; in its callbacks use another " \
                               "tape, or a plain communicator")
+
+#define ADJX_FAIL_OTHER_WIDTH(of_post, of_completion)                                           \
+    ADJX_FAIL(ADJX_ERR_MISMATCH,                                                                \
+              "width is %zu, and the completion was reversed with %zu; use one width", of_post, \
+              (size_t)(of_completion))
 
 ADJX_INLINE adjx_status_t adjx_tape_find(adjx_tape_t handle, adjx_tape_object_t **tape)
 {
@@ -266,6 +274,19 @@ ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)
 ADJX_INLINE void *adjx_sweep_given(const adjx_sweep_t *sweep, adjx_entry_t entry)
 {
     return sweep->shadows != NULL ? sweep->shadows[entry - sweep->begin] : NULL;
+}
+
+ADJX_INLINE void adjx_sweep_move_to(adjx_sweep_t *sweep, adjx_entry_t entry)
+{
+    sweep->entry = entry;
+    sweep->post = adjx_tape_post_of(sweep->tape, entry);
+    sweep->given = adjx_sweep_given(sweep, entry);
+}
+
+ADJX_INLINE void adjx_sweep_keep_failure(adjx_sweep_t *sweep, adjx_status_t status)
+{
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_failure_keep(&sweep->failure, status);
 }
 
 /* The shadow that a rule works on: the one given for this entry, if the buffer is active. */

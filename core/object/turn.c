@@ -46,8 +46,8 @@ static ADJX_COLD adjx_status_t check_no_callback_since_peek(const adjx_tape_obje
 }
 
 /* `is_next` if no other entry of the call goes first. */
-ADJX_INLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, adjx_entry_t entry,
-                                     const void *shadow, bool is_next)
+static ADJX_NOINLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, adjx_entry_t entry,
+                                              const void *shadow, bool is_next)
 {
     const adjx_record_t *const record = adjx_tape_record(tape, entry);
     const bool is_completion = adjx_tape_is_completion(tape, entry);
@@ -73,42 +73,53 @@ ADJX_INLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, adjx_entry_
                                     : ADJX_OK;
 }
 
-/* Doing it twice undoes it. */
-ADJX_INLINE void flip(adjx_tape_object_t *tape, adjx_entry_t entry)
+/* check_turn's answer for the usual entries, which need no second look. */
+ADJX_INLINE bool is_plainly_in_turn(const adjx_record_t *record, bool is_completion,
+                                    const void *shadow)
 {
-    adjx_record_t *const record = adjx_tape_record(tape, entry);
-    record->flags ^= ADJX_RECORD_REVERSING;
-    if ((record->flags & ADJX_RECORD_REVERSING) != 0) {
-        tape->half_reversed++;
-        adjx_expectations_begin(1);
-    } else {
-        tape->half_reversed--;
-        adjx_expectations_end(1);
-    }
+    const unsigned late = is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX;
+    const unsigned examined = ADJX_RECORD_COMPLETED | ADJX_RECORD_REVERSING | ADJX_RECORD_PEEKED |
+                              (shadow == NULL ? late : 0);
+    return (record->flags & examined) == (is_completion
+                                              ? ADJX_RECORD_COMPLETED
+                                              : ADJX_RECORD_COMPLETED | ADJX_RECORD_REVERSING) &&
+           record->replay == 0 && shadow != ADJX_SHADOW_LATE &&
+           adjx_rules[record->rule]->check_turn == NULL;
 }
 
-static ADJX_COLD void give_back_turns(adjx_tape_object_t *tape, adjx_entry_t begin,
+static ADJX_COLD void give_back_turns(const adjx_tape_object_t *tape, adjx_entry_t begin,
                                       adjx_entry_t end)
 {
     for (adjx_entry_t entry = begin; entry < end; entry++)
         if (!adjx_tape_is_callback(tape, entry))
-            flip(tape, entry);
+            adjx_tape_record(tape, entry)->flags ^= ADJX_RECORD_REVERSING;
 }
 
 adjx_status_t adjx_take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
                               void *const *shadows)
 {
+    const adjx_entry_word_t *const entries = tape->entries;
+    size_t half_reversed = tape->half_reversed;
     for (adjx_entry_t entry = end; entry-- > begin;) {
-        if (adjx_tape_is_callback(tape, entry))
-            continue;
-        const adjx_status_t status = check_turn(
-            tape, entry, shadows != NULL ? shadows[entry - begin] : NULL, entry + 1 == end);
-        if (ADJX_UNLIKELY(status != ADJX_OK)) {
-            give_back_turns(tape, entry + 1, end);
-            return status;
+        const bool is_completion = (entries[entry] & 1) != 0;
+        adjx_record_t *const record =
+            (adjx_record_t *)entries[is_completion ? entries[entry] >> 1 : entry];
+        const void *const shadow = shadows != NULL ? shadows[entry - begin] : NULL;
+        if (ADJX_UNLIKELY(!is_plainly_in_turn(record, is_completion, shadow))) {
+            if (record->rule == ADJX_RULE_CALLBACK)
+                continue;
+            const adjx_status_t status = check_turn(tape, entry, shadow, entry + 1 == end);
+            if (status != ADJX_OK) {
+                give_back_turns(tape, entry + 1, end);
+                return status;
+            }
         }
-        flip(tape, entry);
+        record->flags ^= ADJX_RECORD_REVERSING;
+        half_reversed += is_completion ? 1 : (size_t)-1;
     }
+    adjx_expectations_begin(half_reversed);
+    adjx_expectations_end(tape->half_reversed);
+    tape->half_reversed = half_reversed;
     if (begin != end)
         tape->last_reversed = begin;
     return ADJX_OK;

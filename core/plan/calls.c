@@ -265,11 +265,7 @@ static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
         return ADJX_OK;
     run->has_begun = false;
     if (ADJX_UNLIKELY(sweep->width != flow->stamp.width))
-        adjx_failure_keep(
-            &sweep->failure,
-            ADJX_FAIL(ADJX_ERR_MISMATCH,
-                      "width is %zu, and the completion was reversed with %u; use one width",
-                      sweep->width, flow->stamp.width));
+        adjx_failure_keep(&sweep->failure, ADJX_FAIL_OTHER_WIDTH(sweep->width, flow->stamp.width));
     flow->discards |= sweep->failure.status != ADJX_OK;
     point_at_shadows(run, sweep->given, flow);
     if (sweep->is_by_entry)

@@ -1,8 +1,7 @@
 #include "core/protocol/chunk.h"
 
-#include "core/base/prefetch.h"
 #include "core/protocol/region.h"
-#include "core/protocol/threshold.h"
+#include "transports/peer.h"
 
 #include <string.h>
 
@@ -90,21 +89,12 @@ adjx_transfer_t *adjx_chunk_for_packet(uint32_t peer, size_t bytes, void **room)
         adjx_transfer_abandon(packet);
         return NULL;
     }
-    adjx_prefetch_to_write(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
     adjx_header_t *const header = adjx_packet_data(packet);
     *header = (adjx_header_t){.kind = ADJX_PACKET_IN_CHUNK, .source = adjx_peer_alias(peer)};
     *(adjx_shared_place_t *)(header + 1) =
         (adjx_shared_place_t){bytes, adjx_chunk_location(chunk), .state = adjx_slot_turn(chunk)};
     *room = adjx_chunk_packet(chunk);
     return packet;
-}
-
-/* It runs inside the wire, and so must not send an invitation. */
-adjx_transfer_t *adjx_chunk_for_bundle(uint32_t peer, size_t bytes, void **room)
-{
-    const bool may_chunk = bytes >= adjx_threshold(peer, ADJX_THRESHOLD_MESSAGE_CHUNK) &&
-                           chunks.memory != NULL && adjx_region_is_known_to(chunks.region, peer);
-    return may_chunk ? adjx_chunk_for_packet(peer, bytes, room) : NULL;
 }
 
 adjx_cell_t *adjx_cell_take(void)

@@ -33,9 +33,6 @@ void adjx_cell_return(const adjx_cell_t *cell);
  * if there is no chunk for it. The peer must have mapped the region. */
 adjx_transfer_t *adjx_chunk_for_packet(uint32_t peer, size_t bytes, void **room);
 
-/* An adjx_bundler_t. */
-adjx_transfer_t *adjx_chunk_for_bundle(uint32_t peer, size_t bytes, void **room);
-
 uint64_t adjx_chunk_location(const void *chunk_or_cell);
 void adjx_chunks_close(void);
 

@@ -38,15 +38,16 @@ ADJX_INLINE void adjx_credit_spend(uint32_t peer, size_t bytes)
         adjx_credit_review(peer);
 }
 
-/* Spends only if credit is left, and nothing needs to be asked. For any peer. */
-ADJX_INLINE bool adjx_credit_try_spend(uint32_t peer, size_t bytes)
+/* Whether credit is left for so much, and nothing needs to be asked then. For any peer. */
+ADJX_INLINE bool adjx_credit_is_quiet(uint32_t peer, size_t bytes)
 {
-    adjx_account_t *const account = adjx_peer_account(peer);
-    const uint64_t spent = account->spent + bytes + ADJX_CREDIT_OVERHEAD;
-    if (ADJX_UNLIKELY(spent >= account->next_check))
-        return false;
-    account->spent = spent;
-    return true;
+    const adjx_account_t *const account = adjx_peer_account(peer);
+    return ADJX_LIKELY(account->spent + bytes + ADJX_CREDIT_OVERHEAD < account->next_check);
+}
+
+ADJX_INLINE void adjx_credit_spend_quietly(uint32_t peer, size_t bytes)
+{
+    adjx_peer_account(peer)->spent += bytes + ADJX_CREDIT_OVERHEAD;
 }
 
 /* Something that goes on once credit is left. Waiters take their turns in order. */

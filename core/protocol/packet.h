@@ -12,6 +12,7 @@ enum {
     ADJX_PACKET_ADJOINT = 32,
     ADJX_PACKET_ACK,      /* a synchronous send has matched, or shared data has been read */
     ADJX_PACKET_IN_CHUNK, /* stands for a primal packet or a bundle in one of the sender's chunks */
+    ADJX_PACKET_BUNDLE,   /* see bundle.h */
     ADJX_PACKET_REGION,   /* an invitation to map memory; then its two answers */
     ADJX_PACKET_REGION_MAPPED,
     ADJX_PACKET_REGION_REFUSED,
@@ -52,6 +53,7 @@ typedef struct __attribute__((packed, aligned(4))) {
     union {
         uint16_t context;
         uint16_t last_direction; /* in an adjoint: its width, less 1 */
+        uint16_t unfilled;       /* of the chunk's bytes that it names */
     };
     union {
         uint32_t source; /* a rank in a primal message, and otherwise a peer */

@@ -125,13 +125,6 @@ bool adjx_region_is_mapped_by(adjx_region_t *region, uint32_t peer)
     return guest != NULL && guest->has_mapped;
 }
 
-bool adjx_region_is_known_to(const adjx_region_t *region, uint32_t peer)
-{
-    const guest_t *const guest =
-        (const guest_t *)adjx_queue_map_first(&guests, key_of(region->number, peer));
-    return guest != NULL && guest->has_mapped;
-}
-
 uint64_t adjx_locate_for(uint32_t peer, const void *data, size_t bytes)
 {
     adjx_region_t *const region = adjx_region_of(data, bytes);

@@ -64,9 +64,6 @@ bool adjx_peer_may_share(uint32_t peer);
 /* Whether a connected peer has mapped the region. The first call invites it to. */
 bool adjx_region_is_mapped_by(adjx_region_t *region, uint32_t peer);
 
-/* The same, without inviting. */
-bool adjx_region_is_known_to(const adjx_region_t *region, uint32_t peer);
-
 ADJX_INLINE uint64_t adjx_region_location(const adjx_region_t *region, const void *data)
 {
     return ADJX_LOCATION_BIT | region->number << 40 |

@@ -37,11 +37,14 @@ static const struct {
                                  KIB(128), NEVER},
                                 LARGEST},
     /* Less is quicker in the packet, whose cache lines the peer reads anyway. */
-    [ADJX_THRESHOLD_SLOT] = {{"slot", "from this, a plan's message gets shared slots", 256, NEVER},
+    [ADJX_THRESHOLD_SLOT] = {{"slot", "from this, bundles and plans use shared slots", 256, NEVER},
                              LARGEST},
     [ADJX_THRESHOLD_CREDIT] = {{"credit", "how far a sender may run ahead of a peer",
                                 ADJX_DEFAULT_CREDIT, ADJX_DEFAULT_CREDIT},
                                LARGEST},
+    [ADJX_THRESHOLD_BUNDLE] = {{"bundle", "below this, messages that start together share a packet",
+                                KIB(2), KIB(2)},
+                               ADJX_EAGER_BYTES},
 };
 
 adjx_threshold_t adjx_thresholds[ADJX_THRESHOLD_END];
@@ -90,7 +93,7 @@ static adjx_status_t read_item(const char **text)
     if (id == ADJX_THRESHOLD_END)
         return ADJX_FAIL(ADJX_ERR_SETTING,
                          "ADJX_THRESHOLDS has \"%.*s\"; name one of eager, packet, message_chunk, "
-                         "adjoint_chunk, offer, overlap, slot and credit",
+                         "adjoint_chunk, offer, overlap, slot, credit and bundle",
                          length, item);
     if (!skip(text, "=") || !read_size(text, &bytes))
         return ADJX_FAIL(

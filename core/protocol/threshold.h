@@ -13,6 +13,7 @@ typedef enum {
     ADJX_THRESHOLD_OVERLAP,
     ADJX_THRESHOLD_SLOT,
     ADJX_THRESHOLD_CREDIT,
+    ADJX_THRESHOLD_BUNDLE,
     ADJX_THRESHOLD_END
 } adjx_threshold_id_t;
 

@@ -3,6 +3,7 @@
 
 #include "core/base/sized.h"
 #include "core/collective/collective.h"
+#include "core/collective/sum.h"
 #include "core/message/message.h"
 
 static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descriptor_t *descriptor)
@@ -52,6 +53,11 @@ static adjx_status_t submit(const adjx_descriptor_t *given, const adjx_mode_obje
             descriptor.comm, mode, request);
     else if (request != NULL)
         status = adjx_collective_post(&descriptor, mode, buffers, request);
+    else if (descriptor.kind == ADJX_KIND_ALLREDUCE && descriptor.op == ADJX_SUM &&
+             descriptor.flags == 0 &&
+             adjx_sum_shortcut(buffers, descriptor.x.count, descriptor.x.type, descriptor.comm,
+                               mode, &status))
+        adjx_driver_enter();
     else
         status = adjx_collective_run(&descriptor, mode, buffers);
     adjx_envelope_clear(envelope, status);

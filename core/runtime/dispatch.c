@@ -11,6 +11,7 @@
 #include "core/message/signature_check.h"
 #include "core/plan/flow.h"
 #include "core/protocol/ack.h"
+#include "core/protocol/bundle.h"
 #include "core/protocol/chunk.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/region.h"
@@ -19,9 +20,20 @@
 #include "progress/task.h"
 #include "transports/peer.h"
 
-static void handle_bundle(const uint32_t *bundle, size_t bytes);
+static adjx_status_t handle_bundle(const void *bundle, size_t bytes)
+{
+    const char *const end = (const char *)bundle + bytes;
+    for (const char *at = (const char *)bundle + sizeof(uint32_t); at < end;) {
+        const uint32_t length = *(const uint32_t *)(const void *)at;
+        const adjx_header_t *const header = (const void *)(at + sizeof length);
+        at += adjx_bundled_bytes(length);
+        ADJX_TRY(header->kind == ADJX_PACKET_ADJOINT
+                     ? adjx_adjoint_receive_on_packet(header, length)
+                     : adjx_receive_on_message(header, length));
+    }
+    return ADJX_OK;
+}
 
-/* NOLINTBEGIN(misc-no-recursion): a bundle in a chunk may name other chunks, but no bundles */
 static adjx_status_t handle_in_chunk(const adjx_header_t *header)
 {
     const adjx_shared_place_t *const place = (const adjx_shared_place_t *)(header + 1);
@@ -29,12 +41,11 @@ static adjx_status_t handle_in_chunk(const adjx_header_t *header)
     ADJX_TRY(adjx_location_resolve(header->source, place->location, &data));
     adjx_slot_t *const chunk = (adjx_slot_t *)(void *)data;
     const void *const content = adjx_chunk_packet(chunk);
-    adjx_status_t status = ADJX_OK;
-    adjx_prefetch_to_read(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + place->bytes);
-    if (*(const uint32_t *)content == ADJX_BUNDLE_MARK)
-        handle_bundle(content, place->bytes);
-    else
-        status = adjx_receive_on_message(content, place->bytes);
+    const size_t bytes = place->bytes - header->unfilled;
+    adjx_prefetch_to_read(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
+    const adjx_status_t status = *(const uint32_t *)content == ADJX_BUNDLE_HEAD
+                                     ? handle_bundle(content, bytes)
+                                     : adjx_receive_on_message(content, bytes);
     adjx_slot_release(chunk, place->state);
     return status;
 }
@@ -52,6 +63,8 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
         return adjx_flow_on_packet(header, bytes);
     case ADJX_PACKET_IN_CHUNK:
         return handle_in_chunk(header);
+    case ADJX_PACKET_BUNDLE:
+        return handle_bundle(header, bytes);
     case ADJX_PACKET_ACK:
         adjx_ack_on_packet(header);
         return ADJX_OK;
@@ -87,15 +100,6 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
             header->kind);
     }
 }
-
-static ADJX_NOINLINE void handle_bundle(const uint32_t *bundle, size_t bytes)
-{
-    const uint32_t *const end = bundle + bytes / sizeof *bundle;
-    for (const uint32_t *length = bundle + 1; length < end && adjx_driver.fault.status == ADJX_OK;
-         length += adjx_bundled_bytes(*length) / sizeof *length)
-        adjx_fault_on_failure(handle((const adjx_header_t *)(length + 1), *length));
-}
-/* NOLINTEND(misc-no-recursion) */
 
 ADJX_INLINE unsigned do_background_work(void)
 {

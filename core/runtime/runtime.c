@@ -100,7 +100,7 @@ static adjx_status_t open_locally(void)
     ADJX_TRY(adjx_operators_open());
     ADJX_TRY(adjx_worker_open());
     ADJX_TRY(adjx_peers_open());
-    return adjx_wire_open(adjx_driver_kick, adjx_chunk_for_bundle);
+    return adjx_wire_open(adjx_driver_kick);
 }
 
 static adjx_status_t open_all(adjx_status_t loaded)
