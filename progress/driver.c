@@ -246,7 +246,7 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
     adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
     adjx_driver.is_crowded = adjx_driver_finds_crowding();
-    adjx_driver.expectations = 0;
+    adjx_driver.expectations = adjx_driver.sweeps = 0;
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
     adjx_driver.has_told_peers = false;

@@ -1,10 +1,13 @@
 /* The thread usually shares a core with its caller, so every wake-up is paid for by the
  * application, and an armed worker costs the next sender a system call. Hence four ways to sleep:
  *
- *   watch   callers keep leaving work behind and coming back: a timer that backs off to 1 ms
+ *   watch   callers keep leaving work behind and coming back: a timer that backs off to 4 ms
  *   armed   work is in flight and nobody else drives: the worker's descriptor
  *   poll    the same, but the worker cannot be armed: a timer that backs off while nothing moves
  *   idle    nothing is in flight: a timer that backs off far, for packets that nobody expects
+ *
+ * Its shortest sleep is its patience. That doubles whenever it wakes to find that the caller needed
+ * no help, and starts afresh once a caller has really stayed away from work in flight.
  */
 #include "progress/takeover.h"
 
@@ -15,6 +18,7 @@
 #include <sched.h>
 
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
+#define MOST_PATIENCE (4 * ADJX_MILLISECOND)
 
 /* Of the worker's. Each brings at most a few dozen KiB. */
 #define MOST_EVENTS_FOR_MPI 512
@@ -23,27 +27,51 @@ static struct {
     uint64_t departures;
     _Atomic uint64_t events_for_mpi; /* in the thread's polls, since it had a reason to go on */
     _Atomic uint64_t mpi_polls;
+    _Atomic uint64_t patience;
     uint64_t watch_interval;
     uint64_t quiet_interval;
     bool is_confirming;
 } seen;
 
 /* Where ranks outnumber cores, every exchange waits for the scheduler and would look abandoned. */
+static void lose_patience(void)
+{
+    seen.watch_interval = adjx_driver.is_crowded ? 4 * ADJX_MILLISECOND : 40 * ADJX_MICROSECOND;
+    atomic_store_explicit(&seen.patience, seen.watch_interval, memory_order_relaxed);
+}
+
 uint64_t adjx_shortest_sleep(void)
 {
-    return adjx_driver.is_crowded ? 4 * ADJX_MILLISECOND : 40 * ADJX_MICROSECOND;
+    return atomic_load_explicit(&seen.patience, memory_order_relaxed);
 }
 
 static uint64_t longest_watch(void)
 {
-    return adjx_driver.is_crowded ? 16 * ADJX_MILLISECOND : ADJX_MILLISECOND;
+    return adjx_driver.is_crowded ? 16 * ADJX_MILLISECOND
+                                  : adjx_max(ADJX_MILLISECOND, adjx_shortest_sleep());
+}
+
+/* The daemon cannot see its callers leave, so it learns nothing. */
+static void gain_patience(bool caller_is_active)
+{
+    if (!caller_is_active || adjx_driver.is_for_mpi)
+        return;
+    const uint64_t patience = adjx_min(2 * adjx_shortest_sleep(), MOST_PATIENCE);
+    atomic_store_explicit(&seen.patience, patience, memory_order_relaxed);
+    seen.watch_interval = adjx_max(seen.watch_interval, patience);
+}
+
+/* A sweep alone counts only once one of its callbacks has lasted a whole sleep. */
+static bool has_work_in_flight(void)
+{
+    return adjx_driver.expectations - adjx_driver.sweeps + adjx_wire_open_transfers() != 0;
 }
 
 void adjx_takeover_reset(void)
 {
     seen.departures = atomic_load(&adjx_driver.departures);
     adjx_takeover_expect_more();
-    seen.watch_interval = adjx_shortest_sleep();
+    lose_patience();
     seen.quiet_interval = longest_watch();
 }
 
@@ -124,7 +152,7 @@ static unsigned drive(bool *is_drained)
     if (adjx_driver.polled_expectations != 0)
         adjx_takeover_forget_mpi();
     if ((moved & ADJX_MOVED_OURS) != 0 && adjx_now() - start > USEFUL_WORK)
-        seen.watch_interval = adjx_shortest_sleep();
+        lose_patience();
     return moved;
 }
 
@@ -143,10 +171,17 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
 {
     const uint64_t polls = adjx_worker_mpi_polls();
     const bool is_mid_poll = polls % 2 != 0;
-    if (atomic_exchange_explicit(&seen.mpi_polls, polls, memory_order_relaxed) != polls ||
-        is_mid_poll)
+    const bool mpi_has_polled =
+        atomic_exchange_explicit(&seen.mpi_polls, polls, memory_order_relaxed) != polls;
+    if (caller_is_active && !has_work_in_flight()) {
+        gain_patience(true);
+        return watch(false);
+    }
+    if (mpi_has_polled || is_mid_poll)
         return stay_clear_of_mpi(is_mid_poll, caller_is_active);
     seen.is_confirming = false;
+    if (!caller_is_active && has_work_in_flight())
+        lose_patience();
     adjx_pool_age();
 
     bool is_drained = false;
@@ -169,6 +204,7 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
 /* If the caller has been inside since the last look, it will kick on its way out. */
 static adjx_sleep_t leave_it_to_the_caller(bool caller_is_active)
 {
+    gain_patience(caller_is_active);
     if (caller_is_active)
         return watch(false);
     seen.quiet_interval = ADJX_LONGEST_SLEEP;

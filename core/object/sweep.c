@@ -29,11 +29,13 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
     tape->is_busy = true;
     /* Keeps the progress thread alert while callbacks compute. */
     adjx_expectations_begin(1);
+    adjx_driver.sweeps++;
 }
 
 ADJX_INLINE adjx_status_t end_sweep(const adjx_sweep_t *sweep)
 {
     adjx_expectations_end(1);
+    adjx_driver.sweeps--;
     sweep->tape->is_busy = false;
     if (ADJX_LIKELY(sweep->failure.status == ADJX_OK && adjx_driver.fault.status == ADJX_OK))
         return ADJX_OK;
