@@ -7,7 +7,8 @@
  *   idle    nothing is in flight: a timer that backs off far, for packets that nobody expects
  *
  * Its shortest sleep is its patience. That doubles whenever it wakes to find that the caller needed
- * no help, and starts afresh once a caller has really stayed away from work in flight.
+ * no help. It halves if the caller is away from work in flight, and starts afresh if the caller has
+ * been away for a whole sleep.
  */
 #include "progress/takeover.h"
 
@@ -18,6 +19,7 @@
 #include <sched.h>
 
 #define USEFUL_WORK (20 * ADJX_MICROSECOND)
+#define LEAST_PATIENCE (40 * ADJX_MICROSECOND)
 #define MOST_PATIENCE (4 * ADJX_MILLISECOND)
 
 /* Of the worker's. Each brings at most a few dozen KiB. */
@@ -34,10 +36,17 @@ static struct {
 } seen;
 
 /* Where ranks outnumber cores, every exchange waits for the scheduler and would look abandoned. */
+static void set_patience(uint64_t wanted)
+{
+    const uint64_t least = adjx_driver.is_crowded ? MOST_PATIENCE : LEAST_PATIENCE;
+    atomic_store_explicit(&seen.patience, adjx_max(adjx_min(wanted, MOST_PATIENCE), least),
+                          memory_order_relaxed);
+}
+
 static void lose_patience(void)
 {
-    seen.watch_interval = adjx_driver.is_crowded ? 4 * ADJX_MILLISECOND : 40 * ADJX_MICROSECOND;
-    atomic_store_explicit(&seen.patience, seen.watch_interval, memory_order_relaxed);
+    set_patience(0);
+    seen.watch_interval = adjx_shortest_sleep();
 }
 
 uint64_t adjx_shortest_sleep(void)
@@ -56,9 +65,8 @@ static void gain_patience(bool caller_is_active)
 {
     if (!caller_is_active || adjx_driver.is_for_mpi)
         return;
-    const uint64_t patience = adjx_min(2 * adjx_shortest_sleep(), MOST_PATIENCE);
-    atomic_store_explicit(&seen.patience, patience, memory_order_relaxed);
-    seen.watch_interval = adjx_max(seen.watch_interval, patience);
+    set_patience(2 * adjx_shortest_sleep());
+    seen.watch_interval = adjx_max(seen.watch_interval, adjx_shortest_sleep());
 }
 
 /* A sweep alone counts only once one of its callbacks has lasted a whole sleep. */
@@ -180,8 +188,10 @@ static adjx_sleep_t look_as_driver(bool woken_by_worker, bool caller_is_active)
     if (mpi_has_polled || is_mid_poll)
         return stay_clear_of_mpi(is_mid_poll, caller_is_active);
     seen.is_confirming = false;
-    if (!caller_is_active && has_work_in_flight())
+    if (has_work_in_flight() && !caller_is_active)
         lose_patience();
+    else if (has_work_in_flight())
+        set_patience(adjx_shortest_sleep() / 2);
     adjx_pool_age();
 
     bool is_drained = false;

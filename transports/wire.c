@@ -322,7 +322,7 @@ void adjx_wire_note_burst(uint32_t peer)
     if (peer != wire.burst_peer)
         adjx_wire_release();
     wire.burst_peer = peer;
-    if (++wire.burst_length == STREAM_LENGTH)
+    if (wire.burst_length < STREAM_LENGTH && ++wire.burst_length == STREAM_LENGTH)
         hold(peer);
 }
 

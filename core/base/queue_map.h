@@ -73,7 +73,8 @@ ADJX_INLINE void adjx_queue_map_remove_from(adjx_queue_map_t *map, adjx_bucket_t
         return;
     }
     bucket->first = NULL;
-    if (--map->keys != 0)
+    if (--map->keys != 0 &&
+        map->buckets[(size_t)(bucket + 1 - map->buckets) & map->mask].first != NULL)
         adjx_queue_map_close_gap(map, bucket);
 }
 

@@ -25,7 +25,7 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
                                const adjx_mode_object_t *mode, adjx_request_t *request)
 {
     if (form == BLOCKING && send_mode == ADJX_SEND_STANDARD &&
-        adjx_shortcut_send(arguments, handle, mode, true))
+        adjx_shortcut_send(arguments, handle, mode, false))
         return ADJX_OK;
     if (form == NONBLOCKING && send_mode == ADJX_SEND_STANDARD &&
         adjx_shortcut_isend(arguments, handle, mode, request))

@@ -235,6 +235,7 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
         }
     }
     message->is_recorded = request->tape != NULL;
+    request->is_plain = message->width == 0 && !adjx_is_checking;
     if (ADJX_LIKELY(message->width == 0))
         return ADJX_OK;
     message->copies_tangents =

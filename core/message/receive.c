@@ -242,7 +242,8 @@ ADJX_INLINE adjx_status_t post(adjx_request_object_t *request)
     }
     adjx_unexpected_t *unexpected = NULL;
     matcher->receives++;
-    ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
+    if (matcher->unexpected.keys != 0)
+        ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
     if (unexpected != NULL) {
         adjx_matcher_remove_unexpected(matcher, unexpected);
         deliver_unexpected(receive, unexpected);

@@ -163,7 +163,7 @@ static adjx_status_t start(adjx_request_object_t *request)
 {
     adjx_message_request_t *const send = (adjx_message_request_t *)request;
     ADJX_TRY(adjx_message_begin(send, ADJX_RULE_SEND));
-    send->is_guarded = false;
+    send->is_guarded = send->has_changed = false;
     if (!send_in_bundle(send))
         ADJX_TRY(send_alone(send));
     if (send->is_recorded && send->rank != ADJX_PROC_NULL) {

@@ -8,6 +8,7 @@
 #include "core/base/counters.h"
 #include "core/base/settings.h"
 #include "core/message/message.h"
+#include "core/protocol/bundle.h"
 #include "core/protocol/credit.h"
 #include "core/types/cursor.h"
 #include "transports/peer.h"
@@ -64,7 +65,7 @@ ADJX_INLINE void adjx_shortcut_record(const adjx_shortcut_t *shortcut,
 }
 
 ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, adjx_comm_t handle,
-                                    const adjx_mode_object_t *mode, bool may_record)
+                                    const adjx_mode_object_t *mode, bool is_nonblocking)
 {
     adjx_shortcut_t shortcut;
     if (!adjx_shortcut_begin(arguments, handle, mode, &shortcut))
@@ -72,14 +73,22 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     const size_t bytes = arguments->count * shortcut.layout->bytes;
     const uint32_t peer = adjx_group_peer(&shortcut.comm->group, arguments->rank);
     if (bytes > ADJX_SHORTCUT_SEND_BYTES ||
-        (shortcut.tape != NULL && (!may_record || !adjx_peer_knows_us(peer))))
+        (shortcut.tape != NULL && (is_nonblocking || !adjx_peer_knows_us(peer))))
+        return false;
+    const size_t packet_bytes = sizeof(adjx_header_t) + bytes;
+    const bool is_bundled = is_nonblocking && adjx_peer_stream(peer)->is_held;
+    if (!adjx_credit_is_quiet(peer, bytes) ||
+        (is_bundled && !adjx_bundle_has_room(peer, packet_bytes, NULL) &&
+         !adjx_bundle_open(peer, packet_bytes, NULL, NULL)))
         return false;
     struct {
         adjx_header_t header;
         char payload[ADJX_SHORTCUT_SEND_BYTES + ADJX_TRAILER_BYTES];
     } packet;
+    adjx_header_t *const header =
+        is_bundled ? adjx_bundle_append(peer, packet_bytes) : &packet.header;
     const uint64_t token = adjx_next_token++;
-    packet.header = (adjx_header_t){
+    *header = (adjx_header_t){
         .kind = (uint8_t)shortcut.layout->element,
         .flags = shortcut.tape != NULL
                      ? ADJX_PACKET_RECORDED | adjx_activity_of(arguments, shortcut.layout)
@@ -89,10 +98,9 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
         .tag = arguments->tag,
         .token = token,
     };
-    adjx_move_block(ADJX_MOVE_UNPACK, packet.payload, (char *)(uintptr_t)arguments->buffer, bytes,
-                    0);
-    if (!adjx_credit_is_quiet(peer, bytes) ||
-        !adjx_packet_try_send(peer, &packet, sizeof packet.header + bytes))
+    adjx_move_block(ADJX_MOVE_UNPACK, (char *)(header + 1), (char *)(uintptr_t)arguments->buffer,
+                    bytes, 0);
+    if (!is_bundled && !adjx_packet_try_send(peer, &packet, packet_bytes))
         return false;
     adjx_credit_spend_quietly(peer, bytes);
     adjx_counters.eager_sends++;
@@ -106,7 +114,7 @@ ADJX_INLINE bool adjx_shortcut_isend(const adjx_message_arguments_t *arguments, 
 {
     uint32_t index = 0;
     if (request == NULL || adjx_requests.first_free == 0 ||
-        !adjx_shortcut_send(arguments, handle, mode, false))
+        !adjx_shortcut_send(arguments, handle, mode, true))
         return false;
     (void)adjx_handle_insert(&adjx_requests, &adjx_finished_send, &index);
     *request = adjx_handle_of(&adjx_requests, index);

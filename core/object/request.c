@@ -48,7 +48,7 @@ ADJX_INLINE void leave_tape(adjx_request_object_t *request)
 
 ADJX_INLINE void publish(adjx_request_object_t *request)
 {
-    if (request->kind->publish != NULL && !request->is_published)
+    if (!request->is_plain && request->kind->publish != NULL && !request->is_published)
         request->kind->publish(request);
     request->is_published = true;
 }

@@ -43,6 +43,7 @@ struct adjx_request_object {
     bool is_persistent;
     bool is_active;
     bool is_published; /* by a peek, since its start */
+    bool is_plain;     /* its start has left nothing to publish */
     bool is_orphan;    /* freed while active: destroyed once nothing is pending */
     bool is_listed;    /* marks it while a list is checked for repeats */
 };

@@ -13,9 +13,7 @@ bool adjx_bundle_open(uint32_t peer, size_t bytes, adjx_done_t done, void *owner
 
 ADJX_INLINE bool adjx_bundle_takes(uint32_t peer, size_t payload_bytes)
 {
-    return payload_bytes < adjx_threshold(peer, ADJX_THRESHOLD_BUNDLE) &&
-           payload_bytes <= adjx_threshold(peer, ADJX_THRESHOLD_EAGER) &&
-           payload_bytes <= adjx_threshold(peer, ADJX_THRESHOLD_PACKET);
+    return payload_bytes < adjx_threshold(peer, ADJX_THRESHOLD_BUNDLE);
 }
 
 /* Whether a packet with this owner fits the connected peer's open bundle. */

@@ -124,5 +124,11 @@ adjx_status_t adjx_thresholds_load(void)
     const char *text = adjx_settings.thresholds != NULL ? adjx_settings.thresholds : "";
     for ((void)skip(&text, ""); *text != '\0';)
         ADJX_TRY(read_item(&text));
+    /* A bundle takes only what could have had a packet of its own. */
+    adjx_threshold_t *const bundle = &adjx_thresholds[ADJX_THRESHOLD_BUNDLE];
+    for (size_t id = ADJX_THRESHOLD_EAGER; id <= ADJX_THRESHOLD_PACKET; id++) {
+        bundle->shared = adjx_min(bundle->shared, adjx_thresholds[id].shared + 1);
+        bundle->network = adjx_min(bundle->network, adjx_thresholds[id].network + 1);
+    }
     return ADJX_OK;
 }

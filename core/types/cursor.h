@@ -52,6 +52,12 @@ ADJX_INLINE size_t adjx_cursor_move(adjx_cursor_t *cursor, adjx_move_t move, con
 ADJX_INLINE void adjx_move(adjx_move_t move, const adjx_layout_t *layout, const void *buffer,
                            size_t width, const void *packed, size_t bytes)
 {
+    if (ADJX_LIKELY(layout->is_dense && bytes != 0)) {
+        adjx_move_block(move, (char *)(uintptr_t)buffer, (char *)(uintptr_t)packed,
+                        width != 0 ? bytes & ~((size_t)layout->alignment - 1) : bytes,
+                        layout->alignment);
+        return;
+    }
     adjx_cursor_t cursor = adjx_cursor_at(layout, buffer, width);
     (void)adjx_cursor_move(&cursor, move, packed, bytes);
 }
