@@ -90,8 +90,34 @@ ADJX_INLINE adjx_status_t send_copy(const adjx_adjoint_send_t *adjoint)
     return ADJX_OK;
 }
 
-bool adjx_adjoint_send_in_bundle(const adjx_message_record_t *receive, void *given,
-                                 const adjx_sweep_t *sweep)
+/* If UCX takes it straight from the stack. */
+ADJX_INLINE bool send_tiny(const adjx_header_t *header, uint32_t peer, void *shadow, size_t bytes)
+{
+    struct {
+        adjx_header_t header;
+        char payload[ADJX_TINY_BYTES + ADJX_TRAILER_BYTES];
+    } packet;
+    packet.header = *header;
+    adjx_move_block(ADJX_MOVE_PACK, shadow, packet.payload, bytes, 0);
+    if (!adjx_packet_try_send(peer, &packet, sizeof packet.header + bytes))
+        return false;
+    adjx_move_block(ADJX_MOVE_ZERO, shadow, packet.payload, bytes, 0);
+    return true;
+}
+
+ADJX_INLINE bool make_room(uint32_t peer, size_t bytes, adjx_tape_object_t *tape)
+{
+    if (adjx_bundle_has_room(peer, bytes, tape))
+        return true;
+    if (!adjx_wire_is_gathering || !adjx_peer_is_connected(peer) ||
+        !adjx_bundle_open(peer, bytes, on_departed, tape))
+        return false;
+    tape->departing++;
+    return true;
+}
+
+bool adjx_adjoint_send_small(const adjx_message_record_t *receive, void *given,
+                             const adjx_sweep_t *sweep)
 {
     adjx_tape_object_t *const tape = sweep->tape;
     const adjx_layout_t *const layout = adjx_record_layout(receive);
@@ -104,18 +130,19 @@ bool adjx_adjoint_send_in_bundle(const adjx_message_record_t *receive, void *giv
     const size_t bytes = sizeof(adjx_header_t) + data_bytes;
     if (!adjx_bundle_takes(peer, data_bytes) || !adjx_credit_is_quiet(peer, data_bytes))
         return false;
-    if (!adjx_bundle_has_room(peer, bytes, tape)) {
-        if (!adjx_wire_is_gathering || !adjx_peer_is_connected(peer) ||
-            !adjx_bundle_open(peer, bytes, on_departed, tape))
-            return false;
-        tape->departing++;
+    void *const shadow = given != NULL ? given : receive->shadow;
+    const adjx_header_t header =
+        make_header(tape, peer, receive->token, sweep->width, ADJX_PACKET_LAST);
+    if (make_room(peer, bytes, tape)) {
+        adjx_header_t *const packet = adjx_bundle_append(peer, bytes);
+        *packet = header;
+        adjx_move(ADJX_MOVE_PACK_AND_ZERO, layout, shadow, sweep->width, packet + 1, data_bytes);
+    } else if (data_bytes > ADJX_TINY_BYTES || !layout->is_dense ||
+               !send_tiny(&header, peer, shadow, data_bytes)) {
+        return false;
     }
     adjx_peer_account(peer)->exchange = adjx_adjoint_exchanges;
     adjx_credit_spend_quietly(peer, data_bytes);
-    adjx_header_t *const header = adjx_bundle_append(peer, bytes);
-    *header = make_header(tape, peer, receive->token, sweep->width, ADJX_PACKET_LAST);
-    adjx_move(ADJX_MOVE_PACK_AND_ZERO, layout, given != NULL ? given : receive->shadow,
-              sweep->width, header + 1, data_bytes);
     adjx_counters.eager_adjoints++;
     return true;
 }

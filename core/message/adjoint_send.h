@@ -31,10 +31,10 @@ extern uint64_t adjx_adjoint_exchanges;
 /* If it fails, the adjoint is incomplete, and adjx_adjoint_send_refuse must end it. */
 adjx_status_t adjx_adjoint_send_start(const adjx_adjoint_send_t *adjoint);
 
-/* For a receive's completion, with the shadow given for it or NULL. Packs a small adjoint into the
- * peer's bundle, or changes nothing and returns false. */
-bool adjx_adjoint_send_in_bundle(const adjx_message_record_t *receive, void *given,
-                                 const adjx_sweep_t *sweep);
+/* For a receive's completion, with the shadow given for it or NULL. Sends a small adjoint at once
+ * or in the peer's bundle, or changes nothing and returns false. */
+bool adjx_adjoint_send_small(const adjx_message_record_t *receive, void *given,
+                             const adjx_sweep_t *sweep);
 
 /* Readies the shared paths for the adjoint of a receive that has just completed. */
 void adjx_adjoint_send_prepare(uint32_t peer, const void *shadow, size_t bytes);

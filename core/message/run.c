@@ -30,7 +30,7 @@ ADJX_INLINE void reverse_receive_completion(adjx_sweep_t *sweep, adjx_entry_t en
     if (another_follows(sweep, entry, receive))
         adjx_wire_gather();
     if (ADJX_UNLIKELY(adjx_is_checking | adjx_is_tracing) ||
-        !adjx_adjoint_send_in_bundle(receive, adjx_sweep_given(sweep, entry), sweep))
+        !adjx_adjoint_send_small(receive, adjx_sweep_given(sweep, entry), sweep))
         apply_rule(sweep, entry, receive);
 }
 

@@ -285,10 +285,20 @@ static void describe_adjoint(const void *record, adjx_subject_t *subject)
                          .number = send->token};
 }
 
+/* Within two entries. Otherwise looking ahead costs a small adjoint more than it saves. */
+ADJX_INLINE bool follows_a_send(const adjx_sweep_t *sweep)
+{
+    for (adjx_entry_t entry = sweep->entry; entry > sweep->begin && entry + 2 > sweep->entry;
+         entry--)
+        if (adjx_tape_record(sweep->tape, entry - 1)->rule == ADJX_RULE_SEND)
+            return true;
+    return false;
+}
+
 static adjx_status_t wait_for_adjoint(const adjx_message_record_t *send,
                                       const adjx_adjoint_receive_t *adjoint, adjx_sweep_t *sweep)
 {
-    if (!adjoint->is_done)
+    if (!adjoint->is_done && (adjx_adjoint_is_large(adjoint->room) || follows_a_send(sweep)))
         adjx_look_ahead(sweep);
     ADJX_WAIT_FOR(describe_adjoint, send, adjoint->is_done);
     if (ADJX_UNLIKELY(adjoint->found_label != sweep->tape->label) && !adjoint->is_final)

@@ -13,9 +13,6 @@
 #include "core/types/cursor.h"
 #include "transports/peer.h"
 
-/* What UCX's shared-memory transports can take straight from the stack. */
-#define ADJX_SHORTCUT_SEND_BYTES 64
-
 typedef struct {
     adjx_comm_object_t *comm;
     adjx_layout_t *layout;
@@ -72,7 +69,7 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
         return false;
     const size_t bytes = arguments->count * shortcut.layout->bytes;
     const uint32_t peer = adjx_group_peer(&shortcut.comm->group, arguments->rank);
-    if (bytes > ADJX_SHORTCUT_SEND_BYTES ||
+    if (bytes > ADJX_TINY_BYTES ||
         (shortcut.tape != NULL && (is_nonblocking || !adjx_peer_knows_us(peer))))
         return false;
     const size_t packet_bytes = sizeof(adjx_header_t) + bytes;
@@ -83,7 +80,7 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
         return false;
     struct {
         adjx_header_t header;
-        char payload[ADJX_SHORTCUT_SEND_BYTES + ADJX_TRAILER_BYTES];
+        char payload[ADJX_TINY_BYTES + ADJX_TRAILER_BYTES];
     } packet;
     adjx_header_t *const header =
         is_bundled ? adjx_bundle_append(peer, packet_bytes) : &packet.header;

@@ -7,6 +7,9 @@
 /* A standard send up to this size does not wait for its receive. */
 #define ADJX_EAGER_BYTES 8192
 
+/* The payload that UCX's shared-memory transports can take straight from the stack. */
+#define ADJX_TINY_BYTES 64
+
 /* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
 enum {
     ADJX_PACKET_ADJOINT = 32,

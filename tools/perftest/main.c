@@ -10,10 +10,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const benchmark_t *const families[] = {
-    gradient_benchmarks,   solver_benchmarks,   tagged_benchmarks, adjoint_benchmarks,
-    collective_benchmarks, window_benchmarks,   halo_benchmarks,   strided_plan_benchmarks,
-    list_plan_benchmarks,  progress_benchmarks, tape_benchmarks,   NULL};
+static const benchmark_t *const families[] = {gradient_benchmarks,
+                                              solver_benchmarks,
+                                              tagged_benchmarks,
+                                              adjoint_benchmarks,
+                                              collective_benchmarks,
+                                              window_benchmarks,
+                                              halo_benchmarks,
+                                              strided_plan_benchmarks,
+                                              list_plan_benchmarks,
+                                              progress_benchmarks,
+                                              tape_benchmarks,
+                                              memory_benchmarks,
+                                              NULL};
 
 enum {
     VERSION_OPTION = 256

@@ -89,6 +89,7 @@ extern const benchmark_t strided_plan_benchmarks[];
 extern const benchmark_t list_plan_benchmarks[];
 extern const benchmark_t progress_benchmarks[];
 extern const benchmark_t tape_benchmarks[];
+extern const benchmark_t memory_benchmarks[];
 
 void run_benchmark(const options_t *options, bench_t *bench);
 
