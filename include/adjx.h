@@ -326,6 +326,7 @@ typedef struct {
     uint64_t plan_messages;        /* to other ranks, in both directions */
     uint64_t direct_plan_messages; /* of those, read in place by their receivers */
     uint64_t withheld_sends;       /* small bulk sends, which flow control kept from being eager */
+    uint64_t shared_heap_bytes;    /* the room of adjx_run --shared-heap; 0 if there is none */
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 
@@ -1127,7 +1128,7 @@ adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void
  * from the last to the first, but faster: adjoints for one peer leave together. So the range may
  * separate a post from its completion. shadows[i] is for entry begin + i: dy for a completion, and
  * dx for a post. It may be NULL as there, and so may the array. If an entry is out of turn or lacks
- * its shadow, none is reversed. */
+ * its shadow, none is reversed. After any other failure all count as reversed, as in a sweep. */
 adjx_status_t adjx_tape_reverse_entries(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,
                                         void *const *shadows, size_t width);
 

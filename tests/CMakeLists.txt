@@ -178,6 +178,12 @@ include(adapters.cmake)
 include(trust.cmake)
 include(cluster.cmake)
 
+# Without these, the everyday command stays under ten minutes on two slow cores.
+get_directory_property(long_tests TESTS)
+list(FILTER long_tests INCLUDE REGEX
+     "^(suites.*-tcp\\.[34]|suites.*-tcp-cluster-tight.*|huge\\..*|growth\\.borrowed\\.2|install_git)$")
+set_tests_properties(${long_tests} PROPERTIES LABELS long)
+
 if(ADJX_SANITIZE MATCHES address)
   get_directory_property(test_targets BUILDSYSTEM_TARGETS)
   get_directory_property(tool_targets DIRECTORY ${PROJECT_SOURCE_DIR}/tools BUILDSYSTEM_TARGETS)

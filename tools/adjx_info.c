@@ -41,6 +41,11 @@ static void print_choices(const adjx_info_t *info)
            info->worker_has_wakeup ? "by the worker's descriptor" : "by a timer");
     printf("  bootstrap  %s\n", info->bootstrap == ADJX_BOOTSTRAP_PMIX ? "pmix" : "mpi");
     printf("  kernels    %s\n", info->kernels);
+    adjx_stats_t stats = ADJX_STATS_INIT;
+    if (adjx_get_stats(&stats) == ADJX_OK && stats.shared_heap_bytes != 0)
+        printf("  heap       shared, %zu MiB\n", (size_t)(stats.shared_heap_bytes >> 20));
+    else
+        puts("  heap       not shared");
     printf("\nLimits\n  tags 0 to %d, %d ranks, %zu communicators, %zu directions\n  standard "
            "sends of up to %zu bytes need no receive\n",
            info->max_tag, info->max_ranks, info->max_comms, info->max_width, info->eager_bytes);

@@ -250,7 +250,8 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *sen
         return ADJX_FAIL(
             ADJX_ERR_MISMATCH,
             "the adjoint of the send to rank %d with tag %d does not fit its shadow (width %zu "
-            "here, %u there); use the same width and elements on both ranks",
+            "here, %u there); use one width for both halves, and the same width and elements on "
+            "both ranks",
             send->rank, send->tag, adjoint->cursor.width, adjoint->found_width);
     if (adjoint->status == ADJX_ERR_TRUNCATED || adjoint->status == ADJX_ERR_MISMATCH)
         return ADJX_FAIL(adjoint->status,

@@ -62,7 +62,8 @@ static ADJX_NOINLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, ad
     const bool is_late =
         (record->flags & (is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX)) != 0;
     if (ADJX_UNLIKELY(shadow == ADJX_SHADOW_LATE || (shadow == NULL && is_late)))
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "entry %zu needs its shadow now; pass it as %s", entry,
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "entry %zu needs its shadow now; pass it as %s, or in shadows", entry,
                          is_completion ? "dy" : "dx");
 
     if (ADJX_UNLIKELY((record->flags & ADJX_RECORD_PEEKED) != 0) && is_completion &&

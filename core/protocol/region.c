@@ -44,8 +44,10 @@ static void enlist(adjx_region_t *region)
 
 void adjx_regions_open(void)
 {
-    if (adjx_segment_find_heap(&shared_heap.segment, &shared_heap.card))
-        enlist(&shared_heap);
+    if (!adjx_segment_find_heap(&shared_heap.segment, &shared_heap.card))
+        return;
+    enlist(&shared_heap);
+    adjx_counters.shared_heap_bytes = shared_heap.segment.bytes;
 }
 
 adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)

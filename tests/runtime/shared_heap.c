@@ -179,7 +179,7 @@ TEST(small_heap, a_full_heap_leaves_ordinary_memory, 2)
     size_t shared = 0;
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         shared += is_shared(blocks[i] = filled((char)(i + rank), MIB));
-    EXPECT(shared > 0 && shared < 32);
+    EXPECT(shared > 0 && shared < 32 && stats().shared_heap_bytes == 32 * MIB);
     for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         OK(adjx_sendrecv_replace(blocks[i], NULL, MIB, ADJX_BYTE, 1 - rank, 0, 1 - rank, 0, comm,
                                  NULL));

@@ -154,7 +154,8 @@ static double ratio_to_first(const run_t *run, size_t variant)
     double *const ratios = allocate(rounds, sizeof *ratios);
     for (size_t round = 0; round < rounds; round++)
         ratios[round] = run->results[0].typical[round] / run->results[variant].typical[round];
-    const double ratio = percentile(ratios, rounds, 0.5);
+    qsort(ratios, rounds, sizeof *ratios, compare);
+    const double ratio = sqrt(ratios[(rounds - 1) / 2] * ratios[rounds / 2]);
     free(ratios);
     return ratio;
 }
@@ -170,7 +171,8 @@ static void print_heading(const options_t *options)
     has_csv_heading |= options->csv;
     if (options->csv)
         return;
-    printf("\n%s: %s\nFigures are in %s. The ratio is %s's figure divided by the row's.\n",
+    printf("\n%s: %s\nFigures are in %s. The ratio is %s's figure divided by the row's, in the "
+           "median round.\n",
            benchmark->name, benchmark->summary,
            benchmark->measure == SHARE ? "percent" : "microseconds", benchmark->variants[0].name);
     printf("%10s %-9s %10s %6.1f%%ile %10s %10s %10s %9s %10s %6s\n", "bytes", "variant",
