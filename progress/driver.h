@@ -37,6 +37,7 @@ typedef struct {
     _Atomic uint64_t departures;
     /* Operations that wait for a packet, and sweeps under way. Under the lock. */
     size_t expectations;
+    /* The sweeps among them. */
     size_t sweeps;
     /* Those among them that no packet will wake the thread for. */
     size_t polled_expectations;
