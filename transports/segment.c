@@ -71,14 +71,11 @@ static ucs_status_t read_config(const char *transports, ucp_config_t **config)
     return status == UCS_OK ? ucp_config_modify(*config, "NET_DEVICES", "all") : status;
 }
 
-static ucs_status_t open_context(void)
+static ucs_status_t open_context_on(const char *transports)
 {
-    if (mapper.context != NULL)
-        return UCS_OK;
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_RMA};
     ucp_config_t *config = NULL;
-    const char *const transports = choose_transports();
     ucs_status_t status = read_config(transports, &config);
     if (status == UCS_OK)
         status = ucp_init(&params, config, &mapper.context);
@@ -89,6 +86,15 @@ static ucs_status_t open_context(void)
     else
         mapper.context = NULL;
     return status;
+}
+
+/* UCX may drop a transport that has no room. Memory that nobody can map still serves its owner. */
+static ucs_status_t open_context(void)
+{
+    if (mapper.context != NULL)
+        return UCS_OK;
+    const ucs_status_t status = open_context_on(choose_transports());
+    return status == UCS_ERR_NO_DEVICE ? open_context_on(NULL) : status;
 }
 
 static bool open_loopback(void)
