@@ -44,6 +44,11 @@ if(NOT ADJX_SANITIZE)
     set_environment(efa.${worker}.2 LD_PRELOAD=$<TARGET_FILE:other_ucx>)
   endforeach()
   add_job(windows 2 borrowed-pt2pt lifecycle without_threads)
+  # Open MPI 5 has no osc/pt2pt.
+  file(STRINGS ${MPI_C_HEADER_DIR}/mpi.h open_mpi_4 REGEX "define OMPI_MAJOR_VERSION 4")
+  if(NOT open_mpi_4)
+    set_tests_properties(windows.borrowed-pt2pt.2 PROPERTIES DISABLED ON)
+  endif()
 
   add_library(leaping_clock MODULE runtime/leaping_clock.c)
   add_job(leaping_clock 2 own-inline-shm-tight suites counters_wrap)
