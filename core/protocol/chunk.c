@@ -8,7 +8,7 @@
 enum {
     CHUNKS = 256,
     CELLS = 1024,
-    CHUNKS_SKIPPED_FIRST = 1
+    CHUNKS_CHECKED_FIRST = 2
 };
 
 typedef struct {
@@ -20,13 +20,11 @@ static struct {
     adjx_region_t *region;
     layout_t *memory;
     bool is_unavailable;
-    /* Chunks that are lent, oldest first. */
+    /* Chunks that were lent, oldest first. Using the oldest again as soon as it is back keeps the
+     * ring as small, and as warm, as the peers allow. The rest were never touched. */
     uint8_t ring[CHUNKS];
     size_t oldest;
     size_t lent;
-    /* Using the last one that came back keeps as few in use, and as warm, as the peers allow. */
-    uint8_t returned[CHUNKS];
-    size_t returned_count;
     uint16_t free_cells[CELLS];
     size_t free_cell_count;
 } chunks;
@@ -53,36 +51,33 @@ static adjx_slot_t *chunk_at(uint8_t index)
     return (adjx_slot_t *)(void *)chunks.memory->chunks[index];
 }
 
-/* A chunk's turn is odd while it is lent. One that is still out goes to the back of the ring, up to
- * `skips` times while none has come back, so that one slow peer holds up no other. */
-static void take_back(size_t skips)
+/* A chunk's turn is odd while it is lent. */
+static adjx_slot_t *lend(uint8_t index, uint32_t turn)
 {
-    while (chunks.lent != 0) {
-        const uint8_t index = chunks.ring[chunks.oldest % CHUNKS];
-        if (adjx_slot_turn(chunk_at(index)) % 2 == 0) {
-            chunks.returned[chunks.returned_count++] = index;
-            chunks.lent--;
-        } else if (chunks.returned_count == 0 && skips-- != 0) {
-            chunks.ring[(chunks.oldest + chunks.lent) % CHUNKS] = index;
-        } else {
-            return;
-        }
-        chunks.oldest++;
+    adjx_slot_t *const chunk = chunk_at(index);
+    chunks.ring[(chunks.oldest + chunks.lent++) % CHUNKS] = index;
+    atomic_store_explicit(&chunk->turn, turn + 1, memory_order_relaxed);
+    return chunk;
+}
+
+/* A chunk that is still out goes to the back, so one slow peer holds up no other. */
+static adjx_slot_t *reuse(size_t tries)
+{
+    for (tries = adjx_min(tries, chunks.lent); tries > 0; tries--) {
+        const uint8_t index = chunks.ring[chunks.oldest++ % CHUNKS];
+        const uint32_t turn = adjx_slot_turn(chunk_at(index));
+        chunks.lent--;
+        if (turn % 2 == 0)
+            return lend(index, turn);
+        chunks.ring[(chunks.oldest + chunks.lent++) % CHUNKS] = index;
     }
+    return NULL;
 }
 
 adjx_slot_t *adjx_chunk_take(void)
 {
-    take_back(chunks.lent < CHUNKS ? CHUNKS_SKIPPED_FIRST : CHUNKS);
-    if (chunks.lent == CHUNKS)
-        return NULL;
-    const bool is_new = chunks.returned_count == 0;
-    const uint8_t index = is_new ? (uint8_t)chunks.lent : chunks.returned[--chunks.returned_count];
-    adjx_slot_t *const chunk = chunk_at(index);
-    chunks.ring[(chunks.oldest + chunks.lent++) % CHUNKS] = index;
-    atomic_store_explicit(&chunk->turn, is_new ? 1 : adjx_slot_turn(chunk) + 1,
-                          memory_order_relaxed);
-    return chunk;
+    adjx_slot_t *const chunk = reuse(chunks.lent < CHUNKS ? CHUNKS_CHECKED_FIRST : CHUNKS);
+    return chunk == NULL && chunks.lent < CHUNKS ? lend((uint8_t)chunks.lent, 0) : chunk;
 }
 
 adjx_transfer_t *adjx_chunk_for_packet(uint32_t peer, size_t bytes, void **room)
