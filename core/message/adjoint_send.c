@@ -93,10 +93,7 @@ ADJX_INLINE adjx_status_t send_copy(const adjx_adjoint_send_t *adjoint)
 /* If UCX takes it straight from the stack. */
 ADJX_INLINE bool send_tiny(const adjx_header_t *header, uint32_t peer, void *shadow, size_t bytes)
 {
-    struct {
-        adjx_header_t header;
-        char payload[ADJX_TINY_BYTES + ADJX_TRAILER_BYTES];
-    } packet;
+    adjx_tiny_packet_t packet;
     packet.header = *header;
     adjx_move_block(ADJX_MOVE_PACK, shadow, packet.payload, bytes, 0);
     if (!adjx_packet_try_send(peer, &packet, sizeof packet.header + bytes))
@@ -120,17 +117,20 @@ bool adjx_adjoint_send_small(const adjx_message_record_t *receive, void *given,
                              const adjx_sweep_t *sweep)
 {
     adjx_tape_object_t *const tape = sweep->tape;
-    const adjx_layout_t *const layout = adjx_record_layout(receive);
-    if (receive->rank == ADJX_PROC_NULL || receive->failure != ADJX_OK || receive->shadow == NULL ||
-        sweep->failure.status != ADJX_OK || tape->loan_count != 0)
+    const bool goes_alone = !adjx_wire_is_gathering && adjx_wire_open_transfers() == 0;
+    if (goes_alone && receive->arrived_bytes > ADJX_TINY_BYTES)
         return false;
+    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, given);
+    if (receive->rank == ADJX_PROC_NULL || receive->failure != ADJX_OK || shadow == NULL ||
+        tape->loan_count != 0)
+        return false;
+    const adjx_layout_t *const layout = adjx_record_layout(receive);
     const uint32_t peer = adjx_group_peer(&adjx_record_comm(&receive->head)->group, receive->rank);
     const size_t data_bytes =
         adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width;
     const size_t bytes = sizeof(adjx_header_t) + data_bytes;
     if (!adjx_bundle_takes(peer, data_bytes) || !adjx_credit_is_quiet(peer, data_bytes))
         return false;
-    void *const shadow = given != NULL ? given : receive->shadow;
     const adjx_header_t header =
         make_header(tape, peer, receive->token, sweep->width, ADJX_PACKET_LAST);
     if (make_room(peer, bytes, tape)) {

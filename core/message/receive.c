@@ -242,8 +242,7 @@ ADJX_INLINE adjx_status_t post(adjx_request_object_t *request)
     }
     adjx_unexpected_t *unexpected = NULL;
     matcher->receives++;
-    if (matcher->unexpected.keys != 0)
-        ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
+    ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
     if (unexpected != NULL) {
         adjx_matcher_remove_unexpected(matcher, unexpected);
         deliver_unexpected(receive, unexpected);
@@ -465,7 +464,8 @@ static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *swe
         .bytes = bytes,
         .lender = lends ? receive : NULL,
         .may_wait_for_peer = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0,
-        .caller_computes = lends && !is_undisturbed,
+        .caller_computes =
+            lends && !is_undisturbed && !(sweep->is_by_entry && sweep->tape->returns_at_once),
     };
     adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
     if (ADJX_UNLIKELY(adjx_is_checking) && adjx_peer_connect(peer) == ADJX_OK)

@@ -29,9 +29,7 @@ ADJX_INLINE void reverse_receive_completion(adjx_sweep_t *sweep, adjx_entry_t en
 {
     if (another_follows(sweep, entry, receive))
         adjx_wire_gather();
-    const bool goes_alone = !adjx_wire_is_gathering && adjx_wire_open_transfers() == 0;
     if (ADJX_UNLIKELY(adjx_is_checking | adjx_is_tracing) ||
-        (goes_alone && receive->arrived_bytes > ADJX_TINY_BYTES) ||
         !adjx_adjoint_send_small(receive, adjx_sweep_given(sweep, entry), sweep))
         apply_rule(sweep, entry, receive);
 }

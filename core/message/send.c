@@ -115,7 +115,7 @@ ADJX_INLINE bool send_in_bundle(adjx_message_request_t *send)
     const size_t bytes = sizeof(adjx_header_t) + value_bytes;
     if (!(send->is_recorded ? adjx_peer_knows_us(peer) : adjx_peer_is_connected(peer)) ||
         !adjx_bundle_takes(peer, value_bytes) || !adjx_credit_is_quiet(peer, value_bytes) ||
-        !(adjx_bundle_has_room(peer, bytes, NULL) || adjx_bundle_open(peer, bytes, NULL, NULL)))
+        !adjx_bundle_make_room(peer, bytes))
         return false;
     adjx_credit_spend_quietly(peer, value_bytes);
     adjx_header_t *const header = adjx_bundle_append(peer, bytes);

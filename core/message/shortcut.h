@@ -75,13 +75,9 @@ ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, a
     const size_t packet_bytes = sizeof(adjx_header_t) + bytes;
     const bool is_bundled = is_nonblocking && adjx_peer_stream(peer)->is_held;
     if (!adjx_credit_is_quiet(peer, bytes) ||
-        (is_bundled && !adjx_bundle_has_room(peer, packet_bytes, NULL) &&
-         !adjx_bundle_open(peer, packet_bytes, NULL, NULL)))
+        (is_bundled && !adjx_bundle_make_room(peer, packet_bytes)))
         return false;
-    struct {
-        adjx_header_t header;
-        char payload[ADJX_TINY_BYTES + ADJX_TRAILER_BYTES];
-    } packet;
+    adjx_tiny_packet_t packet;
     adjx_header_t *const header =
         is_bundled ? adjx_bundle_append(peer, packet_bytes) : &packet.header;
     const uint64_t token = adjx_next_token++;

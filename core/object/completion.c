@@ -37,12 +37,6 @@ static adjx_status_t check_list(size_t count, const adjx_request_t *requests, si
     return ADJX_OK;
 }
 
-static ADJX_NOINLINE adjx_status_t wait_until_ready(const adjx_request_object_t *request)
-{
-    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
-    return ADJX_OK;
-}
-
 /* *previous is the tape of the call's last completion, if that had one. */
 ADJX_INLINE adjx_status_t finish_after(const adjx_tape_object_t **previous, adjx_request_t *handle,
                                        adjx_envelope_t *envelope)
@@ -56,7 +50,7 @@ ADJX_INLINE adjx_status_t finish_after(const adjx_tape_object_t **previous, adjx
         return ADJX_OK;
     }
     if (request->pending != 0)
-        ADJX_TRY(wait_until_ready(request));
+        ADJX_TRY(adjx_request_await(request));
     if (request->tape != NULL && request->tape == *previous)
         request->record->flags |= ADJX_RECORD_JOINED;
     *previous = request->tape;

@@ -27,7 +27,7 @@ static adjx_status_t execute_completion(adjx_record_t *record, adjx_entry_t entr
         return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a completion; execute its post first",
                          entry);
     adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
-    ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
+    ADJX_TRY(adjx_request_await(request));
     record->replay = 0;
     return adjx_request_complete(request, NULL);
 }

@@ -72,7 +72,7 @@ adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelop
     return status;
 }
 
-static adjx_status_t wait_until_ready(const adjx_request_object_t *request)
+adjx_status_t adjx_request_await(const adjx_request_object_t *request)
 {
     ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     return ADJX_OK;
@@ -80,7 +80,7 @@ static adjx_status_t wait_until_ready(const adjx_request_object_t *request)
 
 adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
-    const adjx_status_t status = wait_until_ready(request);
+    const adjx_status_t status = adjx_request_await(request);
     if (ADJX_LIKELY(status == ADJX_OK))
         return adjx_request_complete(request, envelope);
     adjx_envelope_clear(envelope, status);
@@ -157,8 +157,8 @@ ADJX_INLINE adjx_request_object_t *unlist(adjx_request_t handle)
 adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
                                   const adjx_mode_object_t *mode)
 {
-    if (count > 0)
-        ADJX_REQUIRE(requests);
+    if (ADJX_UNLIKELY(count > 0 && requests == NULL))
+        return ADJX_FAIL_NULL(count == 1 ? "request" : "requests");
     adjx_status_t status = ADJX_OK;
     size_t checked = 0;
     size_t next = 0;
@@ -180,14 +180,9 @@ adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
     return status;
 }
 
-adjx_status_t adjx_request_restart(const adjx_request_t *handle, const adjx_mode_object_t *mode)
-{
-    return handle != NULL ? adjx_requests_start(1, handle, mode) : ADJX_FAIL_NULL("request");
-}
-
 adjx_status_t adjx_start(adjx_request_t *request)
 {
-    ADJX_RETURN_LOCKED(adjx_request_restart(request, NULL));
+    ADJX_RETURN_LOCKED(adjx_requests_start(1, request, NULL));
 }
 
 adjx_status_t adjx_startall(size_t count, adjx_request_t *requests)

@@ -89,7 +89,9 @@ adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_
 /* adjx_startall and adjx_start. `mode` is NULL for the communicator's. */
 adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
                                   const adjx_mode_object_t *mode);
-adjx_status_t adjx_request_restart(const adjx_request_t *handle, const adjx_mode_object_t *mode);
+
+/* Waits until an active request has nothing pending. */
+adjx_status_t adjx_request_await(const adjx_request_object_t *request);
 
 /* Waits for an active request, completes it, and destroys it unless it is persistent. */
 adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t *envelope);

@@ -1,4 +1,5 @@
 /* Running a tape's entries backwards. */
+#include "core/base/clock.h"
 #include "core/object/peek.h"
 #include "core/object/request.h"
 #include "core/object/turn.h"
@@ -214,6 +215,22 @@ adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx
     ADJX_RETURN_LOCKED(reverse_part(tape, begin, end, width));
 }
 
+/* What a tool does between its calls is not on the tape, so the last exchange stands for the next.
+ */
+static ADJX_NOINLINE void note_return(adjx_tape_object_t *tape)
+{
+    tape->has_stayed_away |= adjx_now() - tape->left_at > 20 * ADJX_MICROSECOND;
+}
+
+static ADJX_NOINLINE void note_leaving(adjx_tape_object_t *tape)
+{
+    tape->left_at = tape->loan_count != 0 ? adjx_now() : 0;
+    if (tape->left_at != 0)
+        return;
+    tape->returns_at_once = !tape->has_stayed_away;
+    tape->has_stayed_away = false;
+}
+
 ADJX_INLINE adjx_status_t reverse_in_turn(adjx_tape_object_t *tape, adjx_entry_t begin,
                                           adjx_entry_t end, void *const *shadows, size_t width)
 {
@@ -223,7 +240,11 @@ ADJX_INLINE adjx_status_t reverse_in_turn(adjx_tape_object_t *tape, adjx_entry_t
     begin_sweep(&sweep, tape, width);
     sweep.is_by_entry = true;
     sweep.shadows = shadows;
+    if (ADJX_UNLIKELY(tape->left_at != 0))
+        note_return(tape);
     reverse_entries(&sweep, begin, end);
+    if (ADJX_UNLIKELY((tape->left_at | tape->loan_count) != 0))
+        note_leaving(tape);
     return end_sweep(&sweep);
 }
 

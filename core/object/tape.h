@@ -54,9 +54,12 @@ typedef struct adjx_tape_object {
     adjx_entry_t last_reversed; /* by adjx_tape_reverse_entry */
     adjx_link_t loans;          /* receives' shadows that are still being read */
     size_t loan_count;
-    int32_t label;  /* of its sweeps */
-    uint32_t index; /* 0 once freed */
-    bool is_busy;   /* in a sweep, or dropping entries */
+    uint64_t left_at;     /* when a call that reversed by entry last returned with loans open */
+    bool has_stayed_away; /* since the first of those loans */
+    bool returns_at_once; /* it never did during the last ones */
+    int32_t label;        /* of its sweeps */
+    uint32_t index;       /* 0 once freed */
+    bool is_busy;         /* in a sweep, or dropping entries */
     bool has_late_shadows;
     bool was_replayed;
     bool has_added_to_windows; /* by adjx_win_add_to_shadow */

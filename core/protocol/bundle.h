@@ -24,6 +24,12 @@ ADJX_INLINE bool adjx_bundle_has_room(uint32_t peer, size_t bytes, const void *o
            stream->last->owner == owner;
 }
 
+/* The same for a primal message, which opens a bundle if it must. */
+ADJX_INLINE bool adjx_bundle_make_room(uint32_t peer, size_t bytes)
+{
+    return adjx_bundle_has_room(peer, bytes, NULL) || adjx_bundle_open(peer, bytes, NULL, NULL);
+}
+
 /* Where to write a packet that has room. */
 ADJX_INLINE adjx_header_t *adjx_bundle_append(uint32_t peer, size_t bytes)
 {

@@ -74,6 +74,11 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint64_t token;
 } adjx_header_t;
 
+typedef struct {
+    adjx_header_t header;
+    char payload[ADJX_TINY_BYTES + ADJX_TRAILER_BYTES];
+} adjx_tiny_packet_t;
+
 /* Follows the header of a rendezvous or tangent message. A passive sender has no tangent bytes. */
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t value_bytes;

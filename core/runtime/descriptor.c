@@ -144,5 +144,5 @@ adjx_status_t adjx_start_with_mode(adjx_request_t *request, const adjx_mode_t *m
 {
     adjx_mode_call_t call;
     ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
-    return adjx_mode_call_end(&call, adjx_request_restart(request, &call.mode), post, NULL);
+    return adjx_mode_call_end(&call, adjx_requests_start(1, request, &call.mode), post, NULL);
 }
