@@ -37,7 +37,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c progress/*.c transports/*.c)
-list(FILTER sources EXCLUDE REGEX "/(shim/[a-z]*|daemon|transports/posts|pmix_store|pmix_absent)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/((shim|link)/[a-z]*|daemon|transports/posts|pmix_store|pmix_absent)\\.c$")
 add_library(adjx_objects OBJECT ${sources})
 adjx_library_options(adjx_objects)
 target_include_directories(adjx_objects PUBLIC . include)
@@ -64,8 +64,19 @@ target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
 set_target_properties(adjx PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
 
+add_library(adjx_mpi SHARED core/bridge/link/interpose.c)
+add_library(adjx::mpi ALIAS adjx_mpi)
+adjx_library_options(adjx_mpi)
+set_target_properties(adjx_mpi PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME mpi
+                      INSTALL_RPATH $ORIGIN)
+target_include_directories(adjx_mpi PRIVATE .)
+target_link_libraries(adjx_mpi PUBLIC adjx)
+# It must come before MPI's library, and stay even if only other libraries call it.
+target_link_options(adjx_mpi PRIVATE LINKER:-z,nodelete INTERFACE
+  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:adjx::mpi>,--pop-state")
+
 add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c
-            transports/shim/level.c)
+            transports/shim/level.c transports/shim/receives.c)
 adjx_library_options(adjx_ompi)
 target_include_directories(adjx_ompi PRIVATE .)
 target_include_directories(adjx_ompi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS} ${UCX_INCLUDE_DIRS})
@@ -109,6 +120,7 @@ endif()
 if(ADJX_WITH_FORTRAN)
   include(tools/cmake/fortran.cmake)
 endif()
+include(tools/cmake/adjx-enzyme.cmake)
 add_subdirectory(tools)
 include(tools/cmake/install.cmake)
 if(PROJECT_IS_TOP_LEVEL)

@@ -327,6 +327,7 @@ typedef struct {
     uint64_t direct_plan_messages; /* of those, read in place by their receivers */
     uint64_t withheld_sends;       /* small bulk sends, which flow control kept from being eager */
     uint64_t shared_heap_bytes;    /* the room of adjx_run --shared-heap; 0 if there is none */
+    uint64_t collectives;          /* begun forwards */
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 

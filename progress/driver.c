@@ -139,6 +139,8 @@ static ADJX_COLD void pause_driving(void)
     adjx_driver_step_into_mpi();
     for (; polls > 0; polls--)
         adjx_host_progress();
+    if (adjx_driver.on_pause != NULL)
+        adjx_driver.on_pause();
     (void)sched_yield();
     adjx_driver_return_from_mpi();
 }
@@ -217,6 +219,8 @@ static int on_mpi_poll(void)
     note_idleness();
     if (adjx_wait_in_mpi != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
         (void)look_up(adjx_wait_in_mpi);
+    else if (adjx_driver.on_mpi_pause != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
+        adjx_driver.on_mpi_pause();
     /* This MPI call may be waiting for a peer that waits for us. */
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
         tell_peers_once();

@@ -57,6 +57,10 @@ typedef struct {
     void (*tell_peers)(void);
     /* Unless NULL, it runs now and then while a caller waits, tests in vain, or polls MPI. */
     void (*on_idle)(void);
+    /* Likewise, but seldom. The first runs in adjx's waits and tests, without the lock. The second
+     * runs in Open MPI's polling loop, with it. */
+    void (*on_pause)(void);
+    void (*on_mpi_pause)(void);
 } adjx_driver_t;
 
 extern adjx_driver_t adjx_driver;

@@ -7,6 +7,7 @@
 #include <limits.h>
 
 adjx_host_t adjx_host;
+ADJX_THREAD_LOCAL MPI_Comm adjx_host_borrowed_comm;
 
 /* Open MPI's polling loop is not part of MPI, so it is looked up and may be absent. */
 static struct {
@@ -43,6 +44,10 @@ adjx_status_t adjx_host_open(void)
     if (!started || ended)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "MPI is not running; call adjx_init between MPI_Init and MPI_Finalize");
+    if (!adjx_host.is_interposed && dlsym(RTLD_DEFAULT, "adjx_mpi_interposes") != NULL)
+        return ADJX_FAIL(
+            ADJX_ERR_STATE,
+            "libadjx_mpi runs another copy of adjx; link the shared libadjx, not the static one");
 
     adjx_host_inspect();
     (void)adjx_find_function(RTLD_DEFAULT, "opal_progress", &opal.progress);

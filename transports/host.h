@@ -10,9 +10,14 @@ typedef struct {
     int size;
     int thread_level;
     bool is_open;
+    bool is_interposed; /* by libadjx_mpi, for this copy of adjx */
 } adjx_host_t;
 
 extern adjx_host_t adjx_host;
+
+/* While adjx itself calls MPI on one of the program's communicators: that one. libadjx_mpi must
+ * leave such calls to MPI. */
+extern ADJX_THREAD_LOCAL MPI_Comm adjx_host_borrowed_comm;
 
 /* Fills in all but `world`, without communicating. */
 void adjx_host_inspect(void);

@@ -19,5 +19,7 @@ typedef struct {
      * cannot be entered while another thread is in one. It nests. */
     bool (*try_enter_guard)(void);
     void (*leave_guard)(void);
+    /* Unless NULL, it is told of each receive and probe that goes to MPI itself. */
+    void (*_Atomic on_receive)(const void *comm, int source, int tag);
     bool only_guards; /* Open MPI is patched, and offers its worker itself */
 } adjx_shim_t;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 ADJX_THREAD_LOCAL const char *adjx_current_call;
+ADJX_THREAD_LOCAL const char *adjx_bridged_call;
 ADJX_THREAD_LOCAL bool adjx_staging_is_full;
 
 /* On the heap, because a library loaded by dlopen gets little initial-exec storage. */
@@ -51,7 +52,7 @@ void adjx_error_describe(const char *format, ...)
     va_end(arguments);
 
     char *const message = message_buffer();
-    const char *const call = adjx_current_call != NULL ? adjx_current_call : "adjx";
+    const char *const call = adjx_call_name() != NULL ? adjx_call_name() : "adjx";
     if (message == NULL)
         return;
     if (error_rank >= 0)

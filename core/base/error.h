@@ -9,6 +9,18 @@
 /* The public call that this thread is in, for messages. */
 extern ADJX_THREAD_LOCAL const char *adjx_current_call;
 
+/* The MPI call that the bridge is running in this thread, or NULL. */
+extern ADJX_THREAD_LOCAL const char *adjx_bridged_call;
+
+/* The call that the user wrote. */
+ADJX_INLINE const char *adjx_call_name(void)
+{
+    return adjx_bridged_call != NULL ? adjx_bridged_call : adjx_current_call;
+}
+
+/* Chooses the words that this user knows. */
+#define ADJX_OR_MPI(adjx_words, mpi_words) (adjx_bridged_call != NULL ? (mpi_words) : (adjx_words))
+
 /* The rank in MPI_COMM_WORLD that messages name. */
 void adjx_error_set_rank(int rank);
 

@@ -1,9 +1,10 @@
-/* MPI's calls, as adjx/mpi.h stages them, made with adjx's public calls. */
+/* MPI's calls, made with adjx's. */
 #pragma once
 
-#include "adjx/mpi_stage.h"
-#include "core/base/error.h"
-#include "core/object/tape.h"
+#include "core/base/address_map.h"
+#include "core/bridge/call.h"
+#include "core/object/mode.h"
+#include "progress/call.h"
 
 /* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point */
 _Static_assert(MPI_ANY_SOURCE == ADJX_ANY_SOURCE && MPI_ANY_TAG == ADJX_ANY_TAG &&
@@ -13,37 +14,7 @@ _Static_assert(MPI_ANY_SOURCE == ADJX_ANY_SOURCE && MPI_ANY_TAG == ADJX_ANY_TAG 
 _Static_assert((int)ADJX_MPI_NEIGHBOR_ALLTOALLV == (int)ADJX_KIND_NEIGHBOR_ALLTOALLV,
                "nor do kinds");
 
-typedef struct {
-    int count;
-    const int *counts;
-    const int *displs;
-    MPI_Datatype type;
-    int rank;
-    int tag;
-} adjx_mpi_side_t;
-
-/* A staged call, and how it is being run. */
-typedef struct {
-    int kind;
-    int form;
-    MPI_Comm comm; /* whose handler hears of a failure */
-    MPI_Op op;
-    adjx_mpi_side_t x;
-    adjx_mpi_side_t y;
-    MPI_Message *message;
-    int count; /* of requests */
-    MPI_Request *requests;
-    MPI_Status *statuses;
-    int *flag;
-    int *completed;
-    int *indices;
-    adjx_buffers_t buffers;
-    adjx_mode_t mode;
-    bool has_failed_in_status;
-    uint64_t
-        epoch; /* tells one differentiation from the next, as far as that can be seen; 0 in none */
-    int native_code; /* of a call that MPI itself has failed and reported */
-} adjx_mpi_call_t;
+/* ---- Communicators ---- */
 
 /* An MPI communicator's twin. It lasts as long as that does, or any request on it. */
 typedef struct {
@@ -52,36 +23,83 @@ typedef struct {
     _Atomic size_t references;
 } adjx_mpi_comm_t;
 
-typedef struct {
-    adjx_type_t type;
-    bool has_reals;
-    bool has_bytes;       /* or characters: with no reals beside them, they may hide some */
-    bool has_other_reals; /* such as long doubles, whose derivatives cannot travel */
-
-} adjx_mpi_type_t;
-
-/* What a program holds as an MPI_Request or an MPI_Message. */
-typedef struct {
-    adjx_request_t request;
-    adjx_message_t message;
-    adjx_mpi_comm_t *comm;
-    bool is_active;
-    bool is_receive;
-    bool may_be_active;
-    uint64_t epoch; /* in which its shadow was given */
-} adjx_mpi_handle_t;
+/* NULL if it has none. */
+adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi);
 
 /* `may_adopt` in a collective call, where a communicator that has no twin can be given one. */
 adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_t **comm);
 void adjx_bridge_release_comm(adjx_mpi_comm_t *comm);
 
+/* ---- Datatypes ---- */
+
+typedef struct {
+    adjx_type_t type;
+    bool has_reals;
+    bool has_bytes;       /* or characters: with no reals beside them, they may hide some */
+    bool has_other_reals; /* such as long doubles, whose derivatives cannot travel */
+} adjx_mpi_type_t;
+
 /* The type of a buffer, if a derivative that it has can travel in that type. */
 adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const void *shadow,
                                    adjx_mpi_type_t *type);
 
-/* Runs a staged call that has this descriptor, in the call's mode and form. */
-adjx_status_t adjx_bridge_submit(const adjx_mpi_call_t *call, const adjx_descriptor_t *descriptor,
-                                 adjx_mpi_handle_t *handle, adjx_envelope_t *envelope);
+adjx_status_t adjx_bridge_refuse_other_reals(void) ADJX_COLD;
+
+/* For MPI_BOTTOM: an address, and the type that lies as far from it as `mpi` does from 0. Neither
+ * changes unless `mpi` holds absolute addresses. */
+adjx_status_t adjx_bridge_type_from_bottom(const adjx_mpi_call_t *call, MPI_Datatype mpi,
+                                           const void **buffer, adjx_mpi_type_t *type);
+
+ADJX_INLINE bool adjx_bridge_is_opaque(const adjx_mpi_type_t *type)
+{
+    return type->has_other_reals || (type->has_bytes && !type->has_reals);
+}
+
+/* Both of those, for a side of a call. */
+ADJX_INLINE adjx_status_t adjx_bridge_describe(const adjx_mpi_call_t *call, MPI_Datatype mpi,
+                                               const void **buffer, const void *shadow,
+                                               adjx_mpi_type_t *type)
+{
+    ADJX_TRY(adjx_bridge_type_for(mpi, *buffer, shadow, type));
+    return ADJX_UNLIKELY(*buffer == MPI_BOTTOM)
+               ? adjx_bridge_type_from_bottom(call, mpi, buffer, type)
+               : ADJX_OK;
+}
+
+/* ---- Requests and messages ---- */
+
+/* What a program holds as an MPI_Request or an MPI_Message. */
+typedef struct adjx_mpi_handle {
+    adjx_request_t request;
+    adjx_message_t message;
+    adjx_mpi_comm_t *comm; /* NULL while it is free */
+    MPI_Request mpi;       /* see handles.c */
+    struct adjx_mpi_handle *next_free;
+    bool is_active;
+    bool is_receive;
+    bool is_persistent;
+    bool is_finished; /* by MPI_Request_get_status, which left `envelope` for the wait */
+    adjx_envelope_t envelope;
+    /* Of a message, as it was posted. */
+    int rank;
+    int tag;
+    /* Of a persistent request. */
+    const void *buffer;
+    int count;
+    adjx_mpi_type_t type;
+    void *shadow;   /* that it was made with, or that adjx_mpi_set_shadow gave it */
+    uint64_t epoch; /* in which that holds */
+} adjx_mpi_handle_t;
+
+#define ADJX_EVERY_EPOCH UINT64_MAX
+
+extern adjx_address_map_t adjx_bridge_handles;
+
+/* NULL for a request of MPI's own, and for anything that is no request. */
+ADJX_INLINE adjx_mpi_handle_t *adjx_bridge_handle(MPI_Request request)
+{
+    return adjx_address_map_get(&adjx_bridge_handles, request);
+}
 
 /* A handle is made before its operation. The second gives it to the program, or on failure
  * destroys it; it returns `status`, and takes NULL for a blocking call. */
@@ -89,32 +107,83 @@ adjx_status_t adjx_bridge_create_handle(adjx_mpi_comm_t *comm, adjx_mpi_handle_t
 adjx_status_t adjx_bridge_give_request(const adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
                                        adjx_status_t status);
 void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle);
+void adjx_bridge_close_handles(void);
 
-void adjx_bridge_fill_status(const adjx_envelope_t *envelope, MPI_Status *status);
+/* Open MPI's own messages are aligned pointers, so an odd one is ours. */
+ADJX_INLINE MPI_Message adjx_bridge_wrap(adjx_mpi_handle_t *handle)
+{
+    return (void *)((char *)handle + 1);
+}
+
+ADJX_INLINE adjx_mpi_handle_t *adjx_bridge_unwrap(MPI_Message message)
+{
+    return (uintptr_t)message % 2 != 0 ? (adjx_mpi_handle_t *)(void *)((char *)message - 1) : NULL;
+}
+
+ADJX_INLINE void adjx_bridge_fill_status(const adjx_envelope_t *envelope, MPI_Status *status)
+{
+    if (status == MPI_STATUS_IGNORE)
+        return;
+    status->MPI_SOURCE = envelope->source;
+    status->MPI_TAG = envelope->tag;
+    (void)PMPI_Status_set_elements_x(status, MPI_BYTE, (MPI_Count)envelope->bytes);
+    (void)PMPI_Status_set_cancelled(status, envelope->cancelled);
+}
+
+/* A longer list of requests is handled one at a time. */
+#define ADJX_LONGEST_BATCH 128
+
+/* Whether the call's list can go to adjx in one call. Null requests may stand in it if
+ * `takes_null`. */
+bool adjx_bridge_collect(const adjx_mpi_call_t *call, bool takes_null, adjx_mpi_handle_t **handles,
+                         adjx_request_t *requests);
+
+/* ---- Running ---- */
+
+/* The call that this thread is in, or NULL. */
+extern ADJX_THREAD_LOCAL const adjx_mpi_call_t *adjx_bridge_running;
+
+/* adjx_link_run for a file with adjx/mpi.h, where a guard forbids it. */
+int adjx_bridge_run_plain(adjx_mpi_call_t *call, const void *x, void *y);
 
 adjx_status_t adjx_bridge_run_message(adjx_mpi_call_t *call);
+adjx_status_t adjx_bridge_run_probe(const adjx_mpi_call_t *call);
+adjx_status_t adjx_bridge_run_packing(adjx_mpi_call_t *call);
 adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call);
-adjx_status_t adjx_bridge_run_on_requests(adjx_mpi_call_t *call);
+/* Arguments that MPI ignores on a rank may hold anything, so they are never looked at. */
+void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *uses_y);
 
-int adjx_bridge_error_code(adjx_status_t status);
+adjx_status_t adjx_bridge_run_start(adjx_mpi_call_t *call);
+adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call);
 
-/* Calls the error handler, and returns the code. Before a fatal one, it prints the message. */
-int adjx_bridge_raise(MPI_Comm comm, int code);
+/* The kinds that no AD tool stages, beside those of adjx/mpi_stage.h. */
+enum {
+    ADJX_MPI_PROBE = 70,
+    ADJX_MPI_MPROBE,
+    ADJX_MPI_CANCEL = 140,
+    ADJX_MPI_KINDS_END
+};
 
-ADJX_INLINE int adjx_bridge_report(MPI_Comm comm, adjx_status_t status)
+ADJX_INLINE bool adjx_bridge_is_collective(int kind)
 {
-    return ADJX_LIKELY(status == ADJX_OK) ? MPI_SUCCESS
-                                          : adjx_bridge_raise(comm, adjx_bridge_error_code(status));
+    return kind >= ADJX_MPI_BARRIER && kind < ADJX_MPI_SENDRECV;
 }
 
 ADJX_INLINE bool adjx_bridge_differentiates(const adjx_mpi_call_t *call)
 {
-    return call->mode.tape != ADJX_TAPE_NULL || call->mode.width != 0;
+    return call->epoch != 0;
 }
 
-ADJX_INLINE bool adjx_bridge_is_opaque(const adjx_mpi_type_t *type)
+/* Takes the driver's lock, unless it fails. An AD tool's shadows mirror the buffers, which MPI's
+ * rules already keep apart, so they are exclusive. */
+ADJX_INLINE adjx_status_t adjx_bridge_enter(const adjx_mpi_call_t *call, adjx_mode_object_t *mode)
 {
-    return type->has_other_reals || (type->has_bytes && !type->has_reals);
+    ADJX_TRY(adjx_call_begin(adjx_bridged_call));
+    adjx_driver_enter();
+    *mode = (adjx_mode_object_t){.width = call->has_tangents, .is_exclusive = true};
+    const adjx_status_t status =
+        call->tape != ADJX_TAPE_NULL ? adjx_tape_find(call->tape, &mode->tape) : ADJX_OK;
+    return ADJX_LIKELY(status == ADJX_OK) ? ADJX_OK : adjx_call_end(status);
 }
 
 ADJX_INLINE adjx_status_t adjx_bridge_native(adjx_mpi_call_t *call, int code)
@@ -122,15 +191,4 @@ ADJX_INLINE adjx_status_t adjx_bridge_native(adjx_mpi_call_t *call, int code)
     call->native_code = code != MPI_SUCCESS ? code : call->native_code;
     return code == MPI_SUCCESS ? ADJX_OK
                                : ADJX_FAIL(ADJX_ERR_TRANSPORT, "MPI failed with its code %d", code);
-}
-
-/* Open MPI's own handles are aligned pointers, so an odd one is ours. */
-ADJX_INLINE void *adjx_bridge_wrap(adjx_mpi_handle_t *handle)
-{
-    return (char *)handle + 1;
-}
-
-ADJX_INLINE adjx_mpi_handle_t *adjx_bridge_unwrap(void *handle)
-{
-    return (uintptr_t)handle % 2 != 0 ? (adjx_mpi_handle_t *)(void *)((char *)handle - 1) : NULL;
 }

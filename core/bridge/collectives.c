@@ -1,23 +1,27 @@
 /* MPI's collectives, as descriptors. */
 #include "core/base/array.h"
-#include "core/bridge/bridge.h"
+#include "core/bridge/disguises.h"
 #include "core/bridge/reductions.h"
+#include "core/runtime/descriptor.h"
 #include "transports/host.h"
 
-/* Arguments that MPI ignores on a rank may hold anything, so they are never looked at. */
-static bool uses_x(const adjx_mpi_call_t *call, bool is_root)
+static bool is_root(const adjx_mpi_call_t *call)
 {
-    if (call->kind == ADJX_MPI_SCATTER || call->kind == ADJX_MPI_SCATTERV)
-        return is_root;
-    return call->kind != ADJX_MPI_BARRIER &&
-           (call->kind < ADJX_MPI_GATHER || call->buffers.x != MPI_IN_PLACE);
+    int rank = 0;
+    (void)PMPI_Comm_rank(call->comm, &rank);
+    return rank == call->x.rank;
 }
 
-static bool uses_y(const adjx_mpi_call_t *call, bool is_root)
+void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *uses_y)
 {
-    if (call->kind == ADJX_MPI_GATHER || call->kind == ADJX_MPI_GATHERV)
-        return is_root;
-    return call->kind >= ADJX_MPI_GATHER && call->buffers.y != MPI_IN_PLACE;
+    const int kind = call->kind;
+    *uses_x = kind == ADJX_MPI_SCATTER || kind == ADJX_MPI_SCATTERV
+                  ? is_root(call)
+                  : kind != ADJX_MPI_BARRIER &&
+                        (kind < ADJX_MPI_GATHER || call->buffers.x != MPI_IN_PLACE);
+    *uses_y = kind == ADJX_MPI_GATHER || kind == ADJX_MPI_GATHERV
+                  ? is_root(call)
+                  : kind >= ADJX_MPI_GATHER && call->buffers.y != MPI_IN_PLACE;
 }
 
 static adjx_status_t count_parts(const adjx_mpi_call_t *call, int *sent, int *received)
@@ -41,12 +45,47 @@ static adjx_status_t count_parts(const adjx_mpi_call_t *call, int *sent, int *re
     return ADJX_OK;
 }
 
-/* *arrays is the caller's to free. */
-static adjx_status_t describe_side(const adjx_mpi_side_t *side, size_t parts, const void *buffer,
-                                   const void *shadow, adjx_shape_t *shape, size_t **arrays)
+static bool has_one_part(int kind, bool is_output)
 {
+    if (is_output)
+        return kind == ADJX_MPI_BCAST || kind == ADJX_MPI_SCATTER || kind == ADJX_MPI_SCATTERV;
+    return kind != ADJX_MPI_SCATTER && kind != ADJX_MPI_ALLTOALL &&
+           kind != ADJX_MPI_NEIGHBOR_ALLTOALL;
+}
+
+static adjx_status_t check_disguises(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
+                                     const adjx_mpi_type_t *type, adjx_mpi_part_t part)
+{
+    int sent = 0;
+    int received = 0;
+    ADJX_TRY(count_parts(call, &sent, &received));
+    const size_t parts = (size_t)(part.is_output ? received : sent);
+    if (side->counts == NULL) {
+        part.count = (size_t)side->count * (has_one_part(call->kind, part.is_output) ? 1 : parts);
+        return adjx_disguises_check(call, type, part);
+    }
+    for (size_t i = 0; i < parts && side->displs != NULL; i++) {
+        part.first = side->displs[i];
+        part.count = (size_t)side->counts[i];
+        ADJX_TRY(adjx_disguises_check(call, type, part));
+    }
+    return ADJX_OK;
+}
+
+/* *arrays is the caller's to free. */
+static adjx_status_t describe_side(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
+                                   size_t parts, const void **buffer, void *shadow,
+                                   adjx_shape_t *shape, size_t **arrays)
+{
+    const bool reduces = call->kind > ADJX_MPI_BCAST && call->kind < ADJX_MPI_GATHER;
     adjx_mpi_type_t type = {0};
-    ADJX_TRY(adjx_bridge_type_for(side->type, buffer, shadow, &type));
+    ADJX_TRY(reduces ? adjx_bridge_type_for(side->type, *buffer, shadow, &type)
+                     : adjx_bridge_describe(call, side->type, buffer, shadow, &type));
+    if (!reduces && adjx_may_disguise(&type, *buffer, shadow)) {
+        const bool is_output = side == &call->y || (call->kind == ADJX_MPI_BCAST && !is_root(call));
+        ADJX_TRY(check_disguises(call, side, &type,
+                                 (adjx_mpi_part_t){*buffer, shadow, .is_output = is_output}));
+    }
     *shape = (adjx_shape_t){type.type, (size_t)side->count, NULL, NULL};
     if (side->counts == NULL)
         return ADJX_OK;
@@ -60,35 +99,43 @@ static adjx_status_t describe_side(const adjx_mpi_side_t *side, size_t parts, co
     return ADJX_OK;
 }
 
+/* It may move the buffers away from MPI_BOTTOM. */
 static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *descriptor,
-                              size_t *arrays[2])
+                              adjx_buffers_t *buffers, size_t *arrays[2])
 {
-    const adjx_buffers_t *const buffers = &call->buffers;
-    int rank = 0;
+    const void *y = buffers->y;
+    bool uses_x = false;
+    bool uses_y = false;
     int sent = 0;
     int received = 0;
-    (void)MPI_Comm_rank(call->comm, &rank);
+    adjx_bridge_find_sides(call, &uses_x, &uses_y);
     if (call->x.counts != NULL || call->y.counts != NULL)
         ADJX_TRY(count_parts(call, &sent, &received));
-    if (uses_x(call, rank == call->x.rank))
-        ADJX_TRY(describe_side(&call->x, (size_t)sent, buffers->x, buffers->dx, &descriptor->x,
-                               &arrays[0]));
-    if (uses_y(call, rank == call->x.rank))
-        ADJX_TRY(describe_side(&call->y, (size_t)received, buffers->y, buffers->dy, &descriptor->y,
+    if (uses_x)
+        ADJX_TRY(describe_side(call, &call->x, (size_t)sent, &buffers->x, buffers->dx,
+                               &descriptor->x, &arrays[0]));
+    if (uses_y)
+        ADJX_TRY(describe_side(call, &call->y, (size_t)received, &y, buffers->dy, &descriptor->y,
                                &arrays[1]));
+    buffers->y = (void *)(uintptr_t)(call->kind == ADJX_MPI_BCAST ? buffers->x : y);
     return ADJX_OK;
 }
 
 static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
-                            const adjx_descriptor_t *descriptor)
+                            const adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers)
 {
     adjx_mpi_handle_t *handle = NULL;
+    adjx_mode_object_t mode;
     if (call->form != ADJX_MPI_BLOCKING) {
-        ADJX_REQUIRE(call->requests);
+        if (call->requests == NULL)
+            return ADJX_FAIL_NULL("request");
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     }
-    return adjx_bridge_give_request(call, handle,
-                                    adjx_bridge_submit(call, descriptor, handle, NULL));
+    adjx_status_t status = adjx_bridge_enter(call, &mode);
+    if (status == ADJX_OK)
+        status = adjx_call_end(adjx_descriptor_submit(
+            descriptor, &mode, buffers, handle != NULL ? &handle->request : NULL, NULL));
+    return adjx_bridge_give_request(call, handle, status);
 }
 
 adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
@@ -102,11 +149,13 @@ adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
     }
     adjx_mpi_comm_t *comm = NULL;
     size_t *arrays[2] = {NULL, NULL};
-    ADJX_TRY(adjx_bridge_find_comm(call->comm, call->form == ADJX_MPI_BLOCKING, &comm));
+    ADJX_TRY(adjx_bridge_find_comm(
+        call->comm, call->form == ADJX_MPI_BLOCKING && !adjx_host.is_interposed, &comm));
     descriptor.comm = comm->comm;
-    adjx_status_t status = describe(call, &descriptor, arrays);
+    adjx_buffers_t buffers = call->buffers;
+    adjx_status_t status = describe(call, &descriptor, &buffers, arrays);
     if (status == ADJX_OK)
-        status = submit(call, comm, &descriptor);
+        status = submit(call, comm, &descriptor, &buffers);
     free(arrays[0]);
     free(arrays[1]);
     return status;

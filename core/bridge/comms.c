@@ -1,14 +1,31 @@
-/* Each MPI communicator's twin, kept as its attribute. */
+/* Each MPI communicator's twin. */
 #include "core/base/array.h"
-#include "core/bridge/bridge.h"
+#include "core/bridge/errors.h"
+#include "core/bridge/strays.h"
 #include "core/diagnosis/leaks.h"
-#include "progress/call.h"
+#include "core/object/comm.h"
 #include "transports/host.h"
 
-static int key = MPI_KEYVAL_INVALID;
+#include <pthread.h>
 
-/* Looking up an attribute would add a third to a small message. */
-static adjx_mpi_comm_t *world;
+/* The attribute tells when a communicator is freed. Looking it up would add a third to a small
+ * message, so the map serves for that. */
+static int key = MPI_KEYVAL_INVALID;
+static adjx_address_map_t twins;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static adjx_status_t set_twin(MPI_Comm mpi, adjx_mpi_comm_t *comm)
+{
+    (void)pthread_mutex_lock(&lock);
+    const adjx_status_t status = adjx_address_map_set(&twins, mpi, comm);
+    (void)pthread_mutex_unlock(&lock);
+    return status;
+}
+
+adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi)
+{
+    return adjx_address_map_get(&twins, mpi);
+}
 
 void adjx_bridge_release_comm(adjx_mpi_comm_t *comm)
 {
@@ -22,22 +39,22 @@ void adjx_bridge_release_comm(adjx_mpi_comm_t *comm)
 static int on_freed(MPI_Comm mpi, int keyval, void *value, void *state)
 {
     adjx_mpi_comm_t *const comm = value;
-    (void)mpi, (void)keyval, (void)state;
-    if (comm == world)
-        world = NULL;
+    (void)keyval, (void)state;
+    (void)set_twin(mpi, NULL);
+    if (mpi == MPI_COMM_SELF)
+        adjx_bridge_close_handles();
     comm->mpi = MPI_COMM_WORLD;
     adjx_bridge_release_comm(comm);
     return MPI_SUCCESS;
 }
 
-static adjx_mpi_comm_t *twin_of(MPI_Comm mpi)
+static adjx_status_t start(void)
 {
-    adjx_mpi_comm_t *comm = NULL;
-    int is_found = 0;
-    if (mpi == MPI_COMM_WORLD || key == MPI_KEYVAL_INVALID)
-        return world;
-    (void)MPI_Comm_get_attr(mpi, key, &comm, &is_found);
-    return is_found ? comm : NULL;
+    ADJX_TRY(adjx_init_counted(NULL));
+    adjx_keeps_handles = true;
+    if (!adjx_host.is_interposed)
+        adjx_strays_watch();
+    return ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_freed, &key, NULL);
 }
 
 static adjx_status_t adopt(MPI_Comm mpi)
@@ -45,9 +62,7 @@ static adjx_status_t adopt(MPI_Comm mpi)
     adjx_comm_t handle = ADJX_COMM_NULL;
     adjx_mpi_comm_t *comm = NULL;
     if (mpi == MPI_COMM_WORLD)
-        ADJX_TRY(adjx_init_counted(NULL));
-    if (mpi == MPI_COMM_WORLD)
-        ADJX_TRY(ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_freed, &key, NULL));
+        ADJX_TRY(start());
     if (key == MPI_KEYVAL_INVALID)
         return ADJX_FAIL(
             ADJX_ERR_STATE,
@@ -56,29 +71,30 @@ static adjx_status_t adopt(MPI_Comm mpi)
     ADJX_TRY(adjx_comm_from_mpi(mpi, &handle));
     ADJX_TRY(adjx_array_create(&comm, 1, sizeof *comm, "a communicator"));
     *comm = (adjx_mpi_comm_t){handle, mpi, 1};
-    if (mpi == MPI_COMM_WORLD)
-        world = comm;
-    adjx_keeps_handles = true;
+    adjx_driver_enter();
+    ((adjx_comm_object_t *)adjx_handle_find(&adjx_comms, handle))->is_bridged = true;
+    adjx_driver_leave();
+    ADJX_TRY(set_twin(mpi, comm));
     return ADJX_MPI(MPI_Comm_set_attr, mpi, key, comm);
 }
 
 adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_t **comm)
 {
-    if (ADJX_UNLIKELY(mpi == MPI_COMM_NULL))
+    if (ADJX_UNLIKELY(mpi == MPI_COMM_NULL || mpi == NULL))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "comm is MPI_COMM_NULL; pass a communicator");
-    *comm = twin_of(mpi);
+    *comm = adjx_bridge_twin(mpi);
     if (ADJX_UNLIKELY(*comm == NULL) && may_adopt) {
         ADJX_TRY(adopt(mpi));
         if (mpi == MPI_COMM_WORLD)
             ADJX_TRY(adopt(MPI_COMM_SELF));
-        *comm = twin_of(mpi);
+        *comm = adjx_bridge_twin(mpi);
     }
     if (ADJX_LIKELY(*comm != NULL))
         return ADJX_OK;
     return ADJX_FAIL(
         ADJX_ERR_UNSUPPORTED,
-        "comm is an intercommunicator, or was made without adjx/mpi.h; merge it, or have "
-        "all its ranks call adjx_mpi_adopt");
+        "comm is an intercommunicator, or comes from MPI_Comm_idup or a file without adjx/mpi.h; "
+        "merge it, or have all its ranks call adjx_mpi_adopt");
 }
 
 int adjx_mpi_adopt(MPI_Comm comm)
@@ -88,10 +104,34 @@ int adjx_mpi_adopt(MPI_Comm comm)
     adjx_current_call = __func__;
     if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS || is_inter)
         return MPI_SUCCESS;
-    return adjx_bridge_report(comm, adjx_bridge_find_comm(comm, true, &twin));
+    const adjx_status_t status = adjx_bridge_find_comm(comm, true, &twin);
+    return status == ADJX_OK ? MPI_SUCCESS
+                             : adjx_bridge_raise(comm, adjx_bridge_error_code(status));
 }
 
 int adjx_mpi_start(int result_of_init)
 {
     return result_of_init == MPI_SUCCESS ? adjx_mpi_adopt(MPI_COMM_WORLD) : result_of_init;
+}
+
+bool adjx_link_carries_comm(MPI_Comm comm)
+{
+    return adjx_bridge_twin(comm) != NULL && comm != adjx_host_borrowed_comm && adjx_is_running;
+}
+
+/* Under libadjx_mpi, adjx's own private communicators come this way too, and must stay MPI's. */
+int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made)
+{
+    int is_inter = 0;
+    if (result != MPI_SUCCESS)
+        return result;
+    if (adjx_host.is_interposed && !adjx_link_carries_comm(parent) &&
+        (!adjx_is_running || MPI_Comm_test_inter(parent, &is_inter) != MPI_SUCCESS || !is_inter))
+        return MPI_SUCCESS;
+    return adjx_mpi_adopt(*made);
+}
+
+void adjx_link_announce(void)
+{
+    adjx_host.is_interposed = true;
 }

@@ -1,7 +1,6 @@
 /* MPI's datatypes as adjx's. A derived one is decoded on first use, and kept as its attribute. */
 #include "core/base/array.h"
 #include "core/bridge/bridge.h"
-#include "progress/call.h"
 #include "transports/host.h"
 
 #include <pthread.h>
@@ -23,6 +22,7 @@ typedef struct {
 /* The value of a datatype's attribute. */
 typedef struct twin {
     adjx_mpi_type_t type;
+    adjx_type_t from_bottom; /* or null until MPI_BOTTOM is used */
     struct twin *next_freed;
 } twin_t;
 
@@ -97,6 +97,10 @@ static bool find_named(MPI_Datatype mpi, adjx_mpi_type_t *type)
         INTEGER(MPI_INTEGER, ADJX_I32),
         REAL(MPI_DOUBLE_COMPLEX, ADJX_COMPLEX_F64),
         REAL(MPI_COMPLEX, ADJX_COMPLEX_F32),
+        REAL(MPI_REAL8, ADJX_F64),
+        REAL(MPI_REAL4, ADJX_F32),
+        INTEGER(MPI_INTEGER8, ADJX_I64),
+        INTEGER(MPI_INTEGER4, ADJX_I32),
     };
     for (size_t i = 0; i < ADJX_COUNT_OF(named); i++) {
         if (named[i].mpi == mpi) {
@@ -165,6 +169,59 @@ static adjx_status_t make_subarray(const recipe_t *recipe, adjx_type_t *type)
         recipe->items[0], type);
 }
 
+/* Keeps this process's share of one dimension of `items`, which it frees. */
+static adjx_status_t distribute(int length, int how, int argument, int processes, int coordinate,
+                                adjx_type_t *items)
+{
+    size_t block = (size_t)(how == MPI_DISTRIBUTE_NONE ? length : argument);
+    if (how != MPI_DISTRIBUTE_NONE && argument == MPI_DISTRIBUTE_DFLT_DARG)
+        block = how == MPI_DISTRIBUTE_CYCLIC ? 1 : (size_t)((length + processes - 1) / processes);
+    const size_t room = (size_t)length / adjx_max(block, 1) / (size_t)processes + 1;
+    size_t *lengths = NULL;
+    ADJX_TRY(adjx_array_create(&lengths, 2 * room, sizeof *lengths, PURPOSE));
+    ptrdiff_t *const starts = (ptrdiff_t *)(lengths + room);
+    size_t count = 0;
+    for (size_t at = block * (size_t)coordinate; at < (size_t)length;
+         at += block * (size_t)processes) {
+        starts[count] = (ptrdiff_t)at;
+        lengths[count++] = adjx_min(block, (size_t)length - at);
+    }
+    ptrdiff_t extent = 0;
+    adjx_type_t share = ADJX_TYPE_NULL;
+    (void)adjx_type_get_extent(*items, &(ptrdiff_t){0}, &extent);
+    adjx_status_t status = adjx_type_indexed(count, lengths, starts, *items, &share);
+    free(lengths);
+    (void)adjx_type_free(items);
+    ADJX_TRY(status);
+    status = adjx_type_create_resized(share, 0, length * extent, items);
+    (void)adjx_type_free(&share);
+    return status;
+}
+
+static adjx_status_t make_distributed_array(const recipe_t *recipe, adjx_type_t *type)
+{
+    const int rank = recipe->integers[1];
+    const size_t axes = (size_t)recipe->integers[2];
+    const int *const lengths = recipe->integers + 3;
+    const int *const grid = lengths + 3 * axes;
+    ADJX_TRY(adjx_type_contiguous(1, recipe->items[0], type));
+    for (size_t i = 0; i < axes; i++) {
+        const size_t axis = grid[axes] == MPI_ORDER_C ? axes - 1 - i : i;
+        int coordinate = rank;
+        for (size_t faster = axis + 1; faster < axes; faster++)
+            coordinate /= grid[faster];
+        ADJX_TRY(distribute(lengths[axis], lengths[axes + axis], lengths[2 * axes + axis],
+                            grid[axis], coordinate % grid[axis], type));
+    }
+    return ADJX_OK;
+}
+
+static bool is_predefined(int combiner)
+{
+    return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
+           combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
+}
+
 static adjx_status_t follow(const recipe_t *recipe, adjx_type_t *type)
 {
     const int *const integers = recipe->integers;
@@ -187,11 +244,12 @@ static adjx_status_t follow(const recipe_t *recipe, adjx_type_t *type)
         return make_blocks(recipe, type);
     case MPI_COMBINER_SUBARRAY:
         return make_subarray(recipe, type);
+    case MPI_COMBINER_DARRAY:
+        return make_distributed_array(recipe, type);
     default:
-        return ADJX_FAIL(
-            ADJX_ERR_UNSUPPORTED,
-            "the datatype is a distributed array or has a Fortran kind; describe it as a "
-            "subarray or a vector");
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "the datatype has the combiner %d; describe it as a struct",
+                         recipe->combiner);
     }
 }
 
@@ -202,7 +260,7 @@ static adjx_status_t read_recipe(MPI_Datatype mpi, recipe_t *recipe)
     int parts = 0;
     ADJX_TRY(
         ADJX_MPI(MPI_Type_get_envelope, mpi, &integers, &addresses, &parts, &recipe->combiner));
-    if (recipe->combiner == MPI_COMBINER_NAMED)
+    if (is_predefined(recipe->combiner))
         return ADJX_OK;
     const size_t room = (size_t)integers + (size_t)addresses + (size_t)parts;
     ADJX_TRY(adjx_array_create(&recipe->integers, room, sizeof(int), PURPOSE));
@@ -223,7 +281,7 @@ static void destroy_recipe(const recipe_t *recipe)
         int unused = 0;
         int combiner = 0;
         (void)MPI_Type_get_envelope(recipe->parts[i], &unused, &unused, &unused, &combiner);
-        if (combiner != MPI_COMBINER_NAMED)
+        if (!is_predefined(combiner))
             (void)MPI_Type_free(&recipe->parts[i]);
     }
     void *const arrays[] = {recipe->integers, recipe->addresses, recipe->parts,
@@ -251,6 +309,8 @@ static void destroy_freed_twins(void)
         next = twin->next_freed;
         if (twin->type.type != ADJX_TYPE_NULL)
             (void)adjx_type_free(&twin->type.type);
+        if (twin->from_bottom != ADJX_TYPE_NULL)
+            (void)adjx_type_free(&twin->from_bottom);
         free(twin);
     }
 }
@@ -273,8 +333,8 @@ static adjx_status_t decode(MPI_Datatype mpi, recipe_t *recipe, adjx_mpi_type_t 
         type->has_bytes |= part.has_bytes;
         type->has_other_reals |= part.has_other_reals;
     }
-    ADJX_TRY(recipe->combiner == MPI_COMBINER_NAMED ? make_opaque(mpi, type)
-                                                    : follow(recipe, &type->type));
+    ADJX_TRY(is_predefined(recipe->combiner) ? make_opaque(mpi, type)
+                                             : follow(recipe, &type->type));
     /* MPI has the last word on padding and bounds. */
     adjx_type_t unsized = type->type;
     type->type = ADJX_TYPE_NULL;
@@ -323,10 +383,52 @@ adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const v
         (void)pthread_mutex_unlock(&lock);
         ADJX_TRY(status);
     }
-    if (ADJX_UNLIKELY(shadow != NULL && shadow != buffer && adjx_bridge_is_opaque(type)))
-        return ADJX_FAIL(
-            ADJX_ERR_UNSUPPORTED,
-            "an active buffer is described as bytes, characters or long doubles, which would "
-            "drop its derivative; describe it with MPI_DOUBLE or MPI_FLOAT");
+    return ADJX_UNLIKELY(type->has_other_reals && shadow != NULL && shadow != buffer)
+               ? adjx_bridge_refuse_other_reals()
+               : ADJX_OK;
+}
+
+adjx_status_t adjx_bridge_refuse_other_reals(void)
+{
+    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                     "an active buffer holds long doubles or the like, and this call would drop "
+                     "its derivative; use MPI_DOUBLE or MPI_FLOAT");
+}
+
+static adjx_status_t shift(MPI_Datatype mpi, MPI_Aint first, adjx_type_t *type)
+{
+    twin_t *kept = NULL;
+    adjx_type_t shifted = ADJX_TYPE_NULL;
+    MPI_Aint lower_bound = 0;
+    MPI_Aint extent = 0;
+    ADJX_TRY(ADJX_MPI(MPI_Type_get_attr, mpi, key, &kept, &(int){0}));
+    if (kept->from_bottom == ADJX_TYPE_NULL) {
+        ADJX_TRY(ADJX_MPI(MPI_Type_get_extent, mpi, &lower_bound, &extent));
+        ADJX_TRY(adjx_type_create_struct(1, NULL, &(ptrdiff_t){-first}, type, &shifted));
+        const adjx_status_t status =
+            adjx_type_create_resized(shifted, lower_bound - first, extent, &kept->from_bottom);
+        (void)adjx_type_free(&shifted);
+        ADJX_TRY(status);
+    }
+    *type = kept->from_bottom;
     return ADJX_OK;
+}
+
+adjx_status_t adjx_bridge_type_from_bottom(const adjx_mpi_call_t *call, MPI_Datatype mpi,
+                                           const void **buffer, adjx_mpi_type_t *type)
+{
+    MPI_Aint first = 0;
+    MPI_Aint span = 0;
+    ADJX_TRY(ADJX_MPI(MPI_Type_get_true_extent, mpi, &first, &span));
+    if (first <= (MPI_Aint)ADJX_SHADOW_LATE || span <= 0)
+        return ADJX_OK;
+    if (adjx_bridge_differentiates(call) && (type->has_reals || adjx_bridge_is_opaque(type)))
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "MPI_BOTTOM has no shadow; pass the object's own address, with a datatype "
+                         "of offsets within it");
+    (void)pthread_mutex_lock(&lock);
+    const adjx_status_t status = shift(mpi, first, &type->type);
+    (void)pthread_mutex_unlock(&lock);
+    *buffer = (const void *)first;
+    return status;
 }

@@ -1,123 +1,127 @@
 /* MPI's sends, receives and probes. */
-#include "core/bridge/bridge.h"
+#include "core/bridge/disguises.h"
 #include "core/message/message.h"
-#include "core/runtime/descriptor.h"
 
-static adjx_status_t check_count(const adjx_mpi_side_t *side)
+/* `handle` is NULL in a blocking call. */
+ADJX_INLINE adjx_status_t describe(const adjx_mpi_call_t *call, bool is_receive,
+                                   adjx_mpi_handle_t *handle, adjx_message_arguments_t *arguments)
 {
-    return ADJX_LIKELY(side->count >= 0)
-               ? ADJX_OK
-               : ADJX_FAIL(ADJX_ERR_ARGUMENT, "count is %d; use 0 or more", side->count);
+    const bool uses_y = is_receive || call->kind == ADJX_MPI_SENDRECV_REPLACE;
+    const adjx_mpi_side_t *const side = is_receive ? &call->y : &call->x;
+    const void *buffer = uses_y ? call->buffers.y : call->buffers.x;
+    void *const shadow = uses_y ? call->buffers.dy : call->buffers.dx;
+    adjx_mpi_type_t type = {0};
+    ADJX_TRY(adjx_bridge_describe(call, side->type, &buffer, shadow, &type));
+    *arguments = (adjx_message_arguments_t){buffer,    shadow,     (size_t)side->count,
+                                            type.type, side->rank, side->tag};
+    if (handle != NULL) {
+        handle->is_receive = is_receive;
+        handle->rank = side->rank;
+        handle->tag = side->tag;
+    }
+    if (handle == NULL || ADJX_LIKELY(call->form != ADJX_MPI_PERSISTENT))
+        return adjx_disguises_check(
+            call, &type,
+            (adjx_mpi_part_t){
+                buffer, shadow, 0,
+                side->rank != MPI_PROC_NULL || call->kind == ADJX_MPI_MRECV ? arguments->count : 0,
+                is_receive});
+    handle->is_persistent = true;
+    handle->buffer = buffer;
+    handle->count = side->rank != MPI_PROC_NULL ? side->count : 0;
+    handle->type = type;
+    handle->shadow = shadow;
+    handle->epoch = call->epoch;
+    return ADJX_OK;
 }
 
 static adjx_status_t send(const adjx_mpi_call_t *call, adjx_comm_t comm, adjx_mpi_handle_t *handle)
 {
     static __typeof__(adjx_send_init) *const persistent[] = {adjx_send_init, adjx_ssend_init,
                                                              adjx_bsend_init};
-    const adjx_buffers_t *const buffers = &call->buffers;
-    const adjx_mpi_side_t *const x = &call->x;
-    adjx_mpi_type_t type = {0};
-    ADJX_TRY(check_count(x));
-    ADJX_TRY(adjx_bridge_type_for(x->type, buffers->x, buffers->dx, &type));
-    if (handle != NULL)
-        handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
+    const adjx_send_mode_t send_mode = call->kind == ADJX_MPI_RSEND
+                                           ? ADJX_SEND_STANDARD
+                                           : (adjx_send_mode_t)(call->kind - ADJX_MPI_SEND);
+    adjx_message_arguments_t x;
+    adjx_mode_object_t mode;
+    ADJX_TRY(describe(call, false, handle, &x));
     if (handle != NULL && call->form == ADJX_MPI_PERSISTENT)
-        return persistent[call->kind - ADJX_MPI_SEND](buffers->x, buffers->dx, (size_t)x->count,
-                                                      type.type, x->rank, x->tag, comm,
-                                                      &handle->request);
-    const adjx_descriptor_t descriptor = {
-        sizeof descriptor, (adjx_kind_t)call->kind, .comm = comm,
-        .rank = x->rank,   .tag = x->tag,           .x = {type.type, .count = (size_t)x->count}};
-    return adjx_bridge_submit(call, &descriptor, handle, NULL);
+        return persistent[send_mode](x.buffer, x.shadow, x.count, x.type, x.rank, x.tag, comm,
+                                     &handle->request);
+    ADJX_TRY(adjx_bridge_enter(call, &mode));
+    return adjx_call_end(
+        adjx_message_send(send_mode, &x, comm, &mode, handle != NULL ? &handle->request : NULL));
 }
 
-static adjx_status_t send_and_receive(const adjx_mpi_call_t *call, adjx_type_t y_type,
-                                      adjx_comm_t comm, adjx_envelope_t *envelope)
+/* A request stands for one operation, so the nonblocking form buffers its send. */
+static adjx_status_t exchange(const adjx_mpi_call_t *call, const adjx_message_arguments_t *y,
+                              adjx_comm_t comm, adjx_request_t *request, adjx_envelope_t *envelope)
 {
-    const adjx_buffers_t *const buffers = &call->buffers;
-    const adjx_mpi_side_t *const x = &call->x;
-    const adjx_mpi_side_t *const y = &call->y;
-    const bool replaces = call->kind == ADJX_MPI_SENDRECV_REPLACE;
-    const adjx_message_arguments_t incoming = {buffers->y, buffers->dy, (size_t)y->count,
-                                               y_type,     y->rank,     y->tag};
-    adjx_message_arguments_t outgoing = {buffers->y, buffers->dy, (size_t)y->count,
-                                         y_type,     x->rank,     x->tag};
-    if (!replaces) {
-        adjx_mpi_type_t x_type = {0};
-        ADJX_TRY(check_count(x));
-        ADJX_TRY(adjx_bridge_type_for(x->type, buffers->x, buffers->dx, &x_type));
-        outgoing = (adjx_message_arguments_t){buffers->x,  buffers->dx, (size_t)x->count,
-                                              x_type.type, x->rank,     x->tag};
-    }
-    adjx_mode_call_t frame;
-    ADJX_TRY(adjx_mode_call_begin(replaces ? "MPI_Sendrecv_replace" : "MPI_Sendrecv", &call->mode,
-                                  &frame));
-    const adjx_status_t status =
-        adjx_message_exchange(&outgoing, replaces ? ADJX_SEND_COPIED : ADJX_SEND_STANDARD,
-                              &incoming, comm, &frame.mode, envelope);
-    return adjx_mode_call_end(&frame, status, NULL, NULL);
+    adjx_message_arguments_t x;
+    adjx_mode_object_t mode;
+    ADJX_TRY(describe(call, false, NULL, &x));
+    ADJX_TRY(adjx_bridge_enter(call, &mode));
+    if (request == NULL)
+        return adjx_call_end(adjx_message_exchange(
+            &x, call->kind == ADJX_MPI_SENDRECV ? ADJX_SEND_STANDARD : ADJX_SEND_COPIED, y, comm,
+            &mode, envelope));
+    const adjx_status_t sent = adjx_message_send(ADJX_SEND_BUFFERED, &x, comm, &mode, NULL);
+    return adjx_call_end(sent == ADJX_OK ? adjx_message_receive(y, comm, &mode, request, NULL)
+                                         : sent);
 }
 
 /* `probed` is NULL unless a matching probe has chosen the message. */
 static adjx_status_t receive(const adjx_mpi_call_t *call, adjx_comm_t comm,
                              adjx_mpi_handle_t *probed, adjx_mpi_handle_t *handle)
 {
-    void *const buffer = call->buffers.y;
-    void *const shadow = call->buffers.dy;
-    const adjx_mpi_side_t *const y = &call->y;
-    adjx_mpi_type_t type = {0};
-    ADJX_TRY(check_count(y));
-    ADJX_TRY(adjx_bridge_type_for(y->type, buffer, shadow, &type));
-    if (handle != NULL) {
-        handle->is_receive = true;
-        handle->may_be_active = type.has_reals || adjx_bridge_is_opaque(&type);
-        if (call->form == ADJX_MPI_PERSISTENT)
-            return adjx_recv_init(buffer, shadow, (size_t)y->count, type.type, y->rank, y->tag,
-                                  comm, &handle->request);
-    }
-    const adjx_descriptor_t descriptor = {sizeof descriptor,
-                                          ADJX_KIND_RECV,
-                                          .comm = comm,
-                                          .rank = y->rank,
-                                          .tag = y->tag,
-                                          .y = {type.type, .count = (size_t)y->count},
-                                          .message =
-                                              probed != NULL ? probed->message : ADJX_MESSAGE_NULL};
+    adjx_request_t *const request = handle != NULL ? &handle->request : NULL;
+    adjx_message_arguments_t y;
+    adjx_mode_object_t mode;
+    ADJX_TRY(describe(call, true, handle, &y));
+    if (call->form == ADJX_MPI_PERSISTENT)
+        return adjx_recv_init((void *)(uintptr_t)y.buffer, y.shadow, y.count, y.type, y.rank, y.tag,
+                              comm, request);
     adjx_envelope_t envelope = {.source = ADJX_ANY_SOURCE, .tag = ADJX_ANY_TAG};
-    const adjx_status_t status = call->kind == ADJX_MPI_RECV || call->kind == ADJX_MPI_MRECV
-                                     ? adjx_bridge_submit(call, &descriptor, handle, &envelope)
-                                     : send_and_receive(call, type.type, comm, &envelope);
-    /* A receive that failed after it had begun has used up the message too. */
-    if (probed != NULL && (status == ADJX_OK || envelope.status != ADJX_OK))
-        probed->message = ADJX_MESSAGE_NULL;
+    adjx_status_t status = ADJX_OK;
+    if (call->kind == ADJX_MPI_RECV || call->kind == ADJX_MPI_MRECV) {
+        ADJX_TRY(adjx_bridge_enter(call, &mode));
+        status = adjx_call_end(
+            probed != NULL
+                ? adjx_message_receive_probed(&y, &probed->message, &mode, request, &envelope)
+                : adjx_message_receive(&y, comm, &mode, request, &envelope));
+    } else {
+        status = exchange(call, &y, comm, request, &envelope);
+    }
     if (handle == NULL)
         adjx_bridge_fill_status(&envelope, call->statuses);
     return status;
 }
 
-static adjx_status_t run(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
-                         adjx_mpi_handle_t *probed)
+ADJX_INLINE adjx_status_t run(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                              adjx_mpi_handle_t *probed)
 {
     adjx_mpi_handle_t *handle = NULL;
     if (call->form != ADJX_MPI_BLOCKING) {
-        ADJX_REQUIRE(call->requests);
+        if (call->requests == NULL)
+            return ADJX_FAIL_NULL("request");
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     }
     return adjx_bridge_give_request(call, handle,
-                                    call->kind <= ADJX_MPI_BSEND
+                                    call->kind <= ADJX_MPI_BSEND || call->kind == ADJX_MPI_RSEND
                                         ? send(call, comm->comm, handle)
                                         : receive(call, comm->comm, probed, handle));
 }
 
 static adjx_status_t receive_probed(adjx_mpi_call_t *call)
 {
-    ADJX_REQUIRE(call->message);
+    if (call->message == NULL)
+        return ADJX_FAIL_NULL("message");
     adjx_mpi_handle_t *const probed = adjx_bridge_unwrap(*call->message);
     adjx_mpi_comm_t *comm = probed != NULL ? probed->comm : NULL;
-    if (probed == NULL && *call->message != MPI_MESSAGE_NO_PROC)
-        return ADJX_FAIL(ADJX_ERR_HANDLE,
-                         "message is not from MPI_Mprobe in a file with adjx/mpi.h");
-    if (probed == NULL)
+    if (comm == NULL && *call->message != MPI_MESSAGE_NO_PROC)
+        return ADJX_FAIL(ADJX_ERR_HANDLE, "message is not from MPI_Mprobe in a file with "
+                                          "adjx/mpi.h; include that there, or link adjx::mpi");
+    if (comm == NULL)
         ADJX_TRY(adjx_bridge_find_comm(MPI_COMM_WORLD, false, &comm));
     call->comm = comm->mpi;
     const adjx_status_t status = run(call, comm, probed);
@@ -137,42 +141,65 @@ adjx_status_t adjx_bridge_run_message(adjx_mpi_call_t *call)
     return run(call, comm, NULL);
 }
 
-static adjx_status_t probe_and_take(int source, int tag, adjx_mpi_comm_t *comm, int *flag,
-                                    MPI_Message *message, adjx_envelope_t *envelope)
+/* ---- Probes ---- */
+
+static adjx_status_t probe_and_take(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                                    adjx_envelope_t *envelope)
 {
+    const adjx_mpi_side_t *const y = &call->y;
     adjx_mpi_handle_t *handle = NULL;
     ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     const adjx_status_t status =
-        flag != NULL ? adjx_improbe(source, tag, comm->comm, flag, &handle->message, envelope)
-                     : adjx_mprobe(source, tag, comm->comm, &handle->message, envelope);
-    *message = handle->message != ADJX_MESSAGE_NULL ? adjx_bridge_wrap(handle) : MPI_MESSAGE_NULL;
-    if (handle->message == ADJX_MESSAGE_NULL)
+        call->flag != NULL
+            ? adjx_improbe(y->rank, y->tag, comm->comm, call->flag, &handle->message, envelope)
+            : adjx_mprobe(y->rank, y->tag, comm->comm, &handle->message, envelope);
+    const bool is_found = handle->message != ADJX_MESSAGE_NULL;
+    *call->message = is_found ? adjx_bridge_wrap(handle) : MPI_MESSAGE_NULL;
+    if (!is_found)
         adjx_bridge_destroy_handle(handle);
     return status;
 }
 
-static adjx_status_t probe(int source, int tag, MPI_Comm mpi, int *flag, MPI_Message *message,
-                           MPI_Status *status)
+adjx_status_t adjx_bridge_run_probe(const adjx_mpi_call_t *call)
 {
+    const adjx_mpi_side_t *const y = &call->y;
     adjx_mpi_comm_t *comm = NULL;
     adjx_envelope_t envelope = {0};
-    ADJX_TRY(adjx_bridge_find_comm(mpi, false, &comm));
-    if (message != NULL && source != MPI_PROC_NULL)
-        ADJX_TRY(probe_and_take(source, tag, comm, flag, message, &envelope));
-    else if (flag != NULL)
-        ADJX_TRY(adjx_iprobe(source, tag, comm->comm, flag, &envelope));
+    ADJX_TRY(adjx_bridge_find_comm(call->comm, false, &comm));
+    if (call->message != NULL && y->rank != MPI_PROC_NULL)
+        ADJX_TRY(probe_and_take(call, comm, &envelope));
+    else if (call->flag != NULL)
+        ADJX_TRY(adjx_iprobe(y->rank, y->tag, comm->comm, call->flag, &envelope));
     else
-        ADJX_TRY(adjx_probe(source, tag, comm->comm, &envelope));
-    if (message != NULL && source == MPI_PROC_NULL)
-        *message = MPI_MESSAGE_NO_PROC;
-    if (flag == NULL || *flag)
-        adjx_bridge_fill_status(&envelope, status);
+        ADJX_TRY(adjx_probe(y->rank, y->tag, comm->comm, &envelope));
+    if (call->message != NULL && y->rank == MPI_PROC_NULL)
+        *call->message = MPI_MESSAGE_NO_PROC;
+    if (call->flag == NULL || *call->flag)
+        adjx_bridge_fill_status(&envelope, call->statuses);
     return ADJX_OK;
 }
 
-int adjx_mpi_probe(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
-                   MPI_Status *status)
+/* ---- Packing ---- */
+
+adjx_status_t adjx_bridge_run_packing(adjx_mpi_call_t *call)
 {
-    adjx_current_call = "adjx/mpi.h";
-    return adjx_bridge_report(comm, probe(source, tag, comm, flag, message, status));
+    const adjx_buffers_t *const buffers = &call->buffers;
+    const adjx_mpi_side_t *const items = &call->x;
+    const bool packs = call->kind == ADJX_MPI_PACK;
+    const adjx_mpi_part_t part = {packs ? buffers->x : buffers->y,
+                                  packs ? buffers->dx : buffers->dy, 0, (size_t)items->count,
+                                  false};
+    if (part.shadow != NULL && part.shadow != part.buffer && items->count > 0) {
+        adjx_mpi_type_t type = {0};
+        ADJX_TRY(adjx_bridge_type_for(items->type, part.buffer, part.shadow, &type));
+        if (type.has_reals || adjx_bridge_is_opaque(&type))
+            return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                             "packed data has no derivative, and this buffer may be active; send "
+                             "it with a derived datatype, or copy it into an array of doubles");
+    }
+    return adjx_bridge_native(
+        call, packs ? PMPI_Pack(buffers->x, items->count, items->type, buffers->y, call->count,
+                                call->indices, call->comm)
+                    : PMPI_Unpack(buffers->x, call->count, call->indices, buffers->y, items->count,
+                                  items->type, call->comm));
 }

@@ -1,5 +1,7 @@
 #include "core/bridge/reductions.h"
 
+#include "transports/host.h"
+
 #include <pthread.h>
 #include <string.h>
 
@@ -65,6 +67,12 @@ static adjx_status_t find_locator(bool is_max, bool is_double, adjx_op_t *op)
     return status;
 }
 
+static bool is_users(MPI_Op op)
+{
+    return op != MPI_SUM && op != MPI_PROD && op != MPI_MAX && op != MPI_MIN && op != MPI_LAND &&
+           op != MPI_LOR && op != MPI_LXOR && op != MPI_BAND && op != MPI_BOR && op != MPI_BXOR;
+}
+
 adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
 {
     static const struct {
@@ -82,7 +90,18 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
     for (size_t i = 0; i < ADJX_COUNT_OF(operators) && !adjx_bridge_is_opaque(&type); i++)
         if (operators[i].mpi == call->op)
             *op = operators[i].op;
-    if (*op != ADJX_OP_NULL || !type.has_reals || !adjx_bridge_differentiates(call))
+    /* MPI has the words for an operator that does not suit its type. */
+    const bool is_complex = type.type == ADJX_COMPLEX_F64 || type.type == ADJX_COMPLEX_F32;
+    if (type.has_reals && *op != ADJX_OP_NULL && *op != ADJX_SUM && *op != ADJX_PROD &&
+        (is_complex || (*op != ADJX_MAX && *op != ADJX_MIN))) {
+        *op = ADJX_OP_NULL;
+        return ADJX_OK;
+    }
+    if (*op != ADJX_OP_NULL || !adjx_bridge_differentiates(call))
+        return ADJX_OK;
+    /* A user's operator may take any type for real numbers. */
+    if (!type.has_reals && !(type.has_bytes && is_users(call->op) && call->buffers.dy != NULL &&
+                             call->buffers.dy != call->buffers.y))
         return ADJX_OK;
     if ((call->op == MPI_MINLOC || call->op == MPI_MAXLOC) &&
         (type.type == ADJX_F64_I32 || type.type == ADJX_F32_I32))
@@ -93,7 +112,7 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
         "them in your own code");
 }
 
-adjx_status_t adjx_bridge_reduce_in_mpi(adjx_mpi_call_t *call)
+static adjx_status_t reduce_in_mpi(adjx_mpi_call_t *call)
 {
 #define REDUCE(blocking, nonblocking, ...)                                                       \
     adjx_bridge_native(call,                                                                     \
@@ -118,4 +137,12 @@ adjx_status_t adjx_bridge_reduce_in_mpi(adjx_mpi_call_t *call)
         return REDUCE(MPI_Reduce_scatter, MPI_Ireduce_scatter, x->counts, x->type, call->op);
     }
 #undef REDUCE
+}
+
+adjx_status_t adjx_bridge_reduce_in_mpi(adjx_mpi_call_t *call)
+{
+    adjx_host_borrowed_comm = call->comm;
+    const adjx_status_t status = reduce_in_mpi(call);
+    adjx_host_borrowed_comm = NULL;
+    return status;
 }

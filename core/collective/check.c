@@ -219,7 +219,7 @@ adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
     adjx_collective_check_t *const check = *created = adjx_pool_get(sizeof *check);
     if (check == NULL)
         return ADJX_FAIL_MEMORY(sizeof *check, "a collective");
-    *check = (adjx_collective_check_t){.collective = *collective, .call = adjx_current_call};
+    *check = (adjx_collective_check_t){.collective = *collective, .call = adjx_call_name()};
     adjx_job_init(&check->job, collective->is_blocking);
     check->job.subject = *subject;
     adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
@@ -250,7 +250,7 @@ adjx_status_t adjx_collective_check_set_up(adjx_comm_object_t *comm)
 {
     adjx_collective_check_t *check = NULL;
     const adjx_subject_t subject = adjx_collective_subject(
-        comm, adjx_current_call, ADJX_SERIES_PRIMALS, ++comm->collectives[ADJX_SERIES_PRIMALS]);
+        comm, adjx_call_name(), ADJX_SERIES_PRIMALS, ++comm->collectives[ADJX_SERIES_PRIMALS]);
     const adjx_status_t status = adjx_collective_check_begin(
         &subject, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
         (adjx_collective_check_mode_t){.number = subject.number}, &check);

@@ -74,19 +74,27 @@ static adjx_status_t agree_on_context(adjx_comm_object_t *comm)
         ADJX_MAX_COMMS);
 }
 
-adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
+static adjx_status_t open_group(MPI_Comm from, adjx_group_t *group)
 {
-    ADJX_TRY(adjx_call_begin(__func__));
-    ADJX_REQUIRE(comm);
-    adjx_comms_bury_dead();
     lock();
     ADJX_TRY(adjx_call_end(
         adjx_is_diagnosing && from != MPI_COMM_NULL && from != NULL
             ? adjx_setup_maximum(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
                                  &(int64_t){0}, 1)
             : adjx_driver_allow_collective()));
+    return adjx_group_open(from, lock, unlock, group);
+}
+
+adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm)
+{
+    ADJX_TRY(adjx_call_begin(__func__));
+    ADJX_REQUIRE(comm);
+    adjx_comms_bury_dead();
     adjx_group_t group;
-    ADJX_TRY(adjx_group_open(from, lock, unlock, &group));
+    adjx_host_borrowed_comm = from;
+    const adjx_status_t opened = open_group(from, &group);
+    adjx_host_borrowed_comm = NULL;
+    ADJX_TRY(opened);
 
     adjx_comm_object_t *object = NULL;
     adjx_comm_t handle = ADJX_COMM_NULL;

@@ -53,6 +53,9 @@ static const kind_t kinds[] = {
                                       EVERYWHERE},
 };
 
+#define X_NAME ADJX_OR_MPI("x", "sendbuf")
+#define Y_NAME ADJX_OR_MPI("y", "recvbuf")
+
 ADJX_INLINE bool is_here(where_t where, bool is_root)
 {
     return where == EVERYWHERE || (where == AT_ROOT) == is_root;
@@ -112,7 +115,7 @@ static ADJX_NOINLINE adjx_status_t list_parts(const adjx_shape_t *shape, form_t 
 ADJX_INLINE adjx_status_t describe_side(const adjx_shape_t *shape, form_t form,
                                         const adjx_group_t *group, bool is_x, adjx_side_t *side)
 {
-    const char *const name = is_x ? "x" : "y";
+    const char *const name = is_x ? X_NAME : Y_NAME;
     ADJX_TRY(
         adjx_layout_find(shape->type, is_x ? "the type of x" : "the type of y", &side->layout));
     side->layout->references++;
@@ -170,16 +173,16 @@ static ADJX_NOINLINE adjx_status_t check_parts_are_apart(const adjx_side_t *side
     while (i < count && spans[i][0] >= spans[i - 1][1])
         i++;
     const adjx_status_t status =
-        i >= count
-            ? ADJX_OK
-            : ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                        "two parts of y overlap at item %td; check the displacements", spans[i][0]);
+        i >= count ? ADJX_OK
+                   : ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                               "two parts of %s overlap at item %td; check the displacements",
+                               Y_NAME, spans[i][0]);
     adjx_pool_put(spans, bytes);
     return status;
 }
 
 /* What a rank sends to itself is the one size that it can check alone. */
-static adjx_status_t check_own_part(const adjx_collective_t *collective, int rank)
+static adjx_status_t check_own_part(const adjx_collective_t *collective, int rank, bool is_lenient)
 {
     const adjx_side_t *const x = &collective->x;
     const adjx_side_t *const y = &collective->y;
@@ -188,15 +191,17 @@ static adjx_status_t check_own_part(const adjx_collective_t *collective, int ran
     if (sent != expected)
         return ADJX_FAIL(
             ADJX_ERR_ARGUMENT,
-            "this rank's own part has %zu bytes in x and %zu in y; make the counts agree", sent,
-            expected);
+            "this rank's own part has %zu bytes in %s and %zu in %s; make the counts agree", sent,
+            X_NAME, expected, Y_NAME);
+    if (is_lenient)
+        return ADJX_OK;
     if (part_count(x, (size_t)rank) * x->layout->active_bytes !=
             part_count(y, (size_t)rank) * y->layout->active_bytes ||
         (sent != 0 && x->layout->active_element != y->layout->active_element))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "the type of x holds %s and that of y holds %s; use the same elements",
-                         adjx_elements[x->layout->element].name,
-                         adjx_elements[y->layout->element].name);
+                         "the type of %s holds %s and that of %s holds %s; use the same elements",
+                         X_NAME, adjx_element_name(x->layout->element), Y_NAME,
+                         adjx_element_name(y->layout->element));
     return ADJX_OK;
 }
 
@@ -221,7 +226,7 @@ static adjx_status_t check_kind(const adjx_descriptor_t *descriptor, const kind_
 
 static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const kind_t *kind,
                                     const adjx_group_t *group, const adjx_buffers_t *buffers,
-                                    adjx_collective_t *collective)
+                                    bool is_lenient, adjx_collective_t *collective)
 {
     const adjx_pattern_t pattern = kind->pattern;
     const bool has_x = is_here(kind->x_is, group->rank == descriptor->rank);
@@ -248,11 +253,12 @@ static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const k
 
     if (has_y && !collective->ignores_y) {
         ADJX_TRY(adjx_check_writable(collective->y.layout, collective->y.items));
-        if (collective->y.list != NULL && !collective->y.is_contiguous)
+        if (collective->y.list != NULL && !collective->y.is_contiguous &&
+            collective->y.layout->bytes != 0)
             ADJX_TRY(check_parts_are_apart(&collective->y));
     }
     return has_x && has_y && !has_one_shape && pattern != ADJX_NEIGHBOURS
-               ? check_own_part(collective, group->rank)
+               ? check_own_part(collective, group->rank, is_lenient)
                : ADJX_OK;
 }
 
@@ -277,7 +283,9 @@ adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
     ADJX_TRY(check_kind(descriptor, kind, comm));
     if (kind->pattern == ADJX_BARRIER)
         return ADJX_OK;
-    ADJX_TRY(describe_sides(descriptor, kind, &comm->group, buffers, collective));
+    ADJX_TRY(describe_sides(descriptor, kind, &comm->group, buffers,
+                            adjx_comm_is_lenient(comm, adjx_mode_tape(mode) != NULL, mode->width),
+                            collective));
     if (!adjx_patterns[kind->pattern].reduces) {
         collective->has_shadowed_bytes =
             is_shadowed_bytes(&collective->x, buffers->x, buffers->dx) ||
@@ -316,19 +324,21 @@ adjx_status_t adjx_collective_bind(const adjx_collective_t *collective,
         bound->x = collective->x_is_in_y ? buffers->y : buffers->x;
         bound->dx = adjx_active_shadow(bound->x, collective->x_is_in_y ? buffers->dy : buffers->dx,
                                        x->layout);
-        ADJX_TRY(
-            adjx_check_buffer(bound->x, collective->x_is_in_y ? "y" : "x", x->items, x->layout));
+        ADJX_TRY(adjx_check_buffer(bound->x, collective->x_is_in_y ? Y_NAME : X_NAME, x->items,
+                                   x->layout));
     }
     if (y->layout == NULL || collective->ignores_y)
         return ADJX_OK;
     bound->y = buffers->y;
     bound->dy = adjx_active_shadow(buffers->y, buffers->dy, y->layout);
-    ADJX_TRY(adjx_check_buffer(buffers->y, collective->pattern == ADJX_BROADCAST ? "x" : "y",
-                               y->items, y->layout));
+    ADJX_TRY(adjx_check_buffer(
+        buffers->y, collective->pattern == ADJX_BROADCAST ? ADJX_OR_MPI("x", "buffer") : Y_NAME,
+        y->items, y->layout));
     if (ADJX_UNLIKELY(x->layout != NULL && !collective->x_is_in_y &&
                       buffers_clash(x, bound->x, y, bound->y)))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "x and y overlap; pass separate buffers, or ADJX_IN_PLACE");
+                         "%s and %s overlap; pass separate buffers, or %s_IN_PLACE", X_NAME, Y_NAME,
+                         ADJX_OR_MPI("ADJX", "MPI"));
     return ADJX_OK;
 }
 

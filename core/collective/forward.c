@@ -181,6 +181,7 @@ static adjx_status_t start(adjx_request_object_t *request)
         ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
                                         &run->values.call.reduction));
     const uint64_t number = ++request->comm->collectives[ADJX_SERIES_PRIMALS];
+    adjx_counters.collectives++;
     run->job.subject = adjx_collective_subject(
         request->comm, adjx_patterns[collective->pattern].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;

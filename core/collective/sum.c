@@ -1,5 +1,6 @@
 #include "core/collective/sum.h"
 
+#include "core/base/counters.h"
 #include "core/collective/collective.h"
 #include "progress/call.h"
 #include "transports/host.h"
@@ -86,6 +87,7 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
         comm->references++;
     }
     comm->collectives[ADJX_SERIES_PRIMALS]++;
+    adjx_counters.collectives++;
     adjx_driver_leave();
     *status = sum(is_in_place ? MPI_IN_PLACE : buffers->x, buffers->y, count, element, comm, false);
     return true;

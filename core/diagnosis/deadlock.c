@@ -83,7 +83,7 @@ static uint32_t peer_needed_by(const adjx_subject_t *subject)
 static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *subject)
 {
     adjx_text_add(&probe->trail, "%srank %d waits in %s for ", probe->hops++ == 0 ? "" : "; ",
-                  adjx_host.rank, adjx_current_call);
+                  adjx_host.rank, adjx_call_name());
     adjx_text_add_subject(&probe->trail, subject);
     probe->asker_wait = wait->id;
     probe->number = subject->number;

@@ -112,6 +112,16 @@ adjx_status_t adjx_recv_init(void *y, void *dy, size_t count, adjx_type_t type, 
     ADJX_RETURN_LOCKED(receive(PERSISTENT, &arguments, comm, NULL, request, NULL));
 }
 
+void adjx_message_set_shadow(adjx_request_t handle, void *shadow)
+{
+    adjx_message_request_t *const message = adjx_handle_find(&adjx_requests, handle);
+    if (message == NULL)
+        return;
+    const adjx_message_arguments_t arguments = {.buffer = message->buffer, .shadow = shadow};
+    message->shadow = adjx_active_shadow(message->buffer, shadow, message->layout);
+    message->activity = adjx_activity_of(&arguments, message->layout);
+}
+
 static adjx_span_t tangent_span(const adjx_request_object_t *request)
 {
     const adjx_message_request_t *const message = (const adjx_message_request_t *)request;

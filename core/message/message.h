@@ -120,6 +120,9 @@ adjx_status_t adjx_message_exchange(const adjx_message_arguments_t *outgoing,
                                     const adjx_message_arguments_t *incoming, adjx_comm_t comm,
                                     const adjx_mode_object_t *mode, adjx_envelope_t *envelope);
 
+/* Gives a persistent send or receive that is inactive another shadow, or NULL. */
+void adjx_message_set_shadow(adjx_request_t handle, void *shadow);
+
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
 
 /* Lets the send's adjoint be added to `shadow` from now on, if memory allows. */

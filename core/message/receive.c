@@ -35,8 +35,9 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
     if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) &&
         !adjx_signature_check_agrees(receive))
         return true;
-    return sent != wanted && receive->found_bytes != 0 && sent != ADJX_ELEMENT_BYTE &&
-           wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
+    return sent != wanted && receive->found_bytes != 0 &&
+           !adjx_comm_is_lenient(receive->request.comm, receive->is_recorded, receive->width) &&
+           sent != ADJX_ELEMENT_BYTE && wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
            wanted != ADJX_ELEMENT_MIXED;
 }
 
@@ -267,7 +268,7 @@ static adjx_status_t start(adjx_request_object_t *request)
 static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *receive)
 {
     const adjx_layout_t *const layout = receive->layout;
-    const adjx_element_info_t *const sent = &adjx_elements[receive->found.kind];
+    const char *const sent = adjx_element_name(receive->found.kind);
     const int source = (int)receive->found.source;
     const int tag = receive->found.tag;
     const bool was_recorded = (receive->found.flags & ADJX_PACKET_RECORDED) != 0;
@@ -276,20 +277,21 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
     if (receive->request.status == ADJX_ERR_TRUNCATED)
         return ADJX_FAIL(ADJX_ERR_TRUNCATED,
                          "the message from rank %d with tag %d was truncated: it has %zu items "
-                         "(%zu bytes), and y has room for %zu (%zu bytes); raise count",
+                         "(%zu bytes), and %s has room for %zu (%zu bytes); raise count",
                          source, tag, receive->found_bytes / adjx_max(layout->bytes, 1),
-                         receive->found_bytes, receive->count, receive->count * layout->bytes);
+                         receive->found_bytes, ADJX_OR_MPI("y", "the buffer"), receive->count,
+                         receive->count * layout->bytes);
     if (!modes_differ(receive) && loses_derivatives(receive))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "the message from rank %d with tag %d is sent as %s and received as %s, "
                          "each with a shadow, so its derivatives would be lost; describe the real "
                          "numbers as such on both ranks",
-                         source, tag, sent->name, adjx_elements[layout->element].name);
+                         source, tag, sent, adjx_element_name(layout->element));
     if (!modes_differ(receive))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "the message from rank %d with tag %d holds %s, and the receive's type "
                          "holds %s; use the same elements, in the same order, on both ranks",
-                         source, tag, sent->name, adjx_elements[layout->element].name);
+                         source, tag, sent, adjx_element_name(layout->element));
     /* No tape here will ever answer, and the sender's sweep would wait for good. */
     if (was_recorded && !receive->is_recorded)
         adjx_fault_on_failure(

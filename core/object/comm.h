@@ -22,6 +22,7 @@ typedef struct adjx_comm_object {
     size_t references; /* the handle, requests, matched messages and tape records */
     uint32_t index;
     uint16_t context; /* names the communicator in packets, on all its ranks */
+    bool is_bridged;  /* it stands for one of MPI's own communicators */
     adjx_matcher_t matcher;
     /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
     adjx_queue_map_t held_adjoints;
@@ -58,6 +59,13 @@ ADJX_INLINE const adjx_mode_object_t *adjx_comm_mode(const adjx_comm_object_t *c
                                                      const adjx_mode_object_t *own)
 {
     return own != NULL ? own : &comm->mode;
+}
+
+/* MPI moves bytes whatever their types, and programs rely on that. */
+ADJX_INLINE bool adjx_comm_is_lenient(const adjx_comm_object_t *comm, bool is_recorded,
+                                      size_t width)
+{
+    return comm->is_bridged && !is_recorded && width == 0;
 }
 
 ADJX_INLINE void adjx_comm_release(adjx_comm_object_t *comm)

@@ -205,7 +205,8 @@ static adjx_status_t request_free(adjx_request_t *request)
         if (!object->kind->may_be_freed_while_recorded)
             return ADJX_FAIL(
                 ADJX_ERR_STATE,
-                "the request is active, and its tape needs its completion; wait for it first");
+                "the request is active, and its %s needs its completion; wait for it first",
+                ADJX_OR_MPI("tape", "derivative"));
         object->record->flags |= ADJX_RECORD_FREED_EARLY;
         leave_tape(object);
     }

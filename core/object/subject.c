@@ -20,8 +20,9 @@ void adjx_subject_copy(const void *object, adjx_subject_t *subject)
 const char *adjx_mode_name(bool is_recorded, uint32_t width)
 {
     if (width != 0)
-        return "in tangent mode";
-    return is_recorded ? "recording" : "plain";
+        return ADJX_OR_MPI("in tangent mode", "differentiating forwards");
+    return is_recorded ? ADJX_OR_MPI("recording", "differentiating in reverse")
+                       : ADJX_OR_MPI("plain", "not differentiating");
 }
 
 void adjx_text_add(adjx_text_t *text, const char *format, ...)

@@ -27,6 +27,10 @@ adjx_status_t adjx_check_closed(const adjx_tape_object_t *tape, adjx_entry_t ent
     if (ADJX_LIKELY((record->flags & ADJX_RECORD_COMPLETED) != 0) ||
         record->rule == ADJX_RULE_CALLBACK)
         return ADJX_OK;
+    if (adjx_bridged_call != NULL)
+        return ADJX_FAIL(
+            ADJX_ERR_STATE,
+            "its request is still open; wait for it inside the differentiated function");
     return ADJX_FAIL(ADJX_ERR_STATE,
                      "the request posted at entry %zu is still open; wait for it first", entry);
 }
@@ -56,8 +60,12 @@ static ADJX_NOINLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, ad
     if (is_completion)
         ADJX_TRY(adjx_check_not_reversing(record, entry));
     else if (ADJX_UNLIKELY((record->flags & ADJX_RECORD_REVERSING) == 0))
-        return ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a post; reverse its completion first",
-                         entry);
+        return adjx_bridged_call != NULL
+                   ? ADJX_FAIL(ADJX_ERR_STATE,
+                               "the wait for its request was not differentiated; move that out of "
+                               "any precompiled or inactive function")
+                   : ADJX_FAIL(ADJX_ERR_STATE, "entry %zu is a post; reverse its completion first",
+                               entry);
 
     const bool is_late =
         (record->flags & (is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX)) != 0;

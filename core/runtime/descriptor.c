@@ -23,10 +23,9 @@ static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descri
     return ADJX_OK;
 }
 
-/* `mode` is NULL for the communicator's, and `request` for a blocking call. */
-static adjx_status_t submit(const adjx_descriptor_t *given, const adjx_mode_object_t *mode,
-                            const adjx_buffers_t *buffers, adjx_request_t *request,
-                            adjx_envelope_t *envelope)
+adjx_status_t adjx_descriptor_submit(const adjx_descriptor_t *given, const adjx_mode_object_t *mode,
+                                     const adjx_buffers_t *buffers, adjx_request_t *request,
+                                     adjx_envelope_t *envelope)
 {
     static const adjx_send_mode_t send_modes[] = {
         [ADJX_KIND_SEND] = ADJX_SEND_STANDARD,
@@ -68,20 +67,24 @@ adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, v
                            void *dy, adjx_envelope_t *envelope)
 {
     const adjx_buffers_t buffers = {x, dx, y, dy};
-    ADJX_RETURN_LOCKED(submit(descriptor, NULL, &buffers, NULL, envelope));
+    ADJX_RETURN_LOCKED(adjx_descriptor_submit(descriptor, NULL, &buffers, NULL, envelope));
 }
 
 adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                         void *dy, adjx_request_t *request)
 {
     const adjx_buffers_t buffers = {x, dx, y, dy};
-    ADJX_RETURN_LOCKED(request != NULL ? submit(descriptor, NULL, &buffers, request, NULL)
-                                       : ADJX_FAIL_NULL("request"));
+    ADJX_RETURN_LOCKED(request != NULL
+                           ? adjx_descriptor_submit(descriptor, NULL, &buffers, request, NULL)
+                           : ADJX_FAIL_NULL("request"));
 }
 
 /* ---- With a mode of the call's own ---- */
 
-ADJX_THREAD_LOCAL const char *adjx_adapted_call;
+typedef struct {
+    adjx_mode_object_t mode;
+    adjx_entry_t mark; /* of the mode's tape, when the call began */
+} frame_t;
 
 static void set_entry(adjx_entry_t *entry, adjx_entry_t id, adjx_entry_t end)
 {
@@ -89,12 +92,9 @@ static void set_entry(adjx_entry_t *entry, adjx_entry_t id, adjx_entry_t end)
         *entry = id < end ? id : ADJX_UNDEFINED;
 }
 
-adjx_status_t adjx_mode_call_begin(const char *name, const adjx_mode_t *mode,
-                                   adjx_mode_call_t *call)
+/* Takes the lock, unless it fails. */
+static adjx_status_t begin_frame(const char *name, const adjx_mode_t *mode, frame_t *call)
 {
-    if (adjx_adapted_call != NULL)
-        name = adjx_adapted_call;
-    adjx_adapted_call = NULL;
     ADJX_TRY(adjx_call_begin(name));
     adjx_driver_enter();
     const adjx_status_t status = adjx_mode_read(mode, &call->mode);
@@ -104,8 +104,9 @@ adjx_status_t adjx_mode_call_begin(const char *name, const adjx_mode_t *mode,
     return ADJX_OK;
 }
 
-adjx_status_t adjx_mode_call_end(const adjx_mode_call_t *call, adjx_status_t status,
-                                 adjx_entry_t *post, adjx_entry_t *completion)
+/* Gives the ids of the call's entries, lets go of the lock, and returns `status`. */
+static adjx_status_t end_frame(const frame_t *call, adjx_status_t status, adjx_entry_t *post,
+                               adjx_entry_t *completion)
 {
     const adjx_entry_t end = call->mode.tape != NULL ? call->mode.tape->count : 0;
     set_entry(post, call->mark, end);
@@ -119,10 +120,11 @@ adjx_status_t adjx_execute_with_mode(const adjx_descriptor_t *descriptor, const 
                                      adjx_entry_t *completion)
 {
     const adjx_buffers_t buffers = {x, dx, y, dy};
-    adjx_mode_call_t call;
-    ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
-    return adjx_mode_call_end(&call, submit(descriptor, &call.mode, &buffers, NULL, envelope), post,
-                              completion);
+    frame_t call;
+    ADJX_TRY(begin_frame(__func__, mode, &call));
+    return end_frame(&call,
+                     adjx_descriptor_submit(descriptor, &call.mode, &buffers, NULL, envelope), post,
+                     completion);
 }
 
 adjx_status_t adjx_post_with_mode(const adjx_descriptor_t *descriptor, const adjx_mode_t *mode,
@@ -130,19 +132,19 @@ adjx_status_t adjx_post_with_mode(const adjx_descriptor_t *descriptor, const adj
                                   adjx_request_t *request, adjx_entry_t *post)
 {
     const adjx_buffers_t buffers = {x, dx, y, dy};
-    adjx_mode_call_t call;
-    ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
-    return adjx_mode_call_end(&call,
-                              request != NULL
-                                  ? submit(descriptor, &call.mode, &buffers, request, NULL)
-                                  : ADJX_FAIL_NULL("request"),
-                              post, NULL);
+    frame_t call;
+    ADJX_TRY(begin_frame(__func__, mode, &call));
+    return end_frame(&call,
+                     request != NULL
+                         ? adjx_descriptor_submit(descriptor, &call.mode, &buffers, request, NULL)
+                         : ADJX_FAIL_NULL("request"),
+                     post, NULL);
 }
 
 adjx_status_t adjx_start_with_mode(adjx_request_t *request, const adjx_mode_t *mode,
                                    adjx_entry_t *post)
 {
-    adjx_mode_call_t call;
-    ADJX_TRY(adjx_mode_call_begin(__func__, mode, &call));
-    return adjx_mode_call_end(&call, adjx_requests_start(1, request, &call.mode), post, NULL);
+    frame_t call;
+    ADJX_TRY(begin_frame(__func__, mode, &call));
+    return end_frame(&call, adjx_requests_start(1, request, &call.mode), post, NULL);
 }

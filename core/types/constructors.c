@@ -35,13 +35,13 @@ static ptrdiff_t checked(draft_t *draft, ptrdiff_t base, size_t count, ptrdiff_t
 {
     ptrdiff_t result = 0;
     if (!__builtin_mul_overflow(count, step, &result) &&
-        !__builtin_add_overflow(result, base, &result) && result <= (ptrdiff_t)ADJX_MAX_BYTES &&
-        result >= -(ptrdiff_t)ADJX_MAX_BYTES)
+        !__builtin_add_overflow(result, base, &result) && result <= ADJX_MAX_OFFSET &&
+        result >= -ADJX_MAX_OFFSET)
         return result;
     if (draft->status == ADJX_OK)
         draft->status = ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                                  "the type reaches past %zu bytes; check its counts and offsets",
-                                  ADJX_MAX_BYTES);
+                                  "the type reaches past %td bytes; check its counts and offsets",
+                                  ADJX_MAX_OFFSET);
     return 0;
 }
 

@@ -13,6 +13,16 @@ const adjx_element_info_t adjx_elements[ADJX_ELEMENT_END] = {{"mixed elements", 
 
 adjx_handle_table_t adjx_layouts = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TYPE);
 
+const char *adjx_element_name(adjx_element_t element)
+{
+    static const char *const mpi_names[ADJX_ELEMENT_END] = {"mixed elements",
+#define NAME(name, part, parts, mpi, active) #mpi,
+                                                            ADJX_ELEMENTS(NAME)
+#undef NAME
+    };
+    return ADJX_OR_MPI(adjx_elements[element].name, mpi_names[element]);
+}
+
 typedef struct {
     ptrdiff_t begin;
     ptrdiff_t end;
@@ -106,8 +116,9 @@ static void summarise(adjx_layout_t *layout)
     }
     layout->is_dense = layout->run_count == 1 && first->blocks == 1 && first->offset == 0 &&
                        (ptrdiff_t)layout->bytes == layout->extent;
-    layout->max_count =
-        ADJX_MAX_BYTES / adjx_max(adjx_max(layout->bytes, (size_t)labs(layout->extent)), 1);
+    layout->max_count = adjx_max(
+        ADJX_MAX_BYTES / adjx_max(adjx_max(layout->bytes, (size_t)labs(layout->extent)), 1),
+        layout->bytes <= ADJX_MAX_BYTES);
     layout->references = 1;
 }
 

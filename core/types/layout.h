@@ -9,6 +9,9 @@
 /* Of one buffer. Times ADJX_MAX_WIDTH, it still fits a ptrdiff_t. */
 #define ADJX_MAX_BYTES ((size_t)1 << 46)
 
+/* A type of absolute addresses may reach from the program's data to its stack. */
+#define ADJX_MAX_OFFSET (((ptrdiff_t)1 << 47) - 1)
+
 typedef struct {
     ptrdiff_t offset;
     ptrdiff_t stride;
@@ -56,6 +59,9 @@ size_t adjx_layout_active_bytes(const adjx_layout_t *layout, size_t bytes);
 /* A hash of the sequence of elements in the first `bytes` packed bytes, however they are grouped.
  * It is 0 where that agrees with any other: for no bytes, and for ADJX_BYTE. */
 uint64_t adjx_layout_signature(const adjx_layout_t *layout, size_t bytes);
+
+/* For messages. */
+const char *adjx_element_name(adjx_element_t element);
 
 ADJX_INLINE bool adjx_signatures_agree(uint64_t a, uint64_t b)
 {
@@ -127,8 +133,10 @@ ADJX_INLINE adjx_status_t adjx_check_buffer(const void *buffer, const char *name
             name, count, (ptrdiff_t)count, ADJX_MAX_BYTES);
     if (ADJX_UNLIKELY((uintptr_t)buffer <= (uintptr_t)ADJX_SHADOW_LATE) && count != 0 &&
         layout->bytes != 0)
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is %s, with a count of %zu; pass a buffer", name,
-                         buffer == NULL ? "NULL" : "a marker such as ADJX_IN_PLACE", count);
+        return ADJX_FAIL(
+            ADJX_ERR_ARGUMENT, "%s is %s, with a count of %zu; pass a buffer", name,
+            buffer == NULL ? "NULL" : ADJX_OR_MPI("a marker such as ADJX_IN_PLACE", "MPI_IN_PLACE"),
+            count);
     return ADJX_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only adjx_mpi_adopt.
+/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only the first two calls.
  *
  * A call's counts, ranks and handles are staged in the calling thread, by functions that an AD tool
  * takes as inactive. One function then runs the call, and takes only its buffers. So one rule
@@ -17,6 +17,11 @@ extern "C" {
 /* Collective over `comm`. Needed only for a communicator that a file without adjx/mpi.h made, or
  * MPI_Comm_idup; for MPI_COMM_WORLD, it also starts adjx. Returns an MPI error code. */
 int adjx_mpi_adopt(MPI_Comm comm);
+
+/* Gives a persistent request the shadow of its buffer, for every later start in a differentiated
+ * function; NULL declares it passive. Needed only if the shadow object has no request of its own in
+ * the same place. Returns an MPI error code. */
+int adjx_mpi_set_shadow(MPI_Request request, void *shadow);
 
 /* The first 24 are the values of adjx_kind_t. */
 enum {
@@ -60,6 +65,14 @@ enum {
 };
 
 enum {
+    ADJX_MPI_RSEND = 67,
+    ADJX_MPI_PACK,
+    ADJX_MPI_UNPACK,
+    ADJX_MPI_START = 138,
+    ADJX_MPI_REQUEST_GET_STATUS
+};
+
+enum {
     ADJX_MPI_BLOCKING,
     ADJX_MPI_NONBLOCKING,
     ADJX_MPI_PERSISTENT
@@ -78,6 +91,9 @@ void adjx_mpi_stage_mrecv(int form, int count, MPI_Datatype type, MPI_Message *m
                           MPI_Request *request, MPI_Status *status);
 void adjx_mpi_stage_requests(int call, int count, MPI_Request *requests, int *flag, int *completed,
                              int *indices, MPI_Status *statuses);
+void adjx_mpi_stage_get_status(MPI_Request request, int *flag, MPI_Status *status);
+void adjx_mpi_stage_packing(int call, int count, MPI_Datatype type, int size, int *position,
+                            MPI_Comm comm);
 
 /* Always true, which a compiler cannot know. */
 int adjx_mpi_is_staged(void);
@@ -100,6 +116,9 @@ int adjx_mpi_result(void);
 /* While a guard is up in this thread, adjx_mpi_run ends the job. So does lowering the last one
  * with a recorded call not yet reversed. */
 void adjx_mpi_guard(int is_up);
+
+/* Suspends this thread's guards, or puts them back. It nests. */
+void adjx_mpi_suspend_guards(int suspends);
 
 /* Reports that `file` was differentiated in a way that skips calls. The next run ends the job. */
 void adjx_mpi_distrust(const char *file);

@@ -210,6 +210,76 @@ static void requests(void)
     note_y("persistent");
 }
 
+/* Separate variables by their addresses, and this rank's share of a cyclic array. */
+static void absolute_and_distributed_types(void)
+{
+    static int number;
+    MPI_Aint addresses[2];
+    MPI_Datatype scattered = MPI_DATATYPE_NULL;
+    MPI_Datatype cyclic = MPI_DATATYPE_NULL;
+    number = rank;
+    y[5] = x[5];
+    MPI_Get_address(&number, &addresses[0]);
+    MPI_Get_address(&y[5], &addresses[1]);
+    MPI_Type_create_struct(2, (int[]){1, 1}, addresses, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE},
+                           &scattered);
+    MPI_Type_commit(&scattered);
+    MPI_Sendrecv_replace(MPI_BOTTOM, 1, scattered, next, 0, previous, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Bcast(MPI_BOTTOM, 1, scattered, 1, WORLD);
+    MPI_Type_free(&scattered);
+    note("%d\n", number);
+    note_y("bottom");
+    MPI_Type_create_darray(
+        RANKS, rank, 2, (int[]){4, 12}, (int[]){MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_CYCLIC},
+        (int[]){MPI_DISTRIBUTE_DFLT_DARG, 2}, (int[]){1, RANKS}, MPI_ORDER_C, MPI_DOUBLE, &cyclic);
+    MPI_Type_commit(&cyclic);
+    MPI_Sendrecv(x, 1, cyclic, next, 0, y, 1, cyclic, previous, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Type_free(&cyclic);
+    note_y("darray");
+}
+
+static void packed_and_empty_parts(void)
+{
+    char packed[RANKS * 2 * sizeof(double)];
+    int position = 0;
+    MPI_Datatype empty = MPI_DATATYPE_NULL;
+    MPI_Pack(x, 2, MPI_DOUBLE, packed, sizeof packed, &position, WORLD);
+    MPI_Gather(packed, position, MPI_PACKED, y, 2, MPI_DOUBLE, 1, WORLD);
+    note_y("packed gather");
+    MPI_Allgather(x, 2, MPI_DOUBLE, packed, position, MPI_PACKED, WORLD);
+    position = 0;
+    MPI_Unpack(packed, sizeof packed, &position, y, 2 * RANKS, MPI_DOUBLE, WORLD);
+    note_y("packed allgather");
+    MPI_Type_contiguous(0, MPI_DOUBLE, &empty);
+    MPI_Type_commit(&empty);
+    note("%d\n", MPI_Alltoallv(x, (int[]){1, 1, 1}, (int[]){0, 0, 0}, empty, y, (int[]){1, 1, 1},
+                               (int[]){0, 0, 0}, empty, WORLD));
+    MPI_Type_free(&empty);
+    note_y("empty parts");
+}
+
+static void peek_at_a_request(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Status status;
+    int is_done = 0;
+    MPI_Irecv(y, 4, MPI_DOUBLE, previous, MPI_ANY_TAG, WORLD, &request);
+    MPI_Send(x, 3, MPI_DOUBLE, next, 8, WORLD);
+    while (!is_done)
+        MPI_Request_get_status(request, &is_done, &status);
+    note_status(&status, MPI_DOUBLE);
+    note_y("peeked");
+    MPI_Wait(&request, &status);
+    note_status(&status, MPI_DOUBLE);
+#if OMPI_MAJOR_VERSION >= 5
+    MPI_Isendrecv(x, 2, MPI_DOUBLE, next, 9, y, 2, MPI_DOUBLE, previous, 9, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Isendrecv_replace(y, 2, MPI_DOUBLE, next, 9, previous, 9, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    note_y("isendrecv");
+#endif
+}
+
 static void errors(void)
 {
     MPI_Comm lenient = MPI_COMM_NULL;
@@ -221,6 +291,9 @@ static void errors(void)
     note("%d\n", MPI_Send(x, -1, MPI_DOUBLE, 0, 0, lenient));
     note("%d\n", MPI_Recv(y, 1, MPI_DOUBLE, 0, -5, lenient, MPI_STATUS_IGNORE));
     note("%d\n", MPI_Bcast(y, 1, MPI_DOUBLE, RANKS, lenient));
+    note("%d\n", MPI_Send(x, 1, MPI_DATATYPE_NULL, 0, 0, lenient));
+    note("%d\n", MPI_Send(NULL, 1, MPI_DOUBLE, 0, 0, lenient));
+    note("%d\n", MPI_Allreduce(x, y, 1, MPI_DOUBLE, MPI_BAND, lenient));
     MPI_Isend(x, 5, MPI_DOUBLE, next, 0, lenient, &list[0]);
     MPI_Wait(list, MPI_STATUS_IGNORE);
     MPI_Irecv(y, 3, MPI_DOUBLE, previous, 0, lenient, &list[1]);
@@ -242,6 +315,9 @@ int main(int argc, char **argv)
     collectives();
     probes();
     requests();
+    absolute_and_distributed_types();
+    packed_and_empty_parts();
+    peek_at_a_request();
     errors();
     MPI_Gather(journal, LOG_BYTES, MPI_CHAR, journals, LOG_BYTES, MPI_CHAR, 0, WORLD);
     for (int i = 0; i < RANKS && rank == 0; i++)

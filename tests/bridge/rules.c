@@ -1,5 +1,5 @@
-/* Usage: rules [MISTAKE]. Calls the rules in the order that Enzyme does, with no plugin. On 3
- * ranks. */
+/* Usage: rules [MISTAKE [forward]]. Calls the rules in the order that Enzyme does, with no plugin.
+ * On 3 ranks. */
 #include <adjx/enzyme.h>
 
 #include <stdio.h>
@@ -50,6 +50,13 @@ static void stage_allreduce(MPI_Datatype type, MPI_Op op)
     adjx_mpi_stage_side(ADJX_MPI_X, 1, NULL, NULL, type, 0, 0);
 }
 
+/* `shadows` is the list in the same place of the shadow object. */
+static void start(int count, MPI_Request *requests, MPI_Request *shadows)
+{
+    adjx_mpi_stage_requests(ADJX_MPI_STARTALL, count, requests, NULL, NULL, NULL, NULL);
+    run(requests, shadows, NONE, NONE);
+}
+
 static void run_on_requests(int call, int count, MPI_Request *requests)
 {
     adjx_mpi_stage_requests(call, count, requests, NULL, NULL, NULL, MPI_STATUSES_IGNORE);
@@ -83,6 +90,103 @@ static void shift_and_multiply(int form)
         expect(dx, 24 / x);
 }
 
+typedef struct {
+    double out;
+    double in;
+    MPI_Request requests[2];
+} halo_t;
+
+static void construct(halo_t *halo)
+{
+    *halo = (halo_t){0};
+    MPI_Send_init(&halo->out, 1, MPI_DOUBLE, (rank + 1) % 3, 1, WORLD, &halo->requests[0]);
+    MPI_Recv_init(&halo->in, 1, MPI_DOUBLE, (rank + 2) % 3, 1, WORLD, &halo->requests[1]);
+}
+
+static void destroy(halo_t *halo)
+{
+    MPI_Request_free(&halo->requests[0]);
+    MPI_Request_free(&halo->requests[1]);
+}
+
+/* A shift moves tangents to the next rank, and adjoints to the previous one. */
+static void differentiate_shift(halo_t *halo, halo_t *shadow)
+{
+    shadow->out = is_forward_mode ? rank + 1 : 0;
+    start(2, halo->requests, shadow->requests);
+    run_on_requests(ADJX_MPI_WAITALL, 2, halo->requests);
+    if (is_forward_mode) {
+        expect(shadow->in, (rank + 2) % 3 + 1);
+        return;
+    }
+    shadow->in = rank + 1;
+    reverse();
+    expect(shadow->out, (rank + 1) % 3 + 1);
+    expect(shadow->in, 0);
+}
+
+/* The last shadow has no requests, and is named explicitly. */
+static void use_requests_from_a_constructor(void)
+{
+    halo_t halo;
+    halo_t shadows[3] = {0};
+    construct(&halo);
+    construct(&shadows[0]);
+    construct(&shadows[1]);
+    adjx_mpi_set_shadow(halo.requests[0], &shadows[2].out);
+    adjx_mpi_set_shadow(halo.requests[1], &shadows[2].in);
+    for (int round = 0; round < 12; round++) {
+        is_forward_mode = round % 4 < 2;
+        differentiate_shift(&halo, &shadows[round % 3]);
+        if (round % 5 != 0)
+            continue;
+        halo.out = round + rank;
+        MPI_Startall(2, halo.requests);
+        MPI_Waitall(2, halo.requests, MPI_STATUSES_IGNORE);
+        expect(halo.in, round + (rank + 2) % 3);
+    }
+    destroy(&halo);
+    destroy(&shadows[0]);
+    destroy(&shadows[1]);
+    is_forward_mode = 0;
+}
+
+/* Enzyme leaves the shadow of integers zero, or copies them there. */
+static void pass_integers_as_bytes(void)
+{
+    int header[2][2] = {{rank, -7}, {0, 0}};
+    int shadow[2][2] = {{rank, -7}, {0, 0}};
+    adjx_mpi_stage(ADJX_MPI_SENDRECV, ADJX_MPI_BLOCKING, WORLD, MPI_OP_NULL, NULL,
+                   MPI_STATUS_IGNORE);
+    adjx_mpi_stage_side(ADJX_MPI_X, 8, NULL, NULL, MPI_BYTE, (rank + 1) % 3, 2);
+    adjx_mpi_stage_side(ADJX_MPI_Y, 8, NULL, NULL, MPI_BYTE, (rank + 2) % 3, 2);
+    run(header[0], shadow[0], header[1], shadow[1]);
+    reverse();
+    expect(header[1][0], (rank + 2) % 3);
+    expect(header[1][1], -7);
+}
+
+/* In the middle of a sweep, a rule makes a plain call and differentiates another. */
+static void reverse_through_a_custom_rule(void)
+{
+    double x[2] = {rank, rank};
+    double dx[2] = {0, 0};
+    double y[2] = {0, 0};
+    double dy[2] = {0, rank + 1};
+    for (int i = 0; i < 2; i++) {
+        stage_allreduce(MPI_DOUBLE, MPI_SUM);
+        run(&x[i], &dx[i], &y[i], &dy[i]);
+    }
+    adjx_enzyme_reverse(NONE, NONE, NONE, NONE, NONE, NONE, enzyme_tape[--depth]);
+    adjx_enzyme_pause();
+    MPI_Allreduce(&dx[1], &dy[1], 1, MPI_DOUBLE, MPI_SUM, WORLD);
+    adjx_enzyme_resume();
+    stage_allreduce(MPI_DOUBLE, MPI_SUM);
+    run(&y[0], &dy[0], &y[1], &dy[1]);
+    reverse();
+    expect(dx[0], 6 * 3 * 3 * 3);
+}
+
 /* Ranks 1 and 2 tie, and MPI's rule gives it to the lower index, which is rank 2's. */
 static void locate_a_tie(void)
 {
@@ -103,6 +207,20 @@ static void never_called(void *in, void *inout, int *count, MPI_Datatype *type)
     (void)in, (void)inout, (void)count, (void)type;
 }
 
+/* Sends `type` to this rank itself, from and to real numbers that have derivatives. */
+static void disguise_reals(MPI_Datatype type, int count)
+{
+    double data[2] = {2, 0};
+    double shadow[2] = {is_forward_mode, 0};
+    adjx_mpi_stage(ADJX_MPI_SENDRECV, ADJX_MPI_BLOCKING, WORLD, MPI_OP_NULL, NULL,
+                   MPI_STATUS_IGNORE);
+    adjx_mpi_stage_side(ADJX_MPI_X, count, NULL, NULL, type, rank, 0);
+    adjx_mpi_stage_side(ADJX_MPI_Y, count, NULL, NULL, type, rank, 0);
+    run(data, shadow, data + 1, shadow + 1);
+    shadow[1] = 5;
+    reverse();
+}
+
 /* Each must end the job. */
 static void make_mistake(const char *mistake)
 {
@@ -111,22 +229,28 @@ static void make_mistake(const char *mistake)
     MPI_Op op = MPI_OP_NULL;
     MPI_Comm stranger = MPI_COMM_NULL;
     if (strcmp(mistake, "bytes") == 0) {
-        stage_message(ADJX_MPI_SEND, ADJX_MPI_BLOCKING, MPI_BYTE, rank, NULL);
-        run(data, data + 1, NONE, NONE);
+        disguise_reals(MPI_BYTE, sizeof(double));
+    } else if (strcmp(mistake, "long") == 0) {
+        disguise_reals(MPI_LONG, 1);
     } else if (strcmp(mistake, "characters") == 0) {
         MPI_Datatype disguise = MPI_DATATYPE_NULL;
         MPI_Type_create_struct(2, (int[]){4, 4}, (MPI_Aint[]){0, 4},
                                (MPI_Datatype[]){MPI_CHAR, MPI_CHAR}, &disguise);
-        stage_message(ADJX_MPI_SEND, ADJX_MPI_BLOCKING, disguise, rank, NULL);
-        run(data, data + 1, NONE, NONE);
+        disguise_reals(disguise, 1);
+    } else if (strcmp(mistake, "pack") == 0) {
+        int position = 0;
+        adjx_mpi_stage_packing(ADJX_MPI_PACK, 1, MPI_DOUBLE, sizeof(double), &position, WORLD);
+        run(data, data + 1, data + 2, data + 3);
     } else if (strcmp(mistake, "long_double") == 0) {
         stage_allreduce(MPI_LONG_DOUBLE, MPI_SUM);
         run(data, data, data + 2, data);
     } else if (strcmp(mistake, "stale") == 0) {
-        stage_message(ADJX_MPI_SEND, ADJX_MPI_PERSISTENT, MPI_DOUBLE, MPI_PROC_NULL, &request);
+        stage_message(ADJX_MPI_SEND, ADJX_MPI_PERSISTENT, MPI_DOUBLE, rank, &request);
         run(data, data + 1, NONE, NONE);
         for (int call = 0; call < 2; call++) {
             run_on_requests(ADJX_MPI_STARTALL, 1, &request);
+            stage_message(ADJX_MPI_RECV, ADJX_MPI_BLOCKING, MPI_DOUBLE, rank, NULL);
+            run(NONE, NONE, data + 2, data + 3);
             run_on_requests(ADJX_MPI_WAITALL, 1, &request);
             reverse();
         }
@@ -160,12 +284,16 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     if (argc > 1) {
+        is_forward_mode = argc > 2;
         make_mistake(argv[1]);
         return MPI_Finalize();
     }
+    use_requests_from_a_constructor();
     adjx_enzyme_begin();
     locate_a_tie();
+    reverse_through_a_custom_rule();
     for (is_forward_mode = 0; is_forward_mode < 2; is_forward_mode++) {
+        pass_integers_as_bytes();
         shift_and_multiply(ADJX_MPI_NONBLOCKING);
         shift_and_multiply(ADJX_MPI_PERSISTENT);
     }

@@ -18,7 +18,7 @@ def output(*command, text=None):
 
 def interface(library):
     exported = output("nm", "-D", "--defined-only", library)
-    versions = dict(re.findall(r" (\w+)@@(?!ADJX_PRIVATE)(\S+)", exported))
+    versions = dict(re.findall(r" (?!adjx_MPI_)(\w+)@@(?!ADJX_PRIVATE)(\S+)", exported))
     text = (INCLUDE / "adjx.h").read_text() + (INCLUDE / "adjx/mpi_stage.h").read_text()
     text = re.sub(r"(?m)^#include.*", "", text)
     for line in sorted(output("cc", "-E", "-dM", "-", text=text).splitlines()):

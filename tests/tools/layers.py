@@ -26,7 +26,7 @@ OWNERS = {"ucp": "transports", "ucs": "transports", "uct": "transports", "ev.h":
 
 
 def folder_of(path):
-    return str(Path(path).parent).removesuffix("/shim")
+    return str(Path(path).parent).removesuffix("/shim").removesuffix("/link")
 
 
 def faults_in(path, text):

@@ -1,7 +1,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/adjx)
-install(TARGETS adjx EXPORT adjx-targets)
+install(TARGETS adjx adjx_mpi EXPORT adjx-targets)
 install(TARGETS ${preloaded_libraries} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
@@ -15,12 +15,12 @@ endif()
 write_basic_package_version_file(adjx-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(tools/cmake/adjx-config.cmake.in adjx-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/adjx-config.cmake ${PROJECT_BINARY_DIR}/adjx-config-version.cmake
-        DESTINATION ${package_dir})
+        tools/cmake/adjx-enzyme.cmake DESTINATION ${package_dir})
 
 # Paths are relative to the file, so the installation can move.
 set(pkgconfig_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
 file(RELATIVE_PATH pkgconfig_to_include ${pkgconfig_dir} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-foreach(target adjx adjx_static adjx_fortran)
+foreach(target adjx adjx_mpi adjx_static adjx_fortran)
   string(REPLACE _ - module ${target})
   if(TARGET ${target})
     configure_file(tools/cmake/${module}.pc.in ${module}.pc @ONLY)

@@ -1,0 +1,118 @@
+/* One of MPI's calls as a value, and how a row of adjx/mpi_calls.h makes one. */
+#pragma once
+
+#include "adjx/mpi_stage.h"
+#include "core/object/tape.h"
+
+typedef struct {
+    int count;
+    const int *counts;
+    const int *displs;
+    MPI_Datatype type;
+    int rank;
+    int tag;
+} adjx_mpi_side_t;
+
+/* Each kind sets only the fields that it uses. */
+typedef struct {
+    int kind;
+    int form;
+    MPI_Comm comm; /* whose handler hears of a failure */
+    MPI_Op op;
+    adjx_mpi_side_t x;
+    adjx_mpi_side_t y;
+    MPI_Message *message;
+    int count; /* of requests, or of a packed buffer's bytes */
+    MPI_Request *requests;
+    MPI_Request only_request; /* of a call that takes it by value */
+    MPI_Status *statuses;
+    int *flag;
+    int *completed;
+    int *indices; /* or the position in a packed buffer */
+
+    /* How it is being run. */
+    adjx_buffers_t buffers;
+    adjx_tape_t tape;
+    bool has_tangents;
+    bool has_failed_in_status;
+    /* Tells one differentiation from the next, as far as that can be seen. 0 in none. */
+    uint64_t epoch;
+    int native_code; /* of a call that MPI itself has failed and reported */
+} adjx_mpi_call_t;
+
+ADJX_INLINE void adjx_call_stage(adjx_mpi_call_t *call, int kind, int form, MPI_Comm comm,
+                                 MPI_Op op, MPI_Request *request, MPI_Status *status)
+{
+    call->kind = kind;
+    call->form = form;
+    call->comm = comm;
+    call->op = op;
+    call->requests = request;
+    call->statuses = status;
+}
+
+ADJX_INLINE void adjx_call_stage_side(adjx_mpi_call_t *call, int side, int count, const int *counts,
+                                      const int *displs, MPI_Datatype type, int rank, int tag)
+{
+    *(side == ADJX_MPI_X ? &call->x : &call->y) =
+        (adjx_mpi_side_t){count, counts, displs, type, rank, tag};
+}
+
+ADJX_INLINE void adjx_call_stage_mrecv(adjx_mpi_call_t *call, int form, int count,
+                                       MPI_Datatype type, MPI_Message *message,
+                                       MPI_Request *request, MPI_Status *status)
+{
+    adjx_call_stage(call, ADJX_MPI_MRECV, form, MPI_COMM_WORLD, MPI_OP_NULL, request, status);
+    adjx_call_stage_side(call, ADJX_MPI_Y, count, NULL, NULL, type, MPI_PROC_NULL, 0);
+    call->message = message;
+}
+
+ADJX_INLINE void adjx_call_stage_requests(adjx_mpi_call_t *call, int kind, int count,
+                                          MPI_Request *requests, int *flag, int *completed,
+                                          int *indices, MPI_Status *statuses)
+{
+    adjx_call_stage(call, kind, ADJX_MPI_BLOCKING, MPI_COMM_WORLD, MPI_OP_NULL, requests, statuses);
+    call->count = count;
+    call->flag = flag;
+    call->completed = completed;
+    call->indices = indices;
+}
+
+ADJX_INLINE void adjx_call_stage_get_status(adjx_mpi_call_t *call, MPI_Request request, int *flag,
+                                            MPI_Status *status)
+{
+    call->only_request = request;
+    adjx_call_stage_requests(call, ADJX_MPI_REQUEST_GET_STATUS, 1, &call->only_request, flag, NULL,
+                             NULL, status);
+}
+
+ADJX_INLINE void adjx_call_stage_packing(adjx_mpi_call_t *call, int kind, int count,
+                                         MPI_Datatype type, int size, int *position, MPI_Comm comm)
+{
+    adjx_call_stage(call, kind, ADJX_MPI_BLOCKING, comm, MPI_OP_NULL, NULL, NULL);
+    adjx_call_stage_side(call, ADJX_MPI_X, count, NULL, NULL, type, MPI_PROC_NULL, 0);
+    call->count = size;
+    call->indices = position;
+}
+
+#pragma GCC visibility push(default)
+
+/* Runs a call without derivatives, and returns its MPI error code. */
+int adjx_link_run(adjx_mpi_call_t *call, const void *x, void *y);
+
+/* Whether a call on these is adjx's to make. */
+bool adjx_link_carries_comm(MPI_Comm comm);
+bool adjx_link_carries_requests(int count, const MPI_Request *requests);
+bool adjx_link_carries_message(const MPI_Message *message);
+
+/* After a constructor, whose code is `result`: adopts what it made if that is adjx's to carry. */
+int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made);
+
+/* MPI's own Fortran handles for messages are not negative, and these are. NULL for none of ours. */
+MPI_Fint adjx_link_message_c2f(MPI_Message message);
+MPI_Message adjx_link_message_f2c(MPI_Fint message);
+
+/* Says that libadjx_mpi is in the process. */
+void adjx_link_announce(void);
+
+#pragma GCC visibility pop

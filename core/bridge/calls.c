@@ -1,0 +1,35 @@
+/* The functions that adjx/mpi.h gives MPI's names to. */
+#include "core/bridge/bridge.h"
+#include "core/bridge/rows.h"
+
+ADJX_DEFINE_EXPORTED(adjx_MPI_Init, (int *argc, char ***argv))
+{
+    return adjx_mpi_start(MPI_Init(argc, argv));
+}
+
+ADJX_DEFINE_EXPORTED(adjx_MPI_Init_thread, (int *argc, char ***argv, int required, int *provided))
+{
+    return adjx_mpi_start(MPI_Init_thread(argc, argv, required, provided));
+}
+
+#define ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y) \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                    \
+    {                                                                    \
+        adjx_mpi_call_t call;                                            \
+        (void)(stage);                                                   \
+        return adjx_bridge_run_plain(&call, x, y);                       \
+    }
+
+#define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                      \
+    {                                                                      \
+        return expression;                                                 \
+    }
+
+#define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, parent)         \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                     \
+    {                                                                     \
+        return adjx_link_adopt_child(MPI_##name arguments, parent, made); \
+    }
+
+#include "adjx/mpi_calls.h"

@@ -1,0 +1,89 @@
+/* libadjx_mpi.so: MPI's own symbols, so that every library in a process agrees on who carries a
+ * message. It defines the PMPI_ names too, where Fortran's bindings, ROMIO and profilers enter.
+ * A call on a communicator or a request that is not adjx's goes on to MPI. */
+#include "transports/shim/interpose.h"
+#include "core/bridge/rows.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+/* Another copy of adjx looks for this. */
+ADJX_EXPORT extern const char adjx_mpi_interposes;
+const char adjx_mpi_interposes = 1;
+
+/* With MPI's library ahead of this one, some calls would never come here. */
+__attribute__((constructor)) static void check_order(void)
+{
+    Dl_info first = {0};
+    Dl_info ours = {0};
+    (void)dladdr(dlsym(RTLD_DEFAULT, "PMPI_Rsend_init"), &first);
+    (void)dladdr(&adjx_mpi_interposes, &ours);
+    if (first.dli_fbase == ours.dli_fbase) {
+        adjx_link_announce();
+        return;
+    }
+    (void)fprintf(
+        stderr,
+        "adjx: %s comes before libadjx_mpi, so only some MPI calls would go through adjx; "
+        "link libadjx_mpi into the program ahead of it, or use adjx_run --bridge\n",
+        first.dli_fname != NULL ? first.dli_fname : "MPI's library");
+    _exit(1);
+}
+
+#define INTERPOSE(result, name, parameters, body)                                            \
+    ADJX_EXPORT result PMPI_##name parameters{body} ADJX_EXPORT result MPI_##name parameters \
+        __attribute__((alias("PMPI_" #name)));
+
+#define UNLESS_CARRIED(name, arguments, is_carried) \
+    if (!(is_carried)) {                            \
+        ADJX_FIND_REAL(PMPI_##name, ADJX_LIBMPI)    \
+        return real arguments;                      \
+    }
+
+#define COMM adjx_link_carries_comm
+#define REQUESTS adjx_link_carries_requests
+#define MESSAGE adjx_link_carries_message
+#define NOTHING() false
+
+#define ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y) \
+    INTERPOSE(int, name, parameters, {                                   \
+        UNLESS_CARRIED(name, arguments, subject)                         \
+        adjx_mpi_call_t call;                                            \
+        (void)(stage);                                                   \
+        return adjx_link_run(&call, x, y);                               \
+    })
+
+#define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \
+    INTERPOSE(int, name, parameters, {                                     \
+        UNLESS_CARRIED(name, arguments, subject)                           \
+        return expression;                                                 \
+    })
+
+#define FOLLOWED_BY(name, parameters, expression) \
+    INTERPOSE(int, name, parameters, {            \
+        ADJX_FIND_REAL(PMPI_##name, ADJX_LIBMPI)  \
+        return expression;                        \
+    })
+
+#define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, parent) \
+    FOLLOWED_BY(name, parameters, adjx_link_adopt_child(real arguments, parent, made))
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+#include "adjx/mpi_calls.h"
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+FOLLOWED_BY(Init, (int *argc, char ***argv), adjx_mpi_start(real(argc, argv)))
+FOLLOWED_BY(Init_thread, (int *argc, char ***argv, int required, int *provided),
+            adjx_mpi_start(real(argc, argv, required, provided)))
+
+/* A request needs no such calls, because its handle is a request of MPI's. */
+INTERPOSE(MPI_Fint, Message_c2f, (MPI_Message message), {
+    UNLESS_CARRIED(Message_c2f, (message), MESSAGE(&message))
+    return adjx_link_message_c2f(message);
+})
+
+INTERPOSE(MPI_Message, Message_f2c, (MPI_Fint message), {
+    MPI_Message ours = adjx_link_message_f2c(message);
+    UNLESS_CARRIED(Message_f2c, (message), ours != NULL)
+    return ours;
+})

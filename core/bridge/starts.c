@@ -1,0 +1,116 @@
+/* Starting persistent requests, and finding the shadows of their buffers. */
+#include "core/bridge/disguises.h"
+#include "core/bridge/errors.h"
+#include "core/message/message.h"
+
+/* The request that the same constructor made in the shadow object. */
+static bool is_counterpart(const adjx_mpi_handle_t *handle, const adjx_mpi_handle_t *other)
+{
+    return other != NULL && other->comm != NULL && other->buffer != handle->buffer &&
+           other->is_receive == handle->is_receive && other->count == handle->count &&
+           other->rank == handle->rank && other->tag == handle->tag;
+}
+
+static adjx_status_t find_shadow(const adjx_mpi_call_t *call, int place,
+                                 const adjx_mpi_handle_t *handle, void **shadow)
+{
+    /* A program that was compiled against release 0.2 gives a start no buffer. */
+    const MPI_Request *const shadows = call->buffers.x == call->requests ? call->buffers.dx : NULL;
+    *shadow = handle->shadow;
+    if (handle->epoch == call->epoch)
+        return ADJX_OK;
+    const adjx_mpi_handle_t *const other =
+        shadows != NULL ? adjx_bridge_handle(shadows[place]) : NULL;
+    const bool has_counterpart = is_counterpart(handle, other);
+    if (has_counterpart || handle->epoch != ADJX_EVERY_EPOCH)
+        *shadow = has_counterpart ? (void *)(uintptr_t)other->buffer : NULL;
+    if (has_counterpart || handle->epoch == ADJX_EVERY_EPOCH || handle->count == 0 ||
+        !(handle->type.has_reals || adjx_bridge_is_opaque(&handle->type)))
+        return ADJX_OK;
+    return ADJX_FAIL(
+        ADJX_ERR_UNSUPPORTED,
+        "persistent request %d (%s rank %d, tag %d) has no shadow: it was made outside "
+        "this differentiation, and the shadow object holds none like it; build that "
+        "object with the same constructor, or call adjx_mpi_set_shadow",
+        place, handle->is_receive ? "from" : "to", handle->rank, handle->tag);
+}
+
+/* Without the lock. */
+static adjx_status_t prepare(const adjx_mpi_call_t *call, int place,
+                             const adjx_mpi_handle_t *handle, void **shadow)
+{
+    *shadow = NULL;
+    if (!adjx_bridge_differentiates(call))
+        return ADJX_OK;
+    ADJX_TRY(find_shadow(call, place, handle, shadow));
+    if (handle->type.has_other_reals && *shadow != NULL)
+        return adjx_bridge_refuse_other_reals();
+    return adjx_disguises_check(
+        call, &handle->type,
+        (adjx_mpi_part_t){handle->buffer, *shadow, 0, (size_t)handle->count, handle->is_receive});
+}
+
+static adjx_status_t start_batch(adjx_mpi_call_t *call, int first, size_t count,
+                                 adjx_mpi_handle_t *const *handles, const adjx_request_t *requests)
+{
+    void *shadows[ADJX_LONGEST_BATCH];
+    adjx_mode_object_t mode;
+    call->comm = handles[0]->comm->mpi;
+    for (size_t i = 0; i < count; i++) {
+        if (ADJX_UNLIKELY(handles[i]->is_active))
+            return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
+                             (size_t)first + i);
+        ADJX_TRY(prepare(call, first + (int)i, handles[i], &shadows[i]));
+    }
+    ADJX_TRY(adjx_bridge_enter(call, &mode));
+    for (size_t i = 0; i < count && adjx_bridge_differentiates(call); i++)
+        adjx_message_set_shadow(requests[i], shadows[i]);
+    const adjx_status_t status = adjx_requests_start(count, requests, &mode);
+    for (size_t i = 0; i < count; i++) {
+        const adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
+        handles[i]->is_active = request != NULL && request->is_active;
+    }
+    return adjx_call_end(status);
+}
+
+static adjx_status_t start_one(adjx_mpi_call_t *call, int place)
+{
+    adjx_mpi_handle_t *const handle = adjx_bridge_handle(call->requests[place]);
+    if (handle != NULL && handle->comm == NULL)
+        return ADJX_FAIL(ADJX_ERR_HANDLE, "request %d was freed; make it again", place);
+    if (handle != NULL)
+        return start_batch(call, place, 1, &handle, &handle->request);
+    if (adjx_bridge_differentiates(call))
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "request %d is MPI's own, so it has no shadow; make it with MPI_Send_init "
+                         "or MPI_Recv_init, in a file with adjx/mpi.h or under adjx::mpi",
+                         place);
+    return adjx_bridge_native(call, MPI_Start(&call->requests[place]));
+}
+
+adjx_status_t adjx_bridge_run_start(adjx_mpi_call_t *call)
+{
+    adjx_mpi_handle_t *handles[ADJX_LONGEST_BATCH];
+    adjx_request_t requests[ADJX_LONGEST_BATCH];
+    if (call->count > 0 && call->requests == NULL)
+        return ADJX_FAIL_NULL("request");
+    if (adjx_bridge_collect(call, false, handles, requests))
+        return start_batch(call, 0, (size_t)call->count, handles, requests);
+    for (int place = 0; place < call->count; place++)
+        ADJX_TRY(start_one(call, place));
+    return ADJX_OK;
+}
+
+int adjx_mpi_set_shadow(MPI_Request request, void *shadow)
+{
+    adjx_mpi_handle_t *const handle = adjx_bridge_handle(request);
+    adjx_current_call = __func__;
+    if (handle == NULL || handle->comm == NULL || !handle->is_persistent) {
+        adjx_error_describe("request is not persistent, or not adjx's; make it with MPI_Send_init "
+                            "or MPI_Recv_init, in a file with adjx/mpi.h or under adjx::mpi");
+        return adjx_bridge_raise(MPI_COMM_WORLD, MPI_ERR_REQUEST);
+    }
+    handle->shadow = shadow;
+    handle->epoch = ADJX_EVERY_EPOCH;
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,82 @@
+/* The part of adjx/enzyme.h that names what has no derivative. Enzyme refuses any call, and looks
+ * for the shadow of any constant, that it has not been told about. */
+#ifndef ADJX_ENZYME_INACTIVE_H
+#define ADJX_ENZYME_INACTIVE_H
+
+#include "mpi.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): Enzyme's names */
+
+#define ADJX_ENZYME_REGISTER __attribute__((used)) static void *
+
+/* Since 2024, Enzyme also wants to know that such a function allocates nothing that escapes. Source
+ * code has no word for that, but can liken the function to one that Enzyme knows to be so. */
+#define ADJX_ENZYME_INACTIVE(name)                                                               \
+    ADJX_ENZYME_REGISTER __enzyme_inactivefn_##name = (void *)name;                              \
+    ADJX_ENZYME_REGISTER __enzyme_nofree_##name = (void *)name;                                  \
+    ADJX_ENZYME_REGISTER __enzyme_function_like_##name[] = {(void *)name, (void *)"cuStreamQuer" \
+                                                                                  "y"};
+
+/* These write no floating-point data that could be active. */
+/* clang-format off */
+#define ADJX_ENZYME_STAGE(X) \
+    X(adjx_mpi_stage) X(adjx_mpi_stage_side) X(adjx_mpi_stage_mrecv) X(adjx_mpi_stage_requests) \
+    X(adjx_mpi_stage_get_status) X(adjx_mpi_stage_packing) X(adjx_mpi_is_staged) \
+    X(adjx_mpi_result) X(adjx_mpi_adopt)
+#define ADJX_ENZYME_CALLS(X) \
+    X(Abort) X(Wtime) X(Wtick) X(Initialized) X(Finalized) X(Query_thread) X(Is_thread_main) \
+    X(Get_processor_name) X(Get_version) X(Get_library_version) X(Error_string) X(Error_class) \
+    X(Get_count) X(Get_elements) X(Get_elements_x) X(Test_cancelled) X(Get_address) X(Pack_size) \
+    X(Buffer_attach) X(Buffer_detach) X(Op_create) X(Op_free) X(Op_commutative) \
+    X(Comm_rank) X(Comm_size) X(Comm_free) X(Comm_compare) X(Comm_group) X(Comm_test_inter) \
+    X(Comm_remote_size) X(Comm_remote_group) X(Comm_get_name) X(Comm_set_name) X(Comm_get_info) \
+    X(Comm_set_info) X(Comm_create_keyval) X(Comm_free_keyval) X(Comm_delete_attr) \
+    X(Comm_get_attr) X(Comm_set_errhandler) X(Comm_get_errhandler) X(Comm_call_errhandler) \
+    X(Errhandler_free) X(Comm_c2f) X(Comm_f2c) X(Type_c2f) X(Type_f2c) \
+    X(Group_size) X(Group_rank) X(Group_translate_ranks) X(Group_compare) X(Group_union) \
+    X(Group_intersection) X(Group_difference) X(Group_incl) X(Group_excl) X(Group_range_incl) \
+    X(Group_range_excl) X(Group_free) \
+    X(Topo_test) X(Dims_create) X(Cart_shift) X(Cart_coords) X(Cart_rank) X(Cart_get) \
+    X(Cartdim_get) X(Graphdims_get) X(Graph_get) X(Graph_neighbors) X(Graph_neighbors_count) \
+    X(Dist_graph_neighbors) X(Dist_graph_neighbors_count) \
+    X(Type_contiguous) X(Type_vector) X(Type_create_hvector) X(Type_indexed) \
+    X(Type_create_hindexed) X(Type_create_indexed_block) X(Type_create_hindexed_block) \
+    X(Type_create_struct) X(Type_create_subarray) X(Type_create_darray) X(Type_create_resized) \
+    X(Type_dup) X(Type_commit) X(Type_free) X(Type_size) X(Type_size_x) X(Type_get_extent) \
+    X(Type_get_true_extent) X(Type_get_envelope) X(Type_get_name) X(Type_set_name) \
+    X(Info_create) X(Info_set) X(Info_get) X(Info_dup) X(Info_free) \
+    X(File_open) X(File_close) X(File_sync) X(File_seek) X(File_set_view) X(File_set_size) \
+    X(File_get_size) X(File_write) X(File_write_all) X(File_write_at) X(File_write_at_all) \
+    X(File_write_ordered) X(File_write_shared)
+#define ADJX_ENZYME_CONSTANTS(X) \
+    X(comm_world) X(comm_self) X(comm_null) X(info_null) X(group_null) X(group_empty) \
+    X(file_null) X(errors_return) X(errors_are_fatal) X(errhandler_null) X(datatype_null) \
+    X(byte) X(packed) X(char) X(signed_char) X(unsigned_char) X(wchar) X(short) X(unsigned_short) \
+    X(int) X(unsigned) X(long) X(unsigned_long) X(long_long_int) X(unsigned_long_long) X(float) \
+    X(double) X(long_double) X(int8_t) X(int16_t) X(int32_t) X(int64_t) X(uint8_t) X(uint16_t) \
+    X(uint32_t) X(uint64_t) X(aint) X(offset) X(count) X(c_bool) X(cxx_bool) X(c_float_complex) \
+    X(c_double_complex) X(cxx_cplex) X(cxx_dblcplex) X(float_int) X(double_int) X(long_int) \
+    X(2int) X(op_null) X(op_sum) X(op_prod) X(op_min) X(op_max) X(op_minloc) X(op_maxloc) \
+    X(op_land) X(op_lor) X(op_lxor) X(op_band) X(op_bor) X(op_bxor)
+/* clang-format on */
+
+ADJX_ENZYME_STAGE(ADJX_ENZYME_INACTIVE)
+
+#define ADJX_ENZYME_INACTIVE_CALL(name) ADJX_ENZYME_INACTIVE(MPI_##name)
+ADJX_ENZYME_CALLS(ADJX_ENZYME_INACTIVE_CALL)
+#define ADJX_MPI_CALL(...)
+#define ADJX_MPI_PASSIVE(name, ...) ADJX_ENZYME_INACTIVE_CALL(name)
+#define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_ENZYME_INACTIVE_CALL(name)
+#include "mpi_calls.h"
+
+#define ADJX_ENZYME_INACTIVE_OBJECT(name) \
+    ADJX_ENZYME_REGISTER __enzyme_inactive_global_##name = (void *)&ompi_##name;
+#define ADJX_ENZYME_INACTIVE_CONSTANT(name) ADJX_ENZYME_INACTIVE_OBJECT(mpi_##name)
+ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_INACTIVE_CONSTANT)
+ADJX_ENZYME_INACTIVE_OBJECT(request_null)
+ADJX_ENZYME_INACTIVE_OBJECT(message_null)
+ADJX_ENZYME_INACTIVE_OBJECT(message_no_proc)
+
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
+
+#endif

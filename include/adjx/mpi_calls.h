@@ -1,0 +1,262 @@
+/* The table of the MPI calls that adjx carries. Its includer defines what a row becomes:
+ *
+ *   ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y)     may carry derivatives
+ *   ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression)   carries none
+ *   ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, parent)            makes *made
+ *
+ * The subject is what decides whether a call is adjx's: COMM(comm), REQUESTS(count, requests),
+ * MESSAGE(message) or NOTHING(). A list that a macro goes on with ends in a comma.
+ * There is no include guard. */
+
+#define ADJX_MPI_LIST(...) __VA_ARGS__
+#define ADJX_MPI_NONE ADJX_MPI_NO_BUFFER
+
+/* clang-format off */
+
+/* ---- Sending and receiving ---- */
+
+#define ADJX_MPI_MESSAGE int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm
+#define ADJX_MPI_ENVELOPE count, type, rank, tag, comm
+#define ADJX_MPI_STAGE_MESSAGE(call, form, side, request, status)                         \
+    adjx_mpi_stage(ADJX_MPI_##call, ADJX_MPI_##form, comm, MPI_OP_NULL, request, status), \
+    adjx_mpi_stage_side(ADJX_MPI_##side, count, 0, 0, type, rank, tag)
+
+#define ADJX_MPI_POSTED_SEND(name, call, form)                                   \
+    ADJX_MPI_CALL(name, (const void *x, ADJX_MPI_MESSAGE, MPI_Request *request), \
+                  (x, ADJX_MPI_ENVELOPE, request), COMM(comm),                   \
+                  (ADJX_MPI_STAGE_MESSAGE(call, form, X, request, 0)), x, ADJX_MPI_NONE)
+#define ADJX_MPI_SENDS(blocking, nonblocking, call)                                                \
+    ADJX_MPI_CALL(blocking, (const void *x, ADJX_MPI_MESSAGE), (x, ADJX_MPI_ENVELOPE), COMM(comm), \
+                  (ADJX_MPI_STAGE_MESSAGE(call, BLOCKING, X, 0, 0)), x, ADJX_MPI_NONE)             \
+    ADJX_MPI_POSTED_SEND(nonblocking, call, NONBLOCKING)                                           \
+    ADJX_MPI_POSTED_SEND(blocking##_init, call, PERSISTENT)
+
+ADJX_MPI_SENDS(Send, Isend, SEND)
+ADJX_MPI_SENDS(Ssend, Issend, SSEND)
+ADJX_MPI_SENDS(Bsend, Ibsend, BSEND)
+ADJX_MPI_SENDS(Rsend, Irsend, RSEND)
+
+/* A call that receives ends with a status, or with a request. */
+#define ADJX_MPI_END_BLOCKING MPI_Status *end
+#define ADJX_MPI_END_NONBLOCKING MPI_Request *end
+#define ADJX_MPI_END_PERSISTENT MPI_Request *end
+#define ADJX_MPI_ENDS_BLOCKING 0, end
+#define ADJX_MPI_ENDS_NONBLOCKING end, 0
+#define ADJX_MPI_ENDS_PERSISTENT end, 0
+#define ADJX_MPI_STAGE_RECEIVE(call, form)                                                     \
+    adjx_mpi_stage(ADJX_MPI_##call, ADJX_MPI_##form, comm, MPI_OP_NULL, ADJX_MPI_ENDS_##form), \
+    adjx_mpi_stage_side(ADJX_MPI_Y, count, 0, 0, type, rank, tag)
+
+#define ADJX_MPI_RECEIVE(name, form)                                      \
+    ADJX_MPI_CALL(name, (void *y, ADJX_MPI_MESSAGE, ADJX_MPI_END_##form), \
+                  (y, ADJX_MPI_ENVELOPE, end), COMM(comm),                \
+                  (ADJX_MPI_STAGE_RECEIVE(RECV, form)), ADJX_MPI_NONE, y)
+#define ADJX_MPI_PROBED_RECEIVE(name, form)                                                      \
+    ADJX_MPI_CALL(name,                                                                          \
+                  (void *y, int count, MPI_Datatype type, MPI_Message *message,                  \
+                   ADJX_MPI_END_##form),                                                         \
+                  (y, count, type, message, end), MESSAGE(message),                              \
+                  adjx_mpi_stage_mrecv(ADJX_MPI_##form, count, type, message,                    \
+                                       ADJX_MPI_ENDS_##form), ADJX_MPI_NONE, y)
+#define ADJX_MPI_EXCHANGES(name, form)                                                           \
+    ADJX_MPI_CALL(name,                                                                          \
+                  (const void *x, int x_count, MPI_Datatype x_type, int dest, int x_tag,         \
+                   void *y, ADJX_MPI_MESSAGE, ADJX_MPI_END_##form),                              \
+                  (x, x_count, x_type, dest, x_tag, y, ADJX_MPI_ENVELOPE, end), COMM(comm),      \
+                  (ADJX_MPI_STAGE_RECEIVE(SENDRECV, form),                                       \
+                   adjx_mpi_stage_side(ADJX_MPI_X, x_count, 0, 0, x_type, dest, x_tag)), x, y)   \
+    ADJX_MPI_CALL(name##_replace,                                                                \
+                  (void *y, int count, MPI_Datatype type, int dest, int x_tag, int rank,         \
+                   int tag, MPI_Comm comm, ADJX_MPI_END_##form),                                 \
+                  (y, count, type, dest, x_tag, rank, tag, comm, end), COMM(comm),               \
+                  (ADJX_MPI_STAGE_RECEIVE(SENDRECV_REPLACE, form),                               \
+                   adjx_mpi_stage_side(ADJX_MPI_X, count, 0, 0, type, dest, x_tag)),             \
+                  ADJX_MPI_NONE, y)
+
+ADJX_MPI_RECEIVE(Recv, BLOCKING)
+ADJX_MPI_RECEIVE(Irecv, NONBLOCKING)
+ADJX_MPI_RECEIVE(Recv_init, PERSISTENT)
+ADJX_MPI_PROBED_RECEIVE(Mrecv, BLOCKING)
+ADJX_MPI_PROBED_RECEIVE(Imrecv, NONBLOCKING)
+ADJX_MPI_EXCHANGES(Sendrecv, BLOCKING)
+#if OMPI_MAJOR_VERSION >= 5
+ADJX_MPI_EXCHANGES(Isendrecv, NONBLOCKING)
+#endif
+
+#define ADJX_MPI_PROBE(name, parameters, arguments, flag, message)                                 \
+    ADJX_MPI_PASSIVE(name,                                                                         \
+                     (int source, int tag, MPI_Comm comm,                                          \
+                      ADJX_MPI_LIST parameters MPI_Status *status),                                \
+                     (source, tag, comm, ADJX_MPI_LIST arguments status), COMM(comm),              \
+                     adjx_mpi_probe(source, tag, comm, flag, message, status))
+
+ADJX_MPI_PROBE(Probe, (), (), 0, 0)
+ADJX_MPI_PROBE(Iprobe, (int *flag, ), (flag, ), flag, 0)
+ADJX_MPI_PROBE(Mprobe, (MPI_Message *message, ), (message, ), 0, message)
+ADJX_MPI_PROBE(Improbe, (int *flag, MPI_Message *message, ), (flag, message, ), flag, message)
+
+/* These take no message, and stay with MPI unless they would drop a derivative. */
+ADJX_MPI_CALL(Pack,
+              (const void *x, int count, MPI_Datatype type, void *y, int size, int *position,
+               MPI_Comm comm),
+              (x, count, type, y, size, position, comm), NOTHING(),
+              adjx_mpi_stage_packing(ADJX_MPI_PACK, count, type, size, position, comm), x, y)
+ADJX_MPI_CALL(Unpack,
+              (const void *x, int size, int *position, void *y, int count, MPI_Datatype type,
+               MPI_Comm comm),
+              (x, size, position, y, count, type, comm), NOTHING(),
+              adjx_mpi_stage_packing(ADJX_MPI_UNPACK, count, type, size, position, comm), x, y)
+
+/* ---- Requests ---- */
+
+#define ADJX_MPI_ON_REQUESTS(name, call, parameters, arguments, count, x, ...)              \
+    ADJX_MPI_CALL(name, parameters, arguments, REQUESTS(count, requests),                   \
+                  adjx_mpi_stage_requests(ADJX_MPI_##call, count, requests, __VA_ARGS__), x, \
+                  ADJX_MPI_NONE)
+#define ADJX_MPI_ON_ONE(name, call, parameters, arguments, ...)                          \
+    ADJX_MPI_ON_REQUESTS(name, call, (MPI_Request *requests, ADJX_MPI_LIST parameters),  \
+                         (requests, ADJX_MPI_LIST arguments), 1, ADJX_MPI_NONE, __VA_ARGS__)
+#define ADJX_MPI_ON_LIST(name, call, parameters, arguments, ...)                                  \
+    ADJX_MPI_ON_REQUESTS(name, call, (int count, MPI_Request *requests, ADJX_MPI_LIST parameters), \
+                         (count, requests, ADJX_MPI_LIST arguments), count, ADJX_MPI_NONE,        \
+                         __VA_ARGS__)
+
+/* A start's buffer is the list itself: the requests in its shadow name the shadow buffers. */
+ADJX_MPI_ON_REQUESTS(Start, START, (MPI_Request *requests), (requests), 1, requests, 0, 0, 0, 0)
+ADJX_MPI_ON_REQUESTS(Startall, STARTALL, (int count, MPI_Request *requests), (count, requests),
+                     count, requests, 0, 0, 0, 0)
+ADJX_MPI_ON_REQUESTS(Request_free, REQUEST_FREE, (MPI_Request *requests), (requests), 1,
+                     ADJX_MPI_NONE, 0, 0, 0, 0)
+ADJX_MPI_ON_ONE(Wait, WAIT, (MPI_Status *status), (status), 0, 0, 0, status)
+ADJX_MPI_ON_ONE(Test, TEST, (int *flag, MPI_Status *status), (flag, status), flag, 0, 0, status)
+ADJX_MPI_ON_LIST(Waitall, WAITALL, (MPI_Status *statuses), (statuses), 0, 0, 0, statuses)
+ADJX_MPI_ON_LIST(Testall, TESTALL, (int *flag, MPI_Status *statuses), (flag, statuses),
+                 flag, 0, 0, statuses)
+ADJX_MPI_ON_LIST(Waitany, WAITANY, (int *place, MPI_Status *status), (place, status),
+                 0, 0, place, status)
+ADJX_MPI_ON_LIST(Testany, TESTANY, (int *place, int *flag, MPI_Status *status),
+                 (place, flag, status), flag, 0, place, status)
+ADJX_MPI_ON_LIST(Waitsome, WAITSOME, (int *completed, int *places, MPI_Status *statuses),
+                 (completed, places, statuses), 0, completed, places, statuses)
+ADJX_MPI_ON_LIST(Testsome, TESTSOME, (int *completed, int *places, MPI_Status *statuses),
+                 (completed, places, statuses), 0, completed, places, statuses)
+
+ADJX_MPI_CALL(Request_get_status, (MPI_Request request, int *flag, MPI_Status *status),
+              (request, flag, status), REQUESTS(1, &request),
+              adjx_mpi_stage_get_status(request, flag, status), ADJX_MPI_NONE, ADJX_MPI_NONE)
+ADJX_MPI_PASSIVE(Cancel, (MPI_Request *request), (request), REQUESTS(1, request),
+                 adjx_mpi_cancel(request))
+
+/* ---- Collectives ---- */
+
+/* A shape is a count, counts, displacements and a type. */
+#define ADJX_MPI_STAGE_COLLECTIVE(call, form, request, op, root, x_shape, y_shape) \
+    (adjx_mpi_stage(ADJX_MPI_##call, ADJX_MPI_##form, comm, op, request, 0),       \
+     adjx_mpi_stage_side(ADJX_MPI_X, ADJX_MPI_LIST x_shape, root, 0),              \
+     adjx_mpi_stage_side(ADJX_MPI_Y, ADJX_MPI_LIST y_shape, root, 0))
+#define ADJX_MPI_COLLECTIVE(blocking, nonblocking, call, parameters, arguments, op, root,          \
+                            x_shape, y_shape, x, y)                                                \
+    ADJX_MPI_CALL(blocking, (ADJX_MPI_LIST parameters MPI_Comm comm),                              \
+                  (ADJX_MPI_LIST arguments comm), COMM(comm),                                      \
+                  ADJX_MPI_STAGE_COLLECTIVE(call, BLOCKING, 0, op, root, x_shape, y_shape), x, y)  \
+    ADJX_MPI_CALL(nonblocking, (ADJX_MPI_LIST parameters MPI_Comm comm, MPI_Request *request),     \
+                  (ADJX_MPI_LIST arguments comm, request), COMM(comm),                             \
+                  ADJX_MPI_STAGE_COLLECTIVE(call, NONBLOCKING, request, op, root, x_shape,         \
+                                            y_shape), x, y)
+
+#define ADJX_MPI_NO_SHAPE (0, 0, 0, MPI_DATATYPE_NULL)
+#define ADJX_MPI_REDUCTION(blocking, nonblocking, call)                                       \
+    ADJX_MPI_COLLECTIVE(blocking, nonblocking, call,                                          \
+                        (const void *x, void *y, int count, MPI_Datatype type, MPI_Op op, ),  \
+                        (x, y, count, type, op, ), op, 0, (count, 0, 0, type),                \
+                        ADJX_MPI_NO_SHAPE, x, y)
+
+ADJX_MPI_COLLECTIVE(Barrier, Ibarrier, BARRIER, (), (), MPI_OP_NULL, 0, ADJX_MPI_NO_SHAPE,
+                    ADJX_MPI_NO_SHAPE, ADJX_MPI_NONE, ADJX_MPI_NONE)
+ADJX_MPI_COLLECTIVE(Bcast, Ibcast, BCAST, (void *x, int count, MPI_Datatype type, int root, ),
+                    (x, count, type, root, ), MPI_OP_NULL, root, (count, 0, 0, type),
+                    ADJX_MPI_NO_SHAPE, x, x)
+ADJX_MPI_COLLECTIVE(Reduce, Ireduce, REDUCE,
+                    (const void *x, void *y, int count, MPI_Datatype type, MPI_Op op, int root, ),
+                    (x, y, count, type, op, root, ), op, root, (count, 0, 0, type),
+                    ADJX_MPI_NO_SHAPE, x, y)
+ADJX_MPI_COLLECTIVE(Reduce_scatter, Ireduce_scatter, REDUCE_SCATTER,
+                    (const void *x, void *y, const int *counts, MPI_Datatype type, MPI_Op op, ),
+                    (x, y, counts, type, op, ), op, 0, (0, counts, 0, type), ADJX_MPI_NO_SHAPE,
+                    x, y)
+ADJX_MPI_REDUCTION(Allreduce, Iallreduce, ALLREDUCE)
+ADJX_MPI_REDUCTION(Scan, Iscan, SCAN)
+ADJX_MPI_REDUCTION(Exscan, Iexscan, EXSCAN)
+ADJX_MPI_REDUCTION(Reduce_scatter_block, Ireduce_scatter_block, REDUCE_SCATTER_BLOCK)
+
+/* Each side of a movement has equal or ragged parts, and it has a root or none. */
+#define ADJX_MPI_EQUAL(side) int side##_count, MPI_Datatype side##_type
+#define ADJX_MPI_EQUAL_PARTS(side) side##_count, side##_type
+#define ADJX_MPI_EQUAL_SHAPE(side) (side##_count, 0, 0, side##_type)
+#define ADJX_MPI_RAGGED(side) \
+    const int *side##_counts, const int *side##_displs, MPI_Datatype side##_type
+#define ADJX_MPI_RAGGED_PARTS(side) side##_counts, side##_displs, side##_type
+#define ADJX_MPI_RAGGED_SHAPE(side) (0, side##_counts, side##_displs, side##_type)
+#define ADJX_MPI_MOVEMENT(blocking, nonblocking, call, x_parts, y_parts, parameters, arguments,  \
+                          root)                                                                  \
+    ADJX_MPI_COLLECTIVE(blocking, nonblocking, call,                                             \
+                        (const void *x, ADJX_MPI_##x_parts(x), void *y, ADJX_MPI_##y_parts(y),   \
+                         ADJX_MPI_LIST parameters),                                              \
+                        (x, ADJX_MPI_##x_parts##_PARTS(x), y, ADJX_MPI_##y_parts##_PARTS(y),     \
+                         ADJX_MPI_LIST arguments),                                               \
+                        MPI_OP_NULL, root, ADJX_MPI_##x_parts##_SHAPE(x),                        \
+                        ADJX_MPI_##y_parts##_SHAPE(y), x, y)
+#define ADJX_MPI_ROOTED(...) ADJX_MPI_MOVEMENT(__VA_ARGS__, (int root, ), (root, ), root)
+#define ADJX_MPI_ROOTLESS(...) ADJX_MPI_MOVEMENT(__VA_ARGS__, (), (), 0)
+
+ADJX_MPI_ROOTED(Gather, Igather, GATHER, EQUAL, EQUAL)
+ADJX_MPI_ROOTED(Gatherv, Igatherv, GATHERV, EQUAL, RAGGED)
+ADJX_MPI_ROOTED(Scatter, Iscatter, SCATTER, EQUAL, EQUAL)
+ADJX_MPI_ROOTED(Scatterv, Iscatterv, SCATTERV, RAGGED, EQUAL)
+ADJX_MPI_ROOTLESS(Allgather, Iallgather, ALLGATHER, EQUAL, EQUAL)
+ADJX_MPI_ROOTLESS(Allgatherv, Iallgatherv, ALLGATHERV, EQUAL, RAGGED)
+ADJX_MPI_ROOTLESS(Alltoall, Ialltoall, ALLTOALL, EQUAL, EQUAL)
+ADJX_MPI_ROOTLESS(Alltoallv, Ialltoallv, ALLTOALLV, RAGGED, RAGGED)
+ADJX_MPI_ROOTLESS(Neighbor_allgather, Ineighbor_allgather, NEIGHBOR_ALLGATHER, EQUAL, EQUAL)
+ADJX_MPI_ROOTLESS(Neighbor_allgatherv, Ineighbor_allgatherv, NEIGHBOR_ALLGATHERV, EQUAL, RAGGED)
+ADJX_MPI_ROOTLESS(Neighbor_alltoall, Ineighbor_alltoall, NEIGHBOR_ALLTOALL, EQUAL, EQUAL)
+ADJX_MPI_ROOTLESS(Neighbor_alltoallv, Ineighbor_alltoallv, NEIGHBOR_ALLTOALLV, RAGGED, RAGGED)
+
+/* ---- Communicators ---- */
+
+#define ADJX_MPI_CHILD(name, parameters, arguments)                                    \
+    ADJX_MPI_CONSTRUCTOR(name, (MPI_Comm comm, ADJX_MPI_LIST parameters MPI_Comm *made), \
+                         (comm, ADJX_MPI_LIST arguments made), comm)
+
+ADJX_MPI_CHILD(Comm_dup, (), ())
+ADJX_MPI_CHILD(Comm_dup_with_info, (MPI_Info info, ), (info, ))
+ADJX_MPI_CHILD(Comm_split, (int colour, int key, ), (colour, key, ))
+ADJX_MPI_CHILD(Comm_split_type, (int kind, int key, MPI_Info info, ), (kind, key, info, ))
+ADJX_MPI_CHILD(Comm_create, (MPI_Group group, ), (group, ))
+ADJX_MPI_CHILD(Comm_create_group, (MPI_Group group, int tag, ), (group, tag, ))
+ADJX_MPI_CHILD(Intercomm_merge, (int high, ), (high, ))
+ADJX_MPI_CHILD(Cart_create, (int axes, const int *sizes, const int *periods, int reorder, ),
+               (axes, sizes, periods, reorder, ))
+ADJX_MPI_CHILD(Cart_sub, (const int *kept, ), (kept, ))
+ADJX_MPI_CHILD(Graph_create, (int nodes, const int *ends, const int *edges, int reorder, ),
+               (nodes, ends, edges, reorder, ))
+ADJX_MPI_CHILD(Dist_graph_create,
+               (int count, const int *sources, const int *degrees, const int *targets,
+                const int *weights, MPI_Info info, int reorder, ),
+               (count, sources, degrees, targets, weights, info, reorder, ))
+ADJX_MPI_CHILD(Dist_graph_create_adjacent,
+               (int in, const int *sources, const int *in_weights, int out, const int *targets,
+                const int *out_weights, MPI_Info info, int reorder, ),
+               (in, sources, in_weights, out, targets, out_weights, info, reorder, ))
+#if OMPI_MAJOR_VERSION >= 5
+ADJX_MPI_CONSTRUCTOR(Comm_create_from_group,
+                     (MPI_Group group, const char *label, MPI_Info info, MPI_Errhandler handler,
+                      MPI_Comm *made),
+                     (group, label, info, handler, made), MPI_COMM_WORLD)
+#endif
+
+/* clang-format on */
+
+#undef ADJX_MPI_CALL
+#undef ADJX_MPI_PASSIVE
+#undef ADJX_MPI_CONSTRUCTOR
