@@ -1,5 +1,7 @@
 # The ways in: adjx/mpi.h, Enzyme, ADOL-C and Fortran, and the program that opens each one's page.
 
+enable_language(CXX)
+
 # Usage: add_failure(NAME WORDS RANKS PROGRAM [ARGUMENTS])
 function(add_failure name words ranks program)
   add_script(${name} expect_failure "${words}" ${CMAKE_CURRENT_SOURCE_DIR}/launch ${bin} ${ranks}
@@ -71,16 +73,25 @@ endforeach()
 
 # Without the plugin these compile, but cannot link.
 extract_program(enzyme enzyme.c)
-add_library(enzyme_sources OBJECT enzyme/calls.c ${CMAKE_CURRENT_BINARY_DIR}/enzyme.c)
+add_library(enzyme_sources OBJECT enzyme/calls.c enzyme/habits.cpp ${CMAKE_CURRENT_BINARY_DIR}/enzyme.c)
 target_link_libraries(enzyme_sources PRIVATE adjx)
 target_compile_options(enzyme_sources PRIVATE -include adjx/enzyme.h)
 set(ADJX_ENZYME_PLUGIN "" CACHE FILEPATH "Enzyme's Clang plugin, for the tests that need it")
 set(ADJX_ENZYME_CLANG clang CACHE STRING "The Clang that the plugin was built for")
 add_script(enzyme enzyme/run ${bin} $<TARGET_FILE_DIR:adjx> ${ADJX_ENZYME_CLANG} ${ADJX_ENZYME_PLUGIN})
+add_script(enzyme_topopt enzyme/topopt ${PROJECT_BINARY_DIR} ${ADJX_ENZYME_CLANG} ${ADJX_ENZYME_PLUGIN})
+set_tests_properties(enzyme PROPERTIES TIMEOUT 900)
+if(TARGET fwi)
+  file(GLOB topopt_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/examples/topopt/*.cpp)
+  add_library(topopt_sources OBJECT ${topopt_sources})
+  target_link_libraries(topopt_sources PRIVATE adjx)
+  target_compile_features(topopt_sources PRIVATE cxx_std_17)
+  target_compile_options(topopt_sources PRIVATE -include adjx/enzyme.h -Wall -Wextra -Wpedantic
+                         -Wconversion -Wshadow $<$<BOOL:${ADJX_WERROR}>:-Werror>)
+endif()
 
 pkg_check_modules(ADOLC adolc)
 if(ADOLC_FOUND)
-  enable_language(CXX)
   # Its pkg-config file also names Boost and ColPack, which these programs do not call.
   add_library(adolc_user INTERFACE)
   target_link_libraries(adolc_user INTERFACE adjx adolc)

@@ -9,13 +9,21 @@
 
 #define ADJX_ENZYME_REGISTER __attribute__((used)) static void *
 
+/* Enzyme takes time quadratic in the number of variables that are marked as used. So these are
+ * weak, which leaves one of each after linking, and one list at the end keeps them all alive. */
+#define ADJX_ENZYME_NOTE __attribute__((weak, visibility("hidden"))) void *
+
 /* Since 2024, Enzyme also wants to know that such a function allocates nothing that escapes. Source
  * code has no word for that, but can liken the function to one that Enzyme knows to be so. */
-#define ADJX_ENZYME_INACTIVE(name)                                                               \
-    ADJX_ENZYME_REGISTER __enzyme_inactivefn_##name = (void *)name;                              \
-    ADJX_ENZYME_REGISTER __enzyme_nofree_##name = (void *)name;                                  \
-    ADJX_ENZYME_REGISTER __enzyme_function_like_##name[] = {(void *)name, (void *)"cuStreamQuer" \
-                                                                                  "y"};
+#define ADJX_ENZYME_LIKENESS "cuStreamQuery"
+#define ADJX_ENZYME_INACTIVE(name)                                         \
+    ADJX_ENZYME_NOTE __enzyme_inactivefn_adjx_##name = (void *)name;       \
+    ADJX_ENZYME_NOTE __enzyme_nofree_adjx_##name = (void *)name;           \
+    ADJX_ENZYME_NOTE __enzyme_function_like_adjx_##name[] = {(void *)name, \
+                                                             (void *)ADJX_ENZYME_LIKENESS};
+#define ADJX_ENZYME_KEEP(name)                                      \
+    &__enzyme_inactivefn_adjx_##name, &__enzyme_nofree_adjx_##name, \
+        __enzyme_function_like_adjx_##name,
 
 /* These write no floating-point data that could be active. */
 /* clang-format off */
@@ -60,22 +68,39 @@
     X(op_land) X(op_lor) X(op_lxor) X(op_band) X(op_bor) X(op_bxor)
 /* clang-format on */
 
-ADJX_ENZYME_STAGE(ADJX_ENZYME_INACTIVE)
+/* Enzyme loops for ever on a store of the constant that is named ompi_request_null. This is the
+ * same symbol under another name: LLVM drops a leading \001 when it writes the object file. */
+extern struct ompi_predefined_request_t ompi_null_request __asm__("\001ompi_request_null");
+#undef MPI_REQUEST_NULL
+#define MPI_REQUEST_NULL OMPI_PREDEFINED_GLOBAL(MPI_Request, ompi_null_request)
 
-#define ADJX_ENZYME_INACTIVE_CALL(name) ADJX_ENZYME_INACTIVE(MPI_##name)
-ADJX_ENZYME_CALLS(ADJX_ENZYME_INACTIVE_CALL)
+#define ADJX_ENZYME_CONSTANT(name) ADJX_ENZYME_OBJECT(mpi_##name)
+#define ADJX_ENZYME_CALL(name) ADJX_ENZYME_FUNCTION(MPI_##name)
+#define ADJX_ENZYME_ALL                                                             \
+    ADJX_ENZYME_STAGE(ADJX_ENZYME_FUNCTION)                                         \
+    ADJX_ENZYME_CALLS(ADJX_ENZYME_CALL) ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_CONSTANT) \
+        ADJX_ENZYME_OBJECT(null_request) ADJX_ENZYME_OBJECT(message_null)           \
+            ADJX_ENZYME_OBJECT(message_no_proc)
+
+#define ADJX_ENZYME_FUNCTION ADJX_ENZYME_INACTIVE
+#define ADJX_ENZYME_OBJECT(name) \
+    ADJX_ENZYME_NOTE __enzyme_inactive_global_adjx_##name = (void *)&ompi_##name;
+ADJX_ENZYME_ALL
 #define ADJX_MPI_CALL(...)
-#define ADJX_MPI_PASSIVE(name, ...) ADJX_ENZYME_INACTIVE_CALL(name)
-#define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_ENZYME_INACTIVE_CALL(name)
+#define ADJX_MPI_PASSIVE(name, ...) ADJX_ENZYME_CALL(name)
+#define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_ENZYME_CALL(name)
 #include "mpi_calls.h"
+#undef ADJX_ENZYME_FUNCTION
+#undef ADJX_ENZYME_OBJECT
 
-#define ADJX_ENZYME_INACTIVE_OBJECT(name) \
-    ADJX_ENZYME_REGISTER __enzyme_inactive_global_##name = (void *)&ompi_##name;
-#define ADJX_ENZYME_INACTIVE_CONSTANT(name) ADJX_ENZYME_INACTIVE_OBJECT(mpi_##name)
-ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_INACTIVE_CONSTANT)
-ADJX_ENZYME_INACTIVE_OBJECT(request_null)
-ADJX_ENZYME_INACTIVE_OBJECT(message_null)
-ADJX_ENZYME_INACTIVE_OBJECT(message_no_proc)
+#define ADJX_ENZYME_FUNCTION ADJX_ENZYME_KEEP
+#define ADJX_ENZYME_OBJECT(name) &__enzyme_inactive_global_adjx_##name,
+#define ADJX_MPI_CALL(...)
+#define ADJX_MPI_PASSIVE(name, ...) ADJX_ENZYME_CALL(name)
+#define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_ENZYME_CALL(name)
+__attribute__((used)) ADJX_ENZYME_NOTE adjx_enzyme_notes[] = {
+#include "mpi_calls.h" /* NOLINT(readability-duplicate-include) */
+    ADJX_ENZYME_ALL};
 
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 

@@ -64,7 +64,6 @@ else()
 endif()
 
 # The system's libraries need the system's MPI.
-enable_language(CXX)
 if(NOT MPI_HOME)
   pkg_check_modules(PETSC IMPORTED_TARGET PETSc)
   pkg_check_modules(HDF5 IMPORTED_TARGET hdf5-openmpi)
