@@ -1,4 +1,4 @@
-/* An MPI program that knows nothing of adjx, to run with and without the daemon. It prints, in
+/* An MPI program that knows nothing of adjx, to run with and without its help. It prints, in
  * microseconds, the medians of an 8-byte half round trip and of a 1 MiB send to a rank that
  * computes for 20 ms. */
 #include <mpi.h>
