@@ -110,6 +110,11 @@ int adjx_mpi_set_shadow(MPI_Request request, void *shadow)
                             "or MPI_Recv_init, in a file with adjx/mpi.h or under adjx::mpi");
         return adjx_bridge_raise(MPI_COMM_WORLD, MPI_ERR_REQUEST);
     }
+    if (shadow != NULL && shadow == handle->buffer) {
+        adjx_error_describe("shadow is the request's own buffer; pass the shadow object's, or NULL "
+                            "for a passive buffer");
+        return adjx_bridge_raise(handle->comm->mpi, MPI_ERR_BUFFER);
+    }
     handle->shadow = shadow;
     handle->epoch = ADJX_EVERY_EPOCH;
     return MPI_SUCCESS;

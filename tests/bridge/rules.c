@@ -261,6 +261,9 @@ static void make_mistake(const char *mistake)
     } else if (strcmp(mistake, "persistent") == 0) {
         MPI_Send_init(data, 1, MPI_DOUBLE, rank, 0, WORLD, &request);
         run_on_requests(ADJX_MPI_STARTALL, 1, &request);
+    } else if (strcmp(mistake, "own_shadow") == 0) {
+        MPI_Send_init(data, 1, MPI_DOUBLE, rank, 0, WORLD, &request);
+        adjx_mpi_set_shadow(request, data);
     } else if (strcmp(mistake, "skipped") == 0) {
         adjx_enzyme_begin();
         MPI_Barrier(WORLD);

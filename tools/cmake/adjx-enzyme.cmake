@@ -46,7 +46,9 @@ function(adjx_enzyme)
   endif()
 
   # Enzyme needs the whole call tree, so it runs at the link step, on loops that are still simple.
-  set(compile -flto -fno-vectorize -fno-slp-vectorize -fno-unroll-loops "SHELL:-include adjx/enzyme.h")
+  # It gives a global pointer a null shadow, whose use must crash and not be optimised away.
+  set(compile -flto -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
+              -fno-delete-null-pointer-checks "SHELL:-include adjx/enzyme.h")
   set(link -flto -fuse-ld=lld --ld-path=${ADJX_ENZYME_LLD} -Wl,-mllvm=-load=${ADJX_ENZYME_LLD_PLUGIN}
            -Wl,-mllvm=-enzyme-global-activity=1)
   set(libraries adjx::mpi)
