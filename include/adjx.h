@@ -10,6 +10,7 @@
  *   recording  each post and each completion goes on a tape, and reversing the tape applies the
  *              exact transpose of the communication to the shadows;
  *   tangent    shadows travel with their values.
+ * Second order is the last two at once: see adjx_comm_second_order.
  * The calls whose names end in _with_mode take the mode as an argument instead. Both ends of a
  * message must be in the same mode when they post it.
  *
@@ -142,9 +143,12 @@ typedef size_t adjx_entry_t;
 #define ADJX_BAND ((adjx_op_t)10)
 #define ADJX_BOR ((adjx_op_t)11)
 #define ADJX_BXOR ((adjx_op_t)12)
+/* The sum divided by the number of its terms, for real and complex numbers. */
+#define ADJX_AVG ((adjx_op_t)13)
 
 #define ADJX_ANY_SOURCE (-1)
 #define ADJX_PROC_NULL (-2)
+#define ADJX_ROOT (-4) /* the root itself, on an intercommunicator */
 #define ADJX_ANY_TAG (-1)
 #define ADJX_UNDEFINED ((size_t)-1)
 
@@ -211,7 +215,8 @@ typedef enum {
 typedef enum {
     ADJX_CHECK_DEFAULT = 0,
     ADJX_CHECK_OFF = 1,
-    ADJX_CHECK_ON = 2 /* on any rank, it makes all ranks look for mistakes */
+    ADJX_CHECK_ON = 2,  /* on any rank, it makes all ranks look for mistakes */
+    ADJX_CHECK_SYNC = 3 /* and also run standard sends as synchronous ones */
 } adjx_check_mode_t;
 
 /* Structs that begin with `size` only ever grow at the end. Start from their _INIT value. The
@@ -357,9 +362,12 @@ const adjx_threshold_t *adjx_get_threshold(size_t index);
 
 /* ---- Communicators ----------------------------------------------------------------------- */
 
-/* Collective over `from`, which may be any intracommunicator and may be freed afterwards. The new
- * communicator is plain, and its messages match no other's. ADJX_ERR_LIMIT past max_comms,
- * and ADJX_ERR_PEER if the call failed on another rank. */
+/* Collective over `from`, which may be freed afterwards. The new communicator is plain, and its
+ * messages match no other's. ADJX_ERR_LIMIT past max_comms, and ADJX_ERR_PEER if the call failed on
+ * another rank.
+ *
+ * On an intercommunicator, messages and collectives pass between the two groups as in MPI, and both
+ * groups are in one mode. Scans, the replicated forms, windows and plans are ADJX_ERR_ARGUMENT. */
 adjx_status_t adjx_comm_from_mpi(MPI_Comm from, adjx_comm_t *comm);
 
 /* The same for a Fortran handle, which is an MPI_Fint. */
@@ -371,11 +379,23 @@ adjx_status_t adjx_comm_free(adjx_comm_t *comm);
 /* Local. The same as in the MPI communicator. */
 adjx_status_t adjx_comm_rank(adjx_comm_t comm, int *rank);
 adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size);
+adjx_status_t adjx_comm_test_inter(adjx_comm_t comm, int *is_inter);
+
+/* Local. How many ranks a message can name: of an intracommunicator, its own size. */
+adjx_status_t adjx_comm_remote_size(adjx_comm_t comm, int *size);
 
 /* Local; they apply to operations posted later. ADJX_TAPE_NULL, or width 0, returns to plain mode.
  * ADJX_ERR_STATE unless one mode is left before the other is entered. */
 adjx_status_t adjx_comm_record(adjx_comm_t comm, adjx_tape_t tape);
 adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
+
+/* Local. Records on `tape` while tangents travel, so that one sweep gives a gradient and width - 1
+ * Hessian-vector products. Shadows have `width` directions, at least 2, in both sweeps. Forwards,
+ * those from 1 up hold tangents, and 0 is spare. For adjx_tape_reverse_vector with the same width,
+ * direction 0 holds the adjoint and the others its tangents. While the tape is paused, tangents
+ * still travel. adjx_comm_record with ADJX_TAPE_NULL returns to plain mode. ADJX_ERR_STATE in
+ * another mode. */
+adjx_status_t adjx_comm_second_order(adjx_comm_t comm, adjx_tape_t tape, size_t width);
 
 /* Local. While set, the caller promises that nothing else touches the shadow of an operation
  * between its post and its completion: no callback, and no other operation. That saves copies. A
@@ -384,13 +404,14 @@ adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width);
  * covers all that it sends and receives, from begin to end, and also lets it add forwards. */
 adjx_status_t adjx_comm_exclusive(adjx_comm_t comm, int is_exclusive);
 
-/* What the last three calls set. With neither a tape nor a width, the mode is plain. */
+/* What the last four calls set. With neither a tape nor a width, the mode is plain. */
 typedef struct {
     size_t size;
     adjx_tape_t tape;
     size_t width;
     int is_exclusive;
     int reserved; /* 0 */
+    size_t order; /* 2 for second order, which needs both; otherwise 0 */
 } adjx_mode_t;
 #define ADJX_MODE_INIT ADJX_SIZED_INIT(adjx_mode_t)
 
@@ -423,6 +444,19 @@ typedef enum {
 adjx_status_t adjx_type_create_subarray(size_t dimensions, const size_t *sizes,
                                         const size_t *subsizes, const size_t *starts,
                                         adjx_order_t order, adjx_type_t item, adjx_type_t *type);
+
+typedef enum {
+    ADJX_DISTRIBUTE_BLOCK = 0,
+    ADJX_DISTRIBUTE_CYCLIC = 1,
+    ADJX_DISTRIBUTE_NONE = 2
+} adjx_distribution_t;
+
+/* The share that `rank` has of an array of `sizes` items, on a grid of ranks whose last axis varies
+ * fastest. A block length of 0, or NULL for all, means MPI's default. */
+adjx_status_t adjx_type_create_darray(int rank, size_t dimensions, const size_t *sizes,
+                                      const adjx_distribution_t *distributions,
+                                      const size_t *block_lengths, const size_t *grid_sizes,
+                                      adjx_order_t order, adjx_type_t item, adjx_type_t *type);
 
 /* Offsets are in bytes. The extent is padded as a C struct of these fields would be. In a shadow of
  * width k, a field at offset o lies at k * o. */
@@ -564,7 +598,8 @@ adjx_status_t adjx_request_is_complete(adjx_request_t request, int *done);
 adjx_status_t adjx_cancel(adjx_request_t *request);
 
 /* An active send goes on by itself. An active receive does too, unless it is being recorded: the
- * tape needs its completion, so wait for it first. That and a collective are ADJX_ERR_STATE. */
+ * tape needs its completion, so wait for it first. That and an active collective are
+ * ADJX_ERR_STATE. */
 adjx_status_t adjx_request_free(adjx_request_t *request);
 
 /* ---- Collectives ------------------------------------------------------------------------- */
@@ -720,6 +755,29 @@ adjx_status_t adjx_ineighbor_alltoallv(const void *x, void *dx, const size_t *se
                                        const size_t *recv_displs, adjx_type_t recv_type,
                                        adjx_comm_t comm, adjx_request_t *request);
 
+/* Each part has a type of its own, which is ignored if its count is 0. Displacements are in bytes.
+ */
+adjx_status_t adjx_alltoallw(const void *x, void *dx, const size_t *send_counts,
+                             const ptrdiff_t *send_displs, const adjx_type_t *send_types, void *y,
+                             void *dy, const size_t *recv_counts, const ptrdiff_t *recv_displs,
+                             const adjx_type_t *recv_types, adjx_comm_t comm);
+adjx_status_t adjx_ialltoallw(const void *x, void *dx, const size_t *send_counts,
+                              const ptrdiff_t *send_displs, const adjx_type_t *send_types, void *y,
+                              void *dy, const size_t *recv_counts, const ptrdiff_t *recv_displs,
+                              const adjx_type_t *recv_types, adjx_comm_t comm,
+                              adjx_request_t *request);
+
+adjx_status_t adjx_neighbor_alltoallw(const void *x, void *dx, const size_t *send_counts,
+                                      const ptrdiff_t *send_displs, const adjx_type_t *send_types,
+                                      void *y, void *dy, const size_t *recv_counts,
+                                      const ptrdiff_t *recv_displs, const adjx_type_t *recv_types,
+                                      adjx_comm_t comm);
+adjx_status_t adjx_ineighbor_alltoallw(const void *x, void *dx, const size_t *send_counts,
+                                       const ptrdiff_t *send_displs, const adjx_type_t *send_types,
+                                       void *y, void *dy, const size_t *recv_counts,
+                                       const ptrdiff_t *recv_displs, const adjx_type_t *recv_types,
+                                       adjx_comm_t comm, adjx_request_t *request);
+
 /* These declare the result replicated: every rank holds the same, complete seed for it, so seeds
  * are not summed. Use them where all ranks go on to compute the same objective. */
 adjx_status_t adjx_bcast_replicated(void *x, void *dx, size_t count, adjx_type_t type, int root,
@@ -751,6 +809,103 @@ adjx_status_t adjx_iallgatherv_replicated(const void *x, void *dx, size_t send_c
                                           adjx_type_t recv_type, adjx_comm_t comm,
                                           adjx_request_t *request);
 
+/* Persistent collectives. These calls are local. All ranks start a communicator's collectives in
+ * one order, and each start is a nonblocking collective in the mode that the communicator has then.
+ */
+adjx_status_t adjx_barrier_init(adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_bcast_init(void *x, void *dx, size_t count, adjx_type_t type, int root,
+                              adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_reduce_init(const void *x, void *dx, void *y, void *dy, size_t count,
+                               adjx_type_t type, adjx_op_t op, int root, adjx_comm_t comm,
+                               adjx_request_t *request);
+adjx_status_t adjx_allreduce_init(const void *x, void *dx, void *y, void *dy, size_t count,
+                                  adjx_type_t type, adjx_op_t op, adjx_comm_t comm,
+                                  adjx_request_t *request);
+adjx_status_t adjx_scan_init(const void *x, void *dx, void *y, void *dy, size_t count,
+                             adjx_type_t type, adjx_op_t op, adjx_comm_t comm,
+                             adjx_request_t *request);
+adjx_status_t adjx_exscan_init(const void *x, void *dx, void *y, void *dy, size_t count,
+                               adjx_type_t type, adjx_op_t op, adjx_comm_t comm,
+                               adjx_request_t *request);
+adjx_status_t adjx_reduce_scatter_block_init(const void *x, void *dx, void *y, void *dy,
+                                             size_t recv_count, adjx_type_t type, adjx_op_t op,
+                                             adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_reduce_scatter_init(const void *x, void *dx, void *y, void *dy,
+                                       const size_t *recv_counts, adjx_type_t type, adjx_op_t op,
+                                       adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_gather_init(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                               void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                               int root, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_gatherv_init(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                                void *y, void *dy, const size_t *recv_counts,
+                                const size_t *recv_displs, adjx_type_t recv_type, int root,
+                                adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_scatter_init(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                                void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                                int root, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_scatterv_init(const void *x, void *dx, const size_t *send_counts,
+                                 const size_t *send_displs, adjx_type_t send_type, void *y,
+                                 void *dy, size_t recv_count, adjx_type_t recv_type, int root,
+                                 adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_allgather_init(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                                  void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                                  adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_allgatherv_init(const void *x, void *dx, size_t send_count,
+                                   adjx_type_t send_type, void *y, void *dy,
+                                   const size_t *recv_counts, const size_t *recv_displs,
+                                   adjx_type_t recv_type, adjx_comm_t comm,
+                                   adjx_request_t *request);
+adjx_status_t adjx_alltoall_init(const void *x, void *dx, size_t send_count, adjx_type_t send_type,
+                                 void *y, void *dy, size_t recv_count, adjx_type_t recv_type,
+                                 adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_alltoallv_init(const void *x, void *dx, const size_t *send_counts,
+                                  const size_t *send_displs, adjx_type_t send_type, void *y,
+                                  void *dy, const size_t *recv_counts, const size_t *recv_displs,
+                                  adjx_type_t recv_type, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_neighbor_allgather_init(const void *x, void *dx, size_t send_count,
+                                           adjx_type_t send_type, void *y, void *dy,
+                                           size_t recv_count, adjx_type_t recv_type,
+                                           adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_neighbor_allgatherv_init(const void *x, void *dx, size_t send_count,
+                                            adjx_type_t send_type, void *y, void *dy,
+                                            const size_t *recv_counts, const size_t *recv_displs,
+                                            adjx_type_t recv_type, adjx_comm_t comm,
+                                            adjx_request_t *request);
+adjx_status_t adjx_neighbor_alltoall_init(const void *x, void *dx, size_t send_count,
+                                          adjx_type_t send_type, void *y, void *dy,
+                                          size_t recv_count, adjx_type_t recv_type,
+                                          adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_neighbor_alltoallv_init(const void *x, void *dx, const size_t *send_counts,
+                                           const size_t *send_displs, adjx_type_t send_type,
+                                           void *y, void *dy, const size_t *recv_counts,
+                                           const size_t *recv_displs, adjx_type_t recv_type,
+                                           adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_alltoallw_init(const void *x, void *dx, const size_t *send_counts,
+                                  const ptrdiff_t *send_displs, const adjx_type_t *send_types,
+                                  void *y, void *dy, const size_t *recv_counts,
+                                  const ptrdiff_t *recv_displs, const adjx_type_t *recv_types,
+                                  adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_neighbor_alltoallw_init(const void *x, void *dx, const size_t *send_counts,
+                                           const ptrdiff_t *send_displs,
+                                           const adjx_type_t *send_types, void *y, void *dy,
+                                           const size_t *recv_counts, const ptrdiff_t *recv_displs,
+                                           const adjx_type_t *recv_types, adjx_comm_t comm,
+                                           adjx_request_t *request);
+adjx_status_t adjx_bcast_replicated_init(void *x, void *dx, size_t count, adjx_type_t type,
+                                         int root, adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_allreduce_replicated_init(const void *x, void *dx, void *y, void *dy,
+                                             size_t count, adjx_type_t type, adjx_op_t op,
+                                             adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_allgather_replicated_init(const void *x, void *dx, size_t send_count,
+                                             adjx_type_t send_type, void *y, void *dy,
+                                             size_t recv_count, adjx_type_t recv_type,
+                                             adjx_comm_t comm, adjx_request_t *request);
+adjx_status_t adjx_allgatherv_replicated_init(const void *x, void *dx, size_t send_count,
+                                              adjx_type_t send_type, void *y, void *dy,
+                                              const size_t *recv_counts, const size_t *recv_displs,
+                                              adjx_type_t recv_type, adjx_comm_t comm,
+                                              adjx_request_t *request);
+
 /* Sets *right to *left combined with *right; left stems from lower ranks. Both are single items in
  * the layout of the reduction's type. The operator must be associative. It may run in any thread,
  * and must call neither adjx nor MPI. */
@@ -767,6 +922,40 @@ typedef void (*adjx_op_derivative_t)(const void *left, const void *right, double
 adjx_status_t adjx_op_create(adjx_op_apply_t apply, adjx_op_derivative_t derivative, int commutes,
                              void *data, adjx_op_t *op);
 adjx_status_t adjx_op_free(adjx_op_t *op);
+
+/* An operator's rules for arrays of `count` items, with no Jacobian. All arrays have the layout of
+ * the reduction's type, and a derivative has one direction. They may run in any thread, and must
+ * call neither adjx nor MPI. The first is adjx_op_apply_t for each item. */
+typedef void (*adjx_op_combine_t)(const void *left, void *right, size_t count, void *data);
+
+/* dleft and dright hold the operands' tangents. Sets dright to the result's. */
+typedef void (*adjx_op_tangent_t)(const void *left, const void *dleft, const void *right,
+                                  void *dright, size_t count, void *data);
+
+/* dright holds the result's adjoint, and dleft zeros. Sets both to the operands' adjoints. */
+typedef void (*adjx_op_adjoint_t)(const void *left, void *dleft, const void *right, void *dright,
+                                  size_t count, void *data);
+
+/* Sets hleft and hright, which start as zeros, to the Hessian of seed . (left op right) times the
+ * tangents dleft and dright. */
+typedef void (*adjx_op_hessian_t)(const void *left, const void *dleft, const void *right,
+                                  const void *dright, const void *seed, void *hleft, void *hright,
+                                  size_t count, void *data);
+
+typedef struct {
+    size_t size;
+    adjx_op_combine_t combine;
+    adjx_op_tangent_t tangent; /* this and the next are both NULL, or neither */
+    adjx_op_adjoint_t adjoint;
+    adjx_op_hessian_t hessian; /* needed only for second order */
+    void *data;
+    int commutes;
+    int reserved; /* 0 */
+} adjx_op_rules_t;
+#define ADJX_OP_RULES_INIT ADJX_SIZED_INIT(adjx_op_rules_t)
+
+/* Local. As adjx_op_create. The rules are copied. */
+adjx_status_t adjx_op_create_from_rules(const adjx_op_rules_t *rules, adjx_op_t *op);
 
 /* ---- One descriptor for every operation -------------------------------------------------- */
 
@@ -794,7 +983,9 @@ typedef enum {
     ADJX_KIND_NEIGHBOR_ALLGATHER = 21,
     ADJX_KIND_NEIGHBOR_ALLGATHERV = 22,
     ADJX_KIND_NEIGHBOR_ALLTOALL = 23,
-    ADJX_KIND_NEIGHBOR_ALLTOALLV = 24
+    ADJX_KIND_NEIGHBOR_ALLTOALLV = 24,
+    ADJX_KIND_ALLTOALLW = 25,
+    ADJX_KIND_NEIGHBOR_ALLTOALLW = 26
 } adjx_kind_t;
 
 /* The arguments that describe x or y. Where a call has one count and type, they go in x; only a
@@ -820,6 +1011,9 @@ typedef struct {
     adjx_shape_t y;
     /* Unless null, a receive takes this probed message, and ignores comm, rank and tag. */
     adjx_message_t message;
+    /* The w forms take these for the shapes' types, and read displs as signed bytes. */
+    const adjx_type_t *x_types;
+    const adjx_type_t *y_types;
 } adjx_descriptor_t;
 #define ADJX_DESCRIPTOR_INIT ADJX_SIZED_INIT(adjx_descriptor_t)
 
@@ -830,11 +1024,15 @@ adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, v
 adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                         void *dy, adjx_request_t *request);
 
-/* The same two, and adjx_start, in `mode` and not in the communicator's. So threads or libraries
- * can share a communicator, each with a tape of its own. *post and *completion get the ids of the
- * new entries, or ADJX_UNDEFINED if there are none; either may be NULL. A request's completion gets
- * the id that adjx_tape_mark gives just before its wait. ADJX_ERR_ARGUMENT for a mode with both a
- * tape and a width. */
+/* The persistent form, for any kind but the receive of a probed message. */
+adjx_status_t adjx_post_init(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
+                             void *dy, adjx_request_t *request);
+
+/* adjx_execute, adjx_post and adjx_start, in `mode` and not in the communicator's. So threads or
+ * libraries can share a communicator, each with a tape of its own. *post and *completion get the
+ * ids of the new entries, or ADJX_UNDEFINED if there are none; either may be NULL. A request's
+ * completion gets the id that adjx_tape_mark gives just before its wait. ADJX_ERR_ARGUMENT for a
+ * mode with both a tape and a width, unless its order is 2. */
 adjx_status_t adjx_execute_with_mode(const adjx_descriptor_t *descriptor, const adjx_mode_t *mode,
                                      const void *x, void *dx, void *y, void *dy,
                                      adjx_envelope_t *envelope, adjx_entry_t *post,
@@ -962,7 +1160,7 @@ adjx_status_t adjx_plan_check(adjx_plan_t plan, size_t count, const adjx_symbol_
 
 #define ADJX_MAX_DIMENSIONS 6
 
-/* From `begin` up to but not including `end`. */
+/* From `begin` up to but not including `end`; with a negative step, down to it. */
 typedef struct {
     int64_t begin;
     int64_t end;

@@ -48,7 +48,7 @@ set_target_properties(faithful_adjx PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_script(faithful bridge/compare ${bin})
 
 add_executable(rules bridge/rules.c)
-target_link_libraries(rules PRIVATE adjx)
+target_link_libraries(rules PRIVATE adjx m)
 add_job(rules 3 borrowed rules)
 foreach(disguise bytes characters long)
   add_failure(refuses_${disguise} "drop its derivative" 1 rules ${disguise})

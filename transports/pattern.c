@@ -2,6 +2,8 @@
 
 #include "transports/host.h"
 
+#include <limits.h>
+
 const adjx_pattern_info_t adjx_patterns[] = {
 #define DESCRIBE(name, transpose, reduces, word) {ADJX_##transpose, reduces, word},
     ADJX_PATTERN_TABLE(DESCRIBE)
@@ -196,7 +198,7 @@ static adjx_status_t exchange(adjx_batch_t *batch, const adjx_pattern_call_t *ca
     if (call->is_irregular && call->pattern == ADJX_ALLGATHER &&
         adjx_packed_bytes(&call->out) <= adjx_largest_mpi_bytes)
         return allgather_irregular(batch, call);
-    if (call->is_irregular)
+    if (call->is_irregular || call->is_inter)
         return exchange_blocks(batch, call);
     const size_t bytes =
         adjx_packed_part_bytes(call->pattern == ADJX_SCATTER ? &call->out : &call->in, 0);
@@ -221,8 +223,44 @@ static adjx_status_t broadcast(adjx_batch_t *batch, const adjx_pattern_call_t *c
     return ADJX_OK;
 }
 
+/* ---- A broadcast or a reduce between two groups ----
+ * The root's companions know no size, yet must make as many calls as the others. So there is always
+ * one, and never an empty one, which Open MPI would skip. */
+
+static adjx_status_t start_between_groups(adjx_batch_t *batch, const adjx_pattern_call_t *call)
+{
+    const bool is_input = (call->root == MPI_ROOT) == (call->pattern == ADJX_BROADCAST);
+    const adjx_packed_t *const side = is_input ? &call->in : &call->out;
+    const size_t bytes = adjx_packed_bytes(side);
+    adjx_mpi_reduction_t unit = {MPI_BYTE, MPI_BOR, 1};
+    void *data = side->data;
+    size_t count = 1;
+    if (bytes == 0) {
+        ADJX_TRY(adjx_batch_memory(batch, 1, &data));
+    } else if (call->pattern == ADJX_REDUCE) {
+        unit = call->reduction;
+        count = bytes / unit.bytes;
+    } else if (bytes > adjx_largest_mpi_bytes) {
+        ADJX_TRY(adjx_batch_block_type(batch, 0, bytes, &unit.type));
+    } else {
+        count = bytes;
+    }
+    if (count > INT_MAX)
+        return ADJX_FAIL(ADJX_ERR_LIMIT,
+                         "%zu numbers are too many to reduce between two groups; split the call",
+                         count);
+    if (call->pattern == ADJX_BROADCAST)
+        RETURN_CALL(batch, MPI_Bcast, MPI_Ibcast, data, (int)count, unit.type, call->root,
+                    call->comm);
+    RETURN_CALL(batch, MPI_Reduce, MPI_Ireduce, is_input ? data : NULL, is_input ? NULL : data,
+                (int)count, unit.type, unit.op, call->root, call->comm);
+}
+
 adjx_status_t adjx_pattern_start(adjx_batch_t *batch, const adjx_pattern_call_t *call)
 {
+    if (ADJX_UNLIKELY(call->is_inter) &&
+        (call->pattern == ADJX_BROADCAST || call->pattern == ADJX_REDUCE))
+        return start_between_groups(batch, call);
     if (call->pattern == ADJX_REDUCE_SCATTER)
         return reduce_scatter(batch, call);
     if (adjx_patterns[call->pattern].reduces) {

@@ -45,6 +45,7 @@ typedef struct {
 typedef struct {
     adjx_pattern_t pattern;
     MPI_Comm comm;
+    bool is_inter; /* then `rank` is MPI_ROOT, and `size` is the other group's */
     int rank;
     int size;
     int root;

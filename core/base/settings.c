@@ -44,8 +44,9 @@ static const setting_t settings[] = {
      FIELD(distributed_compilation)},
     {{"ADJX_PLAN_CACHE", "a folder", "", "where to keep compiled plans between runs"},
      FIELD(plan_cache)},
-    {{"ADJX_CHECK", "off|on", "off",
-      "whether to look for mistakes that would hang or spoil a gradient"},
+    {{"ADJX_CHECK", "off|on|sync", "off",
+      "whether to look for mistakes that would hang or spoil a gradient; sync also finds what "
+      "buffering hides"},
      FIELD(check)},
     {{"ADJX_TIMEOUT", "seconds", "0", "how long one wait may last; 0 for ever"}, FIELD(timeout)},
     {{"ADJX_STAGING_MIB", "mebibytes", "0",

@@ -8,10 +8,11 @@
 
 /* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point */
 _Static_assert(MPI_ANY_SOURCE == ADJX_ANY_SOURCE && MPI_ANY_TAG == ADJX_ANY_TAG &&
-                   MPI_PROC_NULL == ADJX_PROC_NULL,
+                   MPI_PROC_NULL == ADJX_PROC_NULL && MPI_ROOT == ADJX_ROOT,
                "ranks and tags need no translation");
 /* NOLINTEND(misc-redundant-expression) */
-_Static_assert((int)ADJX_MPI_NEIGHBOR_ALLTOALLV == (int)ADJX_KIND_NEIGHBOR_ALLTOALLV,
+_Static_assert((int)ADJX_MPI_NEIGHBOR_ALLTOALLV == (int)ADJX_KIND_NEIGHBOR_ALLTOALLV &&
+                   (int)ADJX_MPI_NEIGHBOR_ALLTOALLW == (int)ADJX_KIND_NEIGHBOR_ALLTOALLW,
                "nor do kinds");
 
 /* ---- Communicators ---- */
@@ -30,6 +31,15 @@ adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi);
 adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_t **comm);
 void adjx_bridge_release_comm(adjx_mpi_comm_t *comm);
 
+bool adjx_bridge_is_inter(MPI_Comm mpi);
+int adjx_bridge_remote_size(MPI_Comm mpi); /* or an intracommunicator's own */
+
+ADJX_INLINE bool adjx_bridge_is_in_roots_group(const adjx_mpi_call_t *call)
+{
+    return ADJX_UNLIKELY(call->x.rank == MPI_ROOT || call->x.rank == MPI_PROC_NULL) &&
+           adjx_bridge_is_inter(call->comm);
+}
+
 /* ---- Datatypes ---- */
 
 typedef struct {
@@ -44,6 +54,9 @@ adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const v
                                    adjx_mpi_type_t *type);
 
 adjx_status_t adjx_bridge_refuse_other_reals(void) ADJX_COLD;
+
+/* Refuses a derivative of data at MPI_BOTTOM. */
+adjx_status_t adjx_bridge_check_bottom(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type);
 
 /* For MPI_BOTTOM: an address, and the type that lies as far from it as `mpi` does from 0. Neither
  * changes unless `mpi` holds absolute addresses. */

@@ -11,6 +11,9 @@ typedef struct {
     MPI_Datatype type;
     int rank;
     int tag;
+    /* Set only for the w forms. */
+    const MPI_Aint *wide_displs;
+    const MPI_Datatype *types;
 } adjx_mpi_side_t;
 
 /* Each kind sets only the fields that it uses. */
@@ -54,8 +57,21 @@ ADJX_INLINE void adjx_call_stage(adjx_mpi_call_t *call, int kind, int form, MPI_
 ADJX_INLINE void adjx_call_stage_side(adjx_mpi_call_t *call, int side, int count, const int *counts,
                                       const int *displs, MPI_Datatype type, int rank, int tag)
 {
+    adjx_mpi_side_t *const staged = side == ADJX_MPI_X ? &call->x : &call->y;
+    staged->count = count;
+    staged->counts = counts;
+    staged->displs = displs;
+    staged->type = type;
+    staged->rank = rank;
+    staged->tag = tag;
+}
+
+ADJX_INLINE void adjx_call_stage_typed_side(adjx_mpi_call_t *call, int side, const int *counts,
+                                            const int *displs, const MPI_Aint *wide_displs,
+                                            const MPI_Datatype *types)
+{
     *(side == ADJX_MPI_X ? &call->x : &call->y) =
-        (adjx_mpi_side_t){count, counts, displs, type, rank, tag};
+        (adjx_mpi_side_t){0, counts, displs, MPI_BYTE, 0, 0, wide_displs, types};
 }
 
 ADJX_INLINE void adjx_call_stage_mrecv(adjx_mpi_call_t *call, int form, int count,
@@ -107,6 +123,10 @@ bool adjx_link_carries_message(const MPI_Message *message);
 
 /* After a constructor, whose code is `result`: adopts what it made if that is adjx's to carry. */
 int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made);
+
+/* After MPI_Op_create, whose code is `result`. */
+int adjx_link_note_operator(int result, MPI_User_function *function, int commutes,
+                            const MPI_Op *made);
 
 /* MPI's own Fortran handles for messages are not negative, and these are. NULL for none of ours. */
 MPI_Fint adjx_link_message_c2f(MPI_Message message);

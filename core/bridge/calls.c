@@ -26,10 +26,10 @@ ADJX_DEFINE_EXPORTED(adjx_MPI_Init_thread, (int *argc, char ***argv, int require
         return expression;                                                 \
     }
 
-#define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, parent)         \
-    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                     \
-    {                                                                     \
-        return adjx_link_adopt_child(MPI_##name arguments, parent, made); \
+#define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...) \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                \
+    {                                                                \
+        return hook(MPI_##name arguments, __VA_ARGS__);              \
     }
 
 #include "adjx/mpi_calls.h"

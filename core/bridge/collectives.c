@@ -7,30 +7,41 @@
 
 static bool is_root(const adjx_mpi_call_t *call)
 {
-    int rank = 0;
-    (void)PMPI_Comm_rank(call->comm, &rank);
+    int rank = MPI_ROOT;
+    if (!adjx_bridge_is_inter(call->comm))
+        (void)PMPI_Comm_rank(call->comm, &rank);
     return rank == call->x.rank;
+}
+
+static bool is_typed(int kind)
+{
+    return kind == ADJX_MPI_ALLTOALLW || kind == ADJX_MPI_NEIGHBOR_ALLTOALLW;
 }
 
 void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *uses_y)
 {
     const int kind = call->kind;
-    *uses_x = kind == ADJX_MPI_SCATTER || kind == ADJX_MPI_SCATTERV
-                  ? is_root(call)
-                  : kind != ADJX_MPI_BARRIER &&
-                        (kind < ADJX_MPI_GATHER || call->buffers.x != MPI_IN_PLACE);
-    *uses_y = kind == ADJX_MPI_GATHER || kind == ADJX_MPI_GATHERV
-                  ? is_root(call)
-                  : kind >= ADJX_MPI_GATHER && call->buffers.y != MPI_IN_PLACE;
+    const bool scatters = kind == ADJX_MPI_SCATTER || kind == ADJX_MPI_SCATTERV;
+    const bool gathers = kind == ADJX_MPI_GATHER || kind == ADJX_MPI_GATHERV;
+    if (adjx_bridge_is_in_roots_group(call)) {
+        *uses_x = call->x.rank == MPI_ROOT && !gathers;
+        *uses_y = call->x.rank == MPI_ROOT && gathers;
+        return;
+    }
+    *uses_x = scatters ? is_root(call)
+                       : kind != ADJX_MPI_BARRIER &&
+                             (kind < ADJX_MPI_GATHER || call->buffers.x != MPI_IN_PLACE);
+    *uses_y = gathers ? is_root(call) : kind >= ADJX_MPI_GATHER && call->buffers.y != MPI_IN_PLACE;
 }
 
 static adjx_status_t count_parts(const adjx_mpi_call_t *call, int *sent, int *received)
 {
     int topology = MPI_UNDEFINED;
     int rank = 0;
-    if (call->kind < ADJX_MPI_NEIGHBOR_ALLGATHER) {
-        ADJX_TRY(ADJX_MPI(MPI_Comm_size, call->comm, sent));
-        *received = *sent;
+    if (call->kind == ADJX_MPI_REDUCE_SCATTER)
+        return ADJX_MPI(MPI_Comm_size, call->comm, sent);
+    if (call->kind < ADJX_MPI_NEIGHBOR_ALLGATHER || call->kind == ADJX_MPI_ALLTOALLW) {
+        *received = *sent = adjx_bridge_remote_size(call->comm);
         return ADJX_OK;
     }
     ADJX_TRY(ADJX_MPI(MPI_Topo_test, call->comm, &topology));
@@ -99,6 +110,57 @@ static adjx_status_t describe_side(const adjx_mpi_call_t *call, const adjx_mpi_s
     return ADJX_OK;
 }
 
+/* Turns addresses into offsets from the first, and returns that; NULL if there is none. */
+static const void *leave_bottom(const adjx_mpi_side_t *side, size_t parts, size_t *displs)
+{
+    size_t base = 0;
+    for (size_t i = 0; i < parts && base == 0; i++) {
+        MPI_Aint first = 0;
+        MPI_Aint span = 0;
+        if (side->counts[i] != 0 &&
+            PMPI_Type_get_true_extent(side->types[i], &first, &span) == MPI_SUCCESS && span > 0)
+            base = displs[i] + (size_t)first;
+    }
+    for (size_t i = 0; i < parts; i++)
+        displs[i] -= base;
+    return (const void *)base;
+}
+
+/* The same for a w form. The types follow the counts and the displacements in *arrays. */
+static adjx_status_t describe_typed_side(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
+                                         size_t parts, const void **buffer, void *shadow,
+                                         adjx_shape_t *shape, size_t **arrays)
+{
+    if (parts != 0 && (side->counts == NULL || side->types == NULL ||
+                       (side->displs == NULL && side->wide_displs == NULL)))
+        return ADJX_FAIL_NULL("an array of counts, displacements or types");
+    ADJX_TRY(adjx_array_create(arrays, parts, 2 * sizeof(size_t) + sizeof(adjx_type_t),
+                               "a collective's counts"));
+    size_t *const counts = *arrays;
+    size_t *const displs = counts + parts;
+    *shape = (adjx_shape_t){.counts = counts, .displs = displs};
+    for (size_t i = 0; i < parts; i++) {
+        adjx_mpi_type_t type = {0};
+        counts[i] = (size_t)side->counts[i];
+        displs[i] = (size_t)(side->displs != NULL ? side->displs[i] : side->wide_displs[i]);
+        if (counts[i] == 0)
+            continue;
+        ADJX_TRY(adjx_bridge_type_for(side->types[i], *buffer, shadow, &type));
+        ((adjx_type_t *)(void *)(displs + parts))[i] = type.type;
+        if (*buffer == MPI_BOTTOM)
+            ADJX_TRY(adjx_bridge_check_bottom(call, &type));
+        else if (shadow != NULL)
+            ADJX_TRY(
+                adjx_disguises_check(call, &type,
+                                     (adjx_mpi_part_t){(const char *)*buffer + (ptrdiff_t)displs[i],
+                                                       (char *)shadow + (ptrdiff_t)displs[i], 0,
+                                                       counts[i], side == &call->y}));
+    }
+    if (*buffer == MPI_BOTTOM)
+        *buffer = leave_bottom(side, parts, displs);
+    return ADJX_OK;
+}
+
 /* It may move the buffers away from MPI_BOTTOM. */
 static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *descriptor,
                               adjx_buffers_t *buffers, size_t *arrays[2])
@@ -111,12 +173,20 @@ static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *de
     adjx_bridge_find_sides(call, &uses_x, &uses_y);
     if (call->x.counts != NULL || call->y.counts != NULL)
         ADJX_TRY(count_parts(call, &sent, &received));
+    __typeof__(describe_side) *const describe_one =
+        is_typed(call->kind) ? describe_typed_side : describe_side;
     if (uses_x)
-        ADJX_TRY(describe_side(call, &call->x, (size_t)sent, &buffers->x, buffers->dx,
-                               &descriptor->x, &arrays[0]));
+        ADJX_TRY(describe_one(call, &call->x, (size_t)sent, &buffers->x, buffers->dx,
+                              &descriptor->x, &arrays[0]));
     if (uses_y)
-        ADJX_TRY(describe_side(call, &call->y, (size_t)received, &y, buffers->dy, &descriptor->y,
-                               &arrays[1]));
+        ADJX_TRY(describe_one(call, &call->y, (size_t)received, &y, buffers->dy, &descriptor->y,
+                              &arrays[1]));
+    if (is_typed(call->kind)) {
+        descriptor->x_types =
+            uses_x ? (const adjx_type_t *)(void *)(arrays[0] + 2 * (size_t)sent) : NULL;
+        descriptor->y_types =
+            uses_y ? (const adjx_type_t *)(void *)(arrays[1] + 2 * (size_t)received) : NULL;
+    }
     buffers->y = (void *)(uintptr_t)(call->kind == ADJX_MPI_BCAST ? buffers->x : y);
     return ADJX_OK;
 }

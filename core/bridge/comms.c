@@ -27,6 +27,19 @@ adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi)
     return adjx_address_map_get(&twins, mpi);
 }
 
+bool adjx_bridge_is_inter(MPI_Comm mpi)
+{
+    int is_inter = 0;
+    return PMPI_Comm_test_inter(mpi, &is_inter) == MPI_SUCCESS && is_inter;
+}
+
+int adjx_bridge_remote_size(MPI_Comm mpi)
+{
+    int size = 0;
+    (void)(adjx_bridge_is_inter(mpi) ? PMPI_Comm_remote_size : PMPI_Comm_size)(mpi, &size);
+    return size;
+}
+
 void adjx_bridge_release_comm(adjx_mpi_comm_t *comm)
 {
     if (--comm->references != 0)
@@ -93,16 +106,15 @@ adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_
         return ADJX_OK;
     return ADJX_FAIL(
         ADJX_ERR_UNSUPPORTED,
-        "comm is an intercommunicator, or comes from MPI_Comm_idup or a file without adjx/mpi.h; "
-        "merge it, or have all its ranks call adjx_mpi_adopt");
+        "comm comes from MPI_Comm_idup, another job or a file without adjx/mpi.h; have all its "
+        "ranks call adjx_mpi_adopt");
 }
 
 int adjx_mpi_adopt(MPI_Comm comm)
 {
     adjx_mpi_comm_t *twin = NULL;
-    int is_inter = 0;
     adjx_current_call = __func__;
-    if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS || is_inter)
+    if (comm == MPI_COMM_NULL)
         return MPI_SUCCESS;
     const adjx_status_t status = adjx_bridge_find_comm(comm, true, &twin);
     return status == ADJX_OK ? MPI_SUCCESS
@@ -119,16 +131,15 @@ bool adjx_link_carries_comm(MPI_Comm comm)
     return adjx_bridge_twin(comm) != NULL && comm != adjx_host_borrowed_comm && adjx_is_running;
 }
 
-/* Under libadjx_mpi, adjx's own private communicators come this way too, and must stay MPI's. */
+/* Under libadjx_mpi, adjx's own private communicators come this way too, and must stay MPI's. An
+ * intercommunicator with no twin may lead to a job that has no adjx. */
 int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made)
 {
-    int is_inter = 0;
-    if (result != MPI_SUCCESS)
+    if (result != MPI_SUCCESS || *made == MPI_COMM_NULL)
         return result;
-    if (adjx_host.is_interposed && !adjx_link_carries_comm(parent) &&
-        (!adjx_is_running || MPI_Comm_test_inter(parent, &is_inter) != MPI_SUCCESS || !is_inter))
-        return MPI_SUCCESS;
-    return adjx_mpi_adopt(*made);
+    const bool stays =
+        !adjx_link_carries_comm(parent) && (adjx_host.is_interposed || adjx_bridge_is_inter(*made));
+    return stays ? MPI_SUCCESS : adjx_mpi_adopt(*made);
 }
 
 void adjx_link_announce(void)

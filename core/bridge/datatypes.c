@@ -7,6 +7,11 @@
 
 #define PURPOSE "an MPI datatype"
 
+_Static_assert(MPI_DISTRIBUTE_BLOCK == ADJX_DISTRIBUTE_BLOCK &&
+                   MPI_DISTRIBUTE_CYCLIC == ADJX_DISTRIBUTE_CYCLIC &&
+                   MPI_DISTRIBUTE_NONE == ADJX_DISTRIBUTE_NONE,
+               "distributions need no translation");
+
 /* What MPI_Type_get_contents gives, with room to convert it. */
 typedef struct {
     int combiner;
@@ -169,51 +174,22 @@ static adjx_status_t make_subarray(const recipe_t *recipe, adjx_type_t *type)
         recipe->items[0], type);
 }
 
-/* Keeps this process's share of one dimension of `items`, which it frees. */
-static adjx_status_t distribute(int length, int how, int argument, int processes, int coordinate,
-                                adjx_type_t *items)
-{
-    size_t block = (size_t)(how == MPI_DISTRIBUTE_NONE ? length : argument);
-    if (how != MPI_DISTRIBUTE_NONE && argument == MPI_DISTRIBUTE_DFLT_DARG)
-        block = how == MPI_DISTRIBUTE_CYCLIC ? 1 : (size_t)((length + processes - 1) / processes);
-    const size_t room = (size_t)length / adjx_max(block, 1) / (size_t)processes + 1;
-    size_t *lengths = NULL;
-    ADJX_TRY(adjx_array_create(&lengths, 2 * room, sizeof *lengths, PURPOSE));
-    ptrdiff_t *const starts = (ptrdiff_t *)(lengths + room);
-    size_t count = 0;
-    for (size_t at = block * (size_t)coordinate; at < (size_t)length;
-         at += block * (size_t)processes) {
-        starts[count] = (ptrdiff_t)at;
-        lengths[count++] = adjx_min(block, (size_t)length - at);
-    }
-    ptrdiff_t extent = 0;
-    adjx_type_t share = ADJX_TYPE_NULL;
-    (void)adjx_type_get_extent(*items, &(ptrdiff_t){0}, &extent);
-    adjx_status_t status = adjx_type_indexed(count, lengths, starts, *items, &share);
-    free(lengths);
-    (void)adjx_type_free(items);
-    ADJX_TRY(status);
-    status = adjx_type_create_resized(share, 0, length * extent, items);
-    (void)adjx_type_free(&share);
-    return status;
-}
-
 static adjx_status_t make_distributed_array(const recipe_t *recipe, adjx_type_t *type)
 {
-    const int rank = recipe->integers[1];
     const size_t axes = (size_t)recipe->integers[2];
-    const int *const lengths = recipe->integers + 3;
-    const int *const grid = lengths + 3 * axes;
-    ADJX_TRY(adjx_type_contiguous(1, recipe->items[0], type));
-    for (size_t i = 0; i < axes; i++) {
-        const size_t axis = grid[axes] == MPI_ORDER_C ? axes - 1 - i : i;
-        int coordinate = rank;
-        for (size_t faster = axis + 1; faster < axes; faster++)
-            coordinate /= grid[faster];
-        ADJX_TRY(distribute(lengths[axis], lengths[axes + axis], lengths[2 * axes + axis],
-                            grid[axis], coordinate % grid[axis], type));
-    }
-    return ADJX_OK;
+    const int *const given = recipe->integers + 3; /* sizes, distributions, blocks and the grid */
+    size_t *const sizes = recipe->lengths;
+    adjx_distribution_t *distributions = NULL;
+    ADJX_TRY(adjx_array_create(&distributions, axes, sizeof *distributions, PURPOSE));
+    for (size_t i = 0; i < 4 * axes; i++)
+        sizes[i] = given[i] == MPI_DISTRIBUTE_DFLT_DARG ? 0 : (size_t)given[i];
+    for (size_t i = 0; i < axes; i++)
+        distributions[i] = (adjx_distribution_t)given[axes + i];
+    const adjx_status_t status = adjx_type_create_darray(
+        recipe->integers[1], axes, sizes, distributions, sizes + 2 * axes, sizes + 3 * axes,
+        given[4 * axes] == MPI_ORDER_C ? ADJX_ORDER_C : ADJX_ORDER_FORTRAN, recipe->items[0], type);
+    free(distributions);
+    return status;
 }
 
 static bool is_predefined(int combiner)
@@ -414,6 +390,15 @@ static adjx_status_t shift(MPI_Datatype mpi, MPI_Aint first, adjx_type_t *type)
     return ADJX_OK;
 }
 
+adjx_status_t adjx_bridge_check_bottom(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type)
+{
+    if (!adjx_bridge_differentiates(call) || !(type->has_reals || adjx_bridge_is_opaque(type)))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                     "MPI_BOTTOM has no shadow; pass the object's own address, with a datatype "
+                     "of offsets within it");
+}
+
 adjx_status_t adjx_bridge_type_from_bottom(const adjx_mpi_call_t *call, MPI_Datatype mpi,
                                            const void **buffer, adjx_mpi_type_t *type)
 {
@@ -422,10 +407,7 @@ adjx_status_t adjx_bridge_type_from_bottom(const adjx_mpi_call_t *call, MPI_Data
     ADJX_TRY(ADJX_MPI(MPI_Type_get_true_extent, mpi, &first, &span));
     if (first <= (MPI_Aint)ADJX_SHADOW_LATE || span <= 0)
         return ADJX_OK;
-    if (adjx_bridge_differentiates(call) && (type->has_reals || adjx_bridge_is_opaque(type)))
-        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
-                         "MPI_BOTTOM has no shadow; pass the object's own address, with a datatype "
-                         "of offsets within it");
+    ADJX_TRY(adjx_bridge_check_bottom(call, type));
     (void)pthread_mutex_lock(&lock);
     const adjx_status_t status = shift(mpi, first, &type->type);
     (void)pthread_mutex_unlock(&lock);

@@ -39,6 +39,8 @@ const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     FORMS(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, Ineighbor_allgatherv),
     FORMS(NEIGHBOR_ALLTOALL, Neighbor_alltoall, Ineighbor_alltoall),
     FORMS(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, Ineighbor_alltoallv),
+    FORMS(ALLTOALLW, Alltoallw, Ialltoallw),
+    FORMS(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, Ineighbor_alltoallw),
     ONE(PACK, Pack),
     ONE(UNPACK, Unpack),
     ONE(START, Start),
@@ -140,7 +142,7 @@ static int explain_collective(const adjx_mpi_call_t *call, int size)
 {
     bool uses_x = false;
     bool uses_y = false;
-    if (call->x.rank < 0 || call->x.rank >= size)
+    if ((call->x.rank < 0 || call->x.rank >= size) && !adjx_bridge_is_in_roots_group(call))
         return MISTAKE(MPI_ERR_ROOT, "root is %d; use a rank from 0 to %d", call->x.rank, size - 1);
     adjx_bridge_find_sides(call, &uses_x, &uses_y);
     const int class = uses_x ? explain_data(&call->x, call->buffers.x) : 0;
@@ -149,14 +151,13 @@ static int explain_collective(const adjx_mpi_call_t *call, int size)
 
 static int class_of(const adjx_mpi_call_t *call, adjx_status_t status)
 {
-    int size = 0;
     if (call->kind >= ADJX_MPI_STARTALL)
         return status == ADJX_ERR_STATE || status == ADJX_ERR_HANDLE ? MPI_ERR_REQUEST : 0;
     if (status != ADJX_ERR_ARGUMENT)
         return 0;
     if (call->comm == MPI_COMM_NULL || call->comm == NULL)
         return MPI_ERR_COMM;
-    (void)MPI_Comm_size(call->comm, &size);
+    const int size = adjx_bridge_remote_size(call->comm);
     return adjx_bridge_is_collective(call->kind) ? explain_collective(call, size)
                                                  : explain_message(call, size);
 }

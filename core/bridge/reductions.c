@@ -1,5 +1,6 @@
 #include "core/bridge/reductions.h"
 
+#include "core/bridge/operators.h"
 #include "transports/host.h"
 
 #include <pthread.h>
@@ -106,10 +107,11 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
     if ((call->op == MPI_MINLOC || call->op == MPI_MAXLOC) &&
         (type.type == ADJX_F64_I32 || type.type == ADJX_F32_I32))
         return find_locator(call->op == MPI_MAXLOC, type.type == ADJX_F64_I32, op);
-    return ADJX_FAIL(
-        ADJX_ERR_UNSUPPORTED,
-        "an operator from MPI_Op_create has no derivative; gather the operands, and combine "
-        "them in your own code");
+    if (type.has_reals)
+        return adjx_bridge_find_operator(call->op, call->x.type, op);
+    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                     "an operator from MPI_Op_create has no derivative for bytes; describe the "
+                     "real numbers with MPI_DOUBLE or MPI_FLOAT");
 }
 
 static adjx_status_t reduce_in_mpi(adjx_mpi_call_t *call)

@@ -5,6 +5,7 @@
 
 #define adjx_mpi_stage(...) adjx_call_stage(&call, __VA_ARGS__)
 #define adjx_mpi_stage_side(...) adjx_call_stage_side(&call, __VA_ARGS__)
+#define adjx_mpi_stage_typed_side(...) adjx_call_stage_typed_side(&call, __VA_ARGS__)
 #define adjx_mpi_stage_mrecv(...) adjx_call_stage_mrecv(&call, __VA_ARGS__)
 #define adjx_mpi_stage_requests(...) adjx_call_stage_requests(&call, __VA_ARGS__)
 #define adjx_mpi_stage_get_status(...) adjx_call_stage_get_status(&call, __VA_ARGS__)

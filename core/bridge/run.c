@@ -85,6 +85,12 @@ void adjx_mpi_stage_side(int side, int count, const int *counts, const int *disp
     adjx_call_stage_side(&this_thread.staged, side, count, counts, displs, type, rank, tag);
 }
 
+void adjx_mpi_stage_typed_side(int side, const int *counts, const int *displs,
+                               const MPI_Aint *wide_displs, const MPI_Datatype *types)
+{
+    adjx_call_stage_typed_side(&this_thread.staged, side, counts, displs, wide_displs, types);
+}
+
 void adjx_mpi_stage_mrecv(int form, int count, MPI_Datatype type, MPI_Message *message,
                           MPI_Request *request, MPI_Status *status)
 {

@@ -15,6 +15,7 @@ struct adjx_collective_adjoint {
     adjx_derivatives_t derivatives;
     adjx_pattern_call_t linear; /* from the seeds, in, to the adjoints of x, out */
     adjx_pattern_call_t extra;  /* a nonlinear reduction's suffixes, or a nonlinear scan's maps */
+    char *room;                 /* for a chain's intermediate results */
     bool runs_linear;
     bool is_widened;
     bool has_started;
@@ -39,13 +40,13 @@ ADJX_INLINE adjx_status_t prepare_linear(adjx_collective_adjoint_t *adjoint,
     const bool is_scan = adjx_collective_is_scan(collective);
     adjx_pattern_call_t *const call = &adjoint->linear;
     adjx_collective_call(collective, group, pattern,
-                         is_scan ? group->descending : group->transposed, call);
+                         is_scan ? group->descending : adjx_group_carrier(group, true), call);
     call->in = adjx_side_packed(&collective->y, adjoint->derivatives.width);
     call->out = adjx_side_packed(&collective->x, adjoint->derivatives.width);
     adjoint->runs_linear =
         !collective->is_replicated && !(is_scan && adjx_collective_is_nonlinear(collective));
     adjoint->is_widened = false;
-    if (adjx_patterns[pattern].reduces) {
+    if (adjx_patterns[pattern].reduces && summed->layout != NULL) {
         adjoint->is_widened = summed->layout->active_part_bytes == 0 && adjoint->runs_linear;
         call->reduction =
             adjx_sum_for_mpi(adjx_max(summed->layout->active_part_bytes, sizeof(float)));
@@ -57,12 +58,13 @@ ADJX_INLINE adjx_status_t prepare_linear(adjx_collective_adjoint_t *adjoint,
             adjx_widened_bytes(collective->x.layout) * adjoint->derivatives.width;
     }
     /* A broadcast's root has no seeds, and joins the sum with zeros. */
-    if (pattern == ADJX_REDUCE && collective->y.layout == NULL)
+    if (pattern == ADJX_REDUCE && collective->y.layout == NULL && !collective->is_inter)
         call->in = call->out;
 
     ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, adjx_packed_bytes(&call->in), &call->in.data));
-    if (pattern == ADJX_ALLREDUCE || is_scan ||
-        ((pattern == ADJX_REDUCE || pattern == ADJX_BROADCAST) && group->rank == collective->root))
+    if (!collective->is_inter && (pattern == ADJX_ALLREDUCE || is_scan ||
+                                  ((pattern == ADJX_REDUCE || pattern == ADJX_BROADCAST) &&
+                                   group->rank == collective->root)))
         call->out.data = call->in.data;
     else if (collective->is_replicated && pattern == ADJX_REDUCE_SCATTER)
         call->out.data = call->in.data + adjx_packed_offset(&call->in, (size_t)group->rank);
@@ -85,6 +87,9 @@ ADJX_INLINE void take_seeds(const adjx_collective_adjoint_t *adjoint, const adjx
     adjx_side_move(y, ADJX_MOVE_PACK_AND_ZERO, dy, sweep->width, seeds->data);
     if (ADJX_UNLIKELY(adjoint->is_widened))
         adjx_widen(y->layout, y->items, sweep->width, seeds->data);
+    if (adjx_collective_averages(&adjoint->record->collective))
+        adjx_collective_average(&adjoint->record->collective,
+                                &adjx_record_comm(&adjoint->record->head)->group, seeds);
 }
 
 static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjoint,
@@ -95,16 +100,21 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
     const adjx_chain_t chain = chain_of(record, group);
     const bool is_scan = adjx_collective_is_scan(collective);
     const size_t unit =
-        is_scan ? adjx_map_bytes(&adjoint->derivatives) : collective->reduction.operand_bytes;
+        is_scan ? adjx_map_bytes(&adjoint->derivatives) : adjx_point_bytes(&adjoint->derivatives);
     adjx_pattern_call_t *const call = &adjoint->extra;
+    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch,
+                              adjx_chain_room(&adjoint->derivatives, chain.count), &adjoint->room));
     adjx_collective_call(collective, group, ADJX_EXSCAN, group->descending, call);
     call->out = (adjx_packed_t){.parts = 1, .unit_bytes = unit, .count = chain.count};
     ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, chain.count * unit, &call->out.data));
     call->in = call->out;
     if (!is_scan) {
         call->in.data = record->saved.operands;
-        return adjx_reduction_for_mpi(&collective->reduction, true, &adjoint->job.batch,
-                                      &call->reduction);
+        return adjoint->derivatives.is_second_order
+                   ? adjx_duals_for_mpi(&adjoint->derivatives, true, &adjoint->job.batch,
+                                        &call->reduction)
+                   : adjx_reduction_for_mpi(&collective->reduction, true, &adjoint->job.batch,
+                                            &call->reduction);
     }
     if (has_failed)
         memset(call->in.data, ADJX_POISON_BYTE, chain.count * unit);
@@ -118,7 +128,7 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
 static adjx_subject_t subject_of(const adjx_collective_record_t *record)
 {
     const adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
-    return adjx_collective_subject(comm, adjx_patterns[record->collective.pattern].name,
+    return adjx_collective_subject(comm, adjx_patterns[record->collective.called_as].name,
                                    ADJX_SERIES_ADJOINTS, comm->collectives[ADJX_SERIES_ADJOINTS]);
 }
 
@@ -148,7 +158,7 @@ static size_t in_band_bytes(const adjx_collective_adjoint_t *adjoint,
                             const adjx_comm_object_t *comm)
 {
     if (!adjoint->job.batch.is_blocking || !adjoint->runs_linear ||
-        adjoint->linear.pattern != ADJX_ALLREDUCE)
+        adjoint->linear.pattern != ADJX_ALLREDUCE || comm->group.is_inter)
         return 0;
     const size_t bytes =
         adjx_packed_bytes(&adjoint->linear.in) / adjoint->derivatives.width * comm->agreed_width;
@@ -171,7 +181,7 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
     const adjx_collective_record_t *const record = adjoint->record;
     const adjx_collective_t *const collective = &record->collective;
     const size_t width = adjoint->derivatives.width;
-    const bool is_nonlinear = adjx_collective_is_nonlinear(collective);
+    const bool is_nonlinear = adjx_collective_has_chain(collective);
     const bool needs_audit = adjx_is_checking || ((adjoint->runs_linear || is_nonlinear) &&
                                                   adjx_collective_has_terms(collective));
     adjoint->has_started = true;
@@ -240,13 +250,23 @@ static void drop_adjoint(adjx_collective_record_t *record)
 ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const adjx_sweep_t *sweep)
 {
     adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
+    const size_t saved_width = record->saved.memory != NULL ? record->saved.width : 0;
+    if (ADJX_UNLIKELY(saved_width != 0 && saved_width != sweep->width)) {
+        /* Other ranks may have the right width, and would wait. */
+        adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
+                                        "width is %zu, and a reduction was recorded for second "
+                                        "order with %zu; reverse with that",
+                                        sweep->width, saved_width));
+        return adjx_driver_health();
+    }
     adjx_collective_adjoint_t *const adjoint =
         adjx_queue_map_reserve(&comm->held_adjoints, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
     if (ADJX_UNLIKELY(adjoint == NULL))
         return ADJX_FAIL_MEMORY(sizeof *adjoint, "a collective's adjoint");
     record->adjoint = adjoint;
     adjoint->record = record;
-    adjoint->derivatives = (adjx_derivatives_t){&record->collective.reduction, sweep->width};
+    adjoint->derivatives =
+        (adjx_derivatives_t){&record->collective.reduction, sweep->width, saved_width != 0};
     adjoint->has_started = false;
     adjoint->check = NULL;
     adjoint->label = sweep->tape->label;
@@ -254,7 +274,7 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
 
     ADJX_TRY(prepare_linear(adjoint, &comm->group));
     take_seeds(adjoint, sweep);
-    if (adjx_collective_is_nonlinear(&record->collective))
+    if (adjx_collective_has_chain(&record->collective))
         ADJX_TRY(prepare_extra(adjoint, &comm->group, sweep->failure.status != ADJX_OK));
     adjoint->follows = find_unstarted_successor(sweep, comm);
     if (adjoint->follows == NULL)
@@ -305,7 +325,7 @@ static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *ad
         if (has_poison(&operands))
             return ADJX_FAIL_POISONED();
     }
-    adjx_chain_pull_back(&adjoint->derivatives, &chain, adjoints);
+    adjx_chain_pull_back(&adjoint->derivatives, &chain, adjoint->room, adjoints);
     return ADJX_OK;
 }
 
@@ -329,7 +349,7 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
         memset(adjoints->data, 0, adjx_packed_bytes(adjoints));
     if (ADJX_UNLIKELY(adjoint->runs_linear && has_poison(adjoints)))
         return ADJX_FAIL_POISONED();
-    if (adjx_collective_is_nonlinear(collective))
+    if (adjx_collective_has_chain(collective))
         ADJX_TRY(pull_back(adjoint, &comm->group));
     void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->given);
     if (dx == NULL)

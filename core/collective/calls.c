@@ -11,6 +11,12 @@
         const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                       \
         ADJX_RETURN_LOCKED(                                                                     \
             adjx_collective_post(&descriptor, NULL, &(adjx_buffers_t){LIST buffers}, request)); \
+    }                                                                                           \
+    adjx_status_t adjx_##name##_init(LIST parameters adjx_comm_t comm, adjx_request_t *request) \
+    {                                                                                           \
+        const adjx_descriptor_t descriptor = {.comm = comm, LIST fields};                       \
+        ADJX_RETURN_LOCKED(                                                                     \
+            adjx_collective_persist(&descriptor, &(adjx_buffers_t){LIST buffers}, request));    \
     }
 
 #define DEFINE(name, parameters, fields, buffers)                                     \
@@ -44,6 +50,10 @@ adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t 
                adjx_type_t send_type,
 #define Y_MANY void *y, void *dy, const size_t *recv_counts, const size_t *recv_displs, \
                adjx_type_t recv_type,
+#define X_TYPED const void *x, void *dx, const size_t *send_counts, const ptrdiff_t *send_displs, \
+                const adjx_type_t *send_types,
+#define Y_TYPED void *y, void *dy, const size_t *recv_counts, const ptrdiff_t *recv_displs, \
+                const adjx_type_t *recv_types,
 #define REDUCTION(counts) const void *x, void *dx, void *y, void *dy, counts, adjx_type_t type, \
                           adjx_op_t op,
 #define BROADCAST void *x, void *dx, size_t count, adjx_type_t type,
@@ -53,6 +63,8 @@ adjx_status_t adjx_allreduce(const void *x, void *dx, void *y, void *dy, size_t 
 #define Y_ONE_IS .y = {recv_type, recv_count, NULL, NULL}
 #define X_MANY_IS .x = {send_type, 0, send_counts, send_displs}
 #define Y_MANY_IS .y = {recv_type, 0, recv_counts, recv_displs}
+#define X_TYPED_IS .x = {0, 0, send_counts, (const size_t *)send_displs}, .x_types = send_types
+#define Y_TYPED_IS .y = {0, 0, recv_counts, (const size_t *)recv_displs}, .y_types = recv_types
 #define REDUCTION_IS(count, counts) .x = {type, count, counts, NULL}, .op = op
 #define BROADCAST_IS .x = {type, count, NULL, NULL}
 #define ROOT_IS .rank = root
@@ -84,6 +96,9 @@ DEFINE(neighbor_allgather, (X_ONE Y_ONE), (KIND(NEIGHBOR_ALLGATHER), X_ONE_IS, Y
 DEFINE(neighbor_allgatherv, (X_ONE Y_MANY), (KIND(NEIGHBOR_ALLGATHERV), X_ONE_IS, Y_MANY_IS), XY)
 DEFINE(neighbor_alltoall, (X_ONE Y_ONE), (KIND(NEIGHBOR_ALLTOALL), X_ONE_IS, Y_ONE_IS), XY)
 DEFINE(neighbor_alltoallv, (X_MANY Y_MANY), (KIND(NEIGHBOR_ALLTOALLV), X_MANY_IS, Y_MANY_IS), XY)
+DEFINE(alltoallw, (X_TYPED Y_TYPED), (KIND(ALLTOALLW), X_TYPED_IS, Y_TYPED_IS), XY)
+DEFINE(neighbor_alltoallw, (X_TYPED Y_TYPED),
+       (KIND(NEIGHBOR_ALLTOALLW), X_TYPED_IS, Y_TYPED_IS), XY)
 
 DEFINE(bcast_replicated, (BROADCAST ROOT),
        (REPLICATED(BCAST), BROADCAST_IS, ROOT_IS), (x, dx, x, dx))

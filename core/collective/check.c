@@ -47,7 +47,7 @@ static bool has_reals(const adjx_side_t *side)
 static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_term_t *term)
 {
     const adjx_side_t *const side = collective->x.layout != NULL ? &collective->x : &collective->y;
-    if (collective->pattern == ADJX_NEIGHBOURS ||
+    if (collective->pattern == ADJX_NEIGHBOURS || collective->is_inter ||
         (collective->pattern == ADJX_ALLTOALL && collective->is_irregular)) {
         if (has_reals(&collective->x) || has_reals(&collective->y))
             adjx_term_add(term, 1, rank);
@@ -76,7 +76,7 @@ static entry_t describe(const adjx_collective_t *collective, adjx_collective_che
                      .is_recorded = mode.is_recorded,
                      .has_shadowed_bytes = collective->has_shadowed_bytes};
     if (op != NULL)
-        entry.op = op->index <= (uintptr_t)ADJX_BXOR ? op->index : UINT32_MAX;
+        entry.op = op->index <= (uintptr_t)ADJX_AVG ? op->index : UINT32_MAX;
     (void)snprintf(entry.name, sizeof entry.name, "%s%s%s%s",
                    collective->is_blocking ? "" : "nonblocking ",
                    collective->is_replicated ? "replicated " : "", name,
@@ -88,17 +88,47 @@ static const char *op_name(uint32_t op)
 {
     static const char *const names[] = {
         "none",      "ADJX_SUM", "ADJX_PROD", "ADJX_MIN",  "ADJX_MAX", "ADJX_MINLOC", "ADJX_MAXLOC",
-        "ADJX_LAND", "ADJX_LOR", "ADJX_LXOR", "ADJX_BAND", "ADJX_BOR", "ADJX_BXOR"};
+        "ADJX_LAND", "ADJX_LOR", "ADJX_LXOR", "ADJX_BAND", "ADJX_BOR", "ADJX_BXOR",   "ADJX_AVG"};
     return op < ADJX_COUNT_OF(names) ? names[op] : "a user's operator";
 }
 
-static adjx_status_t compare(const adjx_collective_check_t *check, int rank)
+/* The rank by which a part or a root names this member. Negative for one in this rank's own half of
+ * an intercommunicator. */
+static int remote_rank(const adjx_group_t *group, int member)
+{
+    const int rank = member - group->members.first_remote;
+    return rank < group->remote_size ? rank : -1;
+}
+
+/* Between two groups, one names the rank that names itself ADJX_ROOT. */
+static bool roots_agree(const adjx_group_t *group, int member, int ours, int theirs)
+{
+    const int rank = remote_rank(group, member);
+    if (!group->is_inter || ours == -1 || member == group->members.rank)
+        return ours == theirs;
+    if (rank < 0)
+        return ours >= 0 ? theirs == ours
+                         : theirs == ADJX_PROC_NULL || (theirs == ADJX_ROOT && ours != ADJX_ROOT);
+    return ours >= 0 ? theirs == (ours == rank ? ADJX_ROOT : ADJX_PROC_NULL)
+                     : theirs >= 0 && (theirs == group->rank) == (ours == ADJX_ROOT);
+}
+
+static uint64_t signature_of(const adjx_side_t *side, size_t bytes)
+{
+    return adjx_side_is_typed(side) ? 0 : adjx_layout_signature(side->layout, bytes);
+}
+
+static adjx_status_t compare(const adjx_collective_check_t *check, int member)
 {
 #define FAIL(format, ...)                                                                \
     ADJX_FAIL(ADJX_ERR_MISMATCH, "in this rank's %s, rank %d " format, ours->name, rank, \
               __VA_ARGS__)
-    const entry_t *const ours = &check->ours[rank];
-    const entry_t *const theirs = &check->theirs[rank];
+    const adjx_group_t *const group = &check->job.subject.comm->group;
+    const int first_own = group->members.rank - group->rank;
+    const int rank =
+        remote_rank(group, member) >= 0 ? remote_rank(group, member) : member - first_own;
+    const entry_t *const ours = &check->ours[member];
+    const entry_t *const theirs = &check->theirs[member];
     const adjx_side_t *const y = &check->collective.y;
     const adjx_subject_t *const subject = &check->job.subject;
     if (ours->label != theirs->label)
@@ -109,9 +139,9 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int rank)
                     theirs->number, ours->number);
     if (strcmp(ours->name, theirs->name) != 0)
         return FAIL("calls %s instead; make collective calls in the same order", theirs->name);
-    if (ours->root != theirs->root)
+    if (!roots_agree(group, member, ours->root, theirs->root))
         return FAIL("has root %d, and this rank root %d; use one root", theirs->root, ours->root);
-    if (ours->op != theirs->op)
+    if (ours->op != theirs->op && ours->op != 0 && theirs->op != 0)
         return FAIL("has %s, and this rank %s; use one operator", op_name(theirs->op),
                     op_name(ours->op));
     if (subject->series == ADJX_SERIES_ADJOINTS && ours->width != theirs->width)
@@ -132,7 +162,7 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int rank)
     if (theirs->bytes != part_bytes(y, (size_t)rank, 0))
         return FAIL("gives %" PRIu64 " bytes, and this rank expects %zu; make the counts agree",
                     theirs->bytes, part_bytes(y, (size_t)rank, 0));
-    if (!adjx_signatures_agree(theirs->signature, adjx_layout_signature(y->layout, theirs->bytes)))
+    if (!adjx_signatures_agree(theirs->signature, signature_of(y, theirs->bytes)))
         return FAIL("gives other elements than this rank's %s; use the same types",
                     adjx_elements[y->layout->element].name);
     if (has_derivatives && theirs->real_bytes != part_bytes(y, (size_t)rank, 1))
@@ -148,8 +178,8 @@ static adjx_status_t judge(const adjx_collective_check_t *check)
 {
     if (!adjx_is_checking)
         return adjx_terms_check(check->terms, check->job.subject.what);
-    for (int rank = 0; rank < check->job.subject.comm->group.size; rank++)
-        ADJX_TRY(compare(check, rank));
+    for (int member = 0; member < check->job.subject.comm->group.members.size; member++)
+        ADJX_TRY(compare(check, member));
     return ADJX_OK;
 }
 
@@ -180,13 +210,14 @@ static adjx_status_t prepare_entries(adjx_collective_check_t *check,
     const bool has_parts = collective->x.layout != NULL &&
                            check->job.subject.series == ADJX_SERIES_PRIMALS &&
                            collective->pattern != ADJX_NEIGHBOURS;
-    for (size_t rank = 0; rank < ranks; rank++) {
-        check->ours[rank] = entry;
-        if (has_parts) {
-            check->ours[rank].bytes = part_bytes(&collective->x, rank, 0);
-            check->ours[rank].real_bytes = part_bytes(&collective->x, rank, 1);
-            check->ours[rank].signature =
-                adjx_layout_signature(collective->x.layout, check->ours[rank].bytes);
+    for (int member = 0; member < call->size; member++) {
+        const int rank = remote_rank(&check->job.subject.comm->group, member);
+        entry_t *const ours = &check->ours[member];
+        *ours = entry;
+        if (has_parts && rank >= 0) {
+            ours->bytes = part_bytes(&collective->x, (size_t)rank, 0);
+            ours->real_bytes = part_bytes(&collective->x, (size_t)rank, 1);
+            ours->signature = signature_of(&collective->x, ours->bytes);
         }
     }
     call->pattern = ADJX_ALLTOALL;
@@ -224,8 +255,8 @@ adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
     check->job.subject = *subject;
     adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
                                                                                 : group->mpi,
-                                .rank = group->rank,
-                                .size = group->size};
+                                .rank = group->members.rank,
+                                .size = group->members.size};
     ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(check, mode, &call));
     ADJX_TRY(adjx_job_add(&check->job, &call));
     if (adjx_is_checking || !collective->is_blocking)

@@ -13,7 +13,10 @@ typedef struct {
     adjx_side_t y;
     adjx_reduction_t reduction; /* op is NULL unless the pattern reduces */
     adjx_pattern_t pattern;
+    adjx_pattern_t called_as; /* between two groups, some patterns stand in for others */
     int root;
+    bool is_inter;
+    bool is_second_order;
     bool is_irregular;
     bool is_replicated;
     bool is_blocking;
@@ -28,6 +31,7 @@ typedef struct {
     char *operands;
     char *prefix;
     size_t bytes;
+    size_t width;              /* of the tangents that go with each for second order; otherwise 0 */
     adjx_tape_object_t *owner; /* once it is in a record; until then it counts as staging */
 } adjx_saved_t;
 
@@ -70,6 +74,8 @@ adjx_status_t adjx_collective_run(const adjx_descriptor_t *descriptor,
 adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
                                    const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
                                    adjx_request_t *request);
+adjx_status_t adjx_collective_persist(const adjx_descriptor_t *descriptor,
+                                      const adjx_buffers_t *buffers, adjx_request_t *request);
 adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,
                                      size_t width, adjx_request_object_t **request);
 
@@ -77,6 +83,21 @@ ADJX_INLINE bool adjx_collective_is_nonlinear(const adjx_collective_t *collectiv
 {
     return collective->reduction.op != NULL && !collective->reduction.op->is_linear &&
            collective->reduction.reals != 0;
+}
+
+/* Between two groups, a reduce's root has no operand. */
+ADJX_INLINE bool adjx_collective_has_chain(const adjx_collective_t *collective)
+{
+    return adjx_collective_is_nonlinear(collective) && collective->x.layout != NULL;
+}
+
+/* Divides this rank's packed results, or their seeds, by the number of their terms. */
+void adjx_collective_average(const adjx_collective_t *collective, const adjx_group_t *group,
+                             const adjx_packed_t *results);
+
+ADJX_INLINE bool adjx_collective_averages(const adjx_collective_t *collective)
+{
+    return collective->reduction.op != NULL && ADJX_UNLIKELY(collective->reduction.op->averages);
 }
 
 ADJX_INLINE bool adjx_collective_is_scan(const adjx_collective_t *collective)
@@ -87,7 +108,7 @@ ADJX_INLINE bool adjx_collective_is_scan(const adjx_collective_t *collective)
 /* Whether derivatives may pass between ranks, whatever types the other ranks have. */
 ADJX_INLINE bool adjx_collective_has_terms(const adjx_collective_t *collective)
 {
-    return collective->reduction.op != NULL
+    return collective->reduction.op != NULL && !collective->is_inter
                ? collective->x.items * collective->x.layout->active_bytes != 0
                : collective->pattern != ADJX_BARRIER;
 }
@@ -119,8 +140,9 @@ ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,
 {
     call->pattern = pattern;
     call->comm = comm;
-    call->rank = group->rank;
-    call->size = group->size;
+    call->is_inter = collective->is_inter && pattern != ADJX_EXSCAN; /* that stays in its group */
+    call->rank = call->is_inter ? MPI_ROOT : group->rank;
+    call->size = call->is_inter ? group->remote_size : group->size;
     call->root = collective->root;
     call->edges = group->sources.edges + group->destinations.edges;
     call->is_irregular = collective->is_irregular;

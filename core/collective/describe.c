@@ -9,8 +9,10 @@ typedef enum {
     OWN,       /* a single part: this rank's among the counts */
     EACH,      /* an equal part for each rank */
     EACH_V,    /* a part for each rank */
+    EACH_W,    /* with a type of its own */
     NEIGHBOUR, /* an equal part for each neighbour */
     NEIGHBOUR_V,
+    NEIGHBOUR_W,
     REPEATED /* one part, sent to each neighbour */
 } form_t;
 
@@ -50,6 +52,9 @@ static const kind_t kinds[] = {
                                        EVERYWHERE},
     [ADJX_KIND_NEIGHBOR_ALLTOALL] = {ADJX_NEIGHBOURS, NEIGHBOUR, NEIGHBOUR, EVERYWHERE, EVERYWHERE},
     [ADJX_KIND_NEIGHBOR_ALLTOALLV] = {ADJX_NEIGHBOURS, NEIGHBOUR_V, NEIGHBOUR_V, EVERYWHERE,
+                                      EVERYWHERE},
+    [ADJX_KIND_ALLTOALLW] = {ADJX_ALLTOALL, EACH_W, EACH_W, EVERYWHERE, EVERYWHERE},
+    [ADJX_KIND_NEIGHBOR_ALLTOALLW] = {ADJX_NEIGHBOURS, NEIGHBOUR_W, NEIGHBOUR_W, EVERYWHERE,
                                       EVERYWHERE},
 };
 
@@ -112,22 +117,25 @@ static ADJX_NOINLINE adjx_status_t list_parts(const adjx_shape_t *shape, form_t 
     return ADJX_OK;
 }
 
-ADJX_INLINE adjx_status_t describe_side(const adjx_shape_t *shape, form_t form,
-                                        const adjx_group_t *group, bool is_x, adjx_side_t *side)
+/* `is_x` tells which side it is; a reduction has the shape of both in x. */
+ADJX_INLINE adjx_status_t describe_side(const adjx_shape_t *shape, const adjx_type_t *types,
+                                        form_t form, const adjx_group_t *group, bool is_x,
+                                        adjx_side_t *side)
 {
     const char *const name = is_x ? X_NAME : Y_NAME;
+    const adjx_neighbours_t *const neighbours = is_x ? &group->destinations : &group->sources;
+    const bool has_edges = form >= NEIGHBOUR && !group->is_inter;
+    const size_t *const blocks = has_edges ? neighbours->blocks : NULL;
+    side->parts = has_edges ? neighbours->edges : form >= EACH ? (size_t)group->remote_size : 1;
+    if (ADJX_UNLIKELY(form == EACH_W || form == NEIGHBOUR_W))
+        return adjx_side_of_typed_parts(&(adjx_typed_parts_t){shape->counts, shape->displs, types},
+                                        blocks, name, side);
     ADJX_TRY(
         adjx_layout_find(shape->type, is_x ? "the type of x" : "the type of y", &side->layout));
     side->layout->references++;
     side->is_contiguous = side->layout->is_dense;
-    if (form >= NEIGHBOUR) {
-        const adjx_neighbours_t *const neighbours = is_x ? &group->destinations : &group->sources;
-        side->parts = neighbours->edges;
-        return list_parts(shape, form, neighbours->blocks, name, side);
-    }
-    side->parts = form >= EACH ? (size_t)group->size : 1;
-    if (form == EACH_V)
-        return list_parts(shape, form, NULL, name, side);
+    if (form >= EACH_V)
+        return list_parts(shape, form, blocks, name, side);
     side->count = form == OWN && shape->counts != NULL ? shape->counts[group->rank] : shape->count;
     if (ADJX_UNLIKELY(__builtin_mul_overflow(side->count, side->parts, &side->items) ||
                       side->items > side->layout->max_count))
@@ -146,7 +154,8 @@ static adjx_side_t own_part(const adjx_side_t *whole, int rank)
     const size_t count = part_count(whole, part);
     const ptrdiff_t first =
         whole->list != NULL ? adjx_part_places(whole->list)[part] : (ptrdiff_t)(part * count);
-    return (adjx_side_t){whole->layout, NULL, 1, count, first, count, whole->layout->is_dense};
+    return (adjx_side_t){
+        whole->layout, NULL, 1, count, first, count, .is_contiguous = whole->layout->is_dense};
 }
 
 static int compare_places(const void *a, const void *b)
@@ -181,28 +190,43 @@ static ADJX_NOINLINE adjx_status_t check_parts_are_apart(const adjx_side_t *side
     return status;
 }
 
-/* What a rank sends to itself is the one size that it can check alone. */
-static adjx_status_t check_own_part(const adjx_collective_t *collective, int rank, bool is_lenient)
+static size_t part_bytes(const adjx_side_t *side, int rank, size_t width)
 {
+    const adjx_packed_t packed = adjx_side_packed(side, width);
+    return adjx_packed_part_bytes(&packed, (size_t)rank);
+}
+
+/* What a rank sends to itself is the one size that it can check alone. */
+static adjx_status_t check_own_part(const adjx_collective_t *collective,
+                                    const adjx_comm_object_t *comm, const adjx_mode_object_t *mode)
+{
+    const int rank = comm->group.rank;
+    const bool is_plain = adjx_mode_tape(mode) == NULL && mode->width == 0;
     const adjx_side_t *const x = &collective->x;
     const adjx_side_t *const y = &collective->y;
-    const size_t sent = part_count(x, (size_t)rank) * x->layout->bytes;
-    const size_t expected = part_count(y, (size_t)rank) * y->layout->bytes;
+    const size_t sent = part_bytes(x, rank, 0);
+    const size_t expected = part_bytes(y, rank, 0);
     if (sent != expected)
         return ADJX_FAIL(
             ADJX_ERR_ARGUMENT,
             "this rank's own part has %zu bytes in %s and %zu in %s; make the counts agree", sent,
             X_NAME, expected, Y_NAME);
-    if (is_lenient)
+    if (is_plain && (comm->is_bridged || x->layout->element == ADJX_ELEMENT_BYTE ||
+                     y->layout->element == ADJX_ELEMENT_BYTE))
         return ADJX_OK;
-    if (part_count(x, (size_t)rank) * x->layout->active_bytes !=
-            part_count(y, (size_t)rank) * y->layout->active_bytes ||
-        (sent != 0 && x->layout->active_element != y->layout->active_element))
+    if (part_bytes(x, rank, 1) != part_bytes(y, rank, 1) ||
+        (sent != 0 && !adjx_side_is_typed(x) &&
+         x->layout->active_element != y->layout->active_element))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                          "the type of %s holds %s and that of %s holds %s; use the same elements",
                          X_NAME, adjx_element_name(x->layout->element), Y_NAME,
                          adjx_element_name(y->layout->element));
     return ADJX_OK;
+}
+
+static bool has_root(const kind_t *kind)
+{
+    return kind->x_is != EVERYWHERE || kind->y_is != EVERYWHERE;
 }
 
 static adjx_status_t check_kind(const adjx_descriptor_t *descriptor, const kind_t *kind,
@@ -219,15 +243,82 @@ static adjx_status_t check_kind(const adjx_descriptor_t *descriptor, const kind_
     if (ADJX_UNLIKELY(pattern == ADJX_NEIGHBOURS && !comm->group.has_topology))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                          "comm has no topology; make it from a Cartesian or graph communicator");
-    if (kind->x_is != EVERYWHERE || kind->y_is != EVERYWHERE)
-        return adjx_comm_check_rank(comm, descriptor->rank, "root");
-    return ADJX_OK;
+    if (ADJX_UNLIKELY(descriptor->flags != 0 || pattern == ADJX_SCAN || pattern == ADJX_EXSCAN))
+        ADJX_TRY(
+            adjx_comm_check_intra(comm, descriptor->flags != 0 ? "a replicated form" : "a scan"));
+    const bool is_in_roots_group = comm->group.is_inter && (descriptor->rank == ADJX_ROOT ||
+                                                            descriptor->rank == ADJX_PROC_NULL);
+    return has_root(kind) && !is_in_roots_group
+               ? adjx_comm_check_rank(comm, descriptor->rank, "root")
+               : ADJX_OK;
+}
+
+static adjx_status_t check_output(const adjx_side_t *y)
+{
+    ADJX_TRY(adjx_check_writable(y->layout, y->items));
+    return y->list != NULL && !adjx_side_is_typed(y) && !y->is_contiguous && y->layout->bytes != 0
+               ? check_parts_are_apart(y)
+               : ADJX_OK;
+}
+
+/* Its transpose would need the other group's counts. As an allreduce of which each rank keeps its
+ * own part, it needs none. */
+static adjx_status_t describe_scattered_result(const adjx_shape_t *shape, bool is_ragged,
+                                               const adjx_group_t *group,
+                                               adjx_collective_t *collective)
+{
+    adjx_side_t *const y = &collective->y;
+    if (is_ragged && shape->counts == NULL)
+        return ADJX_FAIL_NULL("recv_counts");
+    ADJX_TRY(describe_side(&(adjx_shape_t){shape->type,
+                                           is_ragged ? shape->counts[group->rank] : shape->count,
+                                           NULL, NULL},
+                           NULL, ONE, group, false, y));
+    for (int rank = 0; rank < group->size; rank++) {
+        const size_t count = is_ragged ? shape->counts[rank] : shape->count;
+        if (rank != group->rank && count > y->layout->max_count - y->lead - y->items - y->trail)
+            return fail_count(X_NAME, count);
+        y->lead += rank < group->rank ? count : 0;
+        y->trail += rank > group->rank ? count : 0;
+    }
+    y->is_contiguous = false;
+    collective->pattern = ADJX_ALLREDUCE;
+    return describe_side(&(adjx_shape_t){shape->type, y->lead + y->items + y->trail, NULL, NULL},
+                         NULL, ONE, group, true, &collective->x);
+}
+
+static ADJX_NOINLINE adjx_status_t describe_between_groups(const adjx_descriptor_t *descriptor,
+                                                           const kind_t *kind,
+                                                           const adjx_group_t *group,
+                                                           adjx_collective_t *collective)
+{
+    const bool has_one_shape =
+        adjx_patterns[kind->pattern].reduces || kind->pattern == ADJX_BROADCAST;
+    const bool is_root = descriptor->rank == ADJX_ROOT;
+    if (has_root(kind) && descriptor->rank == ADJX_PROC_NULL)
+        return ADJX_OK;
+    if (kind->pattern == ADJX_REDUCE_SCATTER) {
+        ADJX_TRY(describe_scattered_result(&descriptor->x, kind->x == EACH_V, group, collective));
+        return check_output(&collective->y);
+    }
+    /* MPI's reduce_scatter is no transpose for it, because the groups' totals may differ. */
+    const bool repeats = kind->pattern == ADJX_ALLGATHER;
+    collective->pattern = repeats ? ADJX_ALLTOALL : kind->pattern;
+    if (!has_root(kind) || (kind->x_is == AT_ROOT) == is_root)
+        ADJX_TRY(describe_side(&descriptor->x, descriptor->x_types, repeats ? REPEATED : kind->x,
+                               group, true, &collective->x));
+    if (has_root(kind) && (kind->y_is == AT_ROOT) != is_root)
+        return ADJX_OK;
+    ADJX_TRY(describe_side(has_one_shape ? &descriptor->x : &descriptor->y, descriptor->y_types,
+                           kind->y, group, false, &collective->y));
+    return check_output(&collective->y);
 }
 
 static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const kind_t *kind,
-                                    const adjx_group_t *group, const adjx_buffers_t *buffers,
-                                    bool is_lenient, adjx_collective_t *collective)
+                                    const adjx_comm_object_t *comm, const adjx_buffers_t *buffers,
+                                    const adjx_mode_object_t *mode, adjx_collective_t *collective)
 {
+    const adjx_group_t *const group = &comm->group;
     const adjx_pattern_t pattern = kind->pattern;
     const bool has_x = is_here(kind->x_is, group->rank == descriptor->rank);
     const bool has_y = is_here(kind->y_is, group->rank == descriptor->rank);
@@ -239,10 +330,11 @@ static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const k
 
     const bool x_has_own_shape = has_x && (!collective->x_is_in_y || has_one_shape);
     if (x_has_own_shape)
-        ADJX_TRY(describe_side(&descriptor->x, kind->x, group, true, &collective->x));
+        ADJX_TRY(describe_side(&descriptor->x, descriptor->x_types, kind->x, group, true,
+                               &collective->x));
     if (has_y && !y_is_in_x)
-        ADJX_TRY(describe_side(has_one_shape ? &descriptor->x : &descriptor->y, kind->y, group,
-                               false, &collective->y));
+        ADJX_TRY(describe_side(has_one_shape ? &descriptor->x : &descriptor->y, descriptor->y_types,
+                               kind->y, group, false, &collective->y));
     if (y_is_in_x) {
         collective->y = own_part(&collective->x, group->rank);
         adjx_side_retain(&collective->y);
@@ -251,14 +343,10 @@ static adjx_status_t describe_sides(const adjx_descriptor_t *descriptor, const k
         adjx_side_retain(&collective->x);
     }
 
-    if (has_y && !collective->ignores_y) {
-        ADJX_TRY(adjx_check_writable(collective->y.layout, collective->y.items));
-        if (collective->y.list != NULL && !collective->y.is_contiguous &&
-            collective->y.layout->bytes != 0)
-            ADJX_TRY(check_parts_are_apart(&collective->y));
-    }
+    if (has_y && !collective->ignores_y)
+        ADJX_TRY(check_output(&collective->y));
     return has_x && has_y && !has_one_shape && pattern != ADJX_NEIGHBOURS
-               ? check_own_part(collective, group->rank, is_lenient)
+               ? check_own_part(collective, comm, mode)
                : ADJX_OK;
 }
 
@@ -276,25 +364,30 @@ adjx_status_t adjx_collective_describe(const adjx_descriptor_t *descriptor,
     const kind_t *const kind = &kinds[descriptor->kind];
     *collective = (adjx_collective_t){
         .pattern = kind->pattern,
+        .called_as = kind->pattern,
         .root = descriptor->rank,
+        .is_inter = comm->group.is_inter,
         .is_irregular = kind->x >= EACH_V || kind->y >= EACH_V,
         .is_replicated = (descriptor->flags & ADJX_FLAG_REPLICATED) != 0,
     };
     ADJX_TRY(check_kind(descriptor, kind, comm));
     if (kind->pattern == ADJX_BARRIER)
         return ADJX_OK;
-    ADJX_TRY(describe_sides(descriptor, kind, &comm->group, buffers,
-                            adjx_comm_is_lenient(comm, adjx_mode_tape(mode) != NULL, mode->width),
-                            collective));
+    ADJX_TRY(ADJX_UNLIKELY(collective->is_inter)
+                 ? describe_between_groups(descriptor, kind, &comm->group, collective)
+                 : describe_sides(descriptor, kind, comm, buffers, mode, collective));
     if (!adjx_patterns[kind->pattern].reduces) {
         collective->has_shadowed_bytes =
             is_shadowed_bytes(&collective->x, buffers->x, buffers->dx) ||
             is_shadowed_bytes(&collective->y, buffers->y, buffers->dy);
         return ADJX_OK;
     }
+    const adjx_layout_t *const layout =
+        collective->x.layout != NULL ? collective->x.layout : collective->y.layout;
+    if (layout == NULL)
+        return ADJX_OK;
     adjx_reduction_t reduction;
-    ADJX_TRY(adjx_reduction_resolve(descriptor->op, collective->x.layout,
-                                    mode->width != 0 || adjx_mode_tape(mode) != NULL, &reduction));
+    ADJX_TRY(adjx_reduction_resolve(descriptor->op, layout, &reduction));
     collective->reduction = reduction;
     reduction.op->references++;
     return ADJX_OK;

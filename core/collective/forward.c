@@ -55,83 +55,95 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
     const adjx_side_t *const x = &collective->x;
     const adjx_side_t *const y = &collective->y;
     adjx_pattern_call_t *const call = &pass->call;
-    adjx_collective_call(collective, group, collective->pattern, group->mpi, call);
+    adjx_collective_call(collective, group, collective->pattern, adjx_group_carrier(group, false),
+                         call);
     call->in = adjx_side_packed(x, width);
     call->out = adjx_side_packed(y, width);
 
     const bool is_aliased = input == output && !mpi_works_in_place(collective);
-    const bool is_fleeting =
-        x->items * call->in.unit_bytes <= adjx_fleeting_bytes && !collective->x_is_in_y;
+    const size_t input_bytes = adjx_side_bytes(x, width);
+    const bool is_fleeting = input_bytes <= adjx_fleeting_bytes && !collective->x_is_in_y;
     if (input != NULL && x->is_contiguous && x->items != 0 && !is_aliased && !copies &&
         !is_fleeting) {
         call->in.data = adjx_side_place(x, input, width, x->first);
     } else {
-        ADJX_TRY(
-            adjx_scratch_get(&run->job.scratch, x->items * call->in.unit_bytes, &call->in.data));
+        ADJX_TRY(adjx_scratch_get(&run->job.scratch, input_bytes, &call->in.data));
         if (input != NULL)
             adjx_side_move(x, ADJX_MOVE_PACK, input, width, call->in.data);
         else
-            memset(call->in.data, 0, x->items * call->in.unit_bytes);
+            memset(call->in.data, 0, input_bytes);
     }
     pass->is_staged = copies || output == NULL || !y->is_contiguous || y->items == 0;
     call->out.data = mpi_works_in_place(collective) ? call->in.data : output;
     return pass->is_staged && !mpi_works_in_place(collective)
-               ? adjx_scratch_get(&run->job.scratch, y->items * call->out.unit_bytes,
-                                  &call->out.data)
+               ? adjx_scratch_get(&run->job.scratch, adjx_side_bytes(y, width), &call->out.data)
                : ADJX_OK;
 }
 
 static size_t operand_count(const adjx_collective_t *collective, const adjx_side_t *side)
 {
-    return side->layout != NULL
-               ? side->items * side->layout->bytes / collective->reduction.operand_bytes
-               : 0;
+    return adjx_side_bytes(side, 0) / collective->reduction.operand_bytes;
 }
 
-/* The reverse sweep may not read x, so keep it, and find the reduction of the lower ranks. */
+/* The reverse sweep may not read x, so keep it, and find the reduction of the lower ranks. For
+ * second order, keep their tangents too. */
 static ADJX_NOINLINE adjx_status_t save_operands(collective_request_t *run)
 {
-    adjx_pattern_call_t call = run->values.call;
-    const size_t bytes = adjx_packed_bytes(&call.in);
-    ADJX_TRY(adjx_scratch_get(&run->saved.memory, bytes, &run->saved.operands));
-    ADJX_TRY(adjx_scratch_get(&run->saved.memory, bytes, &run->saved.prefix));
-    run->saved.bytes = 2 * bytes;
-    memcpy(run->saved.operands, call.in.data, bytes);
-    call.pattern = ADJX_EXSCAN;
-    call.in.data = run->saved.operands;
-    call.out.data = run->saved.prefix;
+    const adjx_collective_t *const collective = &run->collective;
+    const adjx_group_t *const group = &run->request.comm->group;
+    const size_t count = operand_count(collective, &collective->x);
+    const size_t point = adjx_point_bytes(&run->derivatives);
+    adjx_saved_t *const saved = &run->saved;
+    ADJX_TRY(adjx_scratch_get(&saved->memory, count * point, &saved->operands));
+    ADJX_TRY(adjx_scratch_get(&saved->memory, count * point, &saved->prefix));
+    saved->bytes = 2 * count * point;
+    saved->width = run->derivatives.is_second_order ? run->derivatives.width : 0;
+    adjx_pattern_call_t call = {.in = {saved->operands, 1, point, count, NULL},
+                                .out = {saved->prefix, 1, point, count, NULL},
+                                .reduction = run->values.call.reduction};
+    adjx_collective_call(collective, group, ADJX_EXSCAN,
+                         group->is_inter ? group->local : group->mpi, &call);
+    if (saved->width == 0) {
+        memcpy(saved->operands, run->values.call.in.data, count * point);
+    } else {
+        adjx_duals_join(&run->derivatives, run->values.call.in.data, run->tangents.call.in.data,
+                        saved->operands, count);
+        ADJX_TRY(adjx_duals_for_mpi(&run->derivatives, false, &run->job.batch, &call.reduction));
+    }
     return adjx_job_add(&run->job, &call);
 }
 
 static ADJX_NOINLINE adjx_status_t reduce_duals(collective_request_t *run)
 {
     const adjx_collective_t *const collective = &run->collective;
-    const size_t dual = adjx_dual_bytes(&run->derivatives);
     const size_t count = operand_count(collective, &collective->x);
     adjx_pattern_call_t call = run->values.call;
     call.in.unit_bytes += run->tangents.call.in.unit_bytes;
     call.out.unit_bytes += run->tangents.call.out.unit_bytes;
-    ADJX_TRY(adjx_scratch_get(&run->job.scratch, count * dual, &call.in.data));
+    ADJX_TRY(adjx_scratch_get(&run->job.scratch, adjx_packed_bytes(&call.in), &call.in.data));
     call.out.data = call.in.data;
-    if (collective->pattern == ADJX_REDUCE_SCATTER)
+    if (collective->pattern == ADJX_REDUCE_SCATTER || collective->is_inter)
         ADJX_TRY(adjx_scratch_get(&run->job.scratch, adjx_packed_bytes(&call.out), &call.out.data));
-    ADJX_TRY(adjx_batch_reduction(&run->job.batch, adjx_duals_combine, &run->derivatives, dual,
-                                  collective->reduction.op->commutes, &call.reduction));
+    ADJX_TRY(adjx_duals_for_mpi(&run->derivatives, false, &run->job.batch, &call.reduction));
     adjx_duals_join(&run->derivatives, run->values.call.in.data, run->tangents.call.in.data,
                     call.in.data, count);
     run->duals = call.out.data;
+    ADJX_TRY(adjx_job_add(&run->job, &call));
+    if (!collective->is_inter || collective->pattern != ADJX_REDUCE)
+        return ADJX_OK;
+    /* The root's companions know no operator, and make the two calls of a sum. */
+    call.in = call.out = (adjx_packed_t){0};
     return adjx_job_add(&run->job, &call);
 }
 
 static ADJX_NOINLINE adjx_status_t run_with_tangents(collective_request_t *run)
 {
     const adjx_collective_t *const collective = &run->collective;
-    ADJX_TRY(prepare_pass(run, run->buffers.dx, run->buffers.dy, run->derivatives.width,
-                          copies_tangents(run), &run->tangents));
     if (adjx_collective_is_nonlinear(collective))
         return reduce_duals(run);
     if (collective->reduction.op != NULL)
-        run->tangents.call.reduction = adjx_sum_for_mpi(collective->x.layout->active_part_bytes);
+        run->tangents.call.reduction =
+            adjx_sum_for_mpi(collective->reduction.layout->active_part_bytes);
     ADJX_TRY(adjx_job_add(&run->job, &run->values.call));
     return collective->pattern != ADJX_BARRIER ? adjx_job_add(&run->job, &run->tangents.call)
                                                : ADJX_OK;
@@ -166,10 +178,49 @@ static void on_job_done(adjx_job_t *job)
                            job->status);
 }
 
+static void end_run(collective_request_t *run)
+{
+    adjx_collective_check_release(run->check);
+    if (adjx_job_release(&run->job))
+        adjx_scratch_release(&run->saved.memory);
+}
+
+ADJX_INLINE void begin_run(collective_request_t *run, bool is_blocking)
+{
+    adjx_job_init(&run->job, is_blocking);
+    run->saved.memory = NULL;
+    run->duals = NULL;
+    run->check = NULL;
+}
+
+/* A replay has a tape before it starts, and brings its own width. */
+ADJX_INLINE adjx_status_t take_mode(collective_request_t *run)
+{
+    const adjx_request_object_t *const request = &run->request;
+    adjx_collective_t *const collective = &run->collective;
+    const bool is_recorded = request->tape != NULL || adjx_mode_tape(request->mode) != NULL;
+    if (ADJX_LIKELY(request->tape == NULL)) {
+        run->derivatives.width = request->mode->width;
+        collective->is_second_order = request->mode->is_second_order && is_recorded;
+    }
+    run->derivatives.is_second_order = collective->is_second_order && run->derivatives.width != 0;
+    if (!adjx_collective_is_nonlinear(collective) || (!is_recorded && run->derivatives.width == 0))
+        return ADJX_OK;
+    return adjx_reduction_check_derivatives(&collective->reduction,
+                                            run->derivatives.is_second_order,
+                                            is_recorded && adjx_collective_is_scan(collective));
+}
+
 static adjx_status_t start(adjx_request_object_t *request)
 {
     collective_request_t *const run = (collective_request_t *)request;
     const adjx_collective_t *const collective = &run->collective;
+    if (ADJX_UNLIKELY(request->is_persistent)) {
+        adjx_wire_release(); /* of a startall's messages, before MPI may block */
+        end_run(run);
+        begin_run(run, false);
+    }
+    ADJX_TRY(take_mode(run));
     if (ADJX_UNLIKELY(run->derivatives.width != 0) &&
         (run->buffers.dx == ADJX_SHADOW_LATE || run->buffers.dy == ADJX_SHADOW_LATE))
         return ADJX_FAIL_LATE_TANGENT();
@@ -177,13 +228,16 @@ static adjx_status_t start(adjx_request_object_t *request)
         ADJX_TRY(record_post(run));
 
     ADJX_TRY(prepare_pass(run, run->buffers.x, run->buffers.y, 0, false, &run->values));
+    if (ADJX_UNLIKELY(run->derivatives.width != 0))
+        ADJX_TRY(prepare_pass(run, run->buffers.dx, run->buffers.dy, run->derivatives.width,
+                              copies_tangents(run), &run->tangents));
     if (collective->reduction.op != NULL)
         ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
                                         &run->values.call.reduction));
     const uint64_t number = ++request->comm->collectives[ADJX_SERIES_PRIMALS];
     adjx_counters.collectives++;
     run->job.subject = adjx_collective_subject(
-        request->comm, adjx_patterns[collective->pattern].name, ADJX_SERIES_PRIMALS, number);
+        request->comm, adjx_patterns[collective->called_as].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;
     if (ADJX_UNLIKELY(adjx_is_checking) ||
         (run->derivatives.width != 0 && adjx_collective_has_terms(collective)))
@@ -192,7 +246,7 @@ static adjx_status_t start(adjx_request_object_t *request)
             (adjx_collective_check_mode_t){number, (uint32_t)run->derivatives.width,
                                            .is_recorded = request->tape != NULL},
             &run->check));
-    if (request->tape != NULL && adjx_collective_is_nonlinear(collective))
+    if (request->tape != NULL && adjx_collective_has_chain(collective))
         ADJX_TRY(save_operands(run));
     ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)
                                          : run_with_tangents(run));
@@ -225,6 +279,18 @@ ADJX_INLINE void update_record(collective_request_t *run, adjx_collective_record
     }
 }
 
+void adjx_collective_average(const adjx_collective_t *collective, const adjx_group_t *group,
+                             const adjx_packed_t *results)
+{
+    const size_t real_bytes = collective->reduction.layout->active_part_bytes;
+    const int terms = adjx_collective_is_scan(collective)
+                          ? group->rank + (collective->pattern == ADJX_SCAN)
+                          : group->remote_size;
+    char *const end = results->data + adjx_packed_bytes(results);
+    for (char *at = results->data; at < end; at += real_bytes)
+        adjx_store_real(at, real_bytes, adjx_load_real(at, real_bytes) / terms);
+}
+
 static void publish(adjx_request_object_t *request)
 {
     const collective_request_t *const run = (const collective_request_t *)request;
@@ -234,6 +300,12 @@ static void publish(adjx_request_object_t *request)
     if (run->duals != NULL)
         adjx_duals_split(&run->derivatives, run->duals, run->values.call.out.data,
                          run->tangents.call.out.data, operand_count(&run->collective, y));
+    if (adjx_collective_averages(&run->collective)) {
+        adjx_collective_average(&run->collective, &request->comm->group, &run->values.call.out);
+        if (run->derivatives.width != 0)
+            adjx_collective_average(&run->collective, &request->comm->group,
+                                    &run->tangents.call.out);
+    }
     if (run->values.is_staged)
         adjx_side_move(y, ADJX_MOVE_UNPACK, run->buffers.y, 0, run->values.call.out.data);
     if (run->derivatives.width != 0 && run->buffers.dy != NULL && run->tangents.is_staged)
@@ -252,9 +324,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
 static void destroy(adjx_request_object_t *request)
 {
     collective_request_t *const run = (collective_request_t *)request;
-    adjx_collective_check_release(run->check);
-    if (adjx_job_release(&run->job))
-        adjx_scratch_release(&run->saved.memory);
+    end_run(run);
     adjx_collective_release(&run->collective);
 }
 
@@ -274,11 +344,8 @@ ADJX_INLINE adjx_status_t create(adjx_comm_object_t *comm, size_t width, bool is
         (collective_request_t *)adjx_request_create(&collective_class, comm, sizeof *run);
     if (ADJX_UNLIKELY(run == NULL))
         return ADJX_FAIL_MEMORY(sizeof *run, "a request");
-    adjx_job_init(&run->job, is_blocking);
-    run->derivatives = (adjx_derivatives_t){&run->collective.reduction, width};
-    run->saved.memory = NULL;
-    run->duals = NULL;
-    run->check = NULL;
+    begin_run(run, is_blocking);
+    run->derivatives = (adjx_derivatives_t){&run->collective.reduction, width, false};
     *created = run;
     return ADJX_OK;
 }
@@ -325,6 +392,14 @@ adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
     adjx_request_object_t *object = NULL;
     ADJX_TRY(create_from(descriptor, mode, buffers, false, &object));
     return adjx_request_launch(object, request);
+}
+
+adjx_status_t adjx_collective_persist(const adjx_descriptor_t *descriptor,
+                                      const adjx_buffers_t *buffers, adjx_request_t *request)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(create_from(descriptor, NULL, buffers, false, &object));
+    return adjx_request_persist(object, request);
 }
 
 adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,

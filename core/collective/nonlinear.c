@@ -2,95 +2,7 @@
 
 #include <string.h>
 
-typedef struct {
-    double by_left[ADJX_MAX_OPERAND_REALS * ADJX_MAX_OPERAND_REALS];
-    double by_right[ADJX_MAX_OPERAND_REALS * ADJX_MAX_OPERAND_REALS];
-} partials_t;
-
-typedef struct {
-    double at[ADJX_MAX_OPERAND_REALS];
-} vector_t;
-
-ADJX_INLINE size_t real_bytes(const adjx_derivatives_t *derivatives)
-{
-    return derivatives->reduction->layout->active_part_bytes;
-}
-
-/* Shadows are [element][direction], and a complex element is two reals. */
-ADJX_INLINE size_t shadow_offset(const adjx_derivatives_t *derivatives, size_t real,
-                                 size_t direction)
-{
-    const size_t bytes = real_bytes(derivatives);
-    if (adjx_elements[derivatives->reduction->layout->active_element].bytes == bytes)
-        return (real * derivatives->width + direction) * bytes;
-    return ((real / 2 * derivatives->width + direction) * 2 + real % 2) * bytes;
-}
-
-ADJX_INLINE void load(const adjx_derivatives_t *derivatives, const char *shadow, size_t direction,
-                      vector_t *vector)
-{
-    for (size_t i = 0; i < derivatives->reduction->reals; i++)
-        vector->at[i] = adjx_load_real(shadow + shadow_offset(derivatives, i, direction),
-                                       real_bytes(derivatives));
-}
-
-/* A zero coefficient means "no dependence", even on an infinity or a NaN. */
-ADJX_INLINE double dot(const double *coefficients, size_t stride, const vector_t *vector,
-                       size_t reals)
-{
-    double sum = 0;
-    for (size_t j = 0; j < reals; j++)
-        if (coefficients[j * stride] != 0)
-            sum += coefficients[j * stride] * vector->at[j];
-    return sum;
-}
-
-typedef enum {
-    SET = 0,
-    ADD = 1,
-    TRANSPOSED = 2
-} product_t;
-
-/* to = matrix from, in every direction. `to` may be `from`. */
-ADJX_INLINE void multiply(const adjx_derivatives_t *derivatives, const double *matrix, unsigned how,
-                          const char *from, char *to)
-{
-    const size_t reals = derivatives->reduction->reals;
-    for (size_t direction = 0; direction < derivatives->width; direction++) {
-        vector_t vector;
-        load(derivatives, from, direction, &vector);
-        for (size_t i = 0; i < reals; i++) {
-            char *const at = to + shadow_offset(derivatives, i, direction);
-            const double product = (how & TRANSPOSED) != 0
-                                       ? dot(matrix + i, reals, &vector, reals)
-                                       : dot(matrix + i * reals, 1, &vector, reals);
-            adjx_store_real(at, real_bytes(derivatives),
-                            (how & ADD) != 0 ? adjx_load_real(at, real_bytes(derivatives)) + product
-                                             : product);
-        }
-    }
-}
-
-ADJX_INLINE void differentiate(const adjx_reduction_t *reduction, const char *left,
-                               const char *right, partials_t *partials)
-{
-    partials->by_left[0] = partials->by_right[0] = 0;
-    for (size_t i = 1; i < reduction->reals * reduction->reals; i++)
-        partials->by_left[i] = partials->by_right[i] = 0;
-    reduction->op->differentiate(reduction, left, right, partials->by_left, partials->by_right);
-}
-
-size_t adjx_shadow_bytes(const adjx_derivatives_t *derivatives)
-{
-    return derivatives->reduction->reals * derivatives->width * real_bytes(derivatives);
-}
-
 /* ---- Tangents ---- */
-
-size_t adjx_dual_bytes(const adjx_derivatives_t *derivatives)
-{
-    return derivatives->reduction->operand_bytes + adjx_shadow_bytes(derivatives);
-}
 
 void adjx_duals_join(const adjx_derivatives_t *derivatives, const char *operands,
                      const char *tangents, char *duals, size_t count)
@@ -114,49 +26,79 @@ void adjx_duals_split(const adjx_derivatives_t *derivatives, const char *duals, 
     }
 }
 
-void adjx_duals_combine(const void *context, const char *left, char *right, size_t count)
+ADJX_INLINE void combine_duals(const adjx_derivatives_t *derivatives, bool descending,
+                               const char *left, char *right, size_t count)
 {
-    const adjx_derivatives_t *const derivatives = context;
-    const adjx_reduction_t *const reduction = derivatives->reduction;
-    const size_t operand = reduction->operand_bytes;
     const size_t dual = adjx_dual_bytes(derivatives);
-    partials_t partials;
-    for (size_t i = 0; i < count; i++, left += dual, right += dual) {
-        differentiate(reduction, left, right, &partials);
-        multiply(derivatives, partials.by_right, SET, right + operand, right + operand);
-        multiply(derivatives, partials.by_left, ADD, left + operand, right + operand);
-        reduction->op->combine(reduction, left, right);
-    }
+    adjx_push_forward(derivatives, descending, left, right, count);
+    for (size_t at = 0; at < count * dual; at += dual)
+        adjx_reduction_combine(derivatives->reduction, descending, left + at, right + at, 1);
+}
+
+static void combine_ascending(const void *derivatives, const char *left, char *right, size_t count)
+{
+    combine_duals(derivatives, false, left, right, count);
+}
+
+static void combine_descending(const void *derivatives, const char *left, char *right, size_t count)
+{
+    combine_duals(derivatives, true, left, right, count);
+}
+
+adjx_status_t adjx_duals_for_mpi(const adjx_derivatives_t *derivatives, bool descending,
+                                 adjx_batch_t *batch, adjx_mpi_reduction_t *for_mpi)
+{
+    return adjx_batch_reduction(batch, descending ? combine_descending : combine_ascending,
+                                derivatives, adjx_dual_bytes(derivatives),
+                                derivatives->reduction->op->commutes, for_mpi);
 }
 
 /* ---- Adjoints ---- */
 
-void adjx_chain_pull_back(const adjx_derivatives_t *derivatives, const adjx_chain_t *chain,
-                          char *adjoints)
+/* How many points are worked on at a time. */
+static size_t block_of(const adjx_derivatives_t *derivatives)
 {
-    const adjx_reduction_t *const reduction = derivatives->reduction;
-    const size_t operand = reduction->operand_bytes;
-    partials_t partials;
-    char through_x[ADJX_MAX_OPERAND_SPAN];
-    for (size_t at = 0; at < chain->count * operand; at += operand) {
+    return adjx_max(ADJX_MAX_OPERAND_SPAN / adjx_point_bytes(derivatives), 1);
+}
+
+size_t adjx_chain_room(const adjx_derivatives_t *derivatives, size_t count)
+{
+    return adjx_min(block_of(derivatives), count) * adjx_point_bytes(derivatives);
+}
+
+void adjx_chain_pull_back(const adjx_derivatives_t *derivatives, const adjx_chain_t *chain,
+                          char *room, char *adjoints)
+{
+    for (size_t first = 0; first < chain->count; first += block_of(derivatives)) {
+        const size_t count = adjx_min(block_of(derivatives), chain->count - first);
+        const size_t at = first * adjx_point_bytes(derivatives);
+        char *const shadows = adjoints + first * adjx_shadow_bytes(derivatives);
         if (chain->suffix != NULL) {
-            memcpy(through_x, chain->operands + at, operand);
-            if (chain->prefix != NULL)
-                reduction->op->combine(reduction, chain->prefix + at, through_x);
-            differentiate(reduction, through_x, chain->suffix + at, &partials);
-            multiply(derivatives, partials.by_left, TRANSPOSED, adjoints, adjoints);
+            memcpy(room, chain->operands + at, count * adjx_point_bytes(derivatives));
+            if (chain->prefix != NULL && derivatives->is_second_order)
+                combine_ascending(derivatives, chain->prefix + at, room, count);
+            else if (chain->prefix != NULL)
+                adjx_reduction_combine(derivatives->reduction, false, chain->prefix + at, room,
+                                       count);
+            adjx_pull_back(derivatives, room, chain->suffix + at, true, shadows, count);
         }
-        if (chain->prefix != NULL) {
-            differentiate(reduction, chain->prefix + at, chain->operands + at, &partials);
-            multiply(derivatives, partials.by_right, TRANSPOSED, adjoints, adjoints);
-        }
-        adjoints += adjx_shadow_bytes(derivatives);
+        if (chain->prefix != NULL)
+            adjx_pull_back(derivatives, chain->prefix + at, chain->operands + at, false, shadows,
+                           count);
     }
+}
+
+static adjx_derivatives_t of_a_column(const adjx_derivatives_t *derivatives)
+{
+    adjx_derivatives_t column = *derivatives;
+    column.width = derivatives->is_second_order ? derivatives->width : 1;
+    return column;
 }
 
 static size_t matrix_bytes(const adjx_derivatives_t *derivatives)
 {
-    return derivatives->reduction->reals * derivatives->reduction->reals * real_bytes(derivatives);
+    const adjx_derivatives_t column = of_a_column(derivatives);
+    return derivatives->reduction->reals * adjx_shadow_bytes(&column);
 }
 
 size_t adjx_map_bytes(const adjx_derivatives_t *derivatives)
@@ -167,51 +109,61 @@ size_t adjx_map_bytes(const adjx_derivatives_t *derivatives)
 void adjx_maps_build(const adjx_derivatives_t *derivatives, const adjx_chain_t *chain,
                      const char *seeds, bool is_inclusive, char *maps)
 {
-    const adjx_reduction_t *const reduction = derivatives->reduction;
-    const size_t reals = reduction->reals;
+    const adjx_derivatives_t column = of_a_column(derivatives);
     const size_t shadow = adjx_shadow_bytes(derivatives);
+    memset(maps, 0, chain->count * adjx_map_bytes(derivatives));
     /* The first rank's map is composed last, so nobody sees it. */
-    if (chain->prefix == NULL) {
-        memset(maps, 0, chain->count * adjx_map_bytes(derivatives));
-        return;
-    }
-    partials_t partials;
-    for (size_t i = 0; i < chain->count; i++, seeds += shadow, maps += shadow) {
-        differentiate(reduction, chain->prefix + i * reduction->operand_bytes,
-                      chain->operands + i * reduction->operand_bytes, &partials);
-        for (size_t row = 0; row < reals; row++)
-            for (size_t column = 0; column < reals; column++, maps += real_bytes(derivatives))
-                adjx_store_real(maps, real_bytes(derivatives),
-                                partials.by_left[column * reals + row]);
+    for (size_t i = 0; chain->prefix != NULL && i < chain->count;
+         i++, seeds += shadow, maps += shadow) {
+        const char *const left = chain->prefix + i * adjx_point_bytes(derivatives);
+        const char *const right = chain->operands + i * adjx_point_bytes(derivatives);
+        for (size_t real = 0; real < derivatives->reduction->reals; real++) {
+            adjx_store_real(maps + adjx_shadow_offset(&column, real, 0), adjx_real_bytes(&column),
+                            1);
+            adjx_pull_back(&column, left, right, true, maps, 1);
+            maps += adjx_shadow_bytes(&column);
+        }
+        memcpy(maps, seeds, shadow);
         if (is_inclusive)
-            multiply(derivatives, partials.by_left, TRANSPOSED, seeds, maps);
-        else
-            memcpy(maps, seeds, shadow);
+            adjx_pull_back(derivatives, left, right, true, maps, 1);
     }
+}
+
+/* Direction 0 is the matrix itself. */
+static void load_matrix(const adjx_derivatives_t *column, const char *map, size_t direction,
+                        adjx_matrix_t *matrix)
+{
+    const size_t reals = column->reduction->reals;
+    for (size_t j = 0; j < reals; j++, map += adjx_shadow_bytes(column))
+        for (size_t i = 0; i < reals; i++)
+            matrix->at[i * reals + j] = adjx_load_real(
+                map + adjx_shadow_offset(column, i, direction), adjx_real_bytes(column));
 }
 
 /* right = right after left. */
 void adjx_maps_compose(const void *context, const char *left, char *right, size_t count)
 {
     const adjx_derivatives_t *const derivatives = context;
-    const size_t reals = derivatives->reduction->reals;
-    const size_t bytes = real_bytes(derivatives);
-    const size_t matrix = matrix_bytes(derivatives);
+    const adjx_derivatives_t column = of_a_column(derivatives);
+    const size_t shift = matrix_bytes(derivatives);
     const size_t map = adjx_map_bytes(derivatives);
-    double outer[ADJX_MAX_OPERAND_REALS * ADJX_MAX_OPERAND_REALS];
+    adjx_matrix_t outer;
+    adjx_matrix_t slope;
     for (size_t i = 0; i < count; i++, left += map, right += map) {
-        for (size_t row = 0; row < reals; row++)
-            for (size_t column = 0; column < reals; column++)
-                outer[row * reals + column] =
-                    adjx_load_real(right + (row * reals + column) * bytes, bytes);
-        multiply(derivatives, outer, ADD, left + matrix, right + matrix);
-        for (size_t column = 0; column < reals; column++) {
-            vector_t inner;
-            for (size_t row = 0; row < reals; row++)
-                inner.at[row] = adjx_load_real(left + (row * reals + column) * bytes, bytes);
-            for (size_t row = 0; row < reals; row++)
-                adjx_store_real(right + (row * reals + column) * bytes, bytes,
-                                dot(outer + row * reals, 1, &inner, reals));
+        load_matrix(&column, right, 0, &outer);
+        adjx_multiply_all(derivatives, &outer, ADJX_PRODUCT_ADDS, left + shift, right + shift);
+        for (size_t direction = 0; direction < column.width; direction++) {
+            if (direction != 0) {
+                load_matrix(&column, right, direction, &slope);
+                adjx_multiply(derivatives, &slope, ADJX_PRODUCT_ADDS, left + shift, 0,
+                              right + shift, direction);
+            }
+            for (size_t at = 0; at < shift; at += adjx_shadow_bytes(&column)) {
+                adjx_multiply(&column, &outer, 0, left + at, direction, right + at, direction);
+                if (direction != 0)
+                    adjx_multiply(&column, &slope, ADJX_PRODUCT_ADDS, left + at, 0, right + at,
+                                  direction);
+            }
         }
     }
 }
@@ -219,7 +171,7 @@ void adjx_maps_compose(const void *context, const char *left, char *right, size_
 void adjx_maps_add(const adjx_derivatives_t *derivatives, const char *maps, char *adjoints,
                    size_t count)
 {
-    const size_t bytes = real_bytes(derivatives);
+    const size_t bytes = adjx_real_bytes(derivatives);
     const size_t shadow = adjx_shadow_bytes(derivatives);
     for (size_t i = 0; i < count; i++, maps += shadow, adjoints += shadow) {
         maps += matrix_bytes(derivatives);

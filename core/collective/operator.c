@@ -1,5 +1,6 @@
 #include "core/collective/operator.h"
 
+#include "core/base/sized.h"
 #include "core/types/cursor.h"
 #include "progress/call.h"
 #include "transports/host.h"
@@ -106,12 +107,8 @@ DEFINE_EXTREME(max, true)  /* NOLINT(readability-non-const-parameter): MPI's sig
 
 /* ---- The user's operators, which see items in their own layout ---- */
 
-typedef struct {
-    _Alignas(max_align_t) char bytes[ADJX_MAX_OPERAND_SPAN];
-} item_t;
-
 static void unpack_operands(const adjx_reduction_t *reduction, const char *left, const char *right,
-                            item_t items[2])
+                            adjx_items_t items[2])
 {
     adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[0], 0, left, reduction->operand_bytes);
     adjx_move(ADJX_MOVE_UNPACK, reduction->layout, &items[1], 0, right, reduction->operand_bytes);
@@ -119,19 +116,22 @@ static void unpack_operands(const adjx_reduction_t *reduction, const char *left,
 
 static void apply_users(const adjx_reduction_t *reduction, const char *left, char *right)
 {
-    item_t items[2];
+    adjx_items_t items[2];
     unpack_operands(reduction, left, right, items);
-    reduction->op->user_apply(&items[0], &items[1], reduction->op->user_data);
+    if (reduction->op->user_apply != NULL)
+        reduction->op->user_apply(&items[0], &items[1], reduction->op->rules.data);
+    else
+        reduction->op->rules.combine(&items[0], &items[1], 1, reduction->op->rules.data);
     adjx_move(ADJX_MOVE_PACK, reduction->layout, &items[1], 0, right, reduction->operand_bytes);
 }
 
 static void differentiate_users(const adjx_reduction_t *reduction, const char *left,
                                 const char *right, double *by_left, double *by_right)
 {
-    item_t items[2];
+    adjx_items_t items[2];
     unpack_operands(reduction, left, right, items);
     reduction->op->user_derivative(&items[0], &items[1], by_left, by_right,
-                                   reduction->op->user_data);
+                                   reduction->op->rules.data);
 }
 
 /* ---- The table ---- */
@@ -162,7 +162,7 @@ adjx_status_t adjx_operators_open(void)
         {"ADJX_SUM", ordered | TAKES_COMPLEX, .commutes = true, .is_linear = true, MPI_SUM,
          MPI_SUM},
         {"ADJX_PROD", ordered | TAKES_COMPLEX, .commutes = true, .native = MPI_PROD, MPI_PROD,
-         multiply, differentiate_product},
+         multiply, differentiate_product, .is_bilinear = true},
         {"ADJX_MIN", ordered, .native = MPI_MIN, real_min, take_min, differentiate_min},
         {"ADJX_MAX", ordered, .native = MPI_MAX, real_max, take_max, differentiate_max},
         {"ADJX_MINLOC", TAKES_PAIRS, .combine = take_min, differentiate_min},
@@ -173,6 +173,8 @@ adjx_status_t adjx_operators_open(void)
         {"ADJX_BAND", bits, .native = MPI_BAND},
         {"ADJX_BOR", bits, .native = MPI_BOR},
         {"ADJX_BXOR", bits, .native = MPI_BXOR},
+        {"ADJX_AVG", TAKES_REALS | TAKES_COMPLEX, .commutes = true, .is_linear = true, MPI_SUM,
+         MPI_SUM, .averages = true},
     };
     for (size_t i = 0; i < ADJX_COUNT_OF(built_in); i++) {
         adjx_operator_t *op = NULL;
@@ -202,19 +204,18 @@ void adjx_operator_release(adjx_operator_t *op)
     free(op);
 }
 
-static adjx_status_t op_create(adjx_op_apply_t apply, adjx_op_derivative_t derivative, int commutes,
-                               void *data, adjx_op_t *op)
+static adjx_status_t create_users(adjx_op_apply_t apply, adjx_op_derivative_t derivative,
+                                  const adjx_op_rules_t *rules, adjx_op_t *op)
 {
-    ADJX_REQUIRE(apply);
     ADJX_REQUIRE(op);
     const adjx_operator_t description = {"the user's operator",
                                          TAKES_ANY_ITEM,
-                                         commutes != 0,
+                                         rules->commutes != 0,
                                          .combine = apply_users,
                                          derivative != NULL ? differentiate_users : NULL,
                                          apply,
                                          derivative,
-                                         data};
+                                         *rules};
     adjx_operator_t *object = NULL;
     ADJX_TRY(publish(&description, &object));
     *op = adjx_handle_of(&adjx_operators, object->index);
@@ -224,7 +225,29 @@ static adjx_status_t op_create(adjx_op_apply_t apply, adjx_op_derivative_t deriv
 adjx_status_t adjx_op_create(adjx_op_apply_t apply, adjx_op_derivative_t derivative, int commutes,
                              void *data, adjx_op_t *op)
 {
-    ADJX_RETURN_LOCKED(op_create(apply, derivative, commutes, data, op));
+    const adjx_op_rules_t rules = {.data = data, .commutes = commutes};
+    ADJX_RETURN_LOCKED(apply != NULL ? create_users(apply, derivative, &rules, op)
+                                     : ADJX_FAIL_NULL("apply"));
+}
+
+static adjx_status_t create_from_rules(const adjx_op_rules_t *given, adjx_op_t *op)
+{
+    static const adjx_sized_t type = {sizeof *given, "rules", "ADJX_OP_RULES_INIT",
+                                      ADJX_ERR_ARGUMENT};
+    adjx_op_rules_t rules;
+    ADJX_TRY(adjx_sized_read(&type, given, &rules));
+    if (rules.combine == NULL)
+        return ADJX_FAIL_NULL("rules->combine");
+    if ((rules.tangent == NULL) != (rules.adjoint == NULL) || rules.reserved != 0)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "rules has only one of tangent and adjoint, or sets reserved; start from "
+                         "ADJX_OP_RULES_INIT, and give both or neither");
+    return create_users(NULL, NULL, &rules, op);
+}
+
+adjx_status_t adjx_op_create_from_rules(const adjx_op_rules_t *rules, adjx_op_t *op)
+{
+    ADJX_RETURN_LOCKED(create_from_rules(rules, op));
 }
 
 static adjx_status_t op_free(adjx_op_t *op)
@@ -233,7 +256,7 @@ static adjx_status_t op_free(adjx_op_t *op)
     adjx_operator_t *const object = adjx_handle_find(&adjx_operators, *op);
     if (object == NULL)
         return ADJX_FAIL_HANDLE(*op, "op");
-    if (object->user_apply == NULL)
+    if (object->takes != TAKES_ANY_ITEM)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "op is %s; free only operators that you created",
                          object->name);
     adjx_handle_retire(&adjx_operators, object->index);
@@ -263,32 +286,43 @@ static unsigned class_of(const adjx_layout_t *layout)
     return layout->element == ADJX_ELEMENT_BYTE ? TAKES_BYTES : TAKES_INTEGERS;
 }
 
-static adjx_status_t check_users_item(const adjx_reduction_t *reduction, bool needs_derivative)
+static adjx_status_t check_users_item(const adjx_layout_t *layout)
 {
-    const adjx_layout_t *const layout = reduction->layout;
     if (layout->first_byte < 0 || layout->end_byte > ADJX_MAX_OPERAND_SPAN || layout->overlaps)
         return ADJX_FAIL(ADJX_ERR_LIMIT,
                          "a user's operator takes items whose fields lie within bytes 0 to %d; "
                          "reduce a count of smaller items",
                          ADJX_MAX_OPERAND_SPAN);
-    if (!needs_derivative || layout->active_bytes == 0)
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_reduction_check_derivatives(const adjx_reduction_t *reduction,
+                                               bool is_second_order, bool needs_matrices)
+{
+    const adjx_operator_t *const op = reduction->op;
+    const adjx_layout_t *const layout = reduction->layout;
+    if (op->takes != TAKES_ANY_ITEM)
         return ADJX_OK;
-    if (reduction->op->differentiate == NULL)
+    if (is_second_order && op->rules.hessian == NULL)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "op has no second derivative; make it with "
+                                            "adjx_op_create_from_rules, and give it a hessian");
+    if (op->differentiate == NULL && op->rules.adjoint == NULL)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                          "op has no derivative, and comm is not plain; give adjx_op_create one");
     if (layout->active_element == ADJX_ELEMENT_MIXED)
         return ADJX_FAIL(
             ADJX_ERR_ARGUMENT,
             "type has active fields of several kinds; give a user's operator one kind");
-    if (reduction->reals > ADJX_MAX_OPERAND_REALS)
+    if (reduction->reals > ADJX_MAX_OPERAND_REALS && (needs_matrices || op->differentiate != NULL))
         return ADJX_FAIL(ADJX_ERR_LIMIT,
-                         "an item has %zu active numbers; a user's operator takes at most %d",
+                         "an item has %zu active numbers; with a Jacobian or in a recorded scan, a "
+                         "user's operator takes at most %d",
                          reduction->reals, ADJX_MAX_OPERAND_REALS);
     return ADJX_OK;
 }
 
 adjx_status_t adjx_reduction_resolve(adjx_op_t op, const adjx_layout_t *layout,
-                                     bool needs_derivative, adjx_reduction_t *reduction)
+                                     adjx_reduction_t *reduction)
 {
     adjx_operator_t *const object = adjx_handle_find(&adjx_operators, op);
     if (ADJX_UNLIKELY(object == NULL))
@@ -309,12 +343,18 @@ adjx_status_t adjx_reduction_resolve(adjx_op_t op, const adjx_layout_t *layout,
     }
     *reduction = (adjx_reduction_t){object, layout, adjx_max(layout->bytes, 1),
                                     layout->active_bytes / adjx_max(layout->active_part_bytes, 1)};
-    return object->user_apply != NULL ? check_users_item(reduction, needs_derivative) : ADJX_OK;
+    return object->takes == TAKES_ANY_ITEM ? check_users_item(layout) : ADJX_OK;
 }
 
 static void combine_ascending(const void *context, const char *left, char *right, size_t count)
 {
     const adjx_reduction_t *const reduction = context;
+    const adjx_op_rules_t *const rules = &reduction->op->rules;
+    if (rules->combine != NULL && reduction->layout->is_dense &&
+        ((uintptr_t)left | (uintptr_t)right) % reduction->layout->alignment == 0) {
+        rules->combine(left, right, count, rules->data);
+        return;
+    }
     for (size_t at = 0; at < count * reduction->operand_bytes; at += reduction->operand_bytes)
         reduction->op->combine(reduction, left + at, right + at);
 }
@@ -323,12 +363,18 @@ static void combine_descending(const void *context, const char *left, char *righ
 {
     const adjx_reduction_t *const reduction = context;
     const size_t bytes = reduction->operand_bytes;
-    item_t result;
+    adjx_items_t result;
     for (size_t at = 0; at < count * bytes; at += bytes) {
         memcpy(result.bytes, left + at, bytes);
         reduction->op->combine(reduction, right + at, result.bytes);
         memcpy(right + at, result.bytes, bytes);
     }
+}
+
+void adjx_reduction_combine(const adjx_reduction_t *reduction, bool descending, const char *left,
+                            char *right, size_t count)
+{
+    (descending ? combine_descending : combine_ascending)(reduction, left, right, count);
 }
 
 adjx_status_t adjx_reduction_for_mpi(const adjx_reduction_t *reduction, bool descending,

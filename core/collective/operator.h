@@ -19,6 +19,10 @@ typedef struct {
 #define ADJX_MAX_OPERAND_REALS 64
 #define ADJX_MAX_OPERAND_SPAN 4096
 
+typedef struct {
+    _Alignas(max_align_t) char bytes[ADJX_MAX_OPERAND_SPAN];
+} adjx_items_t;
+
 struct adjx_operator {
     const char *name;
     unsigned takes; /* which types */
@@ -33,7 +37,9 @@ struct adjx_operator {
                           double *by_left, double *by_right);
     adjx_op_apply_t user_apply;
     adjx_op_derivative_t user_derivative;
-    void *user_data;
+    adjx_op_rules_t rules; /* a user's: its `data`, and the rest unless it has the two above */
+    bool averages;
+    bool is_bilinear; /* the other built-in ones have no second derivative */
     size_t references;
     uint32_t index;
 };
@@ -46,7 +52,15 @@ void adjx_operator_release(adjx_operator_t *op);
 
 /* Checks that the operator takes the type. It takes no reference. */
 adjx_status_t adjx_reduction_resolve(adjx_op_t op, const adjx_layout_t *layout,
-                                     bool needs_derivative, adjx_reduction_t *reduction);
+                                     adjx_reduction_t *reduction);
+
+/* For a nonlinear one. The adjoint of a scan needs whole matrices. */
+adjx_status_t adjx_reduction_check_derivatives(const adjx_reduction_t *reduction,
+                                               bool is_second_order, bool needs_matrices);
+
+/* right = left op right for `count` operands; or if descending, right op left. */
+void adjx_reduction_combine(const adjx_reduction_t *reduction, bool descending, const char *left,
+                            char *right, size_t count);
 
 /* How MPI applies it to values; `descending` swaps left and right. `reduction` must outlive the
  * batch. */

@@ -19,21 +19,21 @@ static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_subject_t *subject
 {
     const size_t bytes = count * sizeof(int64_t);
     MPI_Request request = MPI_REQUEST_NULL;
-    void *const copy = adjx_pool_get(bytes);
+    char *const copy = adjx_pool_get(2 * bytes); /* an intercommunicator cannot work in place */
     if (copy == NULL) {
         /* The next collective would match the one that this rank misses. */
         adjx_fault_on_failure(ADJX_FAIL_MEMORY(bytes, "a collective"));
         return adjx_driver_health();
     }
-    memcpy(copy, words, bytes);
+    memcpy(copy + bytes, words, bytes);
     adjx_driver_step_into_mpi();
-    adjx_status_t status = ADJX_MPI(MPI_Iallreduce, MPI_IN_PLACE, copy, (int)count, MPI_INT64_T,
+    adjx_status_t status = ADJX_MPI(MPI_Iallreduce, copy + bytes, copy, (int)count, MPI_INT64_T,
                                     MPI_MAX, mpi, &request);
     adjx_driver_return_from_mpi();
     ADJX_WAIT_FOR(adjx_subject_copy, subject, status != ADJX_OK || is_complete(&request, &status));
     ADJX_TRY(status);
     memcpy(words, copy, bytes);
-    adjx_pool_put(copy, bytes);
+    adjx_pool_put(copy, 2 * bytes);
     return ADJX_OK;
 }
 
@@ -63,6 +63,8 @@ adjx_status_t adjx_setup_begin(const char *call, adjx_comm_t handle, adjx_comm_o
 {
     ADJX_TRY(adjx_call_begin(call));
     adjx_driver_enter();
-    const adjx_status_t status = adjx_comm_find(handle, comm);
+    adjx_status_t status = adjx_comm_find(handle, comm);
+    if (status == ADJX_OK)
+        status = adjx_comm_check_intra(*comm, "a plan or a halo");
     return adjx_call_end(status == ADJX_OK ? adjx_setup_gather(*comm) : status);
 }

@@ -8,6 +8,9 @@
 typedef struct {
     size_t references;
     size_t parts;
+    /* For parts of different types. The side is then one item of a struct of them all. Counts are
+     * the parts' packed bytes, and are followed by their active bytes. */
+    bool is_typed;
     size_t counts[];
 } adjx_part_list_t;
 
@@ -18,6 +21,9 @@ typedef struct {
     size_t count;    /* of each equal part */
     ptrdiff_t first; /* their place, in items */
     size_t items;
+    /* Items of the packed form before and after a single part, which belong to other ranks. */
+    size_t lead;
+    size_t trail;
     bool is_contiguous; /* the buffer is its own packed form */
 } adjx_side_t;
 
@@ -28,6 +34,22 @@ ADJX_INLINE ptrdiff_t *adjx_part_places(adjx_part_list_t *list)
     return (ptrdiff_t *)(list->counts + list->parts);
 }
 
+typedef struct {
+    const size_t *counts;
+    const size_t *displs; /* signed bytes */
+    const adjx_type_t *types;
+} adjx_typed_parts_t;
+
+/* Fills in a side whose `parts` is set. `blocks` maps parts to places in the caller's arrays; NULL
+ * if they are the same. */
+adjx_status_t adjx_side_of_typed_parts(const adjx_typed_parts_t *given, const size_t *blocks,
+                                       const char *name, adjx_side_t *side);
+
+ADJX_INLINE bool adjx_side_is_typed(const adjx_side_t *side)
+{
+    return side->list != NULL && ADJX_UNLIKELY(side->list->is_typed);
+}
+
 void adjx_side_retain(const adjx_side_t *side);
 void adjx_side_release(const adjx_side_t *side);
 
@@ -35,14 +57,26 @@ void adjx_side_release(const adjx_side_t *side);
 void adjx_side_move(const adjx_side_t *side, adjx_move_t move, const void *buffer, size_t width,
                     const char *packed);
 
+/* Of the side's packed form. */
+ADJX_INLINE size_t adjx_side_bytes(const adjx_side_t *side, size_t width)
+{
+    if (side->layout == NULL)
+        return 0;
+    return (side->lead + side->items + side->trail) *
+           (width == 0 ? side->layout->bytes : side->layout->active_bytes * width);
+}
+
 /* The side's packed form, with no data yet. */
 ADJX_INLINE adjx_packed_t adjx_side_packed(const adjx_side_t *side, size_t width)
 {
     if (side->layout == NULL)
         return (adjx_packed_t){0};
-    return (adjx_packed_t){NULL, side->parts,
-                           width == 0 ? side->layout->bytes : side->layout->active_bytes * width,
-                           side->count, side->list != NULL ? side->list->counts : NULL};
+    if (adjx_side_is_typed(side))
+        return (adjx_packed_t){NULL, side->parts, adjx_max(width, 1), 0,
+                               side->list->counts + (width != 0 ? side->parts : 0)};
+    return (adjx_packed_t){
+        NULL, side->parts, width == 0 ? side->layout->bytes : side->layout->active_bytes * width,
+        side->lead + side->count + side->trail, side->list != NULL ? side->list->counts : NULL};
 }
 
 ADJX_INLINE char *adjx_side_place(const adjx_side_t *side, const void *buffer, size_t width,

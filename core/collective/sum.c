@@ -61,8 +61,9 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
     adjx_comm_object_t *const comm = adjx_handle_find(&adjx_comms, handle);
     const adjx_element_t element = type == ADJX_F64 ? ADJX_ELEMENT_F64 : ADJX_ELEMENT_F32;
     const bool is_in_place = buffers->x == ADJX_IN_PLACE;
-    if (comm == NULL || adjx_is_diagnosing || adjx_driver.fault.status != ADJX_OK ||
-        adjx_comm_mode(comm, mode)->width != 0 || (type != ADJX_F64 && type != ADJX_F32) ||
+    if (comm == NULL || comm->group.is_inter || adjx_is_diagnosing ||
+        adjx_driver.fault.status != ADJX_OK || adjx_comm_mode(comm, mode)->width != 0 ||
+        (type != ADJX_F64 && type != ADJX_F32) ||
         count - 1 >= adjx_largest_mpi_bytes / sizeof(double) ||
         (uintptr_t)buffers->y <= (uintptr_t)ADJX_SHADOW_LATE)
         return false;
@@ -104,13 +105,13 @@ static void expand(const sum_record_t *record, adjx_collective_record_t *general
                               .is_contiguous = true};
     *general = (adjx_collective_record_t){
         .head = record->head,
-        .collective = {side, side, .pattern = ADJX_ALLREDUCE, .is_blocking = true,
-                       .x_is_in_y = record->is_in_place},
+        .collective = {side, side, .pattern = ADJX_ALLREDUCE, .called_as = ADJX_ALLREDUCE,
+                       .is_blocking = true, .x_is_in_y = record->is_in_place},
         .dx = record->dx,
         .dy = record->dy,
         .on_tape = &record->head,
     };
-    (void)adjx_reduction_resolve(ADJX_SUM, layout, true, &general->collective.reduction);
+    (void)adjx_reduction_resolve(ADJX_SUM, layout, &general->collective.reduction);
 }
 
 static ADJX_NOINLINE adjx_status_t reverse_generally(sum_record_t *record, adjx_sweep_t *sweep)

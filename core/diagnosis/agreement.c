@@ -55,11 +55,13 @@ void adjx_agreements_close(void)
 
 /* ---- Neighbours ---- */
 
+/* `rank` is among the members. */
 static void meet(neighbour_t *by_peer, const adjx_comm_object_t *comm, int rank)
 {
-    if (rank < 0 || rank >= comm->group.size || rank == comm->group.rank)
+    const adjx_members_t *const members = &comm->group.members;
+    if (rank < 0 || rank >= members->size || rank == members->rank)
         return;
-    neighbour_t *const neighbour = &by_peer[adjx_group_peer(&comm->group, rank)];
+    neighbour_t *const neighbour = &by_peer[adjx_member_peer(members, rank)];
     if (neighbour->comm == NULL || comm->context < neighbour->comm->context)
         *neighbour = (neighbour_t){comm, rank};
 }
@@ -74,12 +76,13 @@ static size_t find_neighbours(const adjx_tape_object_t *tape, neighbour_t *by_pe
             continue;
         const adjx_comm_object_t *const comm = adjx_record_comm(record);
         if (record->rule == ADJX_RULE_SEND || record->rule == ADJX_RULE_RECEIVE) {
-            meet(by_peer, comm, ((const adjx_message_record_t *)record)->rank);
+            const int rank = ((const adjx_message_record_t *)record)->rank;
+            meet(by_peer, comm, rank >= 0 ? comm->group.members.first_remote + rank : rank);
             continue;
         }
-        meet(by_peer, comm, (comm->group.rank + 1) / 2 - 1);
-        meet(by_peer, comm, 2 * comm->group.rank + 1);
-        meet(by_peer, comm, 2 * comm->group.rank + 2);
+        meet(by_peer, comm, (comm->group.members.rank + 1) / 2 - 1);
+        meet(by_peer, comm, 2 * comm->group.members.rank + 1);
+        meet(by_peer, comm, 2 * comm->group.members.rank + 2);
     }
     size_t count = 0;
     for (uint32_t peer = 0; peer < adjx_peer_count(); peer++)
@@ -92,7 +95,7 @@ static size_t find_neighbours(const adjx_tape_object_t *tape, neighbour_t *by_pe
 
 static uint32_t peer_of(const neighbour_t *neighbour)
 {
-    return adjx_group_peer(&neighbour->comm->group, neighbour->rank);
+    return adjx_member_peer(&neighbour->comm->group.members, neighbour->rank);
 }
 
 static adjx_status_t merge_next(const neighbour_t *neighbour, uint32_t round, ballot_t *ours)

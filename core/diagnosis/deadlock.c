@@ -88,7 +88,7 @@ static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *s
     probe->asker_wait = wait->id;
     probe->number = subject->number;
     probe->asker_rank = subject->comm->group.rank;
-    probe->ranks_left = subject->comm->group.size - 1;
+    probe->ranks_left = subject->comm->group.members.size - 1;
     probe->context = subject->comm->context;
     probe->need = (uint8_t)subject->need;
     probe->series = (uint8_t)subject->series;
@@ -98,6 +98,12 @@ static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *s
 
 static adjx_status_t fail_for_good(const probe_t *probe)
 {
+    if (adjx_sends_synchronously)
+        return ADJX_FAIL(
+            ADJX_ERR_MISMATCH,
+            "this wait can never end: %s. Under ADJX_CHECK=sync each send waits for its "
+            "receive, as a large one always does; post the receives first",
+            probe->trail.text);
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
                      "this wait can never end: %s. Ranks may differ in their calls, their tapes or "
                      "their number of sweeps, or a message may cross a checkpoint boundary",

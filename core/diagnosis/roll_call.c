@@ -72,12 +72,12 @@ static void learn(finding_t finding)
         roll.states[finding.rank] = (uint8_t)finding.state;
 }
 
-static void ask(const adjx_group_t *group, int rank, bool is_late)
+static void ask(const adjx_members_t *group, int rank, bool is_late)
 {
     const report_t question = {roll.collective, 1, {{rank, UNKNOWN}}};
     if (is_late)
         learn((finding_t){rank, SILENT});
-    (void)adjx_packet_ask(adjx_group_peer(group, rank), ADJX_PACKET_ROLL_CALL, 0, &question,
+    (void)adjx_packet_ask(adjx_member_peer(group, rank), ADJX_PACKET_ROLL_CALL, 0, &question,
                           sizeof question);
 }
 
@@ -94,7 +94,7 @@ static void list_ranks(uint8_t state, const char *heading)
 /* It keeps the lock throughout, so there is one roll call at a time. */
 static void hold(const adjx_subject_t *subject)
 {
-    const adjx_group_t *const group = &subject->comm->group;
+    const adjx_members_t *const group = &subject->comm->group.members;
     if (is_same(roll.collective, collective_of(subject)) ||
         adjx_array_create(&roll.states, (size_t)group->size, 1, "a roll call") != ADJX_OK)
         return;

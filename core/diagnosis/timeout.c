@@ -52,10 +52,11 @@ adjx_status_t adjx_timeout_check(adjx_wait_t *wait)
 
 adjx_status_t adjx_timeout_open(void)
 {
-    double wanted[] = {adjx_settings.check == ADJX_CHECK_ON, adjx_settings.timeout};
+    double wanted[] = {adjx_settings.check, adjx_settings.timeout};
     ADJX_TRY(
         ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, wanted, 2, MPI_DOUBLE, MPI_MAX, adjx_host.world));
-    adjx_is_checking = wanted[0] != 0;
+    adjx_is_checking = wanted[0] >= ADJX_CHECK_ON;
+    adjx_sends_synchronously = wanted[0] >= ADJX_CHECK_SYNC;
     adjx_is_diagnosing = adjx_is_checking || wanted[1] != 0;
     if (adjx_settings.timeout == 0)
         adjx_settings.timeout = wanted[1];

@@ -162,7 +162,7 @@ static adjx_status_t check_arguments(trial_t *trial, const double *error)
                          trial->step);
     if (comm->mode.tape != NULL || comm->mode.width != 0)
         return ADJX_FAIL(ADJX_ERR_STATE, "comm is recording or in tangent mode; pass a plain one");
-    trial->rank = comm->group.rank;
+    trial->rank = comm->group.members.rank;
     trial->mpi = comm->group.mpi;
     return adjx_setup_gather(comm);
 }

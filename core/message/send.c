@@ -226,6 +226,8 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "tag is %d; send with a tag from 0 to %d",
                          arguments->tag, INT32_MAX);
     ADJX_TRY(adjx_message_create(&send_class, comm, layout, arguments, request));
+    if (ADJX_UNLIKELY(adjx_sends_synchronously) && mode == ADJX_SEND_STANDARD)
+        mode = ADJX_SEND_SYNCHRONOUS;
     ((adjx_message_request_t *)*request)->mode = (uint8_t)mode;
     return ADJX_OK;
 }

@@ -30,7 +30,7 @@ ADJX_INLINE bool adjx_shortcut_begin(const adjx_message_arguments_t *arguments, 
     *shortcut = (adjx_shortcut_t){comm, layout, mode->tape};
     return layout->is_dense && mode->width == 0 && arguments->count <= ADJX_EAGER_BYTES &&
            (uintptr_t)arguments->buffer > (uintptr_t)ADJX_SHADOW_LATE &&
-           (unsigned)arguments->rank < (unsigned)comm->group.size && arguments->tag >= 0 &&
+           (unsigned)arguments->rank < (unsigned)comm->group.remote_size && arguments->tag >= 0 &&
            (mode->tape == NULL ||
             adjx_tape_is_ready_for(mode->tape, sizeof(adjx_message_record_t)));
 }

@@ -7,10 +7,10 @@ static adjx_attendance_t of_freed_comms[ADJX_MAX_COMMS];
 
 static adjx_attendance_t attendance_of(const adjx_comm_object_t *comm)
 {
-    const adjx_group_t *const group = &comm->group;
+    const adjx_members_t *const all = &comm->group.members;
     adjx_attendance_t attendance = {
-        .previous_peer = adjx_group_peer(group, (group->rank + group->size - 1) % group->size),
-        .next_peer = adjx_group_peer(group, (group->rank + 1) % group->size)};
+        .previous_peer = adjx_member_peer(all, (all->rank + all->size - 1) % all->size),
+        .next_peer = adjx_member_peer(all, (all->rank + 1) % all->size)};
     memcpy(attendance.collectives, comm->collectives, sizeof attendance.collectives);
     return attendance;
 }

@@ -86,12 +86,20 @@ adjx_status_t adjx_comm_free(adjx_comm_t *comm)
     return status;
 }
 
+static void stop_recording(adjx_mode_object_t *mode)
+{
+    if (mode->is_second_order)
+        mode->width = 0;
+    mode->is_second_order = false;
+    mode->tape = NULL;
+}
+
 void adjx_comms_stop_recording(const adjx_tape_object_t *tape)
 {
     for (uint32_t index = 0; index < adjx_comms.capacity; index++) {
         adjx_comm_object_t *const comm = adjx_handle_object(&adjx_comms, index);
         if (comm != NULL && comm->mode.tape == tape)
-            comm->mode.tape = NULL;
+            stop_recording(&comm->mode);
     }
 }
 
@@ -105,24 +113,44 @@ void adjx_comms_close(void)
     dead = NULL;
 }
 
-static adjx_status_t get_place(adjx_comm_t handle, bool wants_size, int *result)
+typedef enum {
+    RANK,
+    SIZE,
+    REMOTE_SIZE,
+    IS_INTER
+} question_t;
+
+static adjx_status_t answer(adjx_comm_t handle, question_t question, int *result)
 {
+    static const char *const names[] = {"rank", "size", "size", "is_inter"};
     if (result == NULL)
-        return ADJX_FAIL_NULL(wants_size ? "size" : "rank");
+        return ADJX_FAIL_NULL(names[question]);
     adjx_comm_object_t *comm = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    *result = wants_size ? comm->group.size : comm->group.rank;
+    const adjx_group_t *const group = &comm->group;
+    const int answers[] = {group->rank, group->size, group->remote_size, group->is_inter};
+    *result = answers[question];
     return ADJX_OK;
 }
 
 adjx_status_t adjx_comm_rank(adjx_comm_t comm, int *rank)
 {
-    ADJX_RETURN_REENTRANT(get_place(comm, false, rank));
+    ADJX_RETURN_REENTRANT(answer(comm, RANK, rank));
 }
 
 adjx_status_t adjx_comm_size(adjx_comm_t comm, int *size)
 {
-    ADJX_RETURN_REENTRANT(get_place(comm, true, size));
+    ADJX_RETURN_REENTRANT(answer(comm, SIZE, size));
+}
+
+adjx_status_t adjx_comm_remote_size(adjx_comm_t comm, int *size)
+{
+    ADJX_RETURN_REENTRANT(answer(comm, REMOTE_SIZE, size));
+}
+
+adjx_status_t adjx_comm_test_inter(adjx_comm_t comm, int *is_inter)
+{
+    ADJX_RETURN_REENTRANT(answer(comm, IS_INTER, is_inter));
 }
 
 static adjx_status_t comm_record(adjx_comm_t handle, adjx_tape_t tape_handle)
@@ -133,8 +161,11 @@ static adjx_status_t comm_record(adjx_comm_t handle, adjx_tape_t tape_handle)
     if (tape_handle != ADJX_TAPE_NULL)
         ADJX_TRY(adjx_tape_find(tape_handle, &tape));
     if (tape != NULL && comm->mode.width != 0)
-        return ADJX_FAIL(ADJX_ERR_STATE,
-                         "comm is in tangent mode; call adjx_comm_tangent(comm, 0) first");
+        return ADJX_FAIL(ADJX_ERR_STATE, "comm is in %s first",
+                         comm->mode.is_second_order
+                             ? "second order; call adjx_comm_record(comm, ADJX_TAPE_NULL)"
+                             : "tangent mode; call adjx_comm_tangent(comm, 0)");
+    stop_recording(&comm->mode);
     comm->mode.tape = tape;
     return ADJX_OK;
 }
@@ -152,13 +183,33 @@ static adjx_status_t comm_tangent(adjx_comm_t handle, size_t width)
     if (width != 0 && comm->mode.tape != NULL)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "comm is recording; call adjx_comm_record(comm, ADJX_TAPE_NULL) first");
-    comm->mode.width = (uint32_t)width;
+    if (!comm->mode.is_second_order)
+        comm->mode.width = (uint32_t)width;
     return ADJX_OK;
 }
 
 adjx_status_t adjx_comm_tangent(adjx_comm_t comm, size_t width)
 {
     ADJX_RETURN_LOCKED(comm_tangent(comm, width));
+}
+
+static adjx_status_t comm_second_order(adjx_comm_t handle, adjx_tape_t tape_handle, size_t width)
+{
+    adjx_comm_object_t *comm = NULL;
+    adjx_tape_object_t *tape = NULL;
+    ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_tape_find(tape_handle, &tape));
+    ADJX_TRY(adjx_check_width(width, 2));
+    if (!comm->mode.is_second_order && (comm->mode.tape != NULL || comm->mode.width != 0))
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "comm is recording or in tangent mode; make it plain first");
+    comm->mode = (adjx_mode_object_t){tape, (uint32_t)width, comm->mode.is_exclusive, true};
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_comm_second_order(adjx_comm_t comm, adjx_tape_t tape, size_t width)
+{
+    ADJX_RETURN_LOCKED(comm_second_order(comm, tape, width));
 }
 
 static adjx_status_t comm_exclusive(adjx_comm_t handle, int is_exclusive)

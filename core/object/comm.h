@@ -77,8 +77,19 @@ ADJX_INLINE void adjx_comm_release(adjx_comm_object_t *comm)
 ADJX_INLINE adjx_status_t adjx_comm_check_rank(const adjx_comm_object_t *comm, int rank,
                                                const char *name)
 {
-    if (ADJX_LIKELY((unsigned)rank < (unsigned)comm->group.size))
+    if (ADJX_LIKELY((unsigned)rank < (unsigned)comm->group.remote_size))
         return ADJX_OK;
     return ADJX_FAIL(ADJX_ERR_ARGUMENT, "%s is %d; use a rank from 0 to %d", name, rank,
-                     comm->group.size - 1);
+                     comm->group.remote_size - 1);
+}
+
+/* `what` is such as "a window". */
+ADJX_INLINE adjx_status_t adjx_comm_check_intra(const adjx_comm_object_t *comm, const char *what)
+{
+    if (ADJX_LIKELY(!comm->group.is_inter))
+        return ADJX_OK;
+    return ADJX_FAIL(
+        ADJX_ERR_ARGUMENT,
+        "comm is an intercommunicator, which %s cannot use; pass the result of MPI_Intercomm_merge",
+        what);
 }

@@ -5,8 +5,9 @@
 
 typedef struct {
     adjx_tape_object_t *tape; /* NULL unless recording */
-    uint32_t width;           /* 0 unless in tangent mode */
+    uint32_t width;           /* 0 unless tangents travel */
     bool is_exclusive;
+    bool is_second_order; /* it has both */
 } adjx_mode_object_t;
 
 /* Checks a caller's mode. */

@@ -197,7 +197,7 @@ static adjx_status_t request_free(adjx_request_t *request)
     ADJX_TRY(adjx_request_find(*request, &object));
     if (adjx_request_end_finished(object, request))
         return ADJX_OK;
-    if (object->kind->needs_its_wait)
+    if (object->kind->needs_its_wait && object->is_active)
         return ADJX_FAIL(
             ADJX_ERR_STATE,
             "the request is a collective, which only a wait or a test can end; wait for it");

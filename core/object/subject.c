@@ -11,6 +11,7 @@ enum {
 
 bool adjx_is_checking;
 bool adjx_is_diagnosing;
+bool adjx_sends_synchronously;
 
 void adjx_subject_copy(const void *object, adjx_subject_t *subject)
 {

@@ -8,6 +8,8 @@
 extern bool adjx_is_checking;
 extern bool adjx_is_diagnosing; /* for ADJX_CHECK or for ADJX_TIMEOUT */
 
+extern bool adjx_sends_synchronously; /* ADJX_CHECK=sync */
+
 /* What another rank must do, in a further call of its own, before a wait can end. */
 typedef enum {
     ADJX_NEEDS_NOTHING,

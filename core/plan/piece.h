@@ -10,8 +10,8 @@ typedef struct {
     /* Nested loops over blocks, the innermost first. There is at least one. */
     size_t depth;
     size_t counts[ADJX_MAX_DIMENSIONS];
-    size_t strides[ADJX_MAX_DIMENSIONS];
-    uint32_t *indices; /* if not NULL, the one loop goes over these blocks */
+    size_t strides[ADJX_MAX_DIMENSIONS]; /* a negative one wraps round */
+    uint32_t *indices;                   /* if not NULL, the one loop goes over these blocks */
     size_t bytes;
     size_t packed_offset;
     uint32_t field;

@@ -11,7 +11,7 @@ static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descri
     static const adjx_sized_t type = {sizeof *given, "descriptor", "ADJX_DESCRIPTOR_INIT",
                                       ADJX_ERR_ARGUMENT};
     ADJX_TRY(adjx_sized_read(&type, given, descriptor));
-    if (descriptor->kind < ADJX_KIND_SEND || descriptor->kind > ADJX_KIND_NEIGHBOR_ALLTOALLV)
+    if (descriptor->kind < ADJX_KIND_SEND || descriptor->kind > ADJX_KIND_NEIGHBOR_ALLTOALLW)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "descriptor->kind is %d; use an ADJX_KIND_ constant",
                          (int)descriptor->kind);
     if (descriptor->kind <= ADJX_KIND_RECV && descriptor->flags != 0)
@@ -23,21 +23,33 @@ static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descri
     return ADJX_OK;
 }
 
+static const adjx_send_mode_t send_modes[] = {
+    [ADJX_KIND_SEND] = ADJX_SEND_STANDARD,
+    [ADJX_KIND_SSEND] = ADJX_SEND_SYNCHRONOUS,
+    [ADJX_KIND_BSEND] = ADJX_SEND_BUFFERED,
+};
+
+static adjx_message_arguments_t message_of(const adjx_descriptor_t *descriptor,
+                                           const adjx_buffers_t *buffers)
+{
+    const bool receives = descriptor->kind == ADJX_KIND_RECV;
+    const adjx_shape_t *const shape = receives ? &descriptor->y : &descriptor->x;
+    return (adjx_message_arguments_t){receives ? buffers->y : buffers->x,
+                                      receives ? buffers->dy : buffers->dx,
+                                      shape->count,
+                                      shape->type,
+                                      descriptor->rank,
+                                      descriptor->tag};
+}
+
 adjx_status_t adjx_descriptor_submit(const adjx_descriptor_t *given, const adjx_mode_object_t *mode,
                                      const adjx_buffers_t *buffers, adjx_request_t *request,
                                      adjx_envelope_t *envelope)
 {
-    static const adjx_send_mode_t send_modes[] = {
-        [ADJX_KIND_SEND] = ADJX_SEND_STANDARD,
-        [ADJX_KIND_SSEND] = ADJX_SEND_SYNCHRONOUS,
-        [ADJX_KIND_BSEND] = ADJX_SEND_BUFFERED,
-    };
     adjx_descriptor_t descriptor;
     ADJX_TRY(read_descriptor(given, &descriptor));
+    const adjx_message_arguments_t arguments = message_of(&descriptor, buffers);
     if (descriptor.kind == ADJX_KIND_RECV) {
-        const adjx_message_arguments_t arguments = {buffers->y,         buffers->dy,
-                                                    descriptor.y.count, descriptor.y.type,
-                                                    descriptor.rank,    descriptor.tag};
         return descriptor.message != ADJX_MESSAGE_NULL
                    ? adjx_message_receive_probed(&arguments, &descriptor.message, mode, request,
                                                  envelope)
@@ -45,11 +57,8 @@ adjx_status_t adjx_descriptor_submit(const adjx_descriptor_t *given, const adjx_
     }
     adjx_status_t status = ADJX_OK;
     if (descriptor.kind < ADJX_KIND_RECV)
-        status = adjx_message_send(
-            send_modes[descriptor.kind],
-            &(adjx_message_arguments_t){buffers->x, buffers->dx, descriptor.x.count,
-                                        descriptor.x.type, descriptor.rank, descriptor.tag},
-            descriptor.comm, mode, request);
+        status = adjx_message_send(send_modes[descriptor.kind], &arguments, descriptor.comm, mode,
+                                   request);
     else if (request != NULL)
         status = adjx_collective_post(&descriptor, mode, buffers, request);
     else if (descriptor.kind == ADJX_KIND_ALLREDUCE && descriptor.op == ADJX_SUM &&
@@ -77,6 +86,32 @@ adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void
     ADJX_RETURN_LOCKED(request != NULL
                            ? adjx_descriptor_submit(descriptor, NULL, &buffers, request, NULL)
                            : ADJX_FAIL_NULL("request"));
+}
+
+static adjx_status_t persist(const adjx_descriptor_t *given, const adjx_buffers_t *buffers,
+                             adjx_request_t *request)
+{
+    adjx_descriptor_t descriptor;
+    adjx_comm_object_t *comm = NULL;
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(read_descriptor(given, &descriptor));
+    if (descriptor.kind > ADJX_KIND_RECV)
+        return adjx_collective_persist(&descriptor, buffers, request);
+    if (descriptor.message != ADJX_MESSAGE_NULL)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "descriptor->message is set; receive it with adjx_post");
+    const adjx_message_arguments_t arguments = message_of(&descriptor, buffers);
+    ADJX_TRY(adjx_comm_find(descriptor.comm, &comm));
+    ADJX_TRY(descriptor.kind == ADJX_KIND_RECV
+                 ? adjx_receive_create(&arguments, comm, &object)
+                 : adjx_send_create(&arguments, send_modes[descriptor.kind], comm, &object));
+    return adjx_request_persist(object, request);
+}
+
+adjx_status_t adjx_post_init(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
+                             void *dy, adjx_request_t *request)
+{
+    ADJX_RETURN_LOCKED(persist(descriptor, &(adjx_buffers_t){x, dx, y, dy}, request));
 }
 
 /* ---- With a mode of the call's own ---- */

@@ -212,6 +212,14 @@ adjx_status_t adjx_type_indexed(size_t count, const size_t *block_lengths, const
     ADJX_RETURN_LOCKED(make_indexed(count, block_lengths, indices, item, type));
 }
 
+static adjx_status_t check_order(adjx_order_t order)
+{
+    if (order == ADJX_ORDER_C || order == ADJX_ORDER_FORTRAN)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_ARGUMENT, "order is %d; use ADJX_ORDER_C or ADJX_ORDER_FORTRAN",
+                     (int)order);
+}
+
 static adjx_status_t make_subarray(size_t dimensions, const size_t *sizes, const size_t *subsizes,
                                    const size_t *starts, adjx_order_t order, adjx_type_t item,
                                    adjx_type_t *type)
@@ -221,9 +229,7 @@ static adjx_status_t make_subarray(size_t dimensions, const size_t *sizes, const
     ADJX_REQUIRE(sizes);
     ADJX_REQUIRE(subsizes);
     ADJX_REQUIRE(starts);
-    if (order != ADJX_ORDER_C && order != ADJX_ORDER_FORTRAN)
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "order is %d; use ADJX_ORDER_C or ADJX_ORDER_FORTRAN",
-                         (int)order);
+    ADJX_TRY(check_order(order));
     for (size_t d = 0; d < dimensions; d++)
         if (subsizes[d] > sizes[d] || starts[d] > sizes[d] - subsizes[d])
             return ADJX_FAIL(
@@ -250,9 +256,103 @@ adjx_status_t adjx_type_create_subarray(size_t dimensions, const size_t *sizes,
     ADJX_RETURN_LOCKED(make_subarray(dimensions, sizes, subsizes, starts, order, item, type));
 }
 
-static adjx_status_t make_struct(size_t count, const size_t *block_lengths,
-                                 const ptrdiff_t *offsets, const adjx_type_t *items,
-                                 adjx_type_t *type)
+/* Replaces the draft by the blocks of one dimension that a rank has. */
+static void distribute(draft_t *draft, size_t length, size_t block, size_t ranks, size_t coordinate,
+                       ptrdiff_t stride)
+{
+    if (draft->status != ADJX_OK)
+        return;
+    const draft_t inner = *draft;
+    *draft = draft_begin();
+    const size_t blocks = length != 0 ? (length - 1) / block + 1 : 0;
+    for (size_t i = coordinate; i < blocks && inner.has_bounds && draft->status == ADJX_OK;
+         i += ranks)
+        add_items(draft, inner.layout, checked(draft, 0, i * block, stride),
+                  adjx_min(block, length - i * block), stride);
+    free(inner.layout);
+}
+
+typedef struct {
+    size_t dimensions;
+    const size_t *sizes;
+    const adjx_distribution_t *distributions;
+    const size_t *block_lengths;
+    const size_t *grid_sizes;
+} darray_t;
+
+static size_t block_length_of(const darray_t *array, size_t d)
+{
+    const size_t given = array->block_lengths != NULL ? array->block_lengths[d] : 0;
+    if (given != 0 && array->distributions[d] != ADJX_DISTRIBUTE_NONE)
+        return given;
+    return array->distributions[d] == ADJX_DISTRIBUTE_CYCLIC || array->sizes[d] == 0
+               ? 1
+               : (array->sizes[d] - 1) / array->grid_sizes[d] + 1;
+}
+
+static adjx_status_t check_darray(int rank, const darray_t *array)
+{
+    if (array->sizes == NULL || array->distributions == NULL || array->grid_sizes == NULL)
+        return ADJX_FAIL_NULL("sizes, distributions or grid_sizes");
+    size_t rest = (size_t)rank;
+    for (size_t d = 0; d < array->dimensions; d++) {
+        const adjx_distribution_t how = array->distributions[d];
+        const size_t ranks = array->grid_sizes[d];
+        if (how > ADJX_DISTRIBUTE_NONE || ranks - 1 >= INT32_MAX ||
+            (how == ADJX_DISTRIBUTE_NONE && ranks != 1))
+            return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                             "dimension %zu has the distribution %d over %zu ranks; use an "
+                             "ADJX_DISTRIBUTE_ constant, over one rank if it is NONE",
+                             d, (int)how, ranks);
+        if (how == ADJX_DISTRIBUTE_BLOCK && array->sizes[d] != 0 &&
+            (array->sizes[d] - 1) / block_length_of(array, d) >= ranks)
+            return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                             "%zu blocks of %zu do not cover dimension %zu; use longer ones, or "
+                             "ADJX_DISTRIBUTE_CYCLIC",
+                             ranks, block_length_of(array, d), d);
+        rest /= ranks;
+    }
+    return rank >= 0 && rest == 0
+               ? ADJX_OK
+               : ADJX_FAIL(ADJX_ERR_ARGUMENT, "rank is %d; use one within the grid", rank);
+}
+
+static adjx_status_t make_darray(int rank, const darray_t *array, adjx_order_t order,
+                                 adjx_type_t item, adjx_type_t *type)
+{
+    adjx_layout_t *inner = NULL;
+    ADJX_TRY(find_item(item, type, &inner));
+    ADJX_TRY(check_order(order));
+    ADJX_TRY(check_darray(rank, array));
+    draft_t draft = draft_begin();
+    add_items(&draft, inner, 0, 1, 0);
+    ptrdiff_t stride = inner->extent;
+    for (size_t i = 0; i < array->dimensions; i++) {
+        const size_t d = order == ADJX_ORDER_C ? array->dimensions - 1 - i : i;
+        const ptrdiff_t whole = checked(&draft, 0, array->sizes[d], stride);
+        size_t coordinate = (size_t)rank;
+        for (size_t faster = d + 1; faster < array->dimensions; faster++)
+            coordinate /= array->grid_sizes[faster];
+        distribute(&draft, array->sizes[d], block_length_of(array, d), array->grid_sizes[d],
+                   coordinate % array->grid_sizes[d], stride);
+        stride = whole;
+    }
+    set_bounds(&draft, 0, stride);
+    return draft_publish(&draft, type);
+}
+
+adjx_status_t adjx_type_create_darray(int rank, size_t dimensions, const size_t *sizes,
+                                      const adjx_distribution_t *distributions,
+                                      const size_t *block_lengths, const size_t *grid_sizes,
+                                      adjx_order_t order, adjx_type_t item, adjx_type_t *type)
+{
+    const darray_t array = {dimensions, sizes, distributions, block_lengths, grid_sizes};
+    ADJX_RETURN_LOCKED(make_darray(rank, &array, order, item, type));
+}
+
+adjx_status_t adjx_layout_make_struct(size_t count, const size_t *block_lengths,
+                                      const ptrdiff_t *offsets, const adjx_type_t *items,
+                                      adjx_type_t *type)
 {
     ADJX_REQUIRE(type);
     if (count > 0) {
@@ -279,7 +379,7 @@ adjx_status_t adjx_type_create_struct(size_t count, const size_t *block_lengths,
                                       const ptrdiff_t *offsets, const adjx_type_t *items,
                                       adjx_type_t *type)
 {
-    ADJX_RETURN_LOCKED(make_struct(count, block_lengths, offsets, items, type));
+    ADJX_RETURN_LOCKED(adjx_layout_make_struct(count, block_lengths, offsets, items, type));
 }
 
 static adjx_status_t make_resized(adjx_type_t item, ptrdiff_t lower_bound, ptrdiff_t extent,

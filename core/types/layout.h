@@ -53,6 +53,11 @@ void adjx_layouts_close(void);
 adjx_status_t adjx_layout_publish(adjx_layout_t *layout, adjx_type_t *type);
 void adjx_layout_destroy(adjx_layout_t *layout);
 
+/* adjx_type_create_struct, under the lock. */
+adjx_status_t adjx_layout_make_struct(size_t count, const size_t *block_lengths,
+                                      const ptrdiff_t *offsets, const adjx_type_t *items,
+                                      adjx_type_t *type);
+
 /* How many of the first `bytes` packed bytes lie in whole elements that can be active. */
 size_t adjx_layout_active_bytes(const adjx_layout_t *layout, size_t bytes);
 

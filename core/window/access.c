@@ -122,7 +122,7 @@ static adjx_status_t combine_values(const adjx_window_object_t *window, const or
     }
     adjx_reduction_t reduction;
     adjx_mpi_reduction_t for_mpi;
-    ADJX_TRY(adjx_reduction_resolve(op, cursor.layout, false, &reduction));
+    ADJX_TRY(adjx_reduction_resolve(op, cursor.layout, &reduction));
     ADJX_TRY(adjx_reduction_for_mpi(&reduction, false, NULL, &for_mpi));
     _Alignas(max_align_t) char slice[4096];
     adjx_cursor_t writer = cursor;

@@ -238,8 +238,8 @@ static adjx_status_t describe(const shape_t *shape, adjx_window_object_t *window
 static adjx_status_t check_operator(const operation_t *operation)
 {
     adjx_reduction_t reduction;
-    ADJX_TRY(adjx_reduction_resolve(operation->op, operation->target.layout, false, &reduction));
-    if (reduction.op->native == NULL)
+    ADJX_TRY(adjx_reduction_resolve(operation->op, operation->target.layout, &reduction));
+    if (reduction.op->native == NULL || reduction.op->averages)
         return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
                          "op is %s, which an accumulate cannot apply; use a collective",
                          reduction.op->name);

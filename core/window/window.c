@@ -309,6 +309,7 @@ static adjx_status_t create(const plan_t *plan, adjx_comm_t handle, adjx_win_t *
     adjx_window_object_t *window = NULL;
     advert_t *adverts = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
+    ADJX_TRY(adjx_comm_check_intra(comm, "a window"));
     ADJX_TRY(adjx_setup_gather(comm));
     bury_the_dead();
     adjx_status_t local = check_plan(plan, win);

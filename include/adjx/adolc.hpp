@@ -227,7 +227,9 @@ private:
                 tag,
                 {ADJX_F64, x_count, nullptr, nullptr},
                 {ADJX_F64, y_count, nullptr, nullptr},
-                ADJX_MESSAGE_NULL};
+                ADJX_MESSAGE_NULL,
+                nullptr,
+                nullptr};
     }
 
     static adjx_descriptor_t ragged(adjx_descriptor_t descriptor, const size_t *x_counts,

@@ -30,12 +30,12 @@
 #define ADJX_ENZYME_STAGE(X) \
     X(adjx_mpi_stage) X(adjx_mpi_stage_side) X(adjx_mpi_stage_mrecv) X(adjx_mpi_stage_requests) \
     X(adjx_mpi_stage_get_status) X(adjx_mpi_stage_packing) X(adjx_mpi_is_staged) \
-    X(adjx_mpi_result) X(adjx_mpi_adopt)
+    X(adjx_mpi_stage_typed_side) X(adjx_mpi_result) X(adjx_mpi_adopt) X(adjx_mpi_op_set_derivative)
 #define ADJX_ENZYME_CALLS(X) \
     X(Abort) X(Wtime) X(Wtick) X(Initialized) X(Finalized) X(Query_thread) X(Is_thread_main) \
     X(Get_processor_name) X(Get_version) X(Get_library_version) X(Error_string) X(Error_class) \
     X(Get_count) X(Get_elements) X(Get_elements_x) X(Test_cancelled) X(Get_address) X(Pack_size) \
-    X(Buffer_attach) X(Buffer_detach) X(Op_create) X(Op_free) X(Op_commutative) \
+    X(Buffer_attach) X(Buffer_detach) X(Op_free) X(Op_commutative) \
     X(Comm_rank) X(Comm_size) X(Comm_free) X(Comm_compare) X(Comm_group) X(Comm_test_inter) \
     X(Comm_remote_size) X(Comm_remote_group) X(Comm_get_name) X(Comm_set_name) X(Comm_get_info) \
     X(Comm_set_info) X(Comm_create_keyval) X(Comm_free_keyval) X(Comm_delete_attr) \
@@ -76,11 +76,12 @@ extern struct ompi_predefined_request_t ompi_null_request __asm__("\001ompi_requ
 
 #define ADJX_ENZYME_CONSTANT(name) ADJX_ENZYME_OBJECT(mpi_##name)
 #define ADJX_ENZYME_CALL(name) ADJX_ENZYME_FUNCTION(MPI_##name)
-#define ADJX_ENZYME_ALL                                                             \
-    ADJX_ENZYME_STAGE(ADJX_ENZYME_FUNCTION)                                         \
-    ADJX_ENZYME_CALLS(ADJX_ENZYME_CALL) ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_CONSTANT) \
-        ADJX_ENZYME_OBJECT(null_request) ADJX_ENZYME_OBJECT(message_null)           \
-            ADJX_ENZYME_OBJECT(message_no_proc)
+#define ADJX_ENZYME_ALL                         \
+    ADJX_ENZYME_STAGE(ADJX_ENZYME_FUNCTION)     \
+    ADJX_ENZYME_CALLS(ADJX_ENZYME_CALL)         \
+    ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_CONSTANT) \
+    ADJX_ENZYME_OBJECT(null_request)            \
+    ADJX_ENZYME_OBJECT(message_null) ADJX_ENZYME_OBJECT(message_no_proc)
 
 #define ADJX_ENZYME_FUNCTION ADJX_ENZYME_INACTIVE
 #define ADJX_ENZYME_OBJECT(name) \

@@ -2,7 +2,8 @@
  *
  *   ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y)     may carry derivatives
  *   ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression)   carries none
- *   ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, parent)            makes *made
+ *   ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...)         MPI's, then hook(code,
+ * ...)
  *
  * The subject is what decides whether a call is adjx's: COMM(comm), REQUESTS(count, requests),
  * MESSAGE(message) or NOTHING(). A list that a macro goes on with ends in a comma.
@@ -222,11 +223,34 @@ ADJX_MPI_ROOTLESS(Neighbor_allgatherv, Ineighbor_allgatherv, NEIGHBOR_ALLGATHERV
 ADJX_MPI_ROOTLESS(Neighbor_alltoall, Ineighbor_alltoall, NEIGHBOR_ALLTOALL, EQUAL, EQUAL)
 ADJX_MPI_ROOTLESS(Neighbor_alltoallv, Ineighbor_alltoallv, NEIGHBOR_ALLTOALLV, RAGGED, RAGGED)
 
-/* ---- Communicators ---- */
+/* `displs` puts a side's displacements in the place for their type. */
+#define ADJX_MPI_NARROW(displs) displs, 0
+#define ADJX_MPI_WIDE(displs) 0, displs
+#define ADJX_MPI_TYPED(name, call, form, offset, displs, ends, end_arguments, request)            \
+    ADJX_MPI_CALL(name,                                                                           \
+                  (const void *x, const int *x_counts, const offset *x_displs,                    \
+                   const MPI_Datatype *x_types, void *y, const int *y_counts,                     \
+                   const offset *y_displs, const MPI_Datatype *y_types, ADJX_MPI_LIST ends),      \
+                  (x, x_counts, x_displs, x_types, y, y_counts, y_displs, y_types,                \
+                   ADJX_MPI_LIST end_arguments), COMM(comm),                                      \
+                  (adjx_mpi_stage(ADJX_MPI_##call, ADJX_MPI_##form, comm, MPI_OP_NULL, request, 0), \
+                   adjx_mpi_stage_typed_side(ADJX_MPI_X, x_counts, displs(x_displs), x_types),    \
+                   adjx_mpi_stage_typed_side(ADJX_MPI_Y, y_counts, displs(y_displs), y_types)),   \
+                  x, y)
+#define ADJX_MPI_TYPED_PAIR(blocking, nonblocking, call, offset, displs)                  \
+    ADJX_MPI_TYPED(blocking, call, BLOCKING, offset, displs, (MPI_Comm comm), (comm), 0)  \
+    ADJX_MPI_TYPED(nonblocking, call, NONBLOCKING, offset, displs,                        \
+                   (MPI_Comm comm, MPI_Request *request), (comm, request), request)
+
+ADJX_MPI_TYPED_PAIR(Alltoallw, Ialltoallw, ALLTOALLW, int, ADJX_MPI_NARROW)
+ADJX_MPI_TYPED_PAIR(Neighbor_alltoallw, Ineighbor_alltoallw, NEIGHBOR_ALLTOALLW, MPI_Aint,
+                    ADJX_MPI_WIDE)
+
+/* ---- Communicators and operators ---- */
 
 #define ADJX_MPI_CHILD(name, parameters, arguments)                                    \
     ADJX_MPI_CONSTRUCTOR(name, (MPI_Comm comm, ADJX_MPI_LIST parameters MPI_Comm *made), \
-                         (comm, ADJX_MPI_LIST arguments made), comm)
+                         (comm, ADJX_MPI_LIST arguments made), adjx_link_adopt_child, comm, made)
 
 ADJX_MPI_CHILD(Comm_dup, (), ())
 ADJX_MPI_CHILD(Comm_dup_with_info, (MPI_Info info, ), (info, ))
@@ -252,8 +276,17 @@ ADJX_MPI_CHILD(Dist_graph_create_adjacent,
 ADJX_MPI_CONSTRUCTOR(Comm_create_from_group,
                      (MPI_Group group, const char *label, MPI_Info info, MPI_Errhandler handler,
                       MPI_Comm *made),
-                     (group, label, info, handler, made), MPI_COMM_WORLD)
+                     (group, label, info, handler, made),
+                     adjx_link_adopt_child, MPI_COMM_WORLD, made)
 #endif
+/* The groups must choose alike, whatever their own communicators are. */
+ADJX_MPI_CONSTRUCTOR(Intercomm_create,
+                     (MPI_Comm comm, int leader, MPI_Comm both, int other, int tag, MPI_Comm *made),
+                     (comm, leader, both, other, tag, made),
+                     adjx_link_adopt_child, MPI_COMM_WORLD, made)
+
+ADJX_MPI_CONSTRUCTOR(Op_create, (MPI_User_function *function, int commutes, MPI_Op *made),
+                     (function, commutes, made), adjx_link_note_operator, function, commutes, made)
 
 /* clang-format on */
 

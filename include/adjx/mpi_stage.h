@@ -1,4 +1,4 @@
-/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only the first two calls.
+/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only the first three calls.
  *
  * A call's counts, ranks and handles are staged in the calling thread, by functions that an AD tool
  * takes as inactive. One function then runs the call, and takes only its buffers. So one rule
@@ -22,6 +22,19 @@ int adjx_mpi_adopt(MPI_Comm comm);
  * function; NULL declares it passive. Needed only if the shadow object has no request of its own in
  * the same place. Returns an MPI error code. */
 int adjx_mpi_set_shadow(MPI_Request request, void *shadow);
+
+/* The derivatives of `count` items of an operator that sets inout to in op inout. The first gets
+ * the operands' tangents, and sets dinout to the result's. The second gets the result's adjoint in
+ * dinout and zeros in din, and sets both to the operands' adjoints. */
+typedef void adjx_mpi_op_tangent_t(const void *in, const void *din, const void *inout, void *dinout,
+                                   int count, MPI_Datatype type);
+typedef void adjx_mpi_op_adjoint_t(const void *in, void *din, const void *inout, void *dinout,
+                                   int count, MPI_Datatype type);
+
+/* Local. Lets an AD tool differentiate reductions with an operator from MPI_Op_create. All three
+ * functions may then run in any thread. Returns an MPI error code. */
+int adjx_mpi_op_set_derivative(MPI_Op op, adjx_mpi_op_tangent_t *tangent,
+                               adjx_mpi_op_adjoint_t *adjoint);
 
 /* The first 24 are the values of adjx_kind_t. */
 enum {
@@ -65,6 +78,8 @@ enum {
 };
 
 enum {
+    ADJX_MPI_ALLTOALLW = 25,
+    ADJX_MPI_NEIGHBOR_ALLTOALLW,
     ADJX_MPI_RSEND = 67,
     ADJX_MPI_PACK,
     ADJX_MPI_UNPACK,
@@ -87,6 +102,9 @@ void adjx_mpi_stage(int call, int form, MPI_Comm comm, MPI_Op op, MPI_Request *r
                     MPI_Status *status);
 void adjx_mpi_stage_side(int side, int count, const int *counts, const int *displs,
                          MPI_Datatype type, int rank, int tag);
+/* It takes one of the two arrays of displacements. */
+void adjx_mpi_stage_typed_side(int side, const int *counts, const int *displs,
+                               const MPI_Aint *wide_displs, const MPI_Datatype *types);
 void adjx_mpi_stage_mrecv(int form, int count, MPI_Datatype type, MPI_Message *message,
                           MPI_Request *request, MPI_Status *status);
 void adjx_mpi_stage_requests(int call, int count, MPI_Request *requests, int *flag, int *completed,

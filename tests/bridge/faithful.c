@@ -258,6 +258,69 @@ static void packed_and_empty_parts(void)
     note_y("empty parts");
 }
 
+/* Each rank sends r + 1 doubles to rank r, as one strided item, and then swaps in place. */
+static void typed_parts(void)
+{
+    MPI_Datatype strided[RANKS];
+    MPI_Datatype doubles[RANKS] = {MPI_DOUBLE, MPI_DOUBLE, MPI_DOUBLE};
+    MPI_Comm line = MPI_COMM_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Aint addresses[2];
+    for (int r = 0; r < RANKS; r++) {
+        MPI_Type_vector(r + 1, 1, 3, MPI_DOUBLE, &strided[r]);
+        MPI_Type_commit(&strided[r]);
+    }
+    MPI_Alltoallw(x, (int[]){1, 1, 1}, (int[]){0, 8, 16}, strided, y,
+                  (int[]){rank + 1, rank + 1, rank + 1}, (int[]){80, 40, 0}, doubles, WORLD);
+    MPI_Alltoallw(MPI_IN_PLACE, NULL, NULL, NULL, y, (int[]){1, 1, 1}, (int[]){0, 40, 80}, doubles,
+                  WORLD);
+    note_y("alltoallw");
+    MPI_Cart_create(WORLD, 1, (int[]){RANKS}, (int[]){0}, 0, &line);
+    MPI_Get_address(&y[9], &addresses[0]);
+    MPI_Get_address(&y[2], &addresses[1]);
+    MPI_Ineighbor_alltoallw(x, (int[]){1, 1}, (MPI_Aint[]){0, 8}, strided, MPI_BOTTOM,
+                            (int[]){2, 1}, addresses, doubles, line, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    note_y("neighbor_alltoallw");
+    MPI_Comm_free(&line);
+    for (int r = 0; r < RANKS; r++)
+        MPI_Type_free(&strided[r]);
+}
+
+/* Rank 0 faces the other two. */
+static void two_groups(void)
+{
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm between = MPI_COMM_NULL;
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Status status;
+    MPI_Request request = MPI_REQUEST_NULL;
+    const int root = (int[]){1, MPI_PROC_NULL, MPI_ROOT}[rank];
+    MPI_Comm_split(WORLD, rank == 0, rank, &half);
+    MPI_Intercomm_create(half, 0, WORLD, rank == 0, 0, &between);
+    MPI_Comm_dup(between, &copy);
+    MPI_Sendrecv(x, 2, MPI_DOUBLE, rank == 1 ? MPI_PROC_NULL : rank == 0, 5, y, 2, MPI_DOUBLE,
+                 rank == 1 ? MPI_PROC_NULL : MPI_ANY_SOURCE, 5, copy, &status);
+    note("from %d\n", status.MPI_SOURCE);
+    note_y("between");
+    MPI_Bcast(root == MPI_ROOT ? x : y, 2, MPI_DOUBLE, root, between);
+    MPI_Ireduce(x, y + 2, 2, MPI_DOUBLE, MPI_MAX, root, between, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Gather(x, 2, MPI_DOUBLE, y + 4, 2, MPI_DOUBLE, root, between);
+    MPI_Scatter(x, 2, MPI_DOUBLE, y + 6, 2, MPI_DOUBLE, rank == 0 ? MPI_ROOT : 0, between);
+    MPI_Allreduce(x, y + 8, 2, MPI_DOUBLE, MPI_SUM, between);
+    MPI_Allgatherv(x, 1 + (rank == 2), MPI_DOUBLE, y + 10, (int[]){1, 2}, (int[]){3, 0}, MPI_DOUBLE,
+                   between);
+    MPI_Reduce_scatter(x, y + 14, rank == 0 ? (int[]){3} : (int[]){1, 2}, MPI_DOUBLE, MPI_SUM,
+                       between);
+    MPI_Alltoall(x, 2, MPI_DOUBLE, y + 18, 2, MPI_DOUBLE, between);
+    MPI_Barrier(between);
+    note_y("collectives between");
+    MPI_Comm_free(&copy);
+    MPI_Comm_free(&between);
+    MPI_Comm_free(&half);
+}
+
 static void peek_at_a_request(void)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -317,6 +380,8 @@ int main(int argc, char **argv)
     requests();
     absolute_and_distributed_types();
     packed_and_empty_parts();
+    typed_parts();
+    two_groups();
     peek_at_a_request();
     errors();
     MPI_Gather(journal, LOG_BYTES, MPI_CHAR, journals, LOG_BYTES, MPI_CHAR, 0, WORLD);

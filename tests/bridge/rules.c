@@ -2,6 +2,8 @@
  * On 3 ranks. */
 #include <adjx/enzyme.h>
 
+#include "hypotenuse.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +18,7 @@ static int is_forward_mode;
 
 static void expect(double got, double wanted)
 {
-    if (got == wanted)
+    if (fabs(got - wanted) <= 1e-14 * fabs(wanted))
         return;
     printf("rank %d got %g, not %g\n", rank, got, wanted);
     MPI_Abort(WORLD, 3);
@@ -201,10 +203,51 @@ static void locate_a_tie(void)
     expect(shadow.value, rank == 2 ? 3 : 0);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature */
-static void never_called(void *in, void *inout, int *count, MPI_Datatype *type)
+/* The norm of (3, 4, 12) is 13. */
+static void reduce_with_a_users_operator(void)
 {
-    (void)in, (void)inout, (void)count, (void)type;
+    const double x = (double[]){3, 4, 12}[rank];
+    double dx = is_forward_mode && rank == 1;
+    double norm = 0;
+    double dnorm = 0;
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Op_create(hypotenuse, 1, &op);
+    adjx_mpi_op_set_derivative(op, hypotenuse_tangent, hypotenuse_adjoint);
+    stage_allreduce(MPI_DOUBLE, op);
+    run(&x, &dx, &norm, &dnorm);
+    MPI_Op_free(&op);
+    expect(norm, 13);
+    expect(dnorm, is_forward_mode ? 4.0 / 13 : 0);
+    dnorm = rank == 0;
+    reverse();
+    if (!is_forward_mode)
+        expect(dx, x / 13);
+}
+
+/* Rank 0 has a number for each of the other two, and each of those has one for rank 0. */
+static void swap_between_groups(void)
+{
+    double x[2] = {rank, 10};
+    double dx[2] = {0, 0};
+    double y[2] = {0, 0};
+    double dy[2] = {rank + 1, 5};
+    const int counts[] = {1, 1};
+    const int displs[] = {0, sizeof(double)};
+    MPI_Datatype types[] = {MPI_DOUBLE, MPI_DOUBLE};
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm between = MPI_COMM_NULL;
+    MPI_Comm_split(WORLD, rank == 0, rank, &half);
+    MPI_Intercomm_create(half, 0, WORLD, rank == 0, 0, &between);
+    adjx_mpi_stage(ADJX_MPI_ALLTOALLW, ADJX_MPI_BLOCKING, between, MPI_OP_NULL, NULL, NULL);
+    adjx_mpi_stage_typed_side(ADJX_MPI_X, counts, displs, NULL, types);
+    adjx_mpi_stage_typed_side(ADJX_MPI_Y, counts, displs, NULL, types);
+    run(x, dx, y, dy);
+    MPI_Comm_free(&between);
+    MPI_Comm_free(&half);
+    reverse();
+    expect(y[0], (double[]){1, 0, 10}[rank]);
+    expect(dx[0], (double[]){2, 1, 5}[rank]);
+    expect(dx[1], rank == 0 ? 3 : 0);
 }
 
 /* Sends `type` to this rank itself, from and to real numbers that have derivatives. */
@@ -255,7 +298,11 @@ static void make_mistake(const char *mistake)
             reverse();
         }
     } else if (strcmp(mistake, "operator") == 0) {
-        MPI_Op_create(never_called, 1, &op);
+        /* The second may get the address of the first. */
+        MPI_Op_create(hypotenuse, 1, &op);
+        adjx_mpi_op_set_derivative(op, hypotenuse_tangent, hypotenuse_adjoint);
+        MPI_Op_free(&op);
+        MPI_Op_create(hypotenuse, 1, &op);
         stage_allreduce(MPI_DOUBLE, op);
         run(data, data + 1, data + 2, data + 3);
     } else if (strcmp(mistake, "persistent") == 0) {
@@ -294,9 +341,11 @@ int main(int argc, char **argv)
     use_requests_from_a_constructor();
     adjx_enzyme_begin();
     locate_a_tie();
+    swap_between_groups();
     reverse_through_a_custom_rule();
     for (is_forward_mode = 0; is_forward_mode < 2; is_forward_mode++) {
         pass_integers_as_bytes();
+        reduce_with_a_users_operator();
         shift_and_multiply(ADJX_MPI_NONBLOCKING);
         shift_and_multiply(ADJX_MPI_PERSISTENT);
     }

@@ -1,5 +1,7 @@
 /* Plain MPI, differentiated by Enzyme in both modes and compared with central differences. Each
  * case maps n values on every rank to one number there, and the objective is their sum. */
+#include "../bridge/hypotenuse.h"
+
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -31,6 +33,8 @@ static int rank;
 static int size;
 static int next;
 static int previous;
+static MPI_Op quadrature;
+static MPI_Comm between; /* rank 0, and the others */
 
 /* Nonlinear, and different at each place and rank, so that no wrong routing goes unseen. */
 static double weigh(const double *y, int count)
@@ -173,6 +177,28 @@ REDUCTION_CASE(allreduce_product, MPI_Allreduce, MPI_PROD)
 REDUCTION_CASE(allreduce_max, MPI_Allreduce, MPI_MAX)
 REDUCTION_CASE(scan_product, MPI_Scan, MPI_PROD)
 
+REDUCTION_CASE(users_operator, MPI_Scan, quadrature)
+
+CASE(between_groups)
+{
+    MPI_Allreduce(x, y, n, MPI_DOUBLE, MPI_PROD, between);
+    return n;
+}
+
+CASE(alltoallw)
+{
+    int counts[MOST_RANKS];
+    int displs[MOST_RANKS];
+    MPI_Datatype types[MOST_RANKS];
+    for (int r = 0; r < size; r++) {
+        counts[r] = n / size;
+        displs[r] = (size - 1 - r) * (n / size) * (int)sizeof(double);
+        types[r] = MPI_DOUBLE;
+    }
+    MPI_Alltoallw(x, counts, displs, types, y, counts, displs, types, WORLD);
+    return n / size * size;
+}
+
 CASE(in_place)
 {
     for (int i = 0; i < n; i++)
@@ -275,6 +301,9 @@ static const struct {
     ROW(allreduce_product),
     ROW(allreduce_max),
     ROW(scan_product),
+    ROW(users_operator),
+    ROW(between_groups),
+    ROW(alltoallw),
     ROW(in_place),
     ROW(reduce_and_bcast),
     ROW(gather),
@@ -338,6 +367,11 @@ int main(int argc, char **argv)
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm_split(WORLD, rank == 0, rank, &half);
+    MPI_Intercomm_create(half, 0, WORLD, rank == 0, 0, &between);
+    MPI_Op_create(hypotenuse, 1, &quadrature);
+    adjx_mpi_op_set_derivative(quadrature, hypotenuse_tangent, hypotenuse_adjoint);
     const size_t count = sizeof cases / sizeof *cases;
     size_t passes = 0;
     for (size_t i = 0; i < count; i++)

@@ -193,3 +193,40 @@ SCENARIO(check_never_received)
           rank == 1 ? "never received: 1 message(s), among them a send from rank 0 with tag 7"
                     : "");
 }
+
+SCENARIO(sync_sends_before_receives)
+{
+    ALL_HEAR(adjx_send(x, NULL, 1, ADJX_F64, next, 0, comm), "each send waits for its receive");
+}
+
+/* Rank 0 faces the other two. */
+static void use_an_intercomm(void)
+{
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm between = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, rank == 0, rank, &half);
+    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, rank == 0, 0, &between);
+    OK(adjx_comm_from_mpi(between, &comm));
+}
+
+SCENARIO(check_root_between_groups)
+{
+    use_an_intercomm();
+    ALL_HEAR(adjx_bcast(x, NULL, 1, ADJX_F64, (int[]){0, ADJX_PROC_NULL, ADJX_ROOT}[rank], comm),
+             "use one root");
+}
+
+SCENARIO(check_deadlock_between_groups)
+{
+    use_an_intercomm();
+    ALL_HEAR(rank == 2 ? adjx_recv(y, NULL, 1, ADJX_F64, 0, 0, comm, NULL) : adjx_barrier(comm),
+             "can never end");
+}
+
+SCENARIO(check_width_of_second_order)
+{
+    OK(adjx_comm_second_order(comm, tapes[0], 2));
+    OK(adjx_allreduce(x, x + 2, y, y + 2, 1, ADJX_F64, ADJX_PROD, comm));
+    MPI_Barrier(referee);
+    ALL_HEAR(adjx_tape_reverse(tapes[0]), "recorded for second order with 2");
+}

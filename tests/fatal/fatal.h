@@ -1,6 +1,6 @@
 /* Mistakes after which a job can only be ended, on 3 ranks. Every rank checks its error, and rank 0
  * then says "verified" and aborts the job. The first word of a scenario's name gives its setting:
- * check, timeout, or none for fault and plain. */
+ * check, sync, timeout, or none for fault and plain. */
 #pragma once
 
 #include <adjx.h>

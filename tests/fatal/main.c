@@ -76,7 +76,10 @@ int main(int argc, char **argv)
     next = (rank + 1) % 3;
     previous = (rank + 2) % 3;
     if (rank == 2 && strchr("fp", argv[1][0]) == NULL) /* one rank's wish counts for all */
-        setenv(argv[1][0] == 'c' ? "ADJX_CHECK" : "ADJX_TIMEOUT", argv[1][0] == 'c' ? "1" : "1.5",
+        setenv(argv[1][0] == 't' ? "ADJX_TIMEOUT" : "ADJX_CHECK",
+               argv[1][0] == 't'   ? "1.5"
+               : argv[1][0] == 's' ? "sync"
+                                   : "1",
                1);
     OK(adjx_init(NULL));
     OK(adjx_comm_from_mpi(MPI_COMM_WORLD, &comm));

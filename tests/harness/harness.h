@@ -90,6 +90,9 @@ double seconds(void);
 adjx_stats_t stats(void);
 size_t entries_of(adjx_tape_t of);
 
+/* A plain intercommunicator between the ranks below `border` and the others. */
+adjx_comm_t open_intercomm(int border);
+
 /* Empties the tape, for the next case of a loop. */
 void clear_tape(void);
 

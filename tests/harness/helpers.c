@@ -105,3 +105,16 @@ void push_axpy(double *dtarget, double factor, double *dsource)
     axpy.dsource = dsource;
     OK(adjx_tape_push(tape, reverse_axpy, &axpy, sizeof axpy));
 }
+
+adjx_comm_t open_intercomm(int border)
+{
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm between = MPI_COMM_NULL;
+    adjx_comm_t inter = ADJX_COMM_NULL;
+    MPI_Comm_split(world, rank >= border, rank, &half);
+    MPI_Intercomm_create(half, 0, world, rank >= border ? 0 : border, 0, &between);
+    OK(adjx_comm_from_mpi(between, &inter));
+    MPI_Comm_free(&between);
+    MPI_Comm_free(&half);
+    return inter;
+}

@@ -41,9 +41,16 @@ static double memory_ratio(adjx_kind_t kind, adjx_op_t op, adjx_type_t type, boo
                          has_y * (y_is_whole || (in_place && x_is_whole) ? size : 1);
     const size_t stride = (size_t)size * PART_BYTES / sizeof(double);
     const size_t count = PART_BYTES / (type == ADJX_F64 ? 8 : 16);
-    const adjx_descriptor_t descriptor = {
-        sizeof descriptor, kind, 0, comm, op, 0, 0, {.type = type, count}, {.type = type, count},
-        ADJX_MESSAGE_NULL};
+    const adjx_descriptor_t descriptor = {sizeof descriptor,
+                                          kind,
+                                          0,
+                                          comm,
+                                          op,
+                                          0,
+                                          0,
+                                          {.type = type, count},
+                                          {.type = type, count},
+                                          .message = ADJX_MESSAGE_NULL};
 
     adjx_driver_enter();
     adjx_pool_trim();

@@ -1,6 +1,8 @@
 /* Applies and transposes: modes, tapes, overlap and failures. */
 #include "plans.h"
 
+#include <stdio.h>
+
 #include <sched.h>
 
 static const size_t lengths[] = {1, 100, 2000, LARGE};
@@ -280,4 +282,44 @@ TEST(plan, ranks_in_other_modes_or_exchanges_get_an_error, 2)
     u[1] = 5;
     FAILS(adjx_apply(binding, FIELDS(u), FIELDS(du)), ADJX_ERR_MISMATCH, "same mode");
     EXPECT_EQUAL(u[1], 5);
+}
+
+/* The same slices as in Python, except that an end of -1 lies before index 0. */
+TEST(plan, a_negative_step_folds_a_boundary, 0)
+{
+    static const struct {
+        const char *slice;
+        size_t count;
+        int places[12];
+    } cases[] = {{"2, ::-1", 4, {11, 10, 9, 8}},
+                 {"::-1, ::-1", 12, {11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0}},
+                 {"::0 - 2, 1:3", 4, {9, 10, 1, 2}},
+                 {"1:-1:-1, 3:0:-2", 4, {7, 5, 3, 1}},
+                 {"0::-1, :1:-1", 2, {3, 2}},
+                 {"::3 - 1, 0", 2, {0, 8}},
+                 {"1:1:-1, :", 0, {0}}};
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        const size_t count = cases[i / 2].count;
+        const int *const places = cases[i / 2].places;
+        const bool sends_it = i % 2 == 0;
+        char slice[32];
+        char text[256];
+        (void)snprintf(slice, sizeof slice, "u[%s]", cases[i / 2].slice);
+        (void)snprintf(text, sizeof text,
+                       "field u: f64[3, 4]\nfield v: f64[%zu]\n"
+                       "send %s to (rank + 1) %% size\nrecv %s from (rank - 1) %% size\n",
+                       count, sends_it ? slice : "v", sends_it ? "v" : slice);
+        set_context("%s", text);
+        double *const u = ramp(12, sends_it ? 0 : -100, 1);
+        double *const v = ramp(12, sends_it ? -100 : 0, 1);
+        double *const du = ramp(12, 0, !sends_it);
+        double *const dv = ramp(12, 0, sends_it);
+        OK(adjx_apply(bound(text, 0, NULL), FIELDS(u, v), FIELDS(du, dv)));
+        OK(adjx_tape_reverse(tape));
+        for (size_t k = 0; k < count; k++) {
+            EXPECT_EQUAL(sends_it ? v[k] : u[places[k]], sends_it ? places[k] : (double)k);
+            EXPECT_EQUAL(sends_it ? du[places[k]] : dv[k], sends_it ? (double)k : places[k]);
+        }
+        clear_tape();
+    }
 }

@@ -128,7 +128,7 @@ static void post_collective(run_t *run, const operation_t *operation, adjx_reque
                                           0,
                                           {.type = x.type, x.count},
                                           {.type = y.type, y.count},
-                                          ADJX_MESSAGE_NULL};
+                                          .message = ADJX_MESSAGE_NULL};
     const void *const input =
         operation->in_place && operation->collective != ADJX_KIND_BCAST ? ADJX_IN_PLACE : x.data;
     if (part->form == BLOCKING)

@@ -303,7 +303,14 @@ static void spawned(void)
                        &other, MPI_ERRCODES_IGNORE);
     MPI_Intercomm_merge(other, is_child, &merged);
     OK(adjx_init(NULL));
-    FAILS(adjx_comm_from_mpi(other, &comm), ADJX_ERR_ARGUMENT, "intercommunicator");
+    double x[] = {1 + is_child, 0, 0, 1}; /* a term, the other job's sum, and their shadows */
+    adjx_tape_t tape = ADJX_TAPE_NULL;
+    OK(adjx_comm_from_mpi(other, &comm));
+    OK(adjx_tape_create(&tape));
+    OK(adjx_comm_record(comm, tape));
+    OK(adjx_allreduce(&x[0], &x[2], &x[1], &x[3], 1, ADJX_F64, ADJX_SUM, comm));
+    OK(adjx_tape_reverse(tape));
+    EXPECT(x[1] == 2 * (2 - is_child) && x[2] == 2);
     check_gradient(merged);
     MPI_Barrier(merged);
     OK(adjx_finalize());

@@ -122,6 +122,8 @@ static void errors_give_place_and_cause(void **state)
         {"field u: f64[2, 2]\nsend u[0] to 0", "2:9: u has 2 dimension(s)"},
         {"field u: f64[-1]", "has the length -1"},
         {"field u: f64[2]\nsend u[0:2:0] to 0", "the step 0"},
+        {"field u: f64[2]\nsend u[0:2:-1] to 0", "the slice 0:2 is out of bounds"},
+        {"field u: f64[2]\nsend u[2:0:-1] to 0", "the slice 2:0 is out of bounds"},
         {"field u: f64[2]\nsend u[-1] to 0", "the slice -1:0 is out of bounds"},
         {"field u: f64[2]\nsend u to size", "the other end is rank 12"},
         {"field u: i32[2]\nadd u from 0", "cannot be added to"},

@@ -49,8 +49,9 @@ function(adjx_enzyme)
   # It gives a global pointer a null shadow, whose use must crash and not be optimised away.
   set(compile -flto -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
               -fno-delete-null-pointer-checks "SHELL:-include adjx/enzyme.h")
+  # Where it recomputes a temporary array, and does not store it, its gradient can be wrong.
   set(link -flto -fuse-ld=lld --ld-path=${ADJX_ENZYME_LLD} -Wl,-mllvm=-load=${ADJX_ENZYME_LLD_PLUGIN}
-           -Wl,-mllvm=-enzyme-global-activity=1)
+           -Wl,-mllvm=-enzyme-global-activity=1 -Wl,-mllvm=-enzyme-rematerialize=0)
   set(libraries adjx::mpi)
   if(llvm LESS 15)
     _adjx_enzyme_on_llvm_14()

@@ -23,7 +23,7 @@ SCALARS = {
 WIDE = ("size_t", "ptrdiff_t", "adjx_entry_t")
 ARRAYS = re.compile(
     r"(requests|envelopes|indices|counts|displs|lengths|sizes|starts|offsets|items"
-    r"|symbols|types|ghosts|values)$"
+    r"|symbols|types|ghosts|values|distributions)$"
 )
 BY_HAND = ("adjx_comm_from_mpi",)
 
@@ -177,6 +177,8 @@ class Module:
             start = (
                 "c_null_ptr"
                 if field.stars
+                else "c_null_funptr"
+                if kind == "type(c_funptr)"
                 else f"{field.base}()"
                 if kind.startswith("type")
                 else "0"

@@ -65,8 +65,8 @@ __attribute__((constructor)) static void check_order(void)
         return expression;                        \
     })
 
-#define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, parent) \
-    FOLLOWED_BY(name, parameters, adjx_link_adopt_child(real arguments, parent, made))
+#define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...) \
+    FOLLOWED_BY(name, parameters, hook(real arguments, __VA_ARGS__))
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 #include "adjx/mpi_calls.h"

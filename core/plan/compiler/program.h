@@ -82,6 +82,9 @@ typedef struct {
     uint8_t pops; /* set by adjx_program_verify */
 } adjx_instruction_t;
 
+/* As a slice's bound: the end of the field at which it starts or stops. Images store it. */
+#define ADJX_BOUND_OMITTED INT64_MIN
+
 /* Images store these numbers. */
 typedef enum {
     ADJX_NAME_SYMBOL = 0,

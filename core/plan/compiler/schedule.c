@@ -44,22 +44,34 @@ adjx_status_t adjx_schedule_add_value(adjx_schedule_t *schedule, const char *nam
     return ADJX_OK;
 }
 
+/* Fills in omitted bounds, and tells whether the slice lies within 0:extent. */
+static bool settle(adjx_slice_t *slice, int64_t extent)
+{
+    const bool descends = slice->step < 0;
+    if (slice->begin == ADJX_BOUND_OMITTED)
+        slice->begin = descends ? extent - 1 : 0;
+    if (slice->end == ADJX_BOUND_OMITTED)
+        slice->end = descends ? -1 : extent;
+    return descends ? slice->end >= -1 && slice->end <= slice->begin && slice->begin < extent
+                    : slice->begin >= 0 && slice->begin <= slice->end && slice->end <= extent;
+}
+
 static adjx_status_t measure_slices(const adjx_schedule_t *schedule, adjx_clause_t *clause)
 {
     const adjx_field_t *const field = &schedule->fields[clause->field];
     clause->count = 1;
     for (size_t axis = 0; axis < field->dimensions; axis++) {
-        const adjx_slice_t *const slice = &clause->slices[axis];
-        if (slice->begin < 0 || slice->begin > slice->end || slice->end > field->extents[axis])
+        adjx_slice_t *const slice = &clause->slices[axis];
+        if (!settle(slice, field->extents[axis]))
             return FAIL(ADJX_ERR_PLAN, clause->position,
                         "the slice %" PRId64 ":%" PRId64 " is out of bounds in dimension %zu of "
                         "%s, which is 0:%" PRId64 " (the other end is rank %" PRId64 ")",
                         slice->begin, slice->end, axis, field->name, field->extents[axis],
                         clause->peer);
-        if (slice->step < 1)
+        if (slice->step == 0)
             return FAIL(ADJX_ERR_PLAN, clause->position,
-                        "a slice of %s has the step %" PRId64 "; use 1 or more", field->name,
-                        slice->step);
+                        "a slice of %s has the step 0; use a positive or a negative one",
+                        field->name);
         clause->count *= adjx_slice_length(slice);
     }
     return ADJX_OK;

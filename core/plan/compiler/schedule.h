@@ -56,6 +56,8 @@ void adjx_schedule_destroy(adjx_schedule_t *schedule);
 
 ADJX_INLINE size_t adjx_slice_length(const adjx_slice_t *slice)
 {
-    const size_t span = (size_t)(slice->end - slice->begin);
-    return slice->step == 1 || span == 0 ? span : (span - 1) / (size_t)slice->step + 1;
+    const bool descends = slice->step < 0;
+    const size_t span = (size_t)(descends ? slice->begin - slice->end : slice->end - slice->begin);
+    const size_t step = descends ? 0 - (size_t)slice->step : (size_t)slice->step;
+    return step == 1 || span == 0 ? span : (span - 1) / step + 1;
 }

@@ -149,16 +149,33 @@ static adjx_status_t parse_bound(adjx_parser_t *parser, adjx_opcode_t opcode, si
 
 static adjx_status_t parse_slice(adjx_parser_t *parser, size_t field, size_t axis)
 {
-    ADJX_TRY(adjx_parser_is_at(parser, ":") ? emit(parser, ADJX_OP_CONSTANT, 0)
-                                            : adjx_parse_expression(parser));
+    const adjx_program_t *const program = parser->program;
+    size_t omitted[2] = {0, 0}; /* the instructions that stand for bounds */
+    size_t omissions = 0;
+    if (adjx_parser_is_at(parser, ":"))
+        omitted[omissions++] = program->code_count;
+    ADJX_TRY(omissions != 0 ? emit(parser, ADJX_OP_CONSTANT, 0) : adjx_parse_expression(parser));
     if (!adjx_parser_is_at(parser, ":"))
         return emit(parser, ADJX_OP_SINGLE, 0);
     ADJX_TRY(advance(parser));
+    if (is_bound_omitted(parser))
+        omitted[omissions++] = program->code_count;
     ADJX_TRY(parse_bound(parser, ADJX_OP_EXTENT, (size_t)adjx_operand_pair(field, axis)));
     if (!adjx_parser_is_at(parser, ":"))
         return emit(parser, ADJX_OP_CONSTANT, 1);
     ADJX_TRY(advance(parser));
-    return adjx_parse_expression(parser);
+    const size_t step = program->code_count;
+    ADJX_TRY(adjx_parse_expression(parser));
+    /* Unless the step is a plain number, its sign says which end each stands for. */
+    const bool ascends = program->code_count == step + 1 &&
+                         program->code[step].opcode == ADJX_OP_CONSTANT &&
+                         program->code[step].operand > 0;
+    while (!ascends && omissions != 0) {
+        adjx_instruction_t *const bound = &program->code[omitted[--omissions]];
+        bound->opcode = ADJX_OP_CONSTANT;
+        bound->operand = ADJX_BOUND_OMITTED;
+    }
+    return ADJX_OK;
 }
 
 static adjx_status_t parse_slices(adjx_parser_t *parser, size_t slot)
