@@ -228,5 +228,8 @@ SCENARIO(check_width_of_second_order)
     OK(adjx_comm_second_order(comm, tapes[0], 2));
     OK(adjx_allreduce(x, x + 2, y, y + 2, 1, ADJX_F64, ADJX_PROD, comm));
     MPI_Barrier(referee);
-    ALL_HEAR(adjx_tape_reverse(tapes[0]), "recorded for second order with 2");
+    if (rank == 0)
+        FAILS(adjx_tape_reverse(tapes[0]), ADJX_ERR_MISMATCH, "recorded for second order with 2");
+    else
+        ALL_HEAR(adjx_tape_reverse_vector(tapes[0], 2), "recorded for second order with 2");
 }
