@@ -985,11 +985,25 @@ typedef enum {
     ADJX_KIND_NEIGHBOR_ALLTOALL = 23,
     ADJX_KIND_NEIGHBOR_ALLTOALLV = 24,
     ADJX_KIND_ALLTOALLW = 25,
-    ADJX_KIND_NEIGHBOR_ALLTOALLW = 26
+    ADJX_KIND_NEIGHBOR_ALLTOALLW = 26,
+    ADJX_KIND_PUT = 27,
+    ADJX_KIND_GET = 28,
+    ADJX_KIND_ACCUMULATE = 29,
+    ADJX_KIND_WIN_FENCE = 30,
+    ADJX_KIND_WIN_LOCK = 31,
+    ADJX_KIND_WIN_LOCK_ALL = 32,
+    ADJX_KIND_WIN_UNLOCK = 33,
+    ADJX_KIND_WIN_UNLOCK_ALL = 34,
+    ADJX_KIND_WIN_FLUSH = 35,
+    ADJX_KIND_WIN_FLUSH_ALL = 36,
+    ADJX_KIND_WIN_SYNC = 37,
+    ADJX_KIND_APPLY = 38,
+    ADJX_KIND_TRANSPOSE = 39
 } adjx_kind_t;
 
 /* The arguments that describe x or y. Where a call has one count and type, they go in x; only a
- * receive has them in y. */
+ * receive has them in y. In an access to a window, x is where the data comes from and y where it
+ * goes, and the target's side has no buffer. */
 typedef struct {
     adjx_type_t type;
     size_t count;
@@ -1005,7 +1019,7 @@ typedef struct {
     unsigned flags;
     adjx_comm_t comm;
     adjx_op_t op;
-    int rank; /* destination, source or root */
+    int rank; /* destination, source, root or target */
     int tag;
     adjx_shape_t x;
     adjx_shape_t y;
@@ -1014,17 +1028,30 @@ typedef struct {
     /* The w forms take these for the shapes' types, and read displs as signed bytes. */
     const adjx_type_t *x_types;
     const adjx_type_t *y_types;
+    /* Calls on a window take these, and ignore comm. Unless dwin is null, its values serve in place
+     * of the window's shadow; it is on the same communicator, and `width` times as large. */
+    adjx_win_t win;
+    adjx_win_t dwin;
+    size_t target_disp;
+    int lock_type;
+    int assertions;
+    /* An apply or a transpose takes this, and its fields and shadows as y and dy. */
+    adjx_binding_t binding;
 } adjx_descriptor_t;
 #define ADJX_DESCRIPTOR_INIT ADJX_SIZED_INIT(adjx_descriptor_t)
 
 /* The blocking and the nonblocking call that `descriptor` describes. An AD tool needs a rule for
- * these alone. A broadcast takes its buffer as both x and y. */
+ * these alone. A broadcast takes its buffer as both x and y.
+ *
+ * An access to a window that adjx_execute posts stays open until a fence or a flush, whose two
+ * entries enclose its completion. Under a lock, adjx_post gives it a request, like MPI_Rput's. A
+ * test of a plan's request waits for the exchange. */
 adjx_status_t adjx_execute(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                            void *dy, adjx_envelope_t *envelope);
 adjx_status_t adjx_post(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                         void *dy, adjx_request_t *request);
 
-/* The persistent form, for any kind but the receive of a probed message. */
+/* The persistent form, for any message or collective but the receive of a probed message. */
 adjx_status_t adjx_post_init(const adjx_descriptor_t *descriptor, const void *x, void *dx, void *y,
                              void *dy, adjx_request_t *request);
 
@@ -1075,9 +1102,9 @@ adjx_status_t adjx_win_allocate_shared_vector(size_t bytes, size_t disp_unit, si
 adjx_status_t adjx_win_create_vector(void *base, void *dbase, size_t bytes, size_t disp_unit,
                                      size_t width, adjx_comm_t comm, adjx_win_t *win);
 
-/* Collective, after the fence that ends the last access. A tape keeps the window, and any memory
- * that it allocated, alive. ADJX_ERR_STATE if an access still awaits its fence. ADJX_ERR_MISMATCH,
- * a fault, if another rank is at a fence. */
+/* Collective, after the last epoch. A tape keeps the window, and any memory that it allocated,
+ * alive. ADJX_ERR_STATE if a rank holds a lock, or an access still awaits its fence.
+ * ADJX_ERR_MISMATCH, a fault, if another rank is at a fence. */
 adjx_status_t adjx_win_free(adjx_win_t *win);
 
 /* Local, for any window. Gives a rank's part as mapped here, or 0 bytes and NULL pointers where it
@@ -1097,11 +1124,39 @@ adjx_status_t adjx_win_shared_query(adjx_win_t win, int rank, size_t *bytes, siz
  * ranks are reversing a fence, and ADJX_ERR_PEER if one could not apply its accumulates. */
 adjx_status_t adjx_win_fence(int assertions, adjx_win_t win);
 
-/* Between fences, under MPI's rules for conflicting accesses. Reversed, a put moves the target's
- * shadow to dx, a get moves dy to the target's shadow, and an accumulate adds the target's shadow
- * to dx. Accumulates apply at the fence, by origin rank and then in program order. Of their
- * operators only ADJX_SUM has derivatives, and users' and pair operators are ADJX_ERR_UNSUPPORTED.
- * ADJX_ERR_STATE outside an epoch. */
+#define ADJX_LOCK_EXCLUSIVE 1
+#define ADJX_LOCK_SHARED 2
+
+/* The assertion for a lock: no other rank holds or asks for one that conflicts, so none is taken.
+ */
+#define ADJX_MODE_NOCHECK 16
+
+/* These wait for the lock. The target makes no call; its progress thread answers. adjx_win_lock_all
+ * takes a shared lock on every rank. ADJX_ERR_STATE if this rank holds one there already.
+ *
+ * Each target applies the adjoints in the reverse of the order in which it saw the accesses. Record
+ * a collective on the window's communicator before the first access and after the last: the first
+ * tells a target that its shadow is complete, and the last keeps a sweep from starting while other
+ * ranks still access the window. An access that comes too late for that is a fault, ADJX_ERR_STATE,
+ * and so is any failure in a sweep that has such accesses left to reverse. */
+adjx_status_t adjx_win_lock(int lock_type, int rank, int assertions, adjx_win_t win);
+adjx_status_t adjx_win_lock_all(int assertions, adjx_win_t win);
+
+/* These complete this rank's accesses, here and at the target. ADJX_ERR_STATE without the lock. */
+adjx_status_t adjx_win_unlock(int rank, adjx_win_t win);
+adjx_status_t adjx_win_unlock_all(adjx_win_t win);
+adjx_status_t adjx_win_flush(int rank, adjx_win_t win);
+adjx_status_t adjx_win_flush_all(adjx_win_t win);
+
+/* Orders this rank's direct loads and stores against all other accesses, in both sweeps. */
+adjx_status_t adjx_win_sync(adjx_win_t win);
+
+/* Between fences or under a lock, with MPI's rules for conflicting accesses. Reversed, a put moves
+ * the target's shadow to dx, a get moves dy to the target's shadow, and an accumulate adds the
+ * target's shadow to dx. Accumulates apply at the fence, by origin rank and then in program order,
+ * and under a lock as they arrive. Of their operators only ADJX_SUM has derivatives, and users' and
+ * pair operators are ADJX_ERR_UNSUPPORTED. ADJX_ERR_STATE outside an epoch. Under a lock,
+ * derivatives have the width that the window was made for. */
 adjx_status_t adjx_put(const void *x, void *dx, size_t count, adjx_type_t type, int target_rank,
                        size_t target_disp, size_t target_count, adjx_type_t target_type,
                        adjx_win_t win);
@@ -1113,9 +1168,9 @@ adjx_status_t adjx_accumulate(const void *x, void *dx, size_t count, adjx_type_t
                               adjx_type_t target_type, adjx_op_t op, adjx_win_t win);
 
 /* For the callback that reverses a direct read of a rank's part: adds `adjoint`, in the sweep's
- * width, to that part's shadow. It is copied now, and applied in a fixed order at the next fence
- * that the sweep reverses. So any number of ranks may add to one element. `win` may have been
- * freed. ADJX_ERR_STATE outside a callback. */
+ * width, to that part's shadow. It is copied now, and applied in a fixed order at the next fence,
+ * lock or sync that the sweep reverses. So any number of ranks may add to one element. `win` may
+ * have been freed. ADJX_ERR_STATE outside a callback. */
 adjx_status_t adjx_win_add_to_shadow(const void *adjoint, size_t count, adjx_type_t type,
                                      int target_rank, size_t target_disp, size_t target_count,
                                      adjx_type_t target_type, adjx_win_t win);

@@ -64,6 +64,14 @@ add_failure(refuses_skipped "was not differentiated" 1 rules skipped)
 add_failure(refuses_unreversed "never reversed" 1 rules unreversed)
 add_failure(refuses_stranger "adjx_mpi_adopt" 1 rules stranger)
 
+add_executable(window_rules bridge/window_rules.c)
+target_link_libraries(window_rules PRIVATE adjx m)
+add_job(window_rules 3 borrowed window_rules)
+add_failure(refuses_shadowless "MPI_Get: the window has no shadow" 1 window_rules shadowless)
+add_failure(refuses_maximum "MPI_Accumulate: only MPI_SUM" 1 window_rules maximum)
+add_failure(refuses_fetch "MPI_Fetch_and_op: it has no derivative" 1 window_rules fetch)
+add_failure(refuses_query "MPI_Win_shared_query: ranks that read" 1 window_rules query)
+
 include(bridge/libraries.cmake)
 
 add_executable(callbacks bridge/callbacks.c)
@@ -86,7 +94,7 @@ if(TARGET fwi)
   file(GLOB topopt_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/examples/topopt/*.cpp)
   add_library(topopt_sources OBJECT ${topopt_sources})
   target_link_libraries(topopt_sources PRIVATE adjx)
-  target_compile_features(topopt_sources PRIVATE cxx_std_17)
+  set_target_properties(topopt_sources PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
   target_compile_options(topopt_sources PRIVATE -include adjx/enzyme.h -Wall -Wextra -Wpedantic
                          -Wconversion -Wshadow $<$<BOOL:${ADJX_WERROR}>:-Werror>)
 endif()

@@ -27,6 +27,12 @@ typedef struct {
 /* NULL if it has none. */
 adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi);
 
+/* Collective. adjx_comm_from_mpi, for a communicator that follows MPI's rules for types. */
+adjx_status_t adjx_bridge_open_comm(MPI_Comm mpi, adjx_comm_t *handle);
+
+/* Whether every rank of the job may call MPI from a second thread. */
+extern bool adjx_bridge_has_threads;
+
 /* `may_adopt` in a collective call, where a communicator that has no twin can be given one. */
 adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_t **comm);
 void adjx_bridge_release_comm(adjx_mpi_comm_t *comm);
@@ -102,6 +108,10 @@ typedef struct adjx_mpi_handle {
     adjx_mpi_type_t type;
     void *shadow;   /* that it was made with, or that adjx_mpi_set_shadow gave it */
     uint64_t epoch; /* in which that holds */
+    /* A persistent collective has two buffers, and minus its kind as its tag. */
+    bool is_collective;
+    void *output;
+    void *output_shadow;
 } adjx_mpi_handle_t;
 
 #define ADJX_EVERY_EPOCH UINT64_MAX
@@ -168,13 +178,15 @@ void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *use
 
 adjx_status_t adjx_bridge_run_start(adjx_mpi_call_t *call);
 adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call);
+adjx_status_t adjx_bridge_run_window(adjx_mpi_call_t *call);
+adjx_status_t adjx_bridge_run_one_sided(adjx_mpi_call_t *call);
 
 /* The kinds that no AD tool stages, beside those of adjx/mpi_stage.h. */
 enum {
     ADJX_MPI_PROBE = 70,
     ADJX_MPI_MPROBE,
     ADJX_MPI_CANCEL = 140,
-    ADJX_MPI_KINDS_END
+    ADJX_MPI_KINDS_END = ADJX_MPI_WIN_SHARED_QUERY + 1
 };
 
 ADJX_INLINE bool adjx_bridge_is_collective(int kind)

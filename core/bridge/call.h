@@ -16,6 +16,26 @@ typedef struct {
     const MPI_Datatype *types;
 } adjx_mpi_side_t;
 
+/* The arguments of a call on a window, beside its sides. */
+typedef union {
+    struct {
+        MPI_Win win;
+        MPI_Aint disp;
+        int lock_type;
+        int assertions;
+    } access;
+    struct {
+        MPI_Win *win;
+        MPI_Aint bytes;
+        MPI_Info info;
+    } memory;
+    struct {
+        MPI_Win win;
+        MPI_Aint *bytes;
+        int *unit;
+    } query;
+} adjx_mpi_window_arguments_t;
+
 /* Each kind sets only the fields that it uses. */
 typedef struct {
     int kind;
@@ -25,13 +45,14 @@ typedef struct {
     adjx_mpi_side_t x;
     adjx_mpi_side_t y;
     MPI_Message *message;
-    int count; /* of requests, or of a packed buffer's bytes */
+    int count; /* of requests, of a packed buffer's bytes, or of a window's unit's */
     MPI_Request *requests;
     MPI_Request only_request; /* of a call that takes it by value */
     MPI_Status *statuses;
     int *flag;
     int *completed;
     int *indices; /* or the position in a packed buffer */
+    adjx_mpi_window_arguments_t window;
 
     /* How it is being run. */
     adjx_buffers_t buffers;
@@ -111,6 +132,30 @@ ADJX_INLINE void adjx_call_stage_packing(adjx_mpi_call_t *call, int kind, int co
     call->indices = position;
 }
 
+ADJX_INLINE void adjx_call_stage_window(adjx_mpi_call_t *call, int kind, MPI_Win win, MPI_Aint disp,
+                                        MPI_Op op, int lock_type, int assertions)
+{
+    adjx_call_stage(call, kind, ADJX_MPI_BLOCKING, MPI_COMM_WORLD, op, NULL, NULL);
+    call->window = (adjx_mpi_window_arguments_t){.access = {win, disp, lock_type, assertions}};
+}
+
+ADJX_INLINE void adjx_call_stage_memory(adjx_mpi_call_t *call, int kind, MPI_Aint bytes, int unit,
+                                        MPI_Info info, MPI_Comm comm, MPI_Win *win)
+{
+    adjx_call_stage(call, kind, ADJX_MPI_BLOCKING, comm, MPI_OP_NULL, NULL, NULL);
+    call->window = (adjx_mpi_window_arguments_t){.memory = {win, bytes, info}};
+    call->count = unit;
+}
+
+ADJX_INLINE void adjx_call_stage_query(adjx_mpi_call_t *call, MPI_Win win, int rank,
+                                       MPI_Aint *bytes, int *unit)
+{
+    adjx_call_stage(call, ADJX_MPI_WIN_SHARED_QUERY, ADJX_MPI_BLOCKING, MPI_COMM_WORLD, MPI_OP_NULL,
+                    NULL, NULL);
+    call->window = (adjx_mpi_window_arguments_t){.query = {win, bytes, unit}};
+    call->x.rank = rank;
+}
+
 #pragma GCC visibility push(default)
 
 /* Runs a call without derivatives, and returns its MPI error code. */
@@ -120,9 +165,15 @@ int adjx_link_run(adjx_mpi_call_t *call, const void *x, void *y);
 bool adjx_link_carries_comm(MPI_Comm comm);
 bool adjx_link_carries_requests(int count, const MPI_Request *requests);
 bool adjx_link_carries_message(const MPI_Message *message);
+bool adjx_link_carries_window(MPI_Win win);
+
+int adjx_link_window_attribute(MPI_Win win, int keyval, void *value, int *flag);
 
 /* After a constructor, whose code is `result`: adopts what it made if that is adjx's to carry. */
 int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made);
+
+/* The same for a nonblocking one. It may replace the request. */
+int adjx_link_adopt_later(int result, MPI_Comm parent, const MPI_Comm *made, MPI_Request *request);
 
 /* After MPI_Op_create, whose code is `result`. */
 int adjx_link_note_operator(int result, MPI_User_function *function, int commutes,

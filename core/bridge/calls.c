@@ -12,12 +12,12 @@ ADJX_DEFINE_EXPORTED(adjx_MPI_Init_thread, (int *argc, char ***argv, int require
     return adjx_mpi_start(MPI_Init_thread(argc, argv, required, provided));
 }
 
-#define ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y) \
-    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                    \
-    {                                                                    \
-        adjx_mpi_call_t call;                                            \
-        (void)(stage);                                                   \
-        return adjx_bridge_run_plain(&call, x, y);                       \
+#define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y) \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                           \
+    {                                                                           \
+        adjx_mpi_call_t call;                                                   \
+        (void)(stage);                                                          \
+        return adjx_bridge_run_plain(&call, x, y);                              \
     }
 
 #define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \

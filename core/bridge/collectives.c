@@ -208,6 +208,52 @@ static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
     return adjx_bridge_give_request(call, handle, status);
 }
 
+/* What a later start needs to know of the types. The w forms may have any. */
+static adjx_status_t sum_up_types(const adjx_mpi_call_t *call, adjx_mpi_type_t *all)
+{
+    bool uses[2] = {false, false};
+    adjx_bridge_find_sides(call, &uses[0], &uses[1]);
+    *all = (adjx_mpi_type_t){.has_reals = is_typed(call->kind)};
+    for (size_t i = 0; i < 2 && !is_typed(call->kind); i++) {
+        adjx_mpi_type_t type = {0};
+        if (uses[i])
+            ADJX_TRY(adjx_bridge_type_for((i == 0 ? call->x : call->y).type, NULL, NULL, &type));
+        all->has_reals |= type.has_reals;
+        all->has_bytes |= type.has_bytes;
+        all->has_other_reals |= type.has_other_reals;
+    }
+    return ADJX_OK;
+}
+
+/* Ranks may start persistent collectives in different orders, so each has a communicator. */
+static adjx_status_t persist(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                             adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers)
+{
+    adjx_mpi_handle_t *handle = NULL;
+    if (call->requests == NULL)
+        return ADJX_FAIL_NULL("request");
+    ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
+    *handle = (adjx_mpi_handle_t){.comm = comm,
+                                  .mpi = handle->mpi,
+                                  .is_persistent = true,
+                                  .tag = -call->kind,
+                                  .buffer = buffers->x,
+                                  .count = 1,
+                                  .shadow = buffers->dx,
+                                  .epoch = call->epoch,
+                                  .is_collective = true,
+                                  .output = buffers->y,
+                                  .output_shadow = buffers->dy};
+    adjx_status_t status = sum_up_types(call, &handle->type);
+    if (status == ADJX_OK)
+        status = adjx_bridge_open_comm(call->comm, &descriptor->comm);
+    if (status == ADJX_OK) {
+        status = adjx_post_init(descriptor, buffers->x, NULL, buffers->y, NULL, &handle->request);
+        (void)adjx_comm_free(&descriptor->comm);
+    }
+    return adjx_bridge_give_request(call, handle, status);
+}
+
 adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
 {
     adjx_descriptor_t descriptor = {sizeof descriptor, (adjx_kind_t)call->kind,
@@ -220,12 +266,13 @@ adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
     adjx_mpi_comm_t *comm = NULL;
     size_t *arrays[2] = {NULL, NULL};
     ADJX_TRY(adjx_bridge_find_comm(
-        call->comm, call->form == ADJX_MPI_BLOCKING && !adjx_host.is_interposed, &comm));
+        call->comm, call->form != ADJX_MPI_NONBLOCKING && !adjx_host.is_interposed, &comm));
     descriptor.comm = comm->comm;
     adjx_buffers_t buffers = call->buffers;
     adjx_status_t status = describe(call, &descriptor, &buffers, arrays);
     if (status == ADJX_OK)
-        status = submit(call, comm, &descriptor, &buffers);
+        status = call->form == ADJX_MPI_PERSISTENT ? persist(call, comm, &descriptor, &buffers)
+                                                   : submit(call, comm, &descriptor, &buffers);
     free(arrays[0]);
     free(arrays[1]);
     return status;

@@ -14,6 +14,8 @@ static int key = MPI_KEYVAL_INVALID;
 static adjx_address_map_t twins;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+bool adjx_bridge_has_threads;
+
 static adjx_status_t set_twin(MPI_Comm mpi, adjx_mpi_comm_t *comm)
 {
     (void)pthread_mutex_lock(&lock);
@@ -65,9 +67,20 @@ static adjx_status_t start(void)
 {
     ADJX_TRY(adjx_init_counted(NULL));
     adjx_keeps_handles = true;
+    int level = adjx_host.thread_level;
+    ADJX_TRY(ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &level, 1, MPI_INT, MPI_MIN, adjx_host.world));
+    adjx_bridge_has_threads = level == MPI_THREAD_MULTIPLE;
     if (!adjx_host.is_interposed)
         adjx_strays_watch();
     return ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_freed, &key, NULL);
+}
+
+adjx_status_t adjx_bridge_open_comm(MPI_Comm mpi, adjx_comm_t *handle)
+{
+    ADJX_TRY(adjx_comm_from_mpi(mpi, handle));
+    adjx_driver_enter();
+    ((adjx_comm_object_t *)adjx_handle_find(&adjx_comms, *handle))->is_bridged = true;
+    return adjx_call_end(ADJX_OK);
 }
 
 static adjx_status_t adopt(MPI_Comm mpi)
@@ -81,12 +94,9 @@ static adjx_status_t adopt(MPI_Comm mpi)
             ADJX_ERR_STATE,
             "MPI_Init was called in a file without adjx/mpi.h; include it there, or call "
             "adjx_mpi_adopt(MPI_COMM_WORLD)");
-    ADJX_TRY(adjx_comm_from_mpi(mpi, &handle));
+    ADJX_TRY(adjx_bridge_open_comm(mpi, &handle));
     ADJX_TRY(adjx_array_create(&comm, 1, sizeof *comm, "a communicator"));
     *comm = (adjx_mpi_comm_t){handle, mpi, 1};
-    adjx_driver_enter();
-    ((adjx_comm_object_t *)adjx_handle_find(&adjx_comms, handle))->is_bridged = true;
-    adjx_driver_leave();
     ADJX_TRY(set_twin(mpi, comm));
     return ADJX_MPI(MPI_Comm_set_attr, mpi, key, comm);
 }
@@ -106,8 +116,8 @@ adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_
         return ADJX_OK;
     return ADJX_FAIL(
         ADJX_ERR_UNSUPPORTED,
-        "comm comes from MPI_Comm_idup, another job or a file without adjx/mpi.h; have all its "
-        "ranks call adjx_mpi_adopt");
+        "comm comes from another job, a file without adjx/mpi.h, or MPI_Comm_idup below "
+        "MPI_THREAD_MULTIPLE; have all its ranks call adjx_mpi_adopt");
 }
 
 int adjx_mpi_adopt(MPI_Comm comm)

@@ -56,6 +56,25 @@ const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     ONE(TESTANY, Testany),
     ONE(WAITSOME, Waitsome),
     ONE(TESTSOME, Testsome),
+    ONE(PUT, Put),
+    ONE(GET, Get),
+    ONE(ACCUMULATE, Accumulate),
+    ONE(FETCH_AND_OP, Fetch_and_op),
+    ONE(WIN_FENCE, Win_fence),
+    ONE(WIN_LOCK, Win_lock),
+    ONE(WIN_LOCK_ALL, Win_lock_all),
+    ONE(WIN_UNLOCK, Win_unlock),
+    ONE(WIN_UNLOCK_ALL, Win_unlock_all),
+    ONE(WIN_FLUSH, Win_flush),
+    ONE(WIN_FLUSH_ALL, Win_flush_all),
+    ONE(WIN_FLUSH_LOCAL, Win_flush_local),
+    ONE(WIN_FLUSH_LOCAL_ALL, Win_flush_local_all),
+    ONE(WIN_SYNC, Win_sync),
+    ONE(WIN_CREATE, Win_create),
+    ONE(WIN_ALLOCATE, Win_allocate),
+    ONE(WIN_ALLOCATE_SHARED, Win_allocate_shared),
+    ONE(WIN_FREE, Win_free),
+    ONE(WIN_SHARED_QUERY, Win_shared_query),
 };
 
 int adjx_bridge_error_code(adjx_status_t status)
@@ -151,6 +170,8 @@ static int explain_collective(const adjx_mpi_call_t *call, int size)
 
 static int class_of(const adjx_mpi_call_t *call, adjx_status_t status)
 {
+    if (call->kind >= ADJX_MPI_PUT)
+        return 0;
     if (call->kind >= ADJX_MPI_STARTALL)
         return status == ADJX_ERR_STATE || status == ADJX_ERR_HANDLE ? MPI_ERR_REQUEST : 0;
     if (status != ADJX_ERR_ARGUMENT)

@@ -115,6 +115,23 @@ void adjx_mpi_stage_packing(int call, int count, MPI_Datatype type, int size, in
     adjx_call_stage_packing(&this_thread.staged, call, count, type, size, position, comm);
 }
 
+void adjx_mpi_stage_window(int call, MPI_Win win, MPI_Aint disp, MPI_Op op, int lock_type,
+                           int assertions)
+{
+    adjx_call_stage_window(&this_thread.staged, call, win, disp, op, lock_type, assertions);
+}
+
+void adjx_mpi_stage_memory(int call, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
+                           MPI_Win *win)
+{
+    adjx_call_stage_memory(&this_thread.staged, call, bytes, unit, info, comm, win);
+}
+
+void adjx_mpi_stage_query(MPI_Win win, int rank, MPI_Aint *bytes, int *unit)
+{
+    adjx_call_stage_query(&this_thread.staged, win, rank, bytes, unit);
+}
+
 int adjx_mpi_is_staged(void)
 {
     return 1;
@@ -129,6 +146,9 @@ ADJX_INLINE adjx_status_t dispatch(adjx_mpi_call_t *call)
         return adjx_bridge_run_message(call);
     if (kind == ADJX_MPI_START || kind == ADJX_MPI_STARTALL)
         return adjx_bridge_run_start(call);
+    if (kind >= ADJX_MPI_PUT)
+        return kind < ADJX_MPI_WIN_CREATE ? adjx_bridge_run_one_sided(call)
+                                          : adjx_bridge_run_window(call);
     if (kind > ADJX_MPI_STARTALL)
         return adjx_bridge_run_completion(call);
     if (adjx_bridge_is_collective(kind))

@@ -1,70 +1,101 @@
 /* Starting persistent requests, and finding the shadows of their buffers. */
 #include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
+#include "core/collective/collective.h"
 #include "core/message/message.h"
+
+typedef struct {
+    void *buffer;
+    void *output; /* of a collective */
+} shadows_t;
 
 /* The request that the same constructor made in the shadow object. */
 static bool is_counterpart(const adjx_mpi_handle_t *handle, const adjx_mpi_handle_t *other)
 {
-    return other != NULL && other->comm != NULL && other->buffer != handle->buffer &&
+    return other->comm != NULL &&
+           (other->buffer != handle->buffer || other->output != handle->output) &&
+           other->is_collective == handle->is_collective &&
            other->is_receive == handle->is_receive && other->count == handle->count &&
            other->rank == handle->rank && other->tag == handle->tag;
 }
 
-static adjx_status_t find_shadow(const adjx_mpi_call_t *call, int place,
-                                 const adjx_mpi_handle_t *handle, void **shadow)
+static ADJX_COLD adjx_status_t fail_for_shadow(const adjx_mpi_handle_t *handle, int place)
+{
+#define CAUSE                                                                               \
+    "has no shadow: it was made outside this differentiation, and the shadow object holds " \
+    "none like it; build that object with the same constructor"
+    if (handle->is_collective)
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED, "request %d, from %s, " CAUSE, place,
+                         adjx_bridge_names[-handle->tag][ADJX_MPI_PERSISTENT]);
+    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                     "persistent request %d (%s rank %d, tag %d) " CAUSE
+                     ", or call adjx_mpi_set_shadow",
+                     place, handle->is_receive ? "from" : "to", handle->rank, handle->tag);
+#undef CAUSE
+}
+
+static adjx_status_t find_shadows(const adjx_mpi_call_t *call, int place,
+                                  const adjx_mpi_handle_t *handle, shadows_t *found)
 {
     /* A program that was compiled against release 0.2 gives a start no buffer. */
     const MPI_Request *const shadows = call->buffers.x == call->requests ? call->buffers.dx : NULL;
-    *shadow = handle->shadow;
+    *found = (shadows_t){handle->shadow, handle->output_shadow};
     if (handle->epoch == call->epoch)
         return ADJX_OK;
     const adjx_mpi_handle_t *const other =
         shadows != NULL ? adjx_bridge_handle(shadows[place]) : NULL;
-    const bool has_counterpart = is_counterpart(handle, other);
-    if (has_counterpart || handle->epoch != ADJX_EVERY_EPOCH)
-        *shadow = has_counterpart ? (void *)(uintptr_t)other->buffer : NULL;
-    if (has_counterpart || handle->epoch == ADJX_EVERY_EPOCH || handle->count == 0 ||
-        !(handle->type.has_reals || adjx_bridge_is_opaque(&handle->type)))
+    if (other != NULL && is_counterpart(handle, other)) {
+        *found = (shadows_t){(void *)(uintptr_t)other->buffer, other->output};
         return ADJX_OK;
-    return ADJX_FAIL(
-        ADJX_ERR_UNSUPPORTED,
-        "persistent request %d (%s rank %d, tag %d) has no shadow: it was made outside "
-        "this differentiation, and the shadow object holds none like it; build that "
-        "object with the same constructor, or call adjx_mpi_set_shadow",
-        place, handle->is_receive ? "from" : "to", handle->rank, handle->tag);
+    }
+    if (handle->epoch == ADJX_EVERY_EPOCH)
+        return ADJX_OK;
+    *found = (shadows_t){NULL, NULL};
+    return handle->count == 0 || !(handle->type.has_reals || adjx_bridge_is_opaque(&handle->type))
+               ? ADJX_OK
+               : fail_for_shadow(handle, place);
 }
 
 /* Without the lock. */
 static adjx_status_t prepare(const adjx_mpi_call_t *call, int place,
-                             const adjx_mpi_handle_t *handle, void **shadow)
+                             const adjx_mpi_handle_t *handle, shadows_t *shadows)
 {
-    *shadow = NULL;
-    if (!adjx_bridge_differentiates(call))
-        return ADJX_OK;
-    ADJX_TRY(find_shadow(call, place, handle, shadow));
-    if (handle->type.has_other_reals && *shadow != NULL)
+    ADJX_TRY(find_shadows(call, place, handle, shadows));
+    const bool has_shadow = shadows->buffer != NULL || shadows->output != NULL;
+    if (handle->type.has_other_reals && has_shadow)
         return adjx_bridge_refuse_other_reals();
-    return adjx_disguises_check(
-        call, &handle->type,
-        (adjx_mpi_part_t){handle->buffer, *shadow, 0, (size_t)handle->count, handle->is_receive});
+    if (!handle->is_collective)
+        return adjx_disguises_check(call, &handle->type,
+                                    (adjx_mpi_part_t){handle->buffer, shadows->buffer, 0,
+                                                      (size_t)handle->count, handle->is_receive});
+    return adjx_bridge_is_opaque(&handle->type) && has_shadow
+               ? ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                           "request %d is a collective of bytes, which may hide active real "
+                           "numbers; describe them with their own datatypes",
+                           place)
+               : ADJX_OK;
 }
 
 static adjx_status_t start_batch(adjx_mpi_call_t *call, int first, size_t count,
                                  adjx_mpi_handle_t *const *handles, const adjx_request_t *requests)
 {
-    void *shadows[ADJX_LONGEST_BATCH];
+    shadows_t shadows[ADJX_LONGEST_BATCH];
     adjx_mode_object_t mode;
     call->comm = handles[0]->comm->mpi;
     for (size_t i = 0; i < count; i++) {
         if (ADJX_UNLIKELY(handles[i]->is_active))
             return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
                              (size_t)first + i);
-        ADJX_TRY(prepare(call, first + (int)i, handles[i], &shadows[i]));
+        if (adjx_bridge_differentiates(call))
+            ADJX_TRY(prepare(call, first + (int)i, handles[i], &shadows[i]));
     }
     ADJX_TRY(adjx_bridge_enter(call, &mode));
-    for (size_t i = 0; i < count && adjx_bridge_differentiates(call); i++)
-        adjx_message_set_shadow(requests[i], shadows[i]);
+    for (size_t i = 0; i < count && adjx_bridge_differentiates(call); i++) {
+        if (ADJX_UNLIKELY(handles[i]->is_collective))
+            adjx_collective_set_shadows(requests[i], shadows[i].buffer, shadows[i].output);
+        else
+            adjx_message_set_shadow(requests[i], shadows[i].buffer);
+    }
     const adjx_status_t status = adjx_requests_start(count, requests, &mode);
     for (size_t i = 0; i < count; i++) {
         const adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
@@ -82,8 +113,9 @@ static adjx_status_t start_one(adjx_mpi_call_t *call, int place)
         return start_batch(call, place, 1, &handle, &handle->request);
     if (adjx_bridge_differentiates(call))
         return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
-                         "request %d is MPI's own, so it has no shadow; make it with MPI_Send_init "
-                         "or MPI_Recv_init, in a file with adjx/mpi.h or under adjx::mpi",
+                         "request %d is MPI's own, so it has no shadow; make it in a file with "
+                         "adjx/mpi.h or under adjx::mpi, and a reduction with a user's or a pair "
+                         "operator inside the differentiated function",
                          place);
     return adjx_bridge_native(call, MPI_Start(&call->requests[place]));
 }
@@ -105,9 +137,10 @@ int adjx_mpi_set_shadow(MPI_Request request, void *shadow)
 {
     adjx_mpi_handle_t *const handle = adjx_bridge_handle(request);
     adjx_current_call = __func__;
-    if (handle == NULL || handle->comm == NULL || !handle->is_persistent) {
-        adjx_error_describe("request is not persistent, or not adjx's; make it with MPI_Send_init "
-                            "or MPI_Recv_init, in a file with adjx/mpi.h or under adjx::mpi");
+    if (handle == NULL || handle->comm == NULL || !handle->is_persistent || handle->is_collective) {
+        adjx_error_describe(
+            "request is no persistent message, or not adjx's; make it with MPI_Send_init "
+            "or MPI_Recv_init, in a file with adjx/mpi.h or under adjx::mpi");
         return adjx_bridge_raise(MPI_COMM_WORLD, MPI_ERR_REQUEST);
     }
     if (shadow != NULL && shadow == handle->buffer) {

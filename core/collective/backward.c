@@ -182,8 +182,9 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
     const adjx_collective_t *const collective = &record->collective;
     const size_t width = adjoint->derivatives.width;
     const bool is_nonlinear = adjx_collective_has_chain(collective);
-    const bool needs_audit = adjx_is_checking || ((adjoint->runs_linear || is_nonlinear) &&
-                                                  adjx_collective_has_terms(collective));
+    const bool needs_audit =
+        adjx_is_checking || (record->is_meeting && collective->pattern != ADJX_BARRIER) ||
+        ((adjoint->runs_linear || is_nonlinear) && adjx_collective_has_terms(collective));
     adjoint->has_started = true;
     comm->collectives[ADJX_SERIES_ADJOINTS] += needs_audit || collective->pattern == ADJX_BARRIER;
     adjoint->job.subject = subject_of(record);

@@ -47,6 +47,7 @@ typedef struct {
     void *dy;
     const adjx_record_t *on_tape; /* itself, or the smaller record that it stands in for */
     uint64_t number;              /* among its communicator's */
+    bool is_meeting;              /* see adjx_comm_object_t */
     adjx_saved_t saved;
     adjx_collective_adjoint_t *adjoint; /* between its reversed completion and post */
 } adjx_collective_record_t;
@@ -76,6 +77,8 @@ adjx_status_t adjx_collective_post(const adjx_descriptor_t *descriptor,
                                    adjx_request_t *request);
 adjx_status_t adjx_collective_persist(const adjx_descriptor_t *descriptor,
                                       const adjx_buffers_t *buffers, adjx_request_t *request);
+/* For the next start of a persistent collective. Where it works in place, only dy counts. */
+void adjx_collective_set_shadows(adjx_request_t handle, void *dx, void *dy);
 adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,
                                      size_t width, adjx_request_object_t **request);
 

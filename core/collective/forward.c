@@ -163,6 +163,7 @@ ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
     record->dy = run->buffers.dy;
     record->on_tape = head;
     record->number = request->comm->collectives[ADJX_SERIES_PRIMALS] + 1;
+    record->is_meeting = request->comm->has_had_windows;
     record->saved.memory = NULL;
     record->adjoint = NULL;
     request->comm->references++;
@@ -211,6 +212,15 @@ ADJX_INLINE adjx_status_t take_mode(collective_request_t *run)
                                             is_recorded && adjx_collective_is_scan(collective));
 }
 
+/* The agreement on terms serves as one. */
+ADJX_INLINE bool needs_barrier(const collective_request_t *run)
+{
+    const adjx_collective_t *const collective = &run->collective;
+    return ADJX_UNLIKELY(run->request.comm->has_had_windows) && run->request.tape != NULL &&
+           collective->pattern != ADJX_BARRIER &&
+           (collective->pattern != ADJX_ALLREDUCE || collective->x.items == 0);
+}
+
 static adjx_status_t start(adjx_request_object_t *request)
 {
     collective_request_t *const run = (collective_request_t *)request;
@@ -239,7 +249,8 @@ static adjx_status_t start(adjx_request_object_t *request)
     run->job.subject = adjx_collective_subject(
         request->comm, adjx_patterns[collective->called_as].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;
-    if (ADJX_UNLIKELY(adjx_is_checking) ||
+    request->comm->meetings += request->tape != NULL && collective->is_blocking;
+    if (ADJX_UNLIKELY(adjx_is_checking) || needs_barrier(run) ||
         (run->derivatives.width != 0 && adjx_collective_has_terms(collective)))
         ADJX_TRY(adjx_collective_check_begin(
             &run->job.subject, collective,
@@ -400,6 +411,18 @@ adjx_status_t adjx_collective_persist(const adjx_descriptor_t *descriptor,
     adjx_request_object_t *object = NULL;
     ADJX_TRY(create_from(descriptor, NULL, buffers, false, &object));
     return adjx_request_persist(object, request);
+}
+
+void adjx_collective_set_shadows(adjx_request_t handle, void *dx, void *dy)
+{
+    collective_request_t *const run = adjx_handle_find(&adjx_requests, handle);
+    const adjx_collective_t *const collective = &run->collective;
+    adjx_buffers_t *const buffers = &run->buffers;
+    if (buffers->x != NULL)
+        buffers->dx =
+            adjx_active_shadow(buffers->x, collective->x_is_in_y ? dy : dx, collective->x.layout);
+    if (buffers->y != NULL)
+        buffers->dy = adjx_active_shadow(buffers->y, dy, collective->y.layout);
 }
 
 adjx_status_t adjx_collective_repeat(adjx_record_t *record, const adjx_buffers_t *buffers,

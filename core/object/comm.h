@@ -27,6 +27,10 @@ typedef struct adjx_comm_object {
     /* Adjoints of collectives that are ready, by the record whose adjoint must start first. */
     adjx_queue_map_t held_adjoints;
     uint64_t collectives[ADJX_SERIES_END]; /* begun so far */
+    /* Recorded fences and blocking collectives. Once it has had windows, each of those is a barrier
+     * in both sweeps, so that it orders the accesses under locks alike in both. */
+    uint64_t meetings;
+    bool has_had_windows;
     /* When the ranks last agreed on a blocking adjoint: their width, and this rank's label. */
     uint32_t agreed_width;
     int32_t agreed_label;

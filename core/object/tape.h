@@ -14,6 +14,7 @@ typedef enum {
     ADJX_RULE_SUM,
     ADJX_RULE_ACCESS,
     ADJX_RULE_FENCE,
+    ADJX_RULE_LOCK,
     ADJX_RULE_PLAN,
     ADJX_RULE_END
 } adjx_rule_id_t;

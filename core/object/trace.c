@@ -83,20 +83,35 @@ adjx_status_t adjx_trace_open(void)
 /* Each event is a short slice, and the arrow of its message passes through it. */
 static void write_event(FILE *file, int rank, const event_t *event)
 {
-    static const char *const names[] = {"send", "receive", "adjoint sent", "adjoint added"};
-    const bool is_sender =
-        event->kind == ADJX_TRACE_SEND || event->kind == ADJX_TRACE_ADJOINT_ADDED;
+    static const struct {
+        const char *name;
+        char phase; /* the arrow starts, steps or finishes here */
+        bool is_sender;
+    } kinds[] = {
+        [ADJX_TRACE_SEND] = {"send", 's', true},
+        [ADJX_TRACE_RECEIVE] = {"receive", 't', false},
+        [ADJX_TRACE_ADJOINT_SENT] = {"adjoint sent", 't', false},
+        [ADJX_TRACE_ADJOINT_ADDED] = {"adjoint added", 'f', true},
+        [ADJX_TRACE_ACCESS] = {"access", 's', true},
+        [ADJX_TRACE_ADJOINT_ACCESS] = {"adjoint access", 's', true},
+        [ADJX_TRACE_ACCESS_SERVED] = {"access served", 'f', false},
+        [ADJX_TRACE_PLAN_SEND] = {"plan send", 's', true},
+        [ADJX_TRACE_PLAN_RECEIVE] = {"plan receive", 'f', false},
+        [ADJX_TRACE_PLAN_ADJOINT_SENT] = {"plan adjoint sent", 's', true},
+        [ADJX_TRACE_PLAN_ADJOINT_ADDED] = {"plan adjoint added", 'f', false},
+    };
+    const bool is_sender = kinds[event->kind].is_sender;
     const uint64_t whole = event->time / 1000;
     const unsigned thousandths = (unsigned)(event->time % 1000);
     (void)fprintf(file,
                   ",\n{\"name\":\"%s\",\"ph\":\"X\",\"pid\":%d,\"tid\":0,\"ts\":%" PRIu64
                   ".%03u,\"dur\":0.01,\"args\":{\"peer\":%u,\"tag\":%d,\"bytes\":%" PRIu64 "}}",
-                  names[event->kind], rank, whole, thousandths, event->peer, event->tag,
+                  kinds[event->kind].name, rank, whole, thousandths, event->peer, event->tag,
                   event->bytes);
     (void)fprintf(file,
                   ",\n{\"name\":\"message\",\"cat\":\"adjx\",\"ph\":\"%c\",\"bp\":\"e\",\"pid\":%d,"
                   "\"tid\":0,\"ts\":%" PRIu64 ".%03u,\"id\":\"0x%" PRIx64 "\"}",
-                  "sttf"[event->kind], rank, whole, thousandths,
+                  kinds[event->kind].phase, rank, whole, thousandths,
                   (uint64_t)(is_sender ? (uint32_t)rank : event->peer) << 42 ^ event->token);
 }
 

@@ -91,7 +91,7 @@ static adjx_status_t record(plan_request_t *run)
         return ADJX_OK;
     plan_record_t *const added = (plan_record_t *)head;
     *added = (plan_record_t){*head, binding, run->flow->next_serial, (uint8_t)run->flow->direction,
-                             .is_exclusive = binding->comm->mode.is_exclusive};
+                             .is_exclusive = run->request.mode->is_exclusive};
     choose_shadows(binding, run->fields, run->shadows, added->shadows);
     adjx_tape_note_shadow(run->request.tape, head, run->shadows,
                           ADJX_RECORD_LATE_DX | ADJX_RECORD_LATE_DY);
@@ -123,16 +123,16 @@ static adjx_status_t start(adjx_request_object_t *request)
     /* What an apply overwrites is ours until its end. The caller may be using what is added to, and
      * a shadow, which another buffer may share. */
     if (!run->is_blocking &&
-        (binding->comm->mode.is_exclusive || (run->width == 0 && flow->direction == ADJX_APPLY &&
-                                              !binding->sides[ADJX_TRANSPOSE].adds)))
+        (request->mode->is_exclusive || (run->width == 0 && flow->direction == ADJX_APPLY &&
+                                         !binding->sides[ADJX_TRANSPOSE].adds)))
         adjx_flow_allow_landing(flow);
     return ADJX_OK;
 }
 
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
-    (void)envelope;
     const adjx_status_t status = adjx_flow_end(((plan_request_t *)request)->flow);
+    adjx_envelope_clear(envelope, status);
     if (request->tape != NULL)
         ((plan_record_t *)request->record)->failure = (uint8_t)status;
     return status;
@@ -173,17 +173,33 @@ adjx_status_t adjx_flow_reserve(adjx_transfer_t **spares)
     return adjx_spares_add(ADJX_DIRECTIONS, sizeof(plan_request_t), spares);
 }
 
+ADJX_INLINE adjx_status_t submit(adjx_flow_t *flow, const adjx_mode_object_t *mode,
+                                 void *const *fields, void *const *shadows, adjx_request_t *handle)
+{
+    adjx_request_object_t *request = NULL;
+    ADJX_TRY(create(flow, fields, shadows, mode->width, &request));
+    request->mode = mode;
+    ((plan_request_t *)request)->is_blocking = handle == NULL;
+    return handle == NULL ? adjx_request_run(request, NULL) : adjx_request_launch(request, handle);
+}
+
+adjx_status_t adjx_flow_submit(const adjx_descriptor_t *descriptor, const adjx_mode_object_t *mode,
+                               const adjx_buffers_t *buffers, adjx_request_t *handle)
+{
+    adjx_binding_object_t *binding = NULL;
+    ADJX_TRY(adjx_binding_find(descriptor->binding, &binding));
+    return submit(
+        &binding->flows[descriptor->kind == ADJX_KIND_APPLY ? ADJX_APPLY : ADJX_TRANSPOSE],
+        adjx_comm_mode(binding->comm, mode), buffers->y, buffers->dy, handle);
+}
+
 static adjx_status_t begin(adjx_direction_t direction, bool is_blocking, adjx_binding_t handle,
                            void *const *fields, void *const *shadows)
 {
     adjx_binding_object_t *binding = NULL;
-    adjx_request_object_t *request = NULL;
     ADJX_TRY(adjx_binding_find(handle, &binding));
     adjx_flow_t *const flow = &binding->flows[direction];
-    ADJX_TRY(create(flow, fields, shadows, binding->comm->mode.width, &request));
-    ((plan_request_t *)request)->is_blocking = is_blocking;
-    return is_blocking ? adjx_request_run(request, NULL)
-                       : adjx_request_launch(request, &flow->request);
+    return submit(flow, &binding->comm->mode, fields, shadows, is_blocking ? NULL : &flow->request);
 }
 
 static adjx_status_t end(adjx_direction_t direction, adjx_binding_t handle)

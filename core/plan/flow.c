@@ -1,5 +1,7 @@
 #include "core/plan/flow.h"
 
+#include "core/base/hash.h"
+#include "core/object/trace.h"
 #include "core/protocol/credit.h"
 #include "progress/call.h"
 #include "transports/peer.h"
@@ -56,6 +58,23 @@ static void move_pieces(const adjx_flow_t *flow, const adjx_piece_list_t *list, 
     }
 }
 
+/* A plan's message has no token, so both ends make the same one up. */
+static ADJX_COLD void trace(const adjx_flow_t *flow, const adjx_plan_link_t *link, bool sends,
+                            size_t bytes)
+{
+    static const adjx_trace_kind_t kinds[2][2] = {
+        {ADJX_TRACE_PLAN_RECEIVE, ADJX_TRACE_PLAN_SEND},
+        {ADJX_TRACE_PLAN_ADJOINT_ADDED, ADJX_TRACE_PLAN_ADJOINT_SENT}};
+    const adjx_group_t *const group = &flow->binding->comm->group;
+    const uint64_t words[] = {flow->binding->key, flow->direction, flow->stamp.serial,
+                              flow->stamp.mode, (uint64_t)(sends ? link->rank : group->rank)};
+    uint64_t token = 0;
+    for (size_t i = 0; i < ADJX_COUNT_OF(words); i++)
+        token = adjx_hash(token, words[i]);
+    adjx_trace_add(kinds[flow->stamp.mode == ADJX_FLOW_ADJOINT][sends],
+                   adjx_group_peer(group, link->rank), 0, token, bytes);
+}
+
 /* ---- Landing ---- */
 
 ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_arrival_t *arrival)
@@ -63,6 +82,8 @@ ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_ar
     const adjx_note_t *const note = adjx_note_of(arrival);
     const bool has_failed = note->has_failed || arrival->status != ADJX_OK;
     link->channels[flow->direction].incoming = arrival->data;
+    if (ADJX_UNLIKELY(adjx_is_tracing))
+        trace(flow, link, false, note->bytes);
     if (ADJX_LIKELY(!has_failed && note->stamp.serial == flow->stamp.serial &&
                     note->stamp.width == flow->stamp.width &&
                     note->stamp.mode == flow->stamp.mode &&
@@ -236,6 +257,8 @@ ADJX_INLINE void send(adjx_flow_t *flow, adjx_plan_link_t *link)
                               .stamp = flow->stamp,
                               .direction = (uint8_t)flow->direction,
                               .has_failed = flow->discards};
+    if (ADJX_UNLIKELY(adjx_is_tracing))
+        trace(flow, link, true, note.bytes);
     if (channel->is_to_self) {
         adjx_channel_send_to_self(channel, note);
         return;

@@ -40,5 +40,10 @@ void adjx_flow_abandon(adjx_flow_t *flow);
 
 adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_bytes);
 
+/* An apply or a transpose. `mode` is NULL for the communicator's, and `handle` in a blocking call.
+ */
+adjx_status_t adjx_flow_submit(const adjx_descriptor_t *descriptor, const adjx_mode_object_t *mode,
+                               const adjx_buffers_t *buffers, adjx_request_t *handle);
+
 /* Adds what the caller's begin calls need to the spares of adjx_channel_reserve. */
 adjx_status_t adjx_flow_reserve(adjx_transfer_t **spares);

@@ -24,6 +24,7 @@ enum {
     ADJX_PACKET_CREDIT,
     ADJX_PACKET_ACCESS, /* to a window */
     ADJX_PACKET_ACCESS_REPLY,
+    ADJX_PACKET_TICKET_RETURNED,
     ADJX_PACKET_SIGNATURE, /* these two are ADJX_CHECK's notes on messages */
     ADJX_PACKET_MANIFEST,
     ADJX_PACKET_ALARM,

@@ -5,18 +5,20 @@
 #include "core/collective/collective.h"
 #include "core/collective/sum.h"
 #include "core/message/message.h"
+#include "core/plan/flow.h"
+#include "core/window/window.h"
 
 static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descriptor_t *descriptor)
 {
     static const adjx_sized_t type = {sizeof *given, "descriptor", "ADJX_DESCRIPTOR_INIT",
                                       ADJX_ERR_ARGUMENT};
     ADJX_TRY(adjx_sized_read(&type, given, descriptor));
-    if (descriptor->kind < ADJX_KIND_SEND || descriptor->kind > ADJX_KIND_NEIGHBOR_ALLTOALLW)
+    if (descriptor->kind < ADJX_KIND_SEND || descriptor->kind > ADJX_KIND_TRANSPOSE)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "descriptor->kind is %d; use an ADJX_KIND_ constant",
                          (int)descriptor->kind);
-    if (descriptor->kind <= ADJX_KIND_RECV && descriptor->flags != 0)
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "descriptor->flags is %#x; a send or a receive takes none",
+    if ((descriptor->kind <= ADJX_KIND_RECV || descriptor->kind >= ADJX_KIND_PUT) &&
+        descriptor->flags != 0)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "descriptor->flags is %#x; only a collective takes any",
                          descriptor->flags);
     if (descriptor->kind != ADJX_KIND_RECV && descriptor->message != ADJX_MESSAGE_NULL)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "descriptor->message is set; only a receive takes one");
@@ -42,6 +44,19 @@ static adjx_message_arguments_t message_of(const adjx_descriptor_t *descriptor,
                                       descriptor->tag};
 }
 
+static adjx_status_t submit_to_window(const adjx_descriptor_t *descriptor,
+                                      const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
+                                      adjx_request_t *request)
+{
+    if (descriptor->kind < ADJX_KIND_WIN_FENCE)
+        return adjx_window_access(descriptor, mode, buffers, request);
+    if (request != NULL)
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
+                         "a window's synchronisations have no request; use adjx_execute");
+    return descriptor->kind == ADJX_KIND_WIN_FENCE ? adjx_window_fence(descriptor, mode)
+                                                   : adjx_window_synchronise(descriptor, mode);
+}
+
 adjx_status_t adjx_descriptor_submit(const adjx_descriptor_t *given, const adjx_mode_object_t *mode,
                                      const adjx_buffers_t *buffers, adjx_request_t *request,
                                      adjx_envelope_t *envelope)
@@ -59,6 +74,10 @@ adjx_status_t adjx_descriptor_submit(const adjx_descriptor_t *given, const adjx_
     if (descriptor.kind < ADJX_KIND_RECV)
         status = adjx_message_send(send_modes[descriptor.kind], &arguments, descriptor.comm, mode,
                                    request);
+    else if (descriptor.kind >= ADJX_KIND_APPLY)
+        status = adjx_flow_submit(&descriptor, mode, buffers, request);
+    else if (descriptor.kind >= ADJX_KIND_PUT)
+        status = submit_to_window(&descriptor, mode, buffers, request);
     else if (request != NULL)
         status = adjx_collective_post(&descriptor, mode, buffers, request);
     else if (descriptor.kind == ADJX_KIND_ALLREDUCE && descriptor.op == ADJX_SUM &&
@@ -95,6 +114,9 @@ static adjx_status_t persist(const adjx_descriptor_t *given, const adjx_buffers_
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     ADJX_TRY(read_descriptor(given, &descriptor));
+    if (descriptor.kind >= ADJX_KIND_PUT)
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "windows and plans have no persistent requests; use adjx_post");
     if (descriptor.kind > ADJX_KIND_RECV)
         return adjx_collective_persist(&descriptor, buffers, request);
     if (descriptor.message != ADJX_MESSAGE_NULL)
@@ -145,7 +167,7 @@ static adjx_status_t end_frame(const frame_t *call, adjx_status_t status, adjx_e
 {
     const adjx_entry_t end = call->mode.tape != NULL ? call->mode.tape->count : 0;
     set_entry(post, call->mark, end);
-    set_entry(completion, call->mark + 1, end);
+    set_entry(completion, adjx_max(call->mark + 2, end) - 1, end);
     return adjx_call_end(status);
 }
 

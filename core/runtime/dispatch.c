@@ -16,6 +16,7 @@
 #include "core/protocol/credit.h"
 #include "core/protocol/region.h"
 #include "core/window/access.h"
+#include "core/window/target.h"
 #include "progress/call.h"
 #include "progress/task.h"
 #include "transports/peer.h"
@@ -78,6 +79,7 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
         return adjx_region_on_packet(header);
     case ADJX_PACKET_ACCESS:
     case ADJX_PACKET_ACCESS_REPLY:
+    case ADJX_PACKET_TICKET_RETURNED:
         return adjx_access_on_packet(header, bytes);
     case ADJX_PACKET_SIGNATURE:
     case ADJX_PACKET_MANIFEST:
@@ -103,6 +105,8 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
 
 ADJX_INLINE unsigned do_background_work(void)
 {
+    if (ADJX_UNLIKELY(!adjx_list_is_empty(&adjx_deferred_orders)) && adjx_targets_catch_up())
+        return ADJX_MOVED_OURS;
     if (ADJX_LIKELY(adjx_list_is_empty(&adjx_tasks)))
         return ADJX_LIKELY(adjx_driver.polled_expectations == 0) ? 0 : adjx_jobs_poll();
     adjx_task_t *const task = (adjx_task_t *)adjx_tasks.next;

@@ -85,6 +85,7 @@ static void register_rules(void)
     adjx_rules[ADJX_RULE_SUM] = &adjx_sum_rule;
     adjx_rules[ADJX_RULE_ACCESS] = &adjx_access_rule;
     adjx_rules[ADJX_RULE_FENCE] = &adjx_fence_rule;
+    adjx_rules[ADJX_RULE_LOCK] = &adjx_lock_rule;
     adjx_rules[ADJX_RULE_PLAN] = &adjx_plan_rule;
 }
 

@@ -1,21 +1,13 @@
-/* One read or write of a window's part. The origin does it itself where the part is mapped, and
- * otherwise asks the target's driver. Additions always go to the target, which applies them in a
- * fixed order at the next fence, so the bits are the same over any transport. */
+/* One read or write of a window's part, at its origin. The origin does it itself where the part is
+ * mapped, and otherwise asks the target's driver. Additions and tickets always go to the target. */
 #pragma once
 
-#include "core/types/cursor.h"
-#include "core/window/window.h"
-
-typedef enum {
-    ADJX_ACTION_WRITE,
-    ADJX_ACTION_ADD,
-    ADJX_ACTION_READ,
-    ADJX_ACTION_TAKE /* read, and zero */
-} adjx_action_t;
+#include "core/window/order.h"
 
 /* The place in the target's part. */
 typedef struct {
     adjx_window_object_t *window;
+    adjx_window_object_t *shadows; /* whose values are the shadows; NULL for the window's own */
     adjx_layout_t *layout;
     size_t offset;
     size_t count;
@@ -37,15 +29,35 @@ typedef struct adjx_access {
     adjx_half_t halves[2];
     bool zeroes_origin;                       /* its shadow, as it is sent */
     void (*done)(struct adjx_access *access); /* may be NULL */
+    unsigned flags;                           /* of its order */
+    uint64_t ticket;                          /* that it reverses, or that its start has taken */
+    bool may_be_overtaken;                    /* set by its start */
 } adjx_access_t;
 
 /* Unless it fails, `done` runs now or later; until then the access counts in window->unanswered. */
 adjx_status_t adjx_access_start(adjx_access_t *access);
 
+/* An access that belongs to no request. What it reads of the shadow lands in it. */
+typedef struct {
+    adjx_access_t access;
+    bool is_wanted;
+    bool is_done;
+    size_t bytes;
+    _Alignas(ADJX_CACHE_LINE) char fetched[];
+} adjx_errand_t;
+
+/* Unless it fails, drop the errand afterwards, whether it is done or not. */
+adjx_status_t adjx_errand_start(const adjx_access_t *access, adjx_errand_t **errand);
+void adjx_errand_drop(adjx_errand_t *errand);
+
+/* `what` is such as "a lock on". */
+adjx_status_t adjx_errand_await(const adjx_errand_t *errand, const char *what);
+
+/* Tells the target that a ticket will not be reversed again. Takes 0 for none. */
+void adjx_ticket_return(const adjx_window_object_t *window, int rank, uint64_t ticket);
+
+/* For a sweep that cannot reverse a ticket. Other ranks would wait for it, so this is a fault. */
+adjx_status_t adjx_ticket_fail(const adjx_failure_t *cause) ADJX_COLD;
+
 adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_bytes);
-
-/* By origin rank, and then in the order started. Calls MPI. */
-adjx_status_t adjx_additions_apply(adjx_window_object_t *window, bool includes_adjoints);
-void adjx_additions_discard(adjx_window_object_t *window);
-
 void adjx_accesses_close(void);

@@ -2,7 +2,7 @@
  * completion of the fence that closes it. Reversed, both of those synchronise, so the adjoints of
  * the accesses run in an epoch of their own and need nothing of the fence before. */
 #include "core/collective/setup.h"
-#include "core/window/access.h"
+#include "core/window/target.h"
 #include "progress/call.h"
 
 typedef struct {
@@ -80,6 +80,8 @@ static news_t take_news(adjx_window_object_t *window, size_t width, const adjx_s
     if (sweep != NULL)
         adjx_term_add(&news.terms.label, sweep->tape->label, rank);
     window->has_sent_additions = window->has_leftovers = window->has_widths = false;
+    for (int other = 0; window->unfenced_by != NULL && other < window->comm->group.size; other++)
+        window->parts[other].has_loose_additions = false;
     window->unfenced_by = NULL;
     return news;
 }
@@ -114,7 +116,15 @@ static adjx_status_t synchronise(adjx_window_object_t *window, size_t width,
     return status;
 }
 
-/* After a whole sweep: fails if its callbacks made additions that no fence has applied. */
+static bool has_loose_additions(const adjx_window_object_t *window)
+{
+    for (int rank = 0; rank < window->comm->group.size; rank++)
+        if (window->parts[rank].has_loose_additions)
+            return true;
+    return false;
+}
+
+/* After a whole sweep: fails if its callbacks made additions that nothing has applied. */
 static adjx_status_t check_fenced(adjx_sweep_t *sweep, bool is_whole_tape)
 {
     const adjx_tape_object_t *const tape = sweep->tape;
@@ -123,12 +133,12 @@ static adjx_status_t check_fenced(adjx_sweep_t *sweep, bool is_whole_tape)
         return ADJX_OK;
     for (uint32_t index = 0; index < adjx_windows.capacity; index++) {
         adjx_window_object_t *const window = adjx_handle_object(&adjx_windows, index);
-        if (window == NULL || window->unfenced_by != tape)
+        if (window == NULL || window->unfenced_by != tape || !has_loose_additions(window))
             continue;
         window->has_leftovers = true;
         status = ADJX_FAIL(ADJX_ERR_STATE,
-                           "no fence was reversed after adjx_win_add_to_shadow, so the gradient is "
-                           "incomplete; record the fence that opens the epoch");
+                           "nothing applied what adjx_win_add_to_shadow added, so the gradient is "
+                           "incomplete; record the fence, the lock or the sync before the read");
     }
     return status;
 }
@@ -153,6 +163,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     adjx_window_object_t *const window = ((fence_request_t *)request)->window;
     bool has_failed = false;
     (void)envelope;
+    window->comm->meetings += request->tape != NULL;
     ADJX_TRY(adjx_window_complete_accesses(window));
     ADJX_TRY(synchronise(window, ((fence_request_t *)request)->width, NULL, &has_failed));
     return has_failed
@@ -180,32 +191,38 @@ static adjx_status_t create(adjx_window_object_t *window, size_t width,
     return ADJX_OK;
 }
 
-static adjx_status_t fence(int assertions, adjx_win_t win)
+adjx_status_t adjx_window_fence(const adjx_descriptor_t *descriptor, const adjx_mode_object_t *mode)
 {
+    const int assertions = descriptor->assertions;
     const int known =
         ADJX_MODE_NOSTORE | ADJX_MODE_NOPUT | ADJX_MODE_NOPRECEDE | ADJX_MODE_NOSUCCEED;
     adjx_window_object_t *window = NULL;
     adjx_request_object_t *request = NULL;
-    ADJX_TRY(adjx_window_find(win, &window));
+    ADJX_TRY(adjx_window_find(descriptor->win, &window));
+    mode = adjx_comm_mode(window->comm, mode);
     if ((assertions & ~known) != 0)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "assertions is %d; use 0 or ADJX_MODE_ constants",
                          assertions);
-    if (!adjx_window_accesses_are_on(window, adjx_mode_tape(&window->comm->mode)))
+    if (window->locked_parts != 0)
+        return ADJX_FAIL(ADJX_ERR_STATE, "this rank holds a lock on the window; unlock it first");
+    if (!adjx_window_accesses_are_on(window, adjx_mode_tape(mode)))
         return ADJX_FAIL(ADJX_ERR_STATE, "the epoch's accesses are on a tape that this fence would "
                                          "not be on; keep recording until after the fence");
-    ADJX_TRY(create(window, window->comm->mode.width, &request));
+    ADJX_TRY(create(window, mode->width, &request));
+    request->mode = mode;
     ADJX_TRY(adjx_request_run(request, NULL));
     /* While an epoch is open, an access may come at any time. */
     const bool opens = (assertions & ADJX_MODE_NOSUCCEED) == 0;
     adjx_expectations_begin(opens);
-    adjx_expectations_end(window->is_in_epoch);
-    window->is_in_epoch = opens;
+    adjx_expectations_end(window->is_expecting);
+    window->is_in_epoch = window->is_expecting = opens;
     return ADJX_OK;
 }
 
 adjx_status_t adjx_win_fence(int assertions, adjx_win_t win)
 {
-    ADJX_RETURN_LOCKED(fence(assertions, win));
+    ADJX_RETURN_LOCKED(
+        adjx_window_fence(&(adjx_descriptor_t){.win = win, .assertions = assertions}, NULL));
 }
 
 /* ---- Backwards ---- */

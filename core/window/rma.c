@@ -1,60 +1,28 @@
-/* Put, get and accumulate: their primal, tangent and adjoint. The closing fence completes them. */
-#include "core/collective/operator.h"
-#include "core/window/access.h"
+/* Put, get and accumulate: their primal, tangent and adjoint. A fence or a flush completes them. */
+#include "core/window/operation.h"
 #include "progress/call.h"
 
-typedef struct {
-    adjx_target_t target;
-    adjx_layout_t *layout; /* of the origin */
-    size_t count;
-    adjx_action_t action;
-    adjx_op_t op;
-} operation_t;
+/* An origin waits while it has so many accesses in flight under locks. */
+#define MOST_UNANSWERED 1024
 
 typedef struct {
     adjx_request_object_t request;
-    adjx_link_t in_window;
-    operation_t operation;
+    adjx_link_t in_epoch;
+    adjx_rma_operation_t operation;
     void *buffer;
     void *shadow;
-    void *tangents; /* a get's, until its fence, because another buffer may share its shadow */
+    void *tangents; /* a get's, until it completes, because another buffer may share its shadow */
     adjx_access_t access;
+    bool is_callers;
 } rma_request_t;
-
-/* An adjoint on its way. It frees itself if it has no record to go back to. */
-typedef struct {
-    adjx_access_t access;
-    bool is_wanted;
-    bool is_done;
-    size_t bytes;
-    _Alignas(ADJX_CACHE_LINE) char fetched[];
-} reversal_t;
 
 typedef struct {
     adjx_record_t head;
-    operation_t operation;
+    adjx_rma_operation_t operation;
     void *shadow;
-    reversal_t *reversal;
+    uint64_t ticket;
+    adjx_errand_t *reversal;
 } rma_record_t;
-
-static void retain(const operation_t *operation)
-{
-    operation->target.window->references++;
-    operation->target.layout->references++;
-    operation->layout->references++;
-}
-
-static void release_operation(const operation_t *operation)
-{
-    adjx_layout_release(operation->layout);
-    adjx_layout_release(operation->target.layout);
-    adjx_window_release(operation->target.window);
-}
-
-static size_t shadow_bytes(const operation_t *operation, size_t width)
-{
-    return operation->count * operation->layout->active_bytes * width;
-}
 
 /* ---- Forwards ---- */
 
@@ -70,8 +38,8 @@ static adjx_status_t record_post(rma_request_t *rma)
         adjx_request_record_post(&rma->request, ADJX_RULE_ACCESS, sizeof(rma_record_t), &head));
     if (head == NULL)
         return ADJX_OK;
-    *(rma_record_t *)head = (rma_record_t){*head, rma->operation, rma->shadow, NULL};
-    retain(&rma->operation);
+    *(rma_record_t *)head = (rma_record_t){*head, rma->operation, rma->shadow, 0, NULL};
+    adjx_rma_retain(&rma->operation);
     adjx_tape_note_shadow(rma->request.tape, head, rma->shadow,
                           rma->operation.action == ADJX_ACTION_READ ? ADJX_RECORD_LATE_DY
                                                                     : ADJX_RECORD_LATE_DX);
@@ -81,9 +49,10 @@ static adjx_status_t record_post(rma_request_t *rma)
 static adjx_status_t start(adjx_request_object_t *request)
 {
     rma_request_t *const rma = (rma_request_t *)request;
-    const operation_t *const operation = &rma->operation;
+    const adjx_rma_operation_t *const operation = &rma->operation;
     const size_t width = rma->access.width;
-    ADJX_TRY(adjx_window_check_width(operation->target.window, width));
+    if (operation->layout->active_bytes != 0)
+        ADJX_TRY(adjx_rma_check_width(operation, width));
     if (width != 0 && rma->shadow == ADJX_SHADOW_LATE)
         return ADJX_FAIL_LATE_TANGENT();
     if (request->tape == NULL)
@@ -93,7 +62,7 @@ static adjx_status_t start(adjx_request_object_t *request)
         return ADJX_FAIL(
             ADJX_ERR_UNSUPPORTED,
             "only ADJX_SUM has a derivative in an accumulate; use it, or a collective");
-    const size_t tangent_bytes = shadow_bytes(operation, width);
+    const size_t tangent_bytes = adjx_rma_shadow_bytes(operation, width);
     if (operation->action == ADJX_ACTION_READ && rma->shadow != NULL && tangent_bytes != 0 &&
         (rma->tangents = adjx_pool_get(tangent_bytes)) == NULL)
         return ADJX_FAIL_MEMORY(tangent_bytes, "the tangents of a get");
@@ -108,33 +77,51 @@ static adjx_status_t start(adjx_request_object_t *request)
                                           : adjx_cursor_at(operation->layout, rma->shadow, width),
                     tangent_bytes}},
         .done = on_access_done,
+        .flags = operation->is_locked ? ADJX_ORDER_LOCKED : 0,
     };
+    if (operation->is_locked && request->tape != NULL && operation->target.rank != ADJX_PROC_NULL)
+        rma->access.flags |= ADJX_ORDER_RECORDED;
     request->pending = 1;
     return adjx_access_start(&rma->access);
 }
 
-static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+static void publish(adjx_request_object_t *request)
 {
     const rma_request_t *const rma = (const rma_request_t *)request;
-    (void)envelope;
     if (rma->tangents != NULL)
         adjx_move(ADJX_MOVE_UNPACK, rma->operation.layout, rma->shadow, rma->access.width,
                   rma->tangents, rma->access.halves[1].bytes);
+}
+
+/* A replay's ticket takes the place of the old one. */
+static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
+{
+    rma_request_t *const rma = (rma_request_t *)request;
+    adjx_envelope_clear(envelope, ADJX_OK);
+    if (request->tape != NULL) {
+        rma_record_t *const record = (rma_record_t *)request->record;
+        const uint64_t old = record->ticket;
+        record->ticket = rma->access.ticket;
+        rma->access.ticket = old;
+    }
     return ADJX_OK;
 }
 
 static void destroy(adjx_request_object_t *request)
 {
     rma_request_t *const rma = (rma_request_t *)request;
-    adjx_list_remove(&rma->in_window);
+    adjx_list_remove(&rma->in_epoch);
+    adjx_ticket_return(rma->operation.target.window, rma->operation.target.rank,
+                       rma->access.ticket);
     if (rma->tangents != NULL)
         adjx_pool_put(rma->tangents, rma->access.halves[1].bytes);
-    release_operation(&rma->operation);
+    adjx_rma_release(&rma->operation);
 }
 
-static const adjx_request_class_t rma_class = {start, conclude, destroy, .needs_its_wait = true};
+static const adjx_request_class_t rma_class = {start, conclude, destroy, .needs_its_wait = true,
+                                               .publish = publish};
 
-static adjx_status_t create(const operation_t *operation, const void *buffer, void *shadow,
+static adjx_status_t create(const adjx_rma_operation_t *operation, const void *buffer, void *shadow,
                             size_t width, adjx_request_object_t **request)
 {
     ADJX_TRY(adjx_check_buffer(buffer, operation->action == ADJX_ACTION_READ ? "y" : "x",
@@ -144,13 +131,14 @@ static adjx_status_t create(const operation_t *operation, const void *buffer, vo
     if (*request == NULL)
         return ADJX_FAIL_MEMORY(sizeof(rma_request_t), "a request");
     rma_request_t *const rma = (rma_request_t *)*request;
-    adjx_list_init(&rma->in_window);
+    adjx_list_init(&rma->in_epoch);
     rma->operation = *operation;
     rma->buffer = (void *)(uintptr_t)buffer;
     rma->shadow = adjx_active_shadow(buffer, shadow, operation->layout);
     rma->tangents = NULL;
     rma->access.width = width;
-    retain(operation);
+    rma->access.ticket = 0;
+    adjx_rma_retain(operation);
     return ADJX_OK;
 }
 
@@ -158,8 +146,34 @@ adjx_status_t adjx_window_complete_accesses(adjx_window_object_t *window)
 {
     while (!adjx_list_is_empty(&window->open_accesses))
         ADJX_TRY(adjx_request_wait(
-            &ADJX_CONTAINER_OF(window->open_accesses.next, rma_request_t, in_window)->request,
+            &ADJX_CONTAINER_OF(window->open_accesses.next, rma_request_t, in_epoch)->request,
             NULL));
+    return ADJX_OK;
+}
+
+/* A request that the caller holds is theirs to wait for, but its data may be used from now on. */
+static adjx_status_t flush(rma_request_t *rma)
+{
+    if (!rma->is_callers)
+        return adjx_request_wait(&rma->request, NULL);
+    ADJX_TRY(adjx_request_await(&rma->request));
+    return adjx_request_reveal(&rma->request);
+}
+
+/* Several threads may flush one part. */
+adjx_status_t adjx_window_flush_part(adjx_window_part_t *part)
+{
+    while (!adjx_list_is_empty(&part->open_accesses)) {
+        rma_request_t *const rma =
+            ADJX_CONTAINER_OF(part->open_accesses.next, rma_request_t, in_epoch);
+        adjx_list_remove(&rma->in_epoch);
+        adjx_list_init(&rma->in_epoch);
+        part->flushing++;
+        const adjx_status_t status = flush(rma);
+        part->flushing--;
+        ADJX_TRY(status);
+    }
+    ADJX_WAIT_UNTIL(part->flushing == 0);
     return ADJX_OK;
 }
 
@@ -167,233 +181,180 @@ bool adjx_window_accesses_are_on(const adjx_window_object_t *window, const adjx_
 {
     ADJX_LIST_EACH (link, &window->open_accesses) {
         const adjx_tape_object_t *const own =
-            ADJX_CONTAINER_OF(link, rma_request_t, in_window)->request.tape;
+            ADJX_CONTAINER_OF(link, rma_request_t, in_epoch)->request.tape;
         if (own != NULL && own != tape)
             return false;
     }
     return true;
 }
 
-/* ---- Arguments ---- */
+/* ---- Calls ---- */
 
-typedef struct {
-    size_t count;
-    adjx_type_t type;
-    int target_rank;
-    size_t target_disp;
-    size_t target_count;
-    adjx_type_t target_type;
-} shape_t;
-
-static adjx_status_t check_range(const shape_t *shape, adjx_target_t *target)
+static adjx_status_t find_epoch(adjx_rma_operation_t *operation, adjx_link_t **open_accesses)
 {
-    const adjx_window_part_t *const part = &target->window->parts[target->rank];
-    ptrdiff_t begin = 0;
-    ptrdiff_t end = 0;
-    const bool is_plausible = shape->target_disp <= ADJX_MAX_BYTES / part->disp_unit &&
-                              target->count <= target->layout->max_count;
-    target->offset = shape->target_disp * part->disp_unit;
-    if (is_plausible)
-        adjx_layout_span(target->layout, target->count, &begin, &end);
-    if (!is_plausible ||
-        (end != begin && ((ptrdiff_t)target->offset + begin < 0 ||
-                          (ptrdiff_t)target->offset + end > (ptrdiff_t)part->bytes)))
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "target_disp %zu with target_count %zu is out of range: rank %d exposes "
-                         "%zu bytes, in units of %zu",
-                         shape->target_disp, target->count, target->rank, part->bytes,
-                         part->disp_unit);
+    adjx_window_object_t *const window = operation->target.window;
+    int rank = operation->target.rank;
+    operation->is_locked = window->locked_parts != 0;
+    *open_accesses = &window->open_accesses;
+    if (!operation->is_locked)
+        return window->is_in_epoch
+                   ? ADJX_OK
+                   : ADJX_FAIL(ADJX_ERR_STATE, "the window is outside an epoch; %s",
+                               ADJX_OR_MPI("call adjx_win_fence or adjx_win_lock first",
+                                           "only those of fences and locks have derivatives"));
+    if (rank == ADJX_PROC_NULL)
+        for (rank = 0; window->parts[rank].lock_type == 0;)
+            rank++;
+    if (window->parts[rank].lock_type == 0)
+        return ADJX_FAIL(ADJX_ERR_STATE, "this rank holds no lock on rank %d; take one first",
+                         rank);
+    *open_accesses = &window->parts[rank].open_accesses;
     return ADJX_OK;
 }
 
-static adjx_status_t describe(const shape_t *shape, adjx_window_object_t *window,
-                              operation_t *operation)
+/* MPI keeps one origin's accumulates in order. */
+static adjx_status_t hold_back(const rma_request_t *rma)
 {
-    adjx_target_t *const target = &operation->target;
-    *target =
-        (adjx_target_t){.window = window, .count = shape->target_count, .rank = shape->target_rank};
-    operation->count = shape->count;
-    ADJX_TRY(adjx_layout_find(shape->type, "type", &operation->layout));
-    ADJX_TRY(adjx_layout_find(shape->target_type, "target_type", &target->layout));
-    if (target->rank == ADJX_PROC_NULL) {
-        operation->count = target->count = 0;
-        return ADJX_OK;
-    }
-    ADJX_TRY(adjx_comm_check_rank(window->comm, target->rank, "target_rank"));
-    ADJX_TRY(check_range(shape, target));
-    const adjx_layout_t *const here = operation->layout;
-    const adjx_layout_t *const there = target->layout;
-    const size_t bytes = target->count * there->bytes;
-    if (operation->count > here->max_count || operation->count * here->bytes != bytes ||
-        shadow_bytes(operation, 1) != target->count * there->active_bytes ||
-        (bytes != 0 && here->active_element != there->active_element))
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "the origin has %zu items of %zu bytes (%s) and the target %zu of %zu "
-                         "(%s); make them agree",
-                         operation->count, here->bytes, adjx_elements[here->element].name,
-                         target->count, there->bytes, adjx_elements[there->element].name);
+    const adjx_window_object_t *const window = rma->operation.target.window;
+    if (rma->operation.action == ADJX_ACTION_ADD && rma->access.may_be_overtaken)
+        return adjx_request_await(&rma->request);
+    ADJX_WAIT_UNTIL(window->unanswered < MOST_UNANSWERED);
     return ADJX_OK;
 }
 
-static adjx_status_t check_operator(const operation_t *operation)
+adjx_status_t adjx_window_access(const adjx_descriptor_t *descriptor,
+                                 const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
+                                 adjx_request_t *handle)
 {
-    adjx_reduction_t reduction;
-    ADJX_TRY(adjx_reduction_resolve(operation->op, operation->target.layout, &reduction));
-    if (reduction.op->native == NULL || reduction.op->averages)
-        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
-                         "op is %s, which an accumulate cannot apply; use a collective",
-                         reduction.op->name);
-    return ADJX_OK;
-}
-
-static adjx_status_t post(adjx_action_t action, const void *buffer, void *shadow,
-                          const shape_t *shape, adjx_op_t op, adjx_win_t win)
-{
+    const bool gets = descriptor->kind == ADJX_KIND_GET;
     adjx_window_object_t *window = NULL;
-    operation_t operation = {.action = action, .op = op};
-    ADJX_TRY(adjx_window_find(win, &window));
-    if (!window->is_in_epoch)
-        return ADJX_FAIL(ADJX_ERR_STATE,
-                         "the window is outside an epoch; call adjx_win_fence first");
-    ADJX_TRY(describe(shape, window, &operation));
-    if (action == ADJX_ACTION_READ)
-        ADJX_TRY(adjx_check_writable(operation.layout, operation.count));
-    else
-        ADJX_TRY(adjx_check_writable(operation.target.layout, operation.target.count));
-    if (action == ADJX_ACTION_ADD)
-        ADJX_TRY(check_operator(&operation));
+    adjx_rma_operation_t operation;
+    adjx_link_t *open_accesses = NULL;
+    ADJX_TRY(adjx_window_find(descriptor->win, &window));
+    ADJX_TRY(adjx_rma_describe(descriptor, window, &operation));
+    ADJX_TRY(find_epoch(&operation, &open_accesses));
+    ADJX_TRY(gets ? adjx_check_writable(operation.layout, operation.count)
+                  : adjx_check_writable(operation.target.layout, operation.target.count));
+    if (handle != NULL && !operation.is_locked)
+        return ADJX_FAIL(ADJX_ERR_STATE, "an access has a request only under a lock; between "
+                                         "fences, use adjx_execute");
 
     adjx_request_object_t *request = NULL;
-    adjx_request_t handle = ADJX_REQUEST_NULL;
-    ADJX_TRY(create(&operation, buffer, shadow, window->comm->mode.width, &request));
-    ADJX_TRY(adjx_request_launch(request, &handle));
-    adjx_list_append(&window->open_accesses, &((rma_request_t *)request)->in_window);
-    return ADJX_OK;
+    mode = adjx_comm_mode(window->comm, mode);
+    ADJX_TRY(create(&operation, gets ? buffers->y : buffers->x, gets ? buffers->dy : buffers->dx,
+                    mode->width, &request));
+    rma_request_t *const rma = (rma_request_t *)request;
+    request->mode = mode;
+    rma->is_callers = handle != NULL;
+    ADJX_TRY(adjx_request_launch(request, handle != NULL ? handle : &(adjx_request_t){0}));
+    const adjx_status_t status = operation.is_locked ? hold_back(rma) : ADJX_OK;
+    adjx_list_append(open_accesses, &rma->in_epoch);
+    return status;
 }
 
-#define SHAPE (&(shape_t){count, type, target_rank, target_disp, target_count, target_type})
+#define DESCRIPTOR(name, origin, target, operator)                                \
+    (&(adjx_descriptor_t){.kind = ADJX_KIND_##name,                               \
+                          .op = (operator),                                       \
+                          .rank = target_rank,                                    \
+                          .origin = {.type = type, .count = count},               \
+                          .target = {.type = target_type, .count = target_count}, \
+                          .win = win,                                             \
+                          .target_disp = target_disp})
 
 adjx_status_t adjx_put(const void *x, void *dx, size_t count, adjx_type_t type, int target_rank,
                        size_t target_disp, size_t target_count, adjx_type_t target_type,
                        adjx_win_t win)
 {
-    ADJX_RETURN_LOCKED(post(ADJX_ACTION_WRITE, x, dx, SHAPE, ADJX_SUM, win));
+    ADJX_RETURN_LOCKED(adjx_window_access(DESCRIPTOR(PUT, x, y, ADJX_SUM), NULL,
+                                          &(adjx_buffers_t){.x = x, .dx = dx}, NULL));
 }
 
 adjx_status_t adjx_get(void *y, void *dy, size_t count, adjx_type_t type, int target_rank,
                        size_t target_disp, size_t target_count, adjx_type_t target_type,
                        adjx_win_t win)
 {
-    ADJX_RETURN_LOCKED(post(ADJX_ACTION_READ, y, dy, SHAPE, ADJX_SUM, win));
+    ADJX_RETURN_LOCKED(adjx_window_access(DESCRIPTOR(GET, y, x, ADJX_SUM), NULL,
+                                          &(adjx_buffers_t){.y = y, .dy = dy}, NULL));
 }
 
 adjx_status_t adjx_accumulate(const void *x, void *dx, size_t count, adjx_type_t type,
                               int target_rank, size_t target_disp, size_t target_count,
                               adjx_type_t target_type, adjx_op_t op, adjx_win_t win)
 {
-    ADJX_RETURN_LOCKED(post(ADJX_ACTION_ADD, x, dx, SHAPE, op, win));
+    ADJX_RETURN_LOCKED(adjx_window_access(DESCRIPTOR(ACCUMULATE, x, y, op), NULL,
+                                          &(adjx_buffers_t){.x = x, .dx = dx}, NULL));
 }
 
 /* ---- Backwards ---- */
 
-static void free_reversal(reversal_t *reversal)
+/* The adjoint of a get, from `shadow`. With none, it only passes the turn of its ticket on. */
+static adjx_access_t addition_from(const adjx_rma_operation_t *operation, const void *shadow,
+                                   size_t width)
 {
-    adjx_pool_put(reversal, sizeof *reversal + reversal->bytes);
+    return (adjx_access_t){
+        .target = operation->target,
+        .action = ADJX_ACTION_ADD,
+        .op = ADJX_SUM,
+        .width = width,
+        .halves[1] = {adjx_cursor_at(operation->layout, shadow, width),
+                      shadow != NULL ? adjx_rma_shadow_bytes(operation, width) : 0},
+    };
 }
 
-static void on_reversed(adjx_access_t *access)
+static adjx_status_t start_reversal(rma_record_t *record, const adjx_sweep_t *sweep)
 {
-    reversal_t *const reversal = (reversal_t *)access;
-    reversal->is_done = true;
-    if (reversal->is_wanted)
-        return;
-    adjx_window_object_t *const window = access->target.window;
-    free_reversal(reversal);
-    adjx_window_release(window);
-}
-
-/* A read of the target's shadow lands in the reversal, and an addition comes from `shadow`. */
-static adjx_status_t start_reversal(const operation_t *operation, adjx_action_t action,
-                                    const void *shadow, bool zeroes, size_t width,
-                                    reversal_t **kept)
-{
-    ADJX_TRY(adjx_window_check_width(operation->target.window, width));
-    const size_t bytes = shadow_bytes(operation, width);
-    const size_t fetched = kept != NULL ? bytes : 0;
-    reversal_t *const reversal = adjx_pool_get(sizeof *reversal + fetched);
-    if (reversal == NULL)
-        return ADJX_FAIL_MEMORY(fetched, "the adjoint of an access");
-    const adjx_cursor_t origin = kept != NULL ? adjx_cursor_of_bytes(reversal->fetched)
-                                              : adjx_cursor_at(operation->layout, shadow, width);
-    *reversal = (reversal_t){{.target = operation->target,
-                              action,
-                              ADJX_SUM,
-                              width,
-                              {[1] = {origin, bytes}},
-                              zeroes,
-                              on_reversed},
-                             kept != NULL,
-                             false,
-                             fetched};
-    operation->target.window->references++;
-    const adjx_status_t status = adjx_access_start(&reversal->access);
-    if (status != ADJX_OK) {
-        reversal->is_wanted = false;
-        on_reversed(&reversal->access);
-    } else if (kept != NULL) {
-        *kept = reversal;
+    const adjx_rma_operation_t *const operation = &record->operation;
+    const bool gets = operation->action == ADJX_ACTION_READ;
+    adjx_access_t access = addition_from(
+        operation, gets ? adjx_sweep_shadow(sweep, record->shadow, sweep->given) : NULL,
+        sweep->width);
+    access.zeroes_origin = gets;
+    if (!gets) {
+        access.action =
+            operation->action == ADJX_ACTION_WRITE ? ADJX_ACTION_TAKE : ADJX_ACTION_READ;
+        access.halves[1].bytes = adjx_rma_shadow_bytes(operation, sweep->width);
     }
-    return status;
+    if (access.halves[1].bytes != 0)
+        ADJX_TRY(adjx_rma_check_width(operation, sweep->width));
+    access.ticket = record->ticket;
+    access.flags = record->ticket != 0 ? ADJX_ORDER_LOCKED | ADJX_ORDER_REVERSES : 0;
+    return adjx_errand_start(&access, &record->reversal);
 }
 
-/* It runs between the two halves of the reversed fence, so every rank's shadow is at rest. */
+/* Between fences, it runs between the two halves of the reversed one, so every rank's shadow is at
+ * rest. Under a lock, the target holds it until its ticket's turn. */
 static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     rma_record_t *const record = (rma_record_t *)head;
-    const operation_t *const operation = &record->operation;
-    if (sweep->failure.status != ADJX_OK)
-        return ADJX_OK;
-    if (operation->action != ADJX_ACTION_READ)
-        return start_reversal(
-            operation, operation->action == ADJX_ACTION_WRITE ? ADJX_ACTION_TAKE : ADJX_ACTION_READ,
-            NULL, false, sweep->width, &record->reversal);
-    const void *const dy = adjx_sweep_shadow(sweep, record->shadow, sweep->given);
-    return dy != NULL ? start_reversal(operation, ADJX_ACTION_ADD, dy, true, sweep->width, NULL)
-                      : ADJX_OK;
-}
-
-static void drop_reversal(rma_record_t *record)
-{
-    record->reversal->is_wanted = false;
-    if (record->reversal->is_done)
-        on_reversed(&record->reversal->access);
-    record->reversal = NULL;
+    if (sweep->failure.status == ADJX_OK)
+        adjx_sweep_keep_failure(sweep, start_reversal(record, sweep));
+    return sweep->failure.status != ADJX_OK && record->ticket != 0
+               ? adjx_ticket_fail(&sweep->failure)
+               : ADJX_OK;
 }
 
 static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     rma_record_t *const record = (rma_record_t *)head;
-    const reversal_t *const reversal = record->reversal;
+    adjx_errand_t *const reversal = record->reversal;
     if (reversal == NULL)
         return ADJX_OK;
-    ADJX_WAIT_UNTIL(reversal->is_done);
+    ADJX_TRY(adjx_errand_await(reversal, record->ticket != 0 ? "the adjoints of later accesses to"
+                                                             : "the adjoint of an access to"));
     void *const dx = adjx_sweep_shadow(sweep, record->shadow, sweep->given);
-    const bool fits = reversal->access.width == sweep->width;
-    if (dx != NULL && fits)
-        adjx_move(ADJX_MOVE_ADD, record->operation.layout, dx, sweep->width, reversal->fetched,
+    const size_t width = reversal->access.width;
+    if (dx != NULL && width == sweep->width && reversal->bytes != 0)
+        adjx_move(ADJX_MOVE_ADD, record->operation.layout, dx, width, reversal->fetched,
                   reversal->bytes);
-    drop_reversal(record);
-    return fits ? ADJX_OK
-                : ADJX_FAIL(
-                      ADJX_ERR_MISMATCH,
-                      "width is %zu, and the completion was reversed with another; use one width",
-                      sweep->width);
+    adjx_errand_drop(reversal);
+    record->reversal = NULL;
+    return width == sweep->width ? ADJX_OK : ADJX_FAIL_OTHER_WIDTH(sweep->width, width);
 }
 
 static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, size_t width,
                             adjx_request_object_t **request)
 {
-    const operation_t *const operation = &((rma_record_t *)head)->operation;
+    const adjx_rma_operation_t *const operation = &((rma_record_t *)head)->operation;
     if (operation->action == ADJX_ACTION_READ)
         return create(operation, buffers->y, buffers->dy, width, request);
     return create(operation, buffers->x, buffers->dx, width, request);
@@ -403,8 +364,10 @@ static void release(adjx_record_t *head)
 {
     rma_record_t *const record = (rma_record_t *)head;
     if (record->reversal != NULL)
-        drop_reversal(record);
-    release_operation(&record->operation);
+        adjx_errand_drop(record->reversal);
+    adjx_ticket_return(record->operation.target.window, record->operation.target.rank,
+                       record->ticket);
+    adjx_rma_release(&record->operation);
 }
 
 const adjx_rule_t adjx_access_rule = {
@@ -414,26 +377,35 @@ const adjx_rule_t adjx_access_rule = {
     .release = release,
 };
 
-static adjx_status_t add_to_shadow(const void *adjoint, const shape_t *shape, adjx_win_t win)
+static adjx_status_t add_to_shadow(const void *adjoint, const adjx_descriptor_t *get)
 {
     const adjx_sweep_t *const sweep = adjx_calling_sweep;
-    adjx_window_object_t *const window = adjx_window_find_held(win);
-    operation_t operation = {.action = ADJX_ACTION_READ};
+    adjx_window_object_t *const window = adjx_window_find_held(get->win);
+    adjx_rma_operation_t operation;
+    adjx_errand_t *errand = NULL;
     if (sweep == NULL)
         return ADJX_FAIL(ADJX_ERR_STATE, "no sweep is running; call this from a tape's callback");
     if (window == NULL)
-        return ADJX_FAIL_HANDLE(win, "win");
-    ADJX_TRY(describe(shape, window, &operation));
+        return ADJX_FAIL_HANDLE(get->win, "win");
+    ADJX_TRY(adjx_rma_describe(get, window, &operation));
     ADJX_TRY(adjx_check_buffer(adjoint, "adjoint", operation.count, operation.layout));
-    ADJX_TRY(start_reversal(&operation, ADJX_ACTION_ADD, adjoint, false, sweep->width, NULL));
+    ADJX_TRY(adjx_rma_check_width(&operation, sweep->width));
+    const adjx_access_t access = addition_from(&operation, adjoint, sweep->width);
+    ADJX_TRY(adjx_errand_start(&access, &errand));
+    /* It must be there before the mark that applies it. */
+    const adjx_status_t status =
+        errand->access.may_be_overtaken ? adjx_errand_await(errand, "an answer from") : ADJX_OK;
+    adjx_errand_drop(errand);
     sweep->tape->has_added_to_windows = true;
     window->unfenced_by = sweep->tape;
-    return ADJX_OK;
+    if (get->rank != ADJX_PROC_NULL)
+        window->parts[get->rank].has_loose_additions = true;
+    return status;
 }
 
 adjx_status_t adjx_win_add_to_shadow(const void *adjoint, size_t count, adjx_type_t type,
                                      int target_rank, size_t target_disp, size_t target_count,
                                      adjx_type_t target_type, adjx_win_t win)
 {
-    ADJX_RETURN_LOCKED(add_to_shadow(adjoint, SHAPE, win));
+    ADJX_RETURN_LOCKED(add_to_shadow(adjoint, DESCRIPTOR(GET, y, x, ADJX_SUM)));
 }

@@ -3,7 +3,8 @@
 
 #include "core/collective/setup.h"
 #include "core/protocol/heap.h"
-#include "core/window/access.h"
+#include "core/window/target.h"
+#include "core/window/ticket.h"
 #include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
@@ -71,7 +72,8 @@ static void detach(adjx_window_part_t *part)
 
 static void destroy(adjx_window_object_t *window)
 {
-    adjx_additions_discard(window);
+    adjx_target_abandon(window);
+    adjx_tickets_abandon(window);
     for (int rank = 0; rank < window->comm->group.size; rank++)
         detach(&window->parts[rank]);
     for (size_t i = 0; i < ADJX_COUNT_OF(window->allocated); i++)
@@ -186,6 +188,7 @@ static adjx_status_t lay_end_to_end(adjx_window_object_t *window)
     for (adjx_window_part_t *part = window->parts; part < window->parts + group->size;
          offset += part++->bytes) {
         part->values = start + offset;
+        part->is_direct = true;
         part->shadow = part->has_shadow ? start + shadows_at + offset * window->width : NULL;
     }
     return ADJX_OK;
@@ -286,10 +289,15 @@ static adjx_status_t create_object(const plan_t *plan, adjx_comm_object_t *comm,
     window->references = 1;
     adjx_list_init(&window->open_accesses);
     adjx_list_init(&window->additions);
+    adjx_list_init(&window->locks.waiting);
+    adjx_list_init(&window->tickets);
     comm->references++;
     adjx_window_part_t *const own = &window->parts[comm->group.rank];
     *own = (adjx_window_part_t){plan->bytes, plan->disp_unit,
-                                .has_shadow = plan->dbase != NULL && plan->dbase != plan->base};
+                                .has_shadow = plan->dbase != NULL && plan->dbase != plan->base,
+                                .is_direct = true};
+    for (size_t rank = 0; rank < ranks; rank++)
+        adjx_list_init(&window->parts[rank].open_accesses);
     if (plan->flavour == CREATE) {
         own->values = plan->base;
         own->shadow = own->has_shadow ? plan->dbase : NULL;
@@ -329,6 +337,7 @@ static adjx_status_t create(const plan_t *plan, adjx_comm_t handle, adjx_win_t *
         store_pointer(plan->dbase, window->parts[comm->group.rank].shadow);
         store_pointer(plan->base, window->parts[comm->group.rank].values);
     }
+    comm->has_had_windows = true;
     *win = window->handle = adjx_handle_of(&adjx_windows, window->index);
     return ADJX_OK;
 }
@@ -387,8 +396,9 @@ static adjx_status_t shared_query(adjx_win_t win, int rank, size_t *bytes, size_
         for (rank = 0; rank < window->comm->group.size - 1 && window->parts[rank].bytes == 0;)
             rank++;
     ADJX_TRY(adjx_comm_check_rank(window->comm, rank, "rank"));
-    const adjx_window_part_t *const part = &window->parts[rank];
+    adjx_window_part_t *const part = &window->parts[rank];
     const bool is_shared = part->values != NULL && part->bytes != 0;
+    part->is_direct |= is_shared;
     if (bytes != NULL)
         *bytes = is_shared ? part->bytes : 0;
     if (disp_unit != NULL)
@@ -404,6 +414,16 @@ adjx_status_t adjx_win_shared_query(adjx_win_t win, int rank, size_t *bytes, siz
     ADJX_RETURN_LOCKED(shared_query(win, rank, bytes, disp_unit, base, dbase));
 }
 
+static adjx_status_t check_idle(const adjx_window_object_t *window)
+{
+    if (window->locked_parts != 0)
+        return ADJX_FAIL(ADJX_ERR_STATE, "this rank holds a lock on the window; unlock it first");
+    if (!adjx_list_is_empty(&window->open_accesses))
+        return ADJX_FAIL(ADJX_ERR_STATE, "the window has accesses that no fence has completed; "
+                                         "call adjx_win_fence first");
+    return ADJX_OK;
+}
+
 static adjx_status_t win_free(adjx_win_t *win)
 {
     ADJX_REQUIRE(win);
@@ -411,12 +431,8 @@ static adjx_status_t win_free(adjx_win_t *win)
     ADJX_TRY(adjx_window_find(*win, &window));
     /* After this, no peer touches this rank's part. */
     ADJX_TRY(adjx_window_gather_to_free(window));
-    ADJX_TRY(agree(window->mpi,
-                   adjx_list_is_empty(&window->open_accesses)
-                       ? ADJX_OK
-                       : ADJX_FAIL(ADJX_ERR_STATE, "the window has accesses that no fence has "
-                                                   "completed; call adjx_win_fence first")));
-    adjx_expectations_end(window->is_in_epoch);
+    ADJX_TRY(agree(window->mpi, check_idle(window)));
+    adjx_expectations_end(window->is_expecting);
     adjx_handle_retire(&adjx_windows, window->index);
     adjx_window_release(window);
     bury_the_dead();

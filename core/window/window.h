@@ -14,24 +14,45 @@ typedef struct {
     char *values;
     char *shadow;
     adjx_mapping_t *mappings[2];
+    bool is_direct; /* the program may load and store there itself */
+    /* This rank's lock on the part. */
+    int lock_type;             /* 0 if it has none */
+    bool is_granted;           /* by the target, and not only asserted */
+    adjx_link_t open_accesses; /* under that lock, until a flush */
+    size_t flushing;           /* those that a flush has taken from the list */
+    bool has_loose_additions;  /* by adjx_win_add_to_shadow, which nothing has applied yet */
 } adjx_window_part_t;
+
+/* The locks that others hold on this rank's part, or wait for. */
+typedef struct {
+    size_t holders;
+    bool is_exclusive;
+    adjx_link_t waiting;
+} adjx_lock_queue_t;
 
 typedef struct adjx_window_object {
     adjx_comm_object_t *comm;
     MPI_Comm mpi; /* fences have their own, so their order against collectives is free */
     size_t width;
-    size_t references; /* the handle, requests and tape records */
+    size_t references; /* the handle, requests, tape records and tickets */
     adjx_win_t handle;
     uint32_t index;
-    bool is_in_epoch;
-    adjx_link_t open_accesses;             /* this rank's requests, until the next fence */
-    size_t unanswered;                     /* accesses whose replies are awaited */
-    bool has_sent_additions;               /* since the last fence */
-    const adjx_tape_object_t *unfenced_by; /* whose callback has added to a shadow since then */
+    bool is_in_epoch;  /* of fences */
+    bool is_expecting; /* that epoch keeps the progress thread alert */
+    size_t locked_parts;
+    bool is_locked_all;
+    bool hides_shadows;        /* they came after the mapping, so only their owners reach them */
+    adjx_link_t open_accesses; /* this rank's requests, until the next fence */
+    size_t unanswered;         /* accesses whose replies are awaited */
+    bool has_sent_additions;   /* since the last fence */
+    const adjx_tape_object_t *unfenced_by; /* whose callback has made loose additions */
     bool has_leftovers;                    /* those additions belong to a sweep that failed */
     adjx_term_t widths; /* of this rank's derivatives since the last fence, if it has_widths */
     bool has_widths;
     adjx_link_t additions; /* from any rank, until the next fence */
+    adjx_lock_queue_t locks;
+    adjx_link_t tickets;           /* see ticket.h */
+    struct adjx_history *reversed; /* likewise; NULL until there has been one */
     void *allocated[2];
     adjx_region_t *common_region; /* on rank 0 of a window laid end to end */
     struct adjx_window_object *next_dead;
@@ -40,6 +61,7 @@ typedef struct adjx_window_object {
 
 extern const adjx_rule_t adjx_access_rule;
 extern const adjx_rule_t adjx_fence_rule;
+extern const adjx_rule_t adjx_lock_rule;
 extern adjx_handle_table_t adjx_windows;
 
 void adjx_window_release(adjx_window_object_t *window);
@@ -57,25 +79,28 @@ void adjx_window_note_width(adjx_window_object_t *window, size_t width);
 /* Collective: waits for all ranks to be freeing the window. It is a fault if one is at a fence. */
 adjx_status_t adjx_window_gather_to_free(const adjx_window_object_t *window);
 
-/* Waits for the window's open accesses, in the order posted. */
+/* Waits for the accesses since the last fence, in the order posted. */
 adjx_status_t adjx_window_complete_accesses(adjx_window_object_t *window);
+
+/* The same for those under the lock on a part. */
+adjx_status_t adjx_window_flush_part(adjx_window_part_t *part);
 
 /* Whether each open access is unrecorded, or recorded on `tape`. */
 bool adjx_window_accesses_are_on(const adjx_window_object_t *window,
                                  const adjx_tape_object_t *tape);
 
+/* The calls on a window, by descriptor. `mode` is NULL for the communicator's. `handle` is NULL
+ * unless the access is to have a request of its own. */
+adjx_status_t adjx_window_access(const adjx_descriptor_t *descriptor,
+                                 const adjx_mode_object_t *mode, const adjx_buffers_t *buffers,
+                                 adjx_request_t *handle);
+adjx_status_t adjx_window_fence(const adjx_descriptor_t *descriptor,
+                                const adjx_mode_object_t *mode);
+adjx_status_t adjx_window_synchronise(const adjx_descriptor_t *descriptor,
+                                      const adjx_mode_object_t *mode);
+
 ADJX_INLINE adjx_status_t adjx_window_find(adjx_win_t handle, adjx_window_object_t **window)
 {
     *window = adjx_handle_find(&adjx_windows, handle);
     return ADJX_LIKELY(*window != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "win");
-}
-
-ADJX_INLINE adjx_status_t adjx_window_check_width(const adjx_window_object_t *window, size_t width)
-{
-    if (width <= window->width)
-        return ADJX_OK;
-    return ADJX_FAIL(
-        ADJX_ERR_ARGUMENT,
-        "the width is %zu, and the window's shadow has room for %zu; create it with a _vector call",
-        width, window->width);
 }

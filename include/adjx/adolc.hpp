@@ -218,18 +218,14 @@ private:
     static adjx_descriptor_t describe(adjx_kind_t kind, adjx_comm_t comm, int rank, size_t x_count,
                                       size_t y_count = 0, int tag = 0)
     {
-        return {sizeof(adjx_descriptor_t),
-                kind,
-                0,
-                comm,
-                ADJX_OP_NULL,
-                rank,
-                tag,
-                {ADJX_F64, x_count, nullptr, nullptr},
-                {ADJX_F64, y_count, nullptr, nullptr},
-                ADJX_MESSAGE_NULL,
-                nullptr,
-                nullptr};
+        adjx_descriptor_t descriptor = ADJX_DESCRIPTOR_INIT;
+        descriptor.kind = kind;
+        descriptor.comm = comm;
+        descriptor.rank = rank;
+        descriptor.tag = tag;
+        descriptor.x = {ADJX_F64, x_count, nullptr, nullptr};
+        descriptor.y = {ADJX_F64, y_count, nullptr, nullptr};
+        return descriptor;
     }
 
     static adjx_descriptor_t ragged(adjx_descriptor_t descriptor, const size_t *x_counts,

@@ -69,7 +69,7 @@ ADJX_ENZYME_REGISTER __enzyme_register_gradient_adjx[] = {
 
 /* Without global activity, Enzyme skips a helper that has no active argument, such as one that only
  * waits. No macro tells whether it is on, so each file differentiates such a helper and looks. */
-/* Weak, so that the optimiser leaves them alone. */
+/* NOLINTBEGIN(misc-definitions-in-headers, cert-dcl50-cpp): weak, to keep the optimiser off */
 __attribute__((weak)) int adjx_enzyme_sees_helpers;
 
 /* The plugin replaces the call of this. With no plugin, there is nothing to check. */
@@ -79,6 +79,7 @@ __attribute__((weak)) void __enzyme_fwddiff_adjx(void *function, ...)
     (void)function;
     adjx_enzyme_sees_helpers = 1;
 }
+/* NOLINTEND(misc-definitions-in-headers, cert-dcl50-cpp) */
 
 __attribute__((noinline, optnone)) static void adjx_enzyme_probe(double *token)
 {
@@ -108,7 +109,7 @@ __attribute__((constructor)) static void adjx_enzyme_check_flags(void)
 {
     adjx_enzyme_sees_helpers = 0;
     __enzyme_fwddiff_adjx((void *)adjx_enzyme_helped);
-    if (!adjx_enzyme_sees_helpers)
+    if (adjx_enzyme_sees_helpers == 0)
         adjx_mpi_distrust(__BASE_FILE__);
 }
 

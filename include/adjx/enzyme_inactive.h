@@ -6,6 +6,7 @@
 #include "mpi.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): Enzyme's names */
+/* NOLINTBEGIN(misc-definitions-in-headers): they are weak */
 
 #define ADJX_ENZYME_REGISTER __attribute__((used)) static void *
 
@@ -30,7 +31,8 @@
 #define ADJX_ENZYME_STAGE(X) \
     X(adjx_mpi_stage) X(adjx_mpi_stage_side) X(adjx_mpi_stage_mrecv) X(adjx_mpi_stage_requests) \
     X(adjx_mpi_stage_get_status) X(adjx_mpi_stage_packing) X(adjx_mpi_is_staged) \
-    X(adjx_mpi_stage_typed_side) X(adjx_mpi_result) X(adjx_mpi_adopt) X(adjx_mpi_op_set_derivative)
+    X(adjx_mpi_stage_typed_side) X(adjx_mpi_result) X(adjx_mpi_adopt) X(adjx_mpi_op_set_derivative) \
+    X(adjx_mpi_stage_window) X(adjx_mpi_stage_memory) X(adjx_mpi_stage_query)
 #define ADJX_ENZYME_CALLS(X) \
     X(Abort) X(Wtime) X(Wtick) X(Initialized) X(Finalized) X(Query_thread) X(Is_thread_main) \
     X(Get_processor_name) X(Get_version) X(Get_library_version) X(Error_string) X(Error_class) \
@@ -52,6 +54,7 @@
     X(Type_create_struct) X(Type_create_subarray) X(Type_create_darray) X(Type_create_resized) \
     X(Type_dup) X(Type_commit) X(Type_free) X(Type_size) X(Type_size_x) X(Type_get_extent) \
     X(Type_get_true_extent) X(Type_get_envelope) X(Type_get_name) X(Type_set_name) \
+    X(Compare_and_swap) X(Win_get_group) X(Win_set_errhandler) X(Win_set_name) X(Win_set_info) \
     X(Info_create) X(Info_set) X(Info_get) X(Info_dup) X(Info_free) \
     X(File_open) X(File_close) X(File_sync) X(File_seek) X(File_set_view) X(File_set_size) \
     X(File_get_size) X(File_write) X(File_write_all) X(File_write_at) X(File_write_at_all) \
@@ -65,7 +68,8 @@
     X(uint32_t) X(uint64_t) X(aint) X(offset) X(count) X(c_bool) X(cxx_bool) X(c_float_complex) \
     X(c_double_complex) X(cxx_cplex) X(cxx_dblcplex) X(float_int) X(double_int) X(long_int) \
     X(2int) X(op_null) X(op_sum) X(op_prod) X(op_min) X(op_max) X(op_minloc) X(op_maxloc) \
-    X(op_land) X(op_lor) X(op_lxor) X(op_band) X(op_bor) X(op_bxor)
+    X(op_land) X(op_lor) X(op_lxor) X(op_band) X(op_bor) X(op_bxor) X(op_replace) \
+    X(op_no_op) X(win_null)
 /* clang-format on */
 
 /* Enzyme loops for ever on a store of the constant that is named ompi_request_null. This is the
@@ -87,7 +91,7 @@ extern struct ompi_predefined_request_t ompi_null_request __asm__("\001ompi_requ
 #define ADJX_ENZYME_OBJECT(name) \
     ADJX_ENZYME_NOTE __enzyme_inactive_global_adjx_##name = (void *)&ompi_##name;
 ADJX_ENZYME_ALL
-#define ADJX_MPI_CALL(...)
+#define ADJX_MPI_ROW(...)
 #define ADJX_MPI_PASSIVE(name, ...) ADJX_ENZYME_CALL(name)
 #define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_ENZYME_CALL(name)
 #include "mpi_calls.h"
@@ -96,13 +100,14 @@ ADJX_ENZYME_ALL
 
 #define ADJX_ENZYME_FUNCTION ADJX_ENZYME_KEEP
 #define ADJX_ENZYME_OBJECT(name) &__enzyme_inactive_global_adjx_##name,
-#define ADJX_MPI_CALL(...)
+#define ADJX_MPI_ROW(...)
 #define ADJX_MPI_PASSIVE(name, ...) ADJX_ENZYME_CALL(name)
 #define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_ENZYME_CALL(name)
 __attribute__((used)) ADJX_ENZYME_NOTE adjx_enzyme_notes[] = {
 #include "mpi_calls.h" /* NOLINT(readability-duplicate-include) */
     ADJX_ENZYME_ALL};
 
+/* NOLINTEND(misc-definitions-in-headers) */
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 
 #endif

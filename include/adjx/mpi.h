@@ -20,13 +20,13 @@
 #ifdef __clang__
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wstatic-in-inline"
-#define ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y)                    \
-    extern __inline__ __attribute__((gnu_inline, always_inline)) int(MPI_##name) parameters \
-    {                                                                                       \
-        const int is_staged = (stage, adjx_mpi_is_staged());                                \
-        adjx_mpi_run(is_staged ? (const void *)(x) : ADJX_MPI_NO_BUFFER,                    \
-                     is_staged ? (void *)(y) : ADJX_MPI_NO_BUFFER, ADJX_MPI_NO_BUFFER);     \
-        return adjx_mpi_result();                                                           \
+#define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y)               \
+    extern __inline__ __attribute__((gnu_inline, always_inline)) int(prefix##name) parameters \
+    {                                                                                         \
+        const int is_staged = (stage, adjx_mpi_is_staged());                                  \
+        adjx_mpi_run(is_staged ? (const void *)(x) : ADJX_MPI_NO_BUFFER,                      \
+                     is_staged ? (void *)(y) : ADJX_MPI_NO_BUFFER, ADJX_MPI_NO_BUFFER);       \
+        return adjx_mpi_result();                                                             \
     }
 #define ADJX_MPI_PASSIVE(...)
 #define ADJX_MPI_CONSTRUCTOR(...)

@@ -1,16 +1,25 @@
 /* The table of the MPI calls that adjx carries. Its includer defines what a row becomes:
  *
- *   ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y)     may carry derivatives
- *   ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression)   carries none
- *   ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...)         MPI's, then hook(code,
- * ...)
+ *   ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y)   may have derivatives
+ *   ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression)        has none
+ *   ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...)       MPI's, and hook(code, ...)
  *
  * The subject is what decides whether a call is adjx's: COMM(comm), REQUESTS(count, requests),
- * MESSAGE(message) or NOTHING(). A list that a macro goes on with ends in a comma.
+ * MESSAGE(message), WINDOW(win) or NOTHING(). A list that a macro goes on with ends in a comma.
  * There is no include guard. */
 
 #define ADJX_MPI_LIST(...) __VA_ARGS__
 #define ADJX_MPI_NONE ADJX_MPI_NO_BUFFER
+#define ADJX_MPI_CALL(...) ADJX_MPI_ROW(MPI_, __VA_ARGS__)
+
+/* Before Open MPI 5, persistent collectives are an extension. */
+#if OMPI_MAJOR_VERSION >= 5
+#define ADJX_MPI_PERSISTENT_CALL ADJX_MPI_CALL
+#elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
+#define ADJX_MPI_PERSISTENT_CALL(...) ADJX_MPI_ROW(MPIX_, __VA_ARGS__)
+#else
+#define ADJX_MPI_PERSISTENT_CALL(...)
+#endif
 
 /* clang-format off */
 
@@ -163,7 +172,12 @@ ADJX_MPI_PASSIVE(Cancel, (MPI_Request *request), (request), REQUESTS(1, request)
     ADJX_MPI_CALL(nonblocking, (ADJX_MPI_LIST parameters MPI_Comm comm, MPI_Request *request),     \
                   (ADJX_MPI_LIST arguments comm, request), COMM(comm),                             \
                   ADJX_MPI_STAGE_COLLECTIVE(call, NONBLOCKING, request, op, root, x_shape,         \
-                                            y_shape), x, y)
+                                            y_shape), x, y)                                        \
+    ADJX_MPI_PERSISTENT_CALL(blocking##_init,                                                      \
+                  (ADJX_MPI_LIST parameters MPI_Comm comm, MPI_Info info, MPI_Request *request),   \
+                  (ADJX_MPI_LIST arguments comm, info, request), COMM(comm),                       \
+                  ((void)info, ADJX_MPI_STAGE_COLLECTIVE(call, PERSISTENT, request, op, root,      \
+                                                         x_shape, y_shape)), x, y)
 
 #define ADJX_MPI_NO_SHAPE (0, 0, 0, MPI_DATATYPE_NULL)
 #define ADJX_MPI_REDUCTION(blocking, nonblocking, call)                                       \
@@ -226,8 +240,8 @@ ADJX_MPI_ROOTLESS(Neighbor_alltoallv, Ineighbor_alltoallv, NEIGHBOR_ALLTOALLV, R
 /* `displs` puts a side's displacements in the place for their type. */
 #define ADJX_MPI_NARROW(displs) displs, 0
 #define ADJX_MPI_WIDE(displs) 0, displs
-#define ADJX_MPI_TYPED(name, call, form, offset, displs, ends, end_arguments, request)            \
-    ADJX_MPI_CALL(name,                                                                           \
+#define ADJX_MPI_TYPED(row, name, call, form, offset, displs, ends, end_arguments, request)       \
+    row(name,                                                                                     \
                   (const void *x, const int *x_counts, const offset *x_displs,                    \
                    const MPI_Datatype *x_types, void *y, const int *y_counts,                     \
                    const offset *y_displs, const MPI_Datatype *y_types, ADJX_MPI_LIST ends),      \
@@ -237,14 +251,89 @@ ADJX_MPI_ROOTLESS(Neighbor_alltoallv, Ineighbor_alltoallv, NEIGHBOR_ALLTOALLV, R
                    adjx_mpi_stage_typed_side(ADJX_MPI_X, x_counts, displs(x_displs), x_types),    \
                    adjx_mpi_stage_typed_side(ADJX_MPI_Y, y_counts, displs(y_displs), y_types)),   \
                   x, y)
-#define ADJX_MPI_TYPED_PAIR(blocking, nonblocking, call, offset, displs)                  \
-    ADJX_MPI_TYPED(blocking, call, BLOCKING, offset, displs, (MPI_Comm comm), (comm), 0)  \
-    ADJX_MPI_TYPED(nonblocking, call, NONBLOCKING, offset, displs,                        \
-                   (MPI_Comm comm, MPI_Request *request), (comm, request), request)
+#define ADJX_MPI_TYPED_FORMS(blocking, nonblocking, call, offset, displs)                          \
+    ADJX_MPI_TYPED(ADJX_MPI_CALL, blocking, call, BLOCKING, offset, displs, (MPI_Comm comm),       \
+                   (comm), 0)                                                                      \
+    ADJX_MPI_TYPED(ADJX_MPI_CALL, nonblocking, call, NONBLOCKING, offset, displs,                  \
+                   (MPI_Comm comm, MPI_Request *request), (comm, request), request)                \
+    ADJX_MPI_TYPED(ADJX_MPI_PERSISTENT_CALL, blocking##_init, call, PERSISTENT, offset, displs,    \
+                   (MPI_Comm comm, MPI_Info info, MPI_Request *request), (comm, info, request),    \
+                   ((void)info, request))
 
-ADJX_MPI_TYPED_PAIR(Alltoallw, Ialltoallw, ALLTOALLW, int, ADJX_MPI_NARROW)
-ADJX_MPI_TYPED_PAIR(Neighbor_alltoallw, Ineighbor_alltoallw, NEIGHBOR_ALLTOALLW, MPI_Aint,
+ADJX_MPI_TYPED_FORMS(Alltoallw, Ialltoallw, ALLTOALLW, int, ADJX_MPI_NARROW)
+ADJX_MPI_TYPED_FORMS(Neighbor_alltoallw, Ineighbor_alltoallw, NEIGHBOR_ALLTOALLW, MPI_Aint,
                     ADJX_MPI_WIDE)
+
+/* ---- Windows ----
+ * Without derivatives MPI does the work, and adjx only follows the epochs. An access has the window
+ * as one buffer: its shadow is the window in the same place of the shadow object. */
+
+#define ADJX_MPI_MAKES_WINDOW(name, call, parameters, arguments, x, y)                             \
+    ADJX_MPI_CALL(name, parameters, arguments, COMM(comm),                                         \
+                  adjx_mpi_stage_memory(ADJX_MPI_##call, bytes, unit, info, comm, win), x, y)
+#define ADJX_MPI_ALLOCATES(name, call)                                                             \
+    ADJX_MPI_MAKES_WINDOW(name, call,                                                              \
+                          (MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *y,        \
+                           MPI_Win *win),                                                          \
+                          (bytes, unit, info, comm, y, win), ADJX_MPI_NONE, y)
+
+ADJX_MPI_MAKES_WINDOW(Win_create, WIN_CREATE,
+                      (void *y, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
+                       MPI_Win *win),
+                      (y, bytes, unit, info, comm, win), ADJX_MPI_NONE, y)
+ADJX_MPI_ALLOCATES(Win_allocate, WIN_ALLOCATE)
+ADJX_MPI_ALLOCATES(Win_allocate_shared, WIN_ALLOCATE_SHARED)
+ADJX_MPI_CALL(Win_free, (MPI_Win *win), (win), NOTHING(),
+              adjx_mpi_stage_memory(ADJX_MPI_WIN_FREE, 0, 0, MPI_INFO_NULL, MPI_COMM_WORLD, win),
+              ADJX_MPI_NONE, ADJX_MPI_NONE)
+ADJX_MPI_CALL(Win_shared_query, (MPI_Win win, int rank, MPI_Aint *bytes, int *unit, void *y),
+              (win, rank, bytes, unit, y), WINDOW(win),
+              adjx_mpi_stage_query(win, rank, bytes, unit), ADJX_MPI_NONE, y)
+ADJX_MPI_PASSIVE(Win_get_attr, (MPI_Win win, int key, void *value, int *flag),
+                 (win, key, value, flag), WINDOW(win),
+                 adjx_link_window_attribute(win, key, value, flag))
+
+/* `origin` is the side of the origin's buffer, and `target` the other. */
+#define ADJX_MPI_ACCESS(name, call, buffer, parameters, arguments, op, origin, target, x, y)       \
+    ADJX_MPI_CALL(name,                                                                            \
+                  (buffer, int count, MPI_Datatype type, int rank, MPI_Aint disp,                  \
+                   int target_count, MPI_Datatype target_type,                                     \
+                   ADJX_MPI_LIST parameters MPI_Win win),                                          \
+                  (data, count, type, rank, disp, target_count, target_type,                       \
+                   ADJX_MPI_LIST arguments win), NOTHING(),                                        \
+                  (adjx_mpi_stage_window(ADJX_MPI_##call, win, disp, op, 0, 0),                    \
+                   adjx_mpi_stage_side(ADJX_MPI_##origin, count, 0, 0, type, rank, 0),             \
+                   adjx_mpi_stage_side(ADJX_MPI_##target, target_count, 0, 0, target_type, rank,   \
+                                       0)), x, y)
+
+ADJX_MPI_ACCESS(Put, PUT, const void *data, (), (), MPI_OP_NULL, X, Y, data, win)
+ADJX_MPI_ACCESS(Get, GET, void *data, (), (), MPI_OP_NULL, Y, X, win, data)
+ADJX_MPI_ACCESS(Accumulate, ACCUMULATE, const void *data, (MPI_Op op, ), (op, ), op, X, Y, data, win)
+ADJX_MPI_CALL(Fetch_and_op,
+              (const void *x, void *y, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op,
+               MPI_Win win),
+              (x, y, type, rank, disp, op, win), NOTHING(),
+              (adjx_mpi_stage_window(ADJX_MPI_FETCH_AND_OP, win, disp, op, 0, 0),
+               adjx_mpi_stage_side(ADJX_MPI_X, 1, 0, 0, type, rank, 0)), x, y)
+
+#define ADJX_MPI_SYNCHRONISES(name, call, parameters, arguments, subject, rank, lock, assertions)  \
+    ADJX_MPI_CALL(name, (ADJX_MPI_LIST parameters MPI_Win win), (ADJX_MPI_LIST arguments win),     \
+                  subject,                                                                         \
+                  (adjx_mpi_stage_window(ADJX_MPI_##call, win, 0, MPI_OP_NULL, lock, assertions),  \
+                   adjx_mpi_stage_side(ADJX_MPI_X, 0, 0, 0, MPI_BYTE, rank, 0)),                   \
+                  ADJX_MPI_NONE, ADJX_MPI_NONE)
+
+ADJX_MPI_SYNCHRONISES(Win_fence, WIN_FENCE, (int mode, ), (mode, ), WINDOW(win), 0, 0, mode)
+ADJX_MPI_SYNCHRONISES(Win_lock, WIN_LOCK, (int lock, int rank, int mode, ), (lock, rank, mode, ),
+                      WINDOW(win), rank, lock, mode)
+ADJX_MPI_SYNCHRONISES(Win_lock_all, WIN_LOCK_ALL, (int mode, ), (mode, ), WINDOW(win), 0, 0, mode)
+ADJX_MPI_SYNCHRONISES(Win_unlock, WIN_UNLOCK, (int rank, ), (rank, ), WINDOW(win), rank, 0, 0)
+ADJX_MPI_SYNCHRONISES(Win_unlock_all, WIN_UNLOCK_ALL, (), (), WINDOW(win), 0, 0, 0)
+ADJX_MPI_SYNCHRONISES(Win_flush, WIN_FLUSH, (int rank, ), (rank, ), NOTHING(), rank, 0, 0)
+ADJX_MPI_SYNCHRONISES(Win_flush_all, WIN_FLUSH_ALL, (), (), NOTHING(), 0, 0, 0)
+ADJX_MPI_SYNCHRONISES(Win_flush_local, WIN_FLUSH_LOCAL, (int rank, ), (rank, ), NOTHING(), rank, 0, 0)
+ADJX_MPI_SYNCHRONISES(Win_flush_local_all, WIN_FLUSH_LOCAL_ALL, (), (), NOTHING(), 0, 0, 0)
+ADJX_MPI_SYNCHRONISES(Win_sync, WIN_SYNC, (), (), NOTHING(), 0, 0, 0)
 
 /* ---- Communicators and operators ---- */
 
@@ -272,7 +361,12 @@ ADJX_MPI_CHILD(Dist_graph_create_adjacent,
                (int in, const int *sources, const int *in_weights, int out, const int *targets,
                 const int *out_weights, MPI_Info info, int reorder, ),
                (in, sources, in_weights, out, targets, out_weights, info, reorder, ))
+ADJX_MPI_CONSTRUCTOR(Comm_idup, (MPI_Comm comm, MPI_Comm *made, MPI_Request *request),
+                     (comm, made, request), adjx_link_adopt_later, comm, made, request)
 #if OMPI_MAJOR_VERSION >= 5
+ADJX_MPI_CONSTRUCTOR(Comm_idup_with_info,
+                     (MPI_Comm comm, MPI_Info info, MPI_Comm *made, MPI_Request *request),
+                     (comm, info, made, request), adjx_link_adopt_later, comm, made, request)
 ADJX_MPI_CONSTRUCTOR(Comm_create_from_group,
                      (MPI_Group group, const char *label, MPI_Info info, MPI_Errhandler handler,
                       MPI_Comm *made),
@@ -290,6 +384,6 @@ ADJX_MPI_CONSTRUCTOR(Op_create, (MPI_User_function *function, int commutes, MPI_
 
 /* clang-format on */
 
-#undef ADJX_MPI_CALL
+#undef ADJX_MPI_ROW
 #undef ADJX_MPI_PASSIVE
 #undef ADJX_MPI_CONSTRUCTOR

@@ -17,16 +17,16 @@ extern "C" {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wredundant-decls"
 #define ADJX_MPI_PRAGMA(text) _Pragma(#text)
-#define ADJX_MPI_RENAME(name)                                                      \
-    __attribute__((visibility("default"))) __typeof__(MPI_##name) adjx_MPI_##name; \
-    ADJX_MPI_PRAGMA(redefine_extname MPI_##name adjx_MPI_##name)                   \
-    __typeof__(MPI_##name) MPI_##name;
+#define ADJX_MPI_RENAME(prefix, name)                                                \
+    __attribute__((visibility("default"))) __typeof__(prefix##name) adjx_MPI_##name; \
+    ADJX_MPI_PRAGMA(redefine_extname prefix##name adjx_MPI_##name)                   \
+    __typeof__(prefix##name) prefix##name;
 
-ADJX_MPI_RENAME(Init)
-ADJX_MPI_RENAME(Init_thread)
-#define ADJX_MPI_CALL(name, ...) ADJX_MPI_RENAME(name)
-#define ADJX_MPI_PASSIVE(name, ...) ADJX_MPI_RENAME(name)
-#define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_MPI_RENAME(name)
+ADJX_MPI_RENAME(MPI_, Init)
+ADJX_MPI_RENAME(MPI_, Init_thread)
+#define ADJX_MPI_ROW(prefix, name, ...) ADJX_MPI_RENAME(prefix, name)
+#define ADJX_MPI_PASSIVE(name, ...) ADJX_MPI_RENAME(MPI_, name)
+#define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_MPI_RENAME(MPI_, name)
 #include "mpi_calls.h"
 #pragma GCC diagnostic pop
 

@@ -1,4 +1,4 @@
-/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only the first three calls.
+/* The library's side of adjx/mpi.h and adjx/enzyme.h. Programs need only the first four calls.
  *
  * A call's counts, ranks and handles are staged in the calling thread, by functions that an AD tool
  * takes as inactive. One function then runs the call, and takes only its buffers. So one rule
@@ -8,6 +8,10 @@
 
 #include <mpi.h>
 
+#if OMPI_MAJOR_VERSION < 5
+#include <mpi-ext.h>
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -15,13 +19,19 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* Collective over `comm`. Needed only for a communicator that a file without adjx/mpi.h made, or
- * MPI_Comm_idup; for MPI_COMM_WORLD, it also starts adjx. Returns an MPI error code. */
+ * MPI_Comm_idup below MPI_THREAD_MULTIPLE; for MPI_COMM_WORLD, it also starts adjx. Returns an MPI
+ * error code. */
 int adjx_mpi_adopt(MPI_Comm comm);
 
 /* Gives a persistent request the shadow of its buffer, for every later start in a differentiated
  * function; NULL declares it passive. Needed only if the shadow object has no request of its own in
  * the same place. Returns an MPI error code. */
 int adjx_mpi_set_shadow(MPI_Request request, void *shadow);
+
+/* Collective. Gives a window the shadow of this rank's memory, for every later access in a
+ * differentiated function; NULL declares it passive. Needed only if the shadow object has no window
+ * of its own in the same place. Returns an MPI error code. */
+int adjx_mpi_win_set_shadow(MPI_Win win, void *shadow);
 
 /* The derivatives of `count` items of an operator that sets inout to in op inout. The first gets
  * the operands' tangents, and sets dinout to the result's. The second gets the result's adjoint in
@@ -88,6 +98,28 @@ enum {
 };
 
 enum {
+    ADJX_MPI_PUT = 144,
+    ADJX_MPI_GET,
+    ADJX_MPI_ACCUMULATE,
+    ADJX_MPI_WIN_FENCE,
+    ADJX_MPI_WIN_LOCK,
+    ADJX_MPI_WIN_LOCK_ALL,
+    ADJX_MPI_WIN_UNLOCK,
+    ADJX_MPI_WIN_UNLOCK_ALL,
+    ADJX_MPI_WIN_FLUSH,
+    ADJX_MPI_WIN_FLUSH_ALL,
+    ADJX_MPI_WIN_SYNC,
+    ADJX_MPI_WIN_FLUSH_LOCAL,
+    ADJX_MPI_WIN_FLUSH_LOCAL_ALL,
+    ADJX_MPI_FETCH_AND_OP,
+    ADJX_MPI_WIN_CREATE,
+    ADJX_MPI_WIN_ALLOCATE,
+    ADJX_MPI_WIN_ALLOCATE_SHARED,
+    ADJX_MPI_WIN_FREE,
+    ADJX_MPI_WIN_SHARED_QUERY
+};
+
+enum {
     ADJX_MPI_BLOCKING,
     ADJX_MPI_NONBLOCKING,
     ADJX_MPI_PERSISTENT
@@ -112,6 +144,11 @@ void adjx_mpi_stage_requests(int call, int count, MPI_Request *requests, int *fl
 void adjx_mpi_stage_get_status(MPI_Request request, int *flag, MPI_Status *status);
 void adjx_mpi_stage_packing(int call, int count, MPI_Datatype type, int size, int *position,
                             MPI_Comm comm);
+void adjx_mpi_stage_window(int call, MPI_Win win, MPI_Aint disp, MPI_Op op, int lock_type,
+                           int assertions);
+void adjx_mpi_stage_memory(int call, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
+                           MPI_Win *win);
+void adjx_mpi_stage_query(MPI_Win win, int rank, MPI_Aint *bytes, int *unit);
 
 /* Always true, which a compiler cannot know. */
 int adjx_mpi_is_staged(void);

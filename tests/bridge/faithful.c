@@ -240,7 +240,7 @@ static void absolute_and_distributed_types(void)
 
 static void packed_and_empty_parts(void)
 {
-    char packed[RANKS * 2 * sizeof(double)];
+    char packed[sizeof(double) * RANKS * 2];
     int position = 0;
     MPI_Datatype empty = MPI_DATATYPE_NULL;
     MPI_Pack(x, 2, MPI_DOUBLE, packed, sizeof packed, &position, WORLD);

@@ -1,43 +1,14 @@
-/* Usage: rules [MISTAKE [forward]]. Calls the rules in the order that Enzyme does, with no plugin.
- * On 3 ranks. */
-#include <adjx/enzyme.h>
+/* Usage: rules [MISTAKE [forward]]. Messages and collectives, as Enzyme would run them. On 3 ranks.
+ */
+#include "rules.h"
 
 #include "hypotenuse.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#define WORLD MPI_COMM_WORLD
-#define NONE ADJX_MPI_NO_BUFFER
-
-static int rank;
-static void *enzyme_tape[8];
-static size_t depth;
-static int is_forward_mode;
-
-static void expect(double got, double wanted)
-{
-    if (fabs(got - wanted) <= 1e-14 * fabs(wanted))
-        return;
-    printf("rank %d got %g, not %g\n", rank, got, wanted);
-    MPI_Abort(WORLD, 3);
-}
-
-static void run(const void *x, void *dx, void *y, void *dy)
-{
-    if (is_forward_mode)
-        adjx_enzyme_tangent(x, dx, y, dy, NONE, NONE);
-    else
-        enzyme_tape[depth++] = adjx_enzyme_forward(x, dx, y, dy, NONE, NONE);
-    expect(adjx_mpi_result(), MPI_SUCCESS);
-}
-
-static void reverse(void)
-{
-    while (depth > 0)
-        adjx_enzyme_reverse(NONE, NONE, NONE, NONE, NONE, NONE, enzyme_tape[--depth]);
-}
+#if OMPI_MAJOR_VERSION >= 5
+#define ALLREDUCE_INIT MPI_Allreduce_init
+#else
+#define ALLREDUCE_INIT MPIX_Allreduce_init
+#endif
 
 static void stage_message(int call, int form, MPI_Datatype type, int peer, MPI_Request *request)
 {
@@ -50,19 +21,6 @@ static void stage_allreduce(MPI_Datatype type, MPI_Op op)
 {
     adjx_mpi_stage(ADJX_MPI_ALLREDUCE, ADJX_MPI_BLOCKING, WORLD, op, NULL, NULL);
     adjx_mpi_stage_side(ADJX_MPI_X, 1, NULL, NULL, type, 0, 0);
-}
-
-/* `shadows` is the list in the same place of the shadow object. */
-static void start(int count, MPI_Request *requests, MPI_Request *shadows)
-{
-    adjx_mpi_stage_requests(ADJX_MPI_STARTALL, count, requests, NULL, NULL, NULL, NULL);
-    run(requests, shadows, NONE, NONE);
-}
-
-static void run_on_requests(int call, int count, MPI_Request *requests)
-{
-    adjx_mpi_stage_requests(call, count, requests, NULL, NULL, NULL, MPI_STATUSES_IGNORE);
-    run(NONE, NONE, NONE, NONE);
 }
 
 /* Shifts (2, 3, 4) round the ring, and takes the product: 24. */
@@ -250,6 +208,54 @@ static void swap_between_groups(void)
     expect(dx[1], rank == 0 ? 3 : 0);
 }
 
+typedef struct {
+    double x[2];
+    double y[2];
+    MPI_Request requests[2];
+} sums_t;
+
+static void make_sums(sums_t *sums, MPI_Comm comm)
+{
+    *sums = (sums_t){0};
+    for (int i = 0; i < 2; i++)
+        ALLREDUCE_INIT(&sums->x[i], &sums->y[i], 1, MPI_DOUBLE, i == 0 ? MPI_SUM : MPI_PROD, comm,
+                       MPI_INFO_NULL, &sums->requests[i]);
+}
+
+/* The sum and the product of (2, 3, 4). The ranks start them in different orders, on a communicator
+ * from MPI_Comm_idup. */
+static void use_persistent_collectives(void)
+{
+    sums_t sums[2];
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_idup(WORLD, &copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, copy);
+    make_sums(&sums[0], copy);
+    make_sums(&sums[1], copy);
+    for (is_forward_mode = 1; is_forward_mode >= 0; is_forward_mode--) {
+        for (int i = 0; i < 2; i++) {
+            const int which = (i + rank) % 2;
+            sums[0].x[which] = rank + 2;
+            sums[1].x[which] = is_forward_mode && rank == 1;
+            start(1, &sums[0].requests[which], &sums[1].requests[which]);
+        }
+        run_on_requests(ADJX_MPI_WAITALL, 2, sums[0].requests);
+        expect(sums[0].y[0], 9);
+        expect(sums[0].y[1], 24);
+        expect(sums[1].y[1], is_forward_mode ? 8 : 0);
+        sums[1].y[0] = sums[1].y[1] = !is_forward_mode && rank == 0;
+        reverse();
+    }
+    is_forward_mode = 0;
+    expect(sums[1].x[0], 1);
+    expect(sums[1].x[1], 24.0 / (rank + 2));
+    for (int i = 0; i < 4; i++)
+        MPI_Request_free(&sums[i / 2].requests[i % 2]);
+    MPI_Comm_free(&copy);
+}
+
 /* Sends `type` to this rank itself, from and to real numbers that have derivatives. */
 static void disguise_reals(MPI_Datatype type, int count)
 {
@@ -339,6 +345,7 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     use_requests_from_a_constructor();
+    use_persistent_collectives();
     adjx_enzyme_begin();
     locate_a_tie();
     swap_between_groups();

@@ -28,6 +28,9 @@ enum {
 };
 
 #define WORLD MPI_COMM_WORLD
+#if OMPI_MAJOR_VERSION >= 5
+#define MPIX_Allreduce_init MPI_Allreduce_init
+#endif
 
 static int rank;
 static int size;
@@ -280,6 +283,59 @@ CASE(scalars_on_the_stack)
     return 1;
 }
 
+CASE(window_with_fences)
+{
+    MPI_Win win;
+    for (int i = 0; i < 2 * n; i++)
+        y[i] = x[i % n];
+    MPI_Win_create(y, (MPI_Aint)sizeof *y * 2 * n, sizeof *y, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Put(x, n, MPI_DOUBLE, next, 0, n, MPI_DOUBLE, win);
+    MPI_Accumulate(x, n, MPI_DOUBLE, 0, n, n, MPI_DOUBLE, MPI_SUM, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    MPI_Win_free(&win);
+    return 2 * n;
+}
+
+/* In whatever order the ranks come, rank 0's part ends as the product of all. */
+CASE(window_with_locks)
+{
+    MPI_Win win;
+    double *part;
+    MPI_Win_allocate((MPI_Aint)sizeof *y * n, sizeof *y, MPI_INFO_NULL, WORLD, &part, &win);
+    for (int i = 0; i < n; i++)
+        part[i] = x[i];
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    MPI_Get(y, n, MPI_DOUBLE, 0, 0, n, MPI_DOUBLE, win);
+    MPI_Win_flush(0, win);
+    for (int i = 0; i < n; i++)
+        y[i] *= x[i];
+    MPI_Put(y, n, MPI_DOUBLE, 0, 0, n, MPI_DOUBLE, win);
+    MPI_Win_unlock(0, win);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < n; i++)
+        y[i] = part[i];
+    MPI_Win_free(&win);
+    return n;
+}
+
+CASE(persistent_collective)
+{
+    MPI_Comm copy;
+    MPI_Request request;
+    MPI_Comm_idup(WORLD, &copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPIX_Allreduce_init(x, y, n, MPI_DOUBLE, MPI_PROD, copy, MPI_INFO_NULL, &request);
+    for (int round = 0; round < 2; round++) {
+        MPI_Start(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_Request_free(&request);
+    MPI_Comm_free(&copy);
+    return n;
+}
+
 static const struct {
     const char *name;
     double (*value)(const double *x, int n);
@@ -313,6 +369,9 @@ static const struct {
     ROW(alltoall),
     ROW(vector_type_on_a_split),
     ROW(scalars_on_the_stack),
+    ROW(window_with_fences),
+    ROW(window_with_locks),
+    ROW(persistent_collective),
 };
 
 static double total(double value)
@@ -362,7 +421,8 @@ static int count_passes(size_t which, int n)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    int level = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level); /* for MPI_Comm_idup */
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;

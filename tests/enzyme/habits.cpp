@@ -23,10 +23,12 @@ struct Halo {
     {
         MPI_Send_init(out, 2, MPI_DOUBLE, next, 0, WORLD, &requests[0]);
         MPI_Recv_init(in, 2, MPI_DOUBLE, previous, 0, WORLD, &requests[1]);
+        MPI_Win_create(out, sizeof out, sizeof *out, MPI_INFO_NULL, WORLD, &win);
     }
 
     ~Halo()
     {
+        MPI_Win_free(&win);
         MPI_Request_free(&requests[0]);
         MPI_Request_free(&requests[1]);
     }
@@ -35,6 +37,7 @@ struct Halo {
     double in[2] = {};
     MPI_Request requests[2] = {};
     MPI_Request neighbours[26] = {};
+    MPI_Win win = MPI_WIN_NULL;
 };
 
 static double weigh(const double *x, const double *y)
@@ -55,6 +58,18 @@ static double requests_from_a_constructor(const double *x, Halo *halo)
         }
         MPI_Waitall(2, halo->requests, MPI_STATUSES_IGNORE);
     }
+    return weigh(x, halo->in);
+}
+
+static double window_from_a_constructor(const double *x, Halo *halo)
+{
+    for (int i = 0; i < 2; i++)
+        halo->out[i] = x[i] * x[0];
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, halo->win);
+    MPI_Get(halo->in, 2, MPI_DOUBLE, previous, 0, 2, MPI_DOUBLE, halo->win);
+    MPI_Win_unlock_all(halo->win);
+    MPI_Barrier(WORLD);
     return weigh(x, halo->in);
 }
 
@@ -87,7 +102,7 @@ static double passive_bytes(const double *x, Halo * /*halo*/)
     struct {
         int rank;
         int count;
-    } mine = {rank, 2}, theirs;
+    } mine = {rank, 2}, theirs = {0, 0};
     double y[2];
     MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, next, 3, &theirs, sizeof theirs, MPI_BYTE, previous,
                  3, WORLD, MPI_STATUS_IGNORE);
@@ -277,12 +292,13 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     int passes = CHECK(requests_from_a_constructor);
+    passes += CHECK(window_from_a_constructor);
     passes += CHECK(everyday_calls);
     passes += CHECK(null_requests);
     passes += CHECK(passive_bytes);
     passes += CHECK(custom_rule);
     if (rank == 0)
-        std::printf("%d of 20 passed\n", passes);
+        std::printf("%d of 24 passed\n", passes);
     return MPI_Finalize();
 }
 

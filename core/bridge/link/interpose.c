@@ -30,37 +30,38 @@ __attribute__((constructor)) static void check_order(void)
     _exit(1);
 }
 
-#define INTERPOSE(result, name, parameters, body)                                            \
-    ADJX_EXPORT result PMPI_##name parameters{body} ADJX_EXPORT result MPI_##name parameters \
-        __attribute__((alias("PMPI_" #name)));
+#define INTERPOSE(result, prefix, name, parameters, body)                                          \
+    ADJX_EXPORT result P##prefix##name parameters{body} ADJX_EXPORT result prefix##name parameters \
+        __attribute__((alias("P" #prefix #name)));
 
-#define UNLESS_CARRIED(name, arguments, is_carried) \
-    if (!(is_carried)) {                            \
-        ADJX_FIND_REAL(PMPI_##name, ADJX_LIBMPI)    \
-        return real arguments;                      \
+#define UNLESS_CARRIED(prefix, name, arguments, is_carried) \
+    if (!(is_carried)) {                                    \
+        ADJX_FIND_REAL(P##prefix##name, ADJX_LIBMPI)        \
+        return real arguments;                              \
     }
 
 #define COMM adjx_link_carries_comm
 #define REQUESTS adjx_link_carries_requests
 #define MESSAGE adjx_link_carries_message
+#define WINDOW adjx_link_carries_window
 #define NOTHING() false
 
-#define ADJX_MPI_CALL(name, parameters, arguments, subject, stage, x, y) \
-    INTERPOSE(int, name, parameters, {                                   \
-        UNLESS_CARRIED(name, arguments, subject)                         \
-        adjx_mpi_call_t call;                                            \
-        (void)(stage);                                                   \
-        return adjx_link_run(&call, x, y);                               \
+#define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y) \
+    INTERPOSE(int, prefix, name, parameters, {                                  \
+        UNLESS_CARRIED(prefix, name, arguments, subject)                        \
+        adjx_mpi_call_t call;                                                   \
+        (void)(stage);                                                          \
+        return adjx_link_run(&call, x, y);                                      \
     })
 
 #define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \
-    INTERPOSE(int, name, parameters, {                                     \
-        UNLESS_CARRIED(name, arguments, subject)                           \
+    INTERPOSE(int, MPI_, name, parameters, {                               \
+        UNLESS_CARRIED(MPI_, name, arguments, subject)                     \
         return expression;                                                 \
     })
 
 #define FOLLOWED_BY(name, parameters, expression) \
-    INTERPOSE(int, name, parameters, {            \
+    INTERPOSE(int, MPI_, name, parameters, {      \
         ADJX_FIND_REAL(PMPI_##name, ADJX_LIBMPI)  \
         return expression;                        \
     })
@@ -77,13 +78,13 @@ FOLLOWED_BY(Init_thread, (int *argc, char ***argv, int required, int *provided),
             adjx_mpi_start(real(argc, argv, required, provided)))
 
 /* A request needs no such calls, because its handle is a request of MPI's. */
-INTERPOSE(MPI_Fint, Message_c2f, (MPI_Message message), {
-    UNLESS_CARRIED(Message_c2f, (message), MESSAGE(&message))
+INTERPOSE(MPI_Fint, MPI_, Message_c2f, (MPI_Message message), {
+    UNLESS_CARRIED(MPI_, Message_c2f, (message), MESSAGE(&message))
     return adjx_link_message_c2f(message);
 })
 
-INTERPOSE(MPI_Message, Message_f2c, (MPI_Fint message), {
+INTERPOSE(MPI_Message, MPI_, Message_f2c, (MPI_Fint message), {
     MPI_Message ours = adjx_link_message_f2c(message);
-    UNLESS_CARRIED(Message_f2c, (message), ours != NULL)
+    UNLESS_CARRIED(MPI_, Message_f2c, (message), ours != NULL)
     return ours;
 })

@@ -1,0 +1,298 @@
+#include "core/window/target.h"
+
+#include "core/collective/operator.h"
+#include "core/object/trace.h"
+#include "core/window/ticket.h"
+#include "progress/call.h"
+#include "progress/thread.h"
+#include "transports/host.h"
+#include "transports/peer.h"
+
+#include <stdlib.h>
+
+adjx_link_t adjx_deferred_orders = ADJX_LIST_INIT(adjx_deferred_orders);
+
+static adjx_window_object_t *window_at(uint32_t index)
+{
+    return index != 0 ? adjx_handle_object(&adjx_windows, index) : NULL;
+}
+
+static adjx_cursor_t cursor_for(const adjx_window_object_t *window,
+                                const adjx_window_order_t *order, size_t half)
+{
+    return adjx_part_cursor(window, window_at(order->shadow_window), window->comm->group.rank,
+                            adjx_order_layout(order), order->offset, half, order->width);
+}
+
+static char *data_of(const adjx_window_order_t *order)
+{
+    return (char *)(uintptr_t)order + adjx_order_bytes(adjx_order_layout(order));
+}
+
+static void free_all(adjx_link_t *orders)
+{
+    ADJX_LIST_EACH (link, orders)
+        adjx_arrival_free((adjx_arrival_t *)link);
+    adjx_list_init(orders);
+}
+
+/* ---- Additions ---- */
+
+/* Any operator but a sum of reals is MPI's to apply. */
+static adjx_status_t combine_values(const adjx_window_object_t *window,
+                                    const adjx_window_order_t *order)
+{
+    const adjx_cursor_t cursor = cursor_for(window, order, 0);
+    const size_t bytes = order->bytes[0];
+    adjx_op_t op = (adjx_op_t)(uintptr_t)order->op;
+    if (op == ADJX_SUM && cursor.layout->active_bytes != 0) {
+        adjx_action_apply(ADJX_ACTION_ADD, adjx_cursor_at(cursor.layout, cursor.item, 1),
+                          data_of(order), bytes);
+        return ADJX_OK;
+    }
+    adjx_reduction_t reduction;
+    adjx_mpi_reduction_t for_mpi;
+    ADJX_TRY(adjx_reduction_resolve(op, cursor.layout, &reduction));
+    ADJX_TRY(adjx_reduction_for_mpi(&reduction, false, NULL, &for_mpi));
+    _Alignas(max_align_t) char slice[4096];
+    adjx_cursor_t writer = cursor;
+    adjx_cursor_t reader = cursor;
+    for (size_t at = 0; at < bytes; at += sizeof slice) {
+        const size_t length =
+            adjx_cursor_move(&reader, ADJX_MOVE_PACK, slice, adjx_min(bytes - at, sizeof slice));
+        ADJX_TRY(ADJX_MPI(MPI_Reduce_local, data_of(order) + at, slice,
+                          (int)(length / for_mpi.bytes), for_mpi.type, for_mpi.op));
+        (void)adjx_cursor_move(&writer, ADJX_MOVE_UNPACK, slice, length);
+    }
+    return ADJX_OK;
+}
+
+static int compare_additions(const void *a, const void *b)
+{
+    const adjx_arrival_t *const left = *(adjx_arrival_t *const *)a;
+    const adjx_arrival_t *const right = *(adjx_arrival_t *const *)b;
+    const int by_rank = adjx_order_in(left)->origin - adjx_order_in(right)->origin;
+    return by_rank != 0 ? by_rank
+                        : (left->header.token > right->header.token) -
+                              (left->header.token < right->header.token);
+}
+
+static adjx_status_t add(const adjx_window_object_t *window, const adjx_window_order_t *order)
+{
+    if (order->bytes[1] != 0)
+        adjx_action_apply(ADJX_ACTION_ADD, cursor_for(window, order, 1),
+                          data_of(order) + order->bytes[0], order->bytes[1]);
+    return order->bytes[0] != 0 ? combine_values(window, order) : ADJX_OK;
+}
+
+/* Applies and frees the waiting additions: all of them, or with `origin` only its adjoints. */
+static adjx_status_t apply_waiting(adjx_window_object_t *window, bool includes_adjoints,
+                                   const int32_t *origin)
+{
+    size_t room = 0;
+    size_t count = 0;
+    ADJX_LIST_EACH (link, &window->additions)
+        room += sizeof(adjx_arrival_t *);
+    adjx_arrival_t **const sorted = adjx_pool_get(room);
+    if (sorted == NULL)
+        return ADJX_FAIL_MEMORY(room, "ordering the accumulates");
+    ADJX_LIST_EACH (link, &window->additions) {
+        const adjx_window_order_t *const order = adjx_order_in((adjx_arrival_t *)link);
+        if (origin == NULL || (order->origin == *origin && order->bytes[0] == 0))
+            sorted[count++] = (adjx_arrival_t *)link;
+    }
+    qsort(sorted, count, sizeof(adjx_arrival_t *), compare_additions);
+    adjx_status_t status = ADJX_OK;
+    for (size_t i = 0; i < count && status == ADJX_OK; i++) {
+        if (includes_adjoints || adjx_order_in(sorted[i])->bytes[0] != 0)
+            status = add(window, adjx_order_in(sorted[i]));
+        adjx_list_remove(&sorted[i]->link);
+        adjx_arrival_free(sorted[i]);
+    }
+    adjx_pool_put(sorted, room);
+    return status;
+}
+
+adjx_status_t adjx_additions_apply(adjx_window_object_t *window, bool includes_adjoints)
+{
+    return apply_waiting(window, includes_adjoints, NULL);
+}
+
+void adjx_additions_discard(adjx_window_object_t *window)
+{
+    free_all(&window->additions);
+}
+
+/* ---- Serving ---- */
+
+static bool waits_for_fence(const adjx_window_order_t *order)
+{
+    return order->action == ADJX_ACTION_ADD && (order->flags & ADJX_ORDER_LOCKED) == 0;
+}
+
+/* A reversed mark stands for the origin's own loads, so it brings their adjoints in. */
+static bool reverses_mark(const adjx_window_order_t *order)
+{
+    return (order->flags & ADJX_ORDER_MARK) != 0 && (order->flags & ADJX_ORDER_REVERSES) != 0;
+}
+
+static adjx_status_t obey(adjx_window_object_t *window, const adjx_arrival_t *arrival, char *reply)
+{
+    const adjx_window_order_t *const order = adjx_order_in(arrival);
+    const adjx_action_t action = (adjx_action_t)order->action;
+    if ((order->flags & ADJX_ORDER_RECORDED) != 0)
+        ADJX_TRY(adjx_ticket_issue(window, arrival));
+    if (reverses_mark(order))
+        return apply_waiting(window, true, &order->origin);
+    if (action == ADJX_ACTION_ADD)
+        return waits_for_fence(order) ? ADJX_OK : add(window, order);
+    char *packed = adjx_action_reads(action) ? reply : data_of(order);
+    for (size_t half = 0; half < 2; packed += order->bytes[half++])
+        if (order->bytes[half] != 0)
+            adjx_action_apply(action, cursor_for(window, order, half), packed, order->bytes[half]);
+    return ADJX_OK;
+}
+
+static adjx_status_t find_window(const adjx_window_order_t *order, adjx_window_object_t **window)
+{
+    *window = window_at(order->window);
+    if (*window != NULL && (order->shadow_window == 0 || window_at(order->shadow_window) != NULL))
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %d accessed a window that is gone here; reverse a tape equally often on "
+                     "all ranks",
+                     order->origin);
+}
+
+/* Takes over the order, and answers it. */
+static adjx_status_t serve(adjx_arrival_t *arrival)
+{
+    const adjx_window_order_t *const order = adjx_order_in(arrival);
+    const adjx_header_t request = arrival->header;
+    const size_t bytes = order->bytes[0] + order->bytes[1];
+    adjx_window_object_t *window = NULL;
+    adjx_parcel_t reply = {0};
+    adjx_status_t status = find_window(order, &window);
+    if (status == ADJX_OK)
+        status = adjx_parcel_open(&reply, request.source, 0,
+                                  adjx_action_reads((adjx_action_t)order->action) ? bytes : 0);
+    if (status == ADJX_OK)
+        status = obey(window, arrival, reply.data);
+    if (status == ADJX_OK && waits_for_fence(order))
+        adjx_list_append(&window->additions, &arrival->link);
+    else
+        adjx_arrival_free(arrival);
+    if (status != ADJX_OK) {
+        adjx_parcel_abandon(&reply);
+        return status;
+    }
+    if (ADJX_UNLIKELY(adjx_is_tracing) && bytes != 0)
+        adjx_trace_add(ADJX_TRACE_ACCESS_SERVED, request.source, 0, request.token, bytes);
+    *reply.header = (adjx_header_t){.kind = ADJX_PACKET_ACCESS_REPLY,
+                                    .source = adjx_peer_alias(request.source),
+                                    .token = request.token};
+    adjx_parcel_send(&reply, request.source, NULL, NULL);
+    return ADJX_OK;
+}
+
+/* ---- Under locks ---- */
+
+static adjx_status_t grant_locks(adjx_lock_queue_t *locks)
+{
+    while (!adjx_list_is_empty(&locks->waiting)) {
+        adjx_arrival_t *const first = (adjx_arrival_t *)locks->waiting.next;
+        const bool is_exclusive = adjx_order_in(first)->action == ADJX_ACTION_WRITE;
+        if (locks->holders != 0 && (is_exclusive || locks->is_exclusive))
+            break;
+        adjx_list_remove(&first->link);
+        locks->holders++;
+        locks->is_exclusive = is_exclusive;
+        ADJX_TRY(serve(first));
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t change_lock(adjx_lock_queue_t *locks, adjx_arrival_t *arrival)
+{
+    if ((adjx_order_in(arrival)->flags & ADJX_ORDER_ACQUIRES) != 0) {
+        adjx_list_append(&locks->waiting, &arrival->link);
+    } else {
+        locks->holders--;
+        ADJX_TRY(serve(arrival));
+    }
+    return grant_locks(locks);
+}
+
+/* The application may read an element while another rank does, and so add to its shadow just when
+ * that rank's adjoint comes. And an operator of MPI's needs a thread that may call MPI. */
+static bool needs_the_application(const adjx_window_order_t *order)
+{
+    if ((order->flags & ADJX_ORDER_REVERSES) != 0)
+        return order->action == ADJX_ACTION_ADD || reverses_mark(order);
+    return adjx_host.thread_level != MPI_THREAD_MULTIPLE &&
+           ((adjx_op_t)(uintptr_t)order->op != ADJX_SUM ||
+            adjx_order_layout(order)->active_bytes == 0);
+}
+
+/* For an addition under a lock, or an adjoint whose turn has come. Takes NULL. */
+static void enqueue(adjx_arrival_t *arrival)
+{
+    if (arrival != NULL)
+        adjx_list_append(&adjx_deferred_orders, &arrival->link);
+}
+
+bool adjx_targets_catch_up(void)
+{
+    bool has_served = false;
+    while (adjx_is_running && !adjx_list_is_empty(&adjx_deferred_orders)) {
+        adjx_arrival_t *const first = (adjx_arrival_t *)adjx_deferred_orders.next;
+        if (adjx_thread_is_current() && needs_the_application(adjx_order_in(first)))
+            break;
+        adjx_list_remove(&first->link);
+        if ((adjx_order_in(first)->flags & ADJX_ORDER_REVERSES) != 0)
+            enqueue(adjx_ticket_pass_turn(first));
+        adjx_fault_on_failure(serve(first));
+        has_served = true;
+    }
+    return has_served;
+}
+
+adjx_status_t adjx_target_take(adjx_arrival_t *arrival)
+{
+    const adjx_window_order_t *const order = adjx_order_in(arrival);
+    adjx_window_object_t *const window = window_at(order->window);
+    if (window == NULL || (order->flags & ADJX_ORDER_LOCKED) == 0)
+        return serve(arrival);
+    if ((order->flags & (ADJX_ORDER_ACQUIRES | ADJX_ORDER_RELEASES)) != 0)
+        return change_lock(&window->locks, arrival);
+    if ((order->flags & ADJX_ORDER_REVERSES) != 0)
+        enqueue(adjx_ticket_await_turn(arrival));
+    else if (order->action == ADJX_ACTION_ADD)
+        enqueue(arrival);
+    else
+        return serve(arrival);
+    (void)adjx_targets_catch_up();
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_target_take_back(const adjx_header_t *ticket)
+{
+    adjx_arrival_t *freed[2];
+    adjx_ticket_take_back(ticket, freed);
+    enqueue(freed[0]);
+    enqueue(freed[1]);
+    (void)adjx_targets_catch_up();
+    return ADJX_OK;
+}
+
+void adjx_target_abandon(adjx_window_object_t *window)
+{
+    free_all(&window->additions);
+    free_all(&window->locks.waiting);
+}
+
+void adjx_targets_close(void)
+{
+    free_all(&adjx_deferred_orders);
+    adjx_tickets_close();
+}
