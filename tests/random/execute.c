@@ -62,12 +62,13 @@ static void post_send(run_t *run, const operation_t *message, adjx_request_t *re
                                                          adjx_bsend_init, adjx_rsend_init};
     adjx_comm_t channel = run->runner->channels[message->channel];
     const form_t form = message->parts[0].form;
+    const int dest = place_of(run->program, message->channel, message->dest);
     buffer_t x = open_buffer(run, &message->parts[0].in);
     if (form == BLOCKING)
-        OK(blocking[message->mode](BUFFER(x), message->dest, message->tag, channel));
+        OK(blocking[message->mode](BUFFER(x), dest, message->tag, channel));
     else
         OK((form == PERSISTENT ? persistent : nonblocking)[message->mode](
-            BUFFER(x), message->dest, message->tag, channel, request));
+            BUFFER(x), dest, message->tag, channel, request));
     close_buffer(&x);
     if (form == PERSISTENT)
         OK(adjx_start(request));
@@ -75,16 +76,19 @@ static void post_send(run_t *run, const operation_t *message, adjx_request_t *re
         OK(adjx_request_free(request));
 }
 
-static void check_envelope(const operation_t *message, const adjx_envelope_t *envelope)
+static void check_envelope(const run_t *run, const operation_t *message,
+                           const adjx_envelope_t *envelope)
 {
-    EXPECT(envelope->source == message->source && envelope->tag == message->tag &&
-           envelope->count == message->parts[0].in.count);
+    EXPECT(envelope->source == place_of(run->program, message->channel, message->source) &&
+           envelope->tag == message->tag && envelope->count == message->parts[0].in.count);
 }
 
 static void post_receive(run_t *run, const operation_t *message, adjx_request_t *request)
 {
     adjx_comm_t channel = run->runner->channels[message->channel];
-    const int source = message->source_pattern;
+    const int source = message->source_pattern == ADJX_ANY_SOURCE
+                           ? ADJX_ANY_SOURCE
+                           : place_of(run->program, message->channel, message->source);
     const int tag = message->tag_pattern;
     const form_t form = message->parts[1].form;
     buffer_t y = open_buffer(run, &message->parts[1].out);
@@ -110,8 +114,43 @@ static void post_receive(run_t *run, const operation_t *message, adjx_request_t 
         OK(adjx_imrecv(BUFFER(y), &matched, request));
     }
     if (form != NONBLOCKING && form != PERSISTENT)
-        check_envelope(message, &envelope);
+        check_envelope(run, message, &envelope);
     close_buffer(&y);
+}
+
+static int name_root(const run_t *run, const operation_t *operation)
+{
+    const int me = run->runner->rank;
+    const int root = operation->source;
+    const int border = run->program->ranks / 2;
+    if (operation->channel == BETWEEN && (me < border) == (root < border))
+        return me == root ? ADJX_ROOT : ADJX_PROC_NULL;
+    return place_of(run->program, operation->channel, root);
+}
+
+typedef struct {
+    size_t counts[MOST_RANKS];
+    size_t displs[MOST_RANKS];
+    adjx_type_t types[MOST_RANKS];
+} typed_side_t;
+
+/* Every other input is one item of a type of its own. Free those types after the post. */
+static void open_typed_sides(const run_t *run, const operation_t *operation, adjx_type_t item,
+                             typed_side_t sides[2])
+{
+    const int me = run->runner->rank;
+    const group_t others = group_of(run->program, operation->channel, me, true);
+    const size_t bytes =
+        operation->parts[0].in.count * operation->parts[me].in.stride * sizeof(double);
+    for (int i = 0; i < others.count; i++) {
+        const size_t count = typed_count(operation, me, others.first + i);
+        OK(adjx_type_contiguous(i % 2 == 0 ? count : 1, item, &sides[0].types[i]));
+        sides[0].counts[i] = i % 2 == 0 ? 1 : count;
+        sides[0].displs[i] = (others.count - 1 - i) * bytes;
+        sides[1].types[i] = item;
+        sides[1].counts[i] = typed_count(operation, others.first + i, me);
+        sides[1].displs[i] = i * bytes;
+    }
 }
 
 static void post_collective(run_t *run, const operation_t *operation, adjx_request_t *request)
@@ -119,22 +158,29 @@ static void post_collective(run_t *run, const operation_t *operation, adjx_reque
     const part_t *const part = &operation->parts[run->runner->rank];
     buffer_t x = open_buffer(run, &part->in);
     buffer_t y = open_buffer(run, &part->out);
-    const adjx_descriptor_t descriptor = {sizeof descriptor,
-                                          operation->collective,
-                                          0,
-                                          run->runner->channels[operation->channel],
-                                          operation->op,
-                                          operation->source,
-                                          0,
-                                          {.type = x.type, x.count},
-                                          {.type = y.type, y.count},
-                                          .message = ADJX_MESSAGE_NULL};
+    typed_side_t sides[2] = {0};
+    adjx_descriptor_t descriptor = {sizeof descriptor,
+                                    operation->collective,
+                                    .comm = run->runner->channels[operation->channel],
+                                    .op = operation->op,
+                                    .rank = name_root(run, operation),
+                                    .x = {.type = x.type, x.count},
+                                    .y = {.type = y.type, y.count}};
+    if (operation->collective == ADJX_KIND_ALLTOALLW) {
+        open_typed_sides(run, operation, x.type, sides);
+        descriptor.x = (adjx_shape_t){.counts = sides[0].counts, .displs = sides[0].displs};
+        descriptor.y = (adjx_shape_t){.counts = sides[1].counts, .displs = sides[1].displs};
+        descriptor.x_types = sides[0].types;
+        descriptor.y_types = sides[1].types;
+    }
     const void *const input =
         operation->in_place && operation->collective != ADJX_KIND_BCAST ? ADJX_IN_PLACE : x.data;
     if (part->form == BLOCKING)
         OK(adjx_execute(&descriptor, input, x.shadow, y.data, y.shadow, NULL));
     else
         OK(adjx_post(&descriptor, input, x.shadow, y.data, y.shadow, request));
+    for (int i = 0; i < MOST_RANKS && sides[0].types[i] != ADJX_TYPE_NULL; i++)
+        OK(adjx_type_free(&sides[0].types[i]));
     close_buffer(&x);
     close_buffer(&y);
 }
@@ -156,27 +202,56 @@ static void shift(run_t *run, const operation_t *ring)
     close_buffer(&y);
 }
 
+static int origin_of(const operation_t *access)
+{
+    return access->access == GET ? access->dest : access->source;
+}
+
+static void post_access(run_t *run, const operation_t *access)
+{
+    buffer_t x = open_buffer(run, &access->parts[0].in);
+    buffer_t y = open_buffer(run, &access->parts[1].out);
+    if (access->access == GET)
+        OK(adjx_get(BUFFER(y), access->source, x.data - run->values, x.count, x.type, run->window));
+    else if (access->access == PUT)
+        OK(adjx_put(BUFFER(x), access->dest, y.data - run->values, y.count, y.type, run->window));
+    else
+        OK(adjx_accumulate(BUFFER(x), access->dest, y.data - run->values, y.count, y.type, ADJX_SUM,
+                           run->window));
+    close_buffer(&x);
+    close_buffer(&y);
+}
+
 static void run_epoch(run_t *run, const operation_t *accesses)
 {
     OK(adjx_win_fence(0, run->window));
-    for (const operation_t *access = accesses; access < accesses + run->program->ranks; access++) {
-        if (run->runner->rank != (access->access == GET ? access->dest : access->source))
-            continue;
-        buffer_t x = open_buffer(run, &access->parts[0].in);
-        buffer_t y = open_buffer(run, &access->parts[1].out);
-        if (access->access == GET)
-            OK(adjx_get(BUFFER(y), access->source, x.data - run->values, x.count, x.type,
-                        run->window));
-        else if (access->access == PUT)
-            OK(adjx_put(BUFFER(x), access->dest, y.data - run->values, y.count, y.type,
-                        run->window));
-        else
-            OK(adjx_accumulate(BUFFER(x), access->dest, y.data - run->values, y.count, y.type,
-                               ADJX_SUM, run->window));
-        close_buffer(&x);
-        close_buffer(&y);
-    }
+    for (const operation_t *access = accesses; access < accesses + run->program->ranks; access++)
+        if (run->runner->rank == origin_of(access))
+            post_access(run, access);
     OK(adjx_win_fence(ADJX_MODE_NOSUCCEED, run->window));
+}
+
+/* MPI's own barriers set the order, so in the sweep only the targets keep it. The origin's buffer
+ * lies in the window too, hence the syncs. */
+static void take_turns(run_t *run, const operation_t *accesses, int style)
+{
+    OK(adjx_barrier(run->runner->channels[0]));
+    for (const operation_t *access = accesses; access < accesses + run->program->ranks; access++) {
+        const int target = access->source + access->dest - origin_of(access);
+        const int way = style++ % 4;
+        if (run->runner->rank == origin_of(access)) {
+            OK(way < 2 ? adjx_win_lock(ADJX_LOCK_EXCLUSIVE + way, target, 0, run->window)
+                       : adjx_win_lock_all(way == 2 ? ADJX_MODE_NOCHECK : 0, run->window));
+            OK(adjx_win_sync(run->window));
+            post_access(run, access);
+            if (style / 4 % 2 == 0)
+                OK(adjx_win_flush(target, run->window));
+            OK(way < 2 ? adjx_win_unlock(target, run->window) : adjx_win_unlock_all(run->window));
+            OK(adjx_win_sync(run->window));
+        }
+        MPI_Barrier(run->runner->native);
+    }
+    OK(adjx_barrier(run->runner->channels[0]));
 }
 
 /* One call of the wait or test family. Returns how many requests it completed. */
@@ -254,7 +329,7 @@ static void exchange(run_t *run, const step_t *step)
 {
     exchange_t saved = {&run->traffic, step->style};
     exchange_natively(&run->traffic, step->style);
-    if (run->mode == RECORDED && step->style / 30 % 2 == 0)
+    if (run->mode >= RECORDED && step->style / 30 % 2 == 0)
         OK(adjx_tape_push_full(run->tape, exchange_again, NULL, &saved, sizeof saved));
 }
 
@@ -284,7 +359,7 @@ static void maybe_pause(run_t *run)
 typedef struct {
     run_t *run;
     const step_t *step;
-    double slopes[];
+    double slopes[]; /* for each item, the slope and its tangents from direction 1 up */
 } arithmetic_t;
 
 static adjx_status_t reverse_arithmetic(void *data, size_t width)
@@ -297,8 +372,9 @@ static adjx_status_t reverse_arithmetic(void *data, size_t width)
             saved->run->shadows + index_of(saved->run->program, &step->out, i) * width;
         double *const from =
             saved->run->shadows + index_of(saved->run->program, &step->in, i) * width;
-        for (size_t k = 0; k < width; k++) {
-            from[k] += saved->slopes[i] * to[k];
+        const double *const slopes = &saved->slopes[i * width];
+        for (size_t k = width; k-- > 0;) {
+            from[k] += slopes[0] * to[k] + (k > 0 ? slopes[k] * to[0] : 0);
             to[k] *= step->keep;
         }
     }
@@ -308,20 +384,23 @@ static adjx_status_t reverse_arithmetic(void *data, size_t width)
 static void compute(run_t *run, const step_t *step)
 {
     const size_t width = run->program->width;
-    const size_t bytes = sizeof(arithmetic_t) + step->out.count * sizeof(double);
-    arithmetic_t *const saved = malloc(bytes);
+    const size_t bytes = sizeof(arithmetic_t) + step->out.count * width * sizeof(double);
+    arithmetic_t *const saved = calloc(1, bytes);
     EXPECT(saved != NULL);
     *saved = (arithmetic_t){run, step};
     for (size_t i = 0; i < step->out.count; i++) {
         const size_t to = index_of(run->program, &step->out, i);
         const size_t from = index_of(run->program, &step->in, i);
-        saved->slopes[i] = step->factor * cos(run->values[from]);
+        double *const slopes = &saved->slopes[i * width];
+        slopes[0] = step->factor * cos(run->values[from]);
+        for (size_t k = 1; run->mode == SECOND_ORDER && k < width; k++)
+            slopes[k] = -step->factor * sin(run->values[from]) * run->shadows[from * width + k];
         run->values[to] = step->keep * run->values[to] + step->factor * sin(run->values[from]);
-        for (size_t k = 0; run->mode == TANGENT && k < width; k++)
+        for (size_t k = 0; (run->mode == TANGENT || run->mode == SECOND_ORDER) && k < width; k++)
             run->shadows[to * width + k] = step->keep * run->shadows[to * width + k] +
-                                           saved->slopes[i] * run->shadows[from * width + k];
+                                           slopes[0] * run->shadows[from * width + k];
     }
-    if (run->mode == RECORDED)
+    if (run->mode >= RECORDED)
         OK(adjx_tape_push_full(run->tape, reverse_arithmetic, NULL, saved, bytes));
     free(saved);
 }
@@ -355,6 +434,8 @@ static void run_step(run_t *run, const step_t *step)
         shift(run, operation);
     else if (step->kind == EPOCH)
         run_epoch(run, operation);
+    else if (step->kind == TURNS)
+        take_turns(run, operation, step->style);
     else if (step->kind == WAIT)
         wait_for(run, step);
     else if (step->kind == PEEK)
@@ -363,6 +444,12 @@ static void run_step(run_t *run, const step_t *step)
         exchange(run, step);
     else
         (step->kind == ARITHMETIC ? compute : do_nothing)(run, step);
+}
+
+static void fill_shadows(const run_t *run, int which)
+{
+    for (size_t i = 0; i < memory_length(run->program) * run->program->width; i++)
+        run->shadows[i] = initial(run->runner->rank, which, i);
 }
 
 void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
@@ -378,13 +465,14 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
                  .traffic.comm = runner->native};
     for (size_t i = 0; i < memory_length(program); i++)
         values[i] = initial(runner->rank, 0, i);
-    for (size_t i = 0; i < memory_length(program) * program->width; i++)
-        shadows[i] = initial(runner->rank, mode == TANGENT ? 1 : 2, i);
-    if (mode == RECORDED)
+    fill_shadows(&run, mode == TANGENT || mode == SECOND_ORDER ? 1 : 2);
+    if (mode >= RECORDED)
         OK(adjx_tape_create(&run.tape));
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < CHANNELS; i++) {
         OK(adjx_comm_tangent(runner->channels[i], mode == TANGENT ? program->width : 0));
-        OK(adjx_comm_record(runner->channels[i], run.tape));
+        OK(mode == SECOND_ORDER
+               ? adjx_comm_second_order(runner->channels[i], run.tape, program->width)
+               : adjx_comm_record(runner->channels[i], run.tape));
         OK(adjx_comm_exclusive(runner->channels[i], program->shadows == EXCLUSIVE));
     }
     if (program->has_window)
@@ -396,7 +484,11 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
             run_step(&run, &program->steps[i]);
     if (program->has_window)
         OK(adjx_win_free(&run.window));
-    if (mode == RECORDED) {
+    if (mode == SECOND_ORDER) {
+        MPI_Barrier(runner->native); /* a freed send reads its tangents until it is received */
+        fill_shadows(&run, 2);
+    }
+    if (mode >= RECORDED) {
         reverse(&run);
         OK(adjx_tape_free(&run.tape));
     }

@@ -93,7 +93,7 @@ static void emit_post(generator_t *g, operation_t *operation, int part)
     set_posted(g, operation, part);
 }
 
-/* On channel 1 a rank hears only from the rank before it, and on channel 0 only one rank uses each
+/* On channel 1 a rank hears only from the rank before it, and elsewhere only one rank uses each
  * tag from 10 up. There, any source can mean only one. */
 static void create_message(generator_t *g)
 {
@@ -103,6 +103,11 @@ static void create_message(generator_t *g)
                              .source = draw(g, draw(g, 2) ? 2 : program->ranks)};
     message->dest = message->channel == 1 ? (message->source + 1) % program->ranks
                                           : draw(g, draw(g, 2) ? 2 : program->ranks);
+    if (message->channel == 0 && draw(g, 4) == 0) {
+        const group_t others = group_of(program, BETWEEN, message->source, true);
+        message->channel = BETWEEN;
+        message->dest = others.first + draw(g, others.count);
+    }
     message->tag = draw(g, 4) == 0 ? 10 + message->source : draw(g, 2);
     message->parts[0].in.count = draw_count(g);
 }
@@ -284,13 +289,38 @@ static void try_epoch(generator_t *g)
     }
 }
 
+/* Each rank has one slot that any rank may read, write or add to, from its own. */
+static void try_turns(generator_t *g)
+{
+    program_t *const program = g->program;
+    int slots[MOST_RANKS] = {0};
+    if (!find_slot_everywhere(g, slots))
+        return;
+    emit(g, TURNS, -1)->targets[0].operation = program->operation_count;
+    program->has_window = true;
+    for (int turn = 0; turn < program->ranks; turn++) {
+        operation_t *const access = &program->operations[program->operation_count++];
+        const size_t count = draw_count(g);
+        *access = (operation_t){.source = draw(g, draw(g, 2) ? 2 : program->ranks),
+                                .dest = draw(g, draw(g, 2) ? 2 : program->ranks),
+                                .access = draw(g, 3)};
+        const int from = access->source != access->dest
+                             ? slots[access->source]
+                             : find_slot(g, access->source, false, slots[access->source]);
+        access->parts[0] = (part_t){.in = draw_access(g, from, count, true), .phase = COMPLETED};
+        access->parts[1] =
+            (part_t){.out = draw_access(g, slots[access->dest], count, false), .phase = COMPLETED};
+        (access->access == GET ? &access->parts[0].in : &access->parts[1].out)->is_passive = false;
+    }
+}
+
 static void try_collective(generator_t *g)
 {
-    static const adjx_kind_t kinds[] = {ADJX_KIND_BCAST,     ADJX_KIND_REDUCE,
-                                        ADJX_KIND_ALLREDUCE, ADJX_KIND_SCAN,
-                                        ADJX_KIND_EXSCAN,    ADJX_KIND_REDUCE_SCATTER_BLOCK,
-                                        ADJX_KIND_GATHER,    ADJX_KIND_SCATTER,
-                                        ADJX_KIND_ALLGATHER, ADJX_KIND_ALLTOALL};
+    static const adjx_kind_t kinds[] = {
+        ADJX_KIND_BCAST,    ADJX_KIND_REDUCE,   ADJX_KIND_ALLREDUCE,
+        ADJX_KIND_SCAN,     ADJX_KIND_EXSCAN,   ADJX_KIND_REDUCE_SCATTER_BLOCK,
+        ADJX_KIND_GATHER,   ADJX_KIND_SCATTER,  ADJX_KIND_ALLGATHER,
+        ADJX_KIND_ALLTOALL, ADJX_KIND_ALLTOALLW};
     program_t *const program = g->program;
     int slots[MOST_RANKS] = {0};
     if (!find_slot_everywhere(g, slots))
@@ -299,11 +329,14 @@ static void try_collective(generator_t *g)
     operation_t *const operation = &program->operations[program->operation_count++];
     *operation = (operation_t){kinds[draw(g, COUNT_OF(kinds))],
                                (adjx_op_t[]){ADJX_SUM, ADJX_SUM, ADJX_PROD, ADJX_MAX}[draw(g, 4)],
-                               .channel = draw(g, 2), .source = draw(g, program->ranks)};
+                               .channel = draw(g, CHANNELS), .source = draw(g, program->ranks)};
+    if (operation->collective >= ADJX_KIND_SCAN && operation->collective < ADJX_KIND_GATHER)
+        operation->channel %= BETWEEN;
     const size_t count = draw_count(g) / program->ranks;
     const form_t form = draw(g, 3) == 0 ? BLOCKING : NONBLOCKING;
-    operation->in_place = operation->collective == ADJX_KIND_BCAST ||
-                          (operation->collective == ADJX_KIND_ALLREDUCE && draw(g, 2));
+    operation->in_place =
+        operation->collective == ADJX_KIND_BCAST || (operation->collective == ADJX_KIND_ALLREDUCE &&
+                                                     operation->channel != BETWEEN && draw(g, 2));
     for (int r = 0; r < program->ranks; r++) {
         part_t *const part = &operation->parts[r];
         *part = (part_t){draw_operand(g, find_slot(g, r, false, slots[r]), count, false),
@@ -337,10 +370,12 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
             (void)try_wait(&g, choice < 70 ? WAIT : PEEK);
         else if (choice < 77)
             (void)emit(&g, NATIVE, -1);
-        else if (choice < 93)
-            try_local(&g, choice < 91 ? ARITHMETIC : NOTHING);
+        else if (choice < 91)
+            try_local(&g, choice < 89 ? ARITHMETIC : NOTHING);
+        else if (has_room && choice < 96)
+            (choice < 93 ? try_shift : choice < 95 ? try_epoch : try_turns)(&g);
         else if (has_room)
-            (choice < 95 ? try_shift : choice < 97 ? try_epoch : try_collective)(&g);
+            try_collective(&g);
     }
     for (bool is_open = true; is_open;) {
         is_open = try_post(&g);

@@ -4,12 +4,15 @@
  * that it is complete. That settles what overlapping shadows hold. */
 #include "program.h"
 
-/* shadow[to] = keep * shadow[to] + slope * shadow[from] */
+/* shadow[to] = keep * shadow[to] + slope * shadow[from]. The last two are the new value's second
+ * derivatives: by both operands, and twice by `from`. */
 typedef struct {
     size_t to;
     size_t from;
     double keep;
     double slope;
+    double cross;
+    double curvature;
 } statement_t;
 
 typedef struct {
@@ -37,7 +40,7 @@ static void *grow(void *block, size_t *room, size_t needed, size_t each)
 static void linearise(machine_t *m, size_t to, double keep, double slope, size_t from)
 {
     m->statements = grow(m->statements, &m->room, m->count + 1, sizeof(statement_t));
-    m->statements[m->count++] = (statement_t){to, from, keep, slope};
+    m->statements[m->count++] = (statement_t){to, from, keep, slope, 0, 0};
 }
 
 static size_t new_cells(machine_t *m, size_t count)
@@ -74,15 +77,16 @@ static void write_in(machine_t *m, int of_rank, const access_t *access, size_t i
         linearise(m, shadow_cell(m, of_rank, access, i), 0, 1, from);
 }
 
-/* Reduces one element over the first `ranks` ranks, into a new cell. */
-static size_t reduce(machine_t *m, int number, int ranks, size_t element)
+/* Reduces one element over some ranks, into a new cell. */
+static size_t reduce(machine_t *m, int number, group_t ranks, size_t element)
 {
     adjx_op_t op = m->program->operations[number].op;
+    const size_t *const inputs = m->in_flight[number] + ranks.first;
     const size_t result = new_cells(m, 1);
-    m->values[result] = m->values[m->in_flight[number][0] + element];
-    linearise(m, result, 0, 1, m->in_flight[number][0] + element);
-    for (int r = 1; r < ranks; r++) {
-        const size_t from = m->in_flight[number][r] + element;
+    m->values[result] = m->values[inputs[0] + element];
+    linearise(m, result, 0, 1, inputs[0] + element);
+    for (int r = 1; r < ranks.count; r++) {
+        const size_t from = inputs[r] + element;
         const double left = m->values[result];
         const double right = m->values[from];
         if (op == ADJX_MAX) {
@@ -90,6 +94,7 @@ static size_t reduce(machine_t *m, int number, int ranks, size_t element)
             m->values[result] = fmax(left, right);
         } else {
             linearise(m, result, op == ADJX_SUM ? 1 : right, op == ADJX_SUM ? 1 : left, from);
+            m->statements[m->count - 1].cross = op == ADJX_PROD;
             m->values[result] = op == ADJX_SUM ? left + right : left * right;
         }
     }
@@ -102,27 +107,37 @@ static size_t collective_output(machine_t *m, int number, int r, size_t i)
     const operation_t *const operation = &m->program->operations[number];
     const size_t *const inputs = m->in_flight[number];
     const size_t n = operation->parts[0].in.count;
-    const bool is_root = r == operation->source;
+    const group_t others = group_of(m->program, operation->channel, r, true);
+    const size_t place = (size_t)place_of(m->program, operation->channel, r);
+    const size_t behind =
+        (size_t)group_of(m->program, operation->channel, r, false).count - 1 - place;
+    const int from = others.first + (int)(i / n);
+    const int root = operation->source;
+    const bool hears_root = root >= others.first && root < others.first + others.count;
+    if (i >= n * others.count)
+        return 0;
     switch (operation->collective) {
     case ADJX_KIND_GATHER:
-        return is_root ? inputs[i / n] + i % n : 0;
+        return r == root ? inputs[from] + i % n : 0;
     case ADJX_KIND_ALLGATHER:
-        return inputs[i / n] + i % n;
+        return inputs[from] + i % n;
     case ADJX_KIND_ALLTOALL:
-        return inputs[i / n] + r * n + i % n;
+        return inputs[from] + place * n + i % n;
+    case ADJX_KIND_ALLTOALLW:
+        return i % n < typed_count(operation, from, r) ? inputs[from] + behind * n + i % n : 0;
     case ADJX_KIND_BCAST:
-        return i < n && !is_root ? inputs[operation->source] + i : 0;
+        return i < n && hears_root && r != root ? inputs[root] + i : 0;
     case ADJX_KIND_SCATTER:
-        return i < n ? inputs[operation->source] + r * n + i : 0;
+        return i < n && hears_root ? inputs[root] + place * n + i : 0;
     case ADJX_KIND_REDUCE_SCATTER_BLOCK:
-        return i < n ? reduce(m, number, m->program->ranks, r * n + i) : 0;
+        return i < n ? reduce(m, number, others, r * n + i) : 0;
     case ADJX_KIND_SCAN:
-        return i < n ? reduce(m, number, r + 1, i) : 0;
+        return i < n ? reduce(m, number, (group_t){0, r + 1}, i) : 0;
     case ADJX_KIND_EXSCAN:
-        return i < n && r > 0 ? reduce(m, number, r, i) : 0;
+        return i < n && r > 0 ? reduce(m, number, (group_t){0, r}, i) : 0;
     default:
-        return i < n && (is_root || operation->collective == ADJX_KIND_ALLREDUCE)
-                   ? reduce(m, number, m->program->ranks, i)
+        return i < n && (r == root || operation->collective == ADJX_KIND_ALLREDUCE)
+                   ? reduce(m, number, others, i)
                    : 0;
     }
 }
@@ -165,24 +180,26 @@ static void post(machine_t *m, int number, int part)
         complete(m, number, part);
 }
 
+static void run_access(machine_t *m, int number)
+{
+    const operation_t *const access = &m->program->operations[number];
+    post(m, number, 0);
+    if (access->access != ACCUMULATE)
+        post(m, number, 1);
+    for (size_t k = 0; access->access == ACCUMULATE && k < access->parts[0].in.count; k++) {
+        const size_t to = cell(m, access->dest, &access->parts[1].out, k);
+        m->values[to] += m->values[m->in_flight[number][0] + k];
+        linearise(m, to, 1, 1, m->in_flight[number][0] + k);
+    }
+}
+
 /* By origin rank, and then in program order. */
 static void run_epoch(machine_t *m, int first)
 {
     const int ranks = m->program->ranks;
-    for (int i = 0; i < ranks * ranks; i++) {
-        const int number = first + i % ranks;
-        const operation_t *const access = &m->program->operations[number];
-        if (access->source != i / ranks)
-            continue;
-        post(m, number, 0);
-        if (access->access != ACCUMULATE)
-            post(m, number, 1);
-        for (size_t k = 0; access->access == ACCUMULATE && k < access->parts[0].in.count; k++) {
-            const size_t to = cell(m, access->dest, &access->parts[1].out, k);
-            m->values[to] += m->values[m->in_flight[number][0] + k];
-            linearise(m, to, 1, 1, m->in_flight[number][0] + k);
-        }
-    }
+    for (int i = 0; i < ranks * ranks; i++)
+        if (m->program->operations[first + i % ranks].source == i / ranks)
+            run_access(m, first + i % ranks);
 }
 
 static void run_step(machine_t *m, const step_t *step)
@@ -194,6 +211,8 @@ static void run_step(machine_t *m, const step_t *step)
         post(m, target.operation, target.part);
     else if (step->kind == EPOCH)
         run_epoch(m, target.operation);
+    for (int i = 0; step->kind == TURNS && i < m->program->ranks; i++)
+        run_access(m, target.operation + i);
     for (int i = 0; (step->kind == WAIT || step->kind == PEEK) && i < step->count; i++)
         complete(m, step->targets[i].operation, step->targets[i].part);
     for (int i = 0; step->kind == SHIFT && i < 2 * m->program->ranks; i++)
@@ -202,11 +221,14 @@ static void run_step(machine_t *m, const step_t *step)
         const size_t to = cell(m, step->rank, &step->out, i);
         const size_t from = cell(m, step->rank, &step->in, i);
         linearise(m, to, step->keep, step->factor * cos(m->values[from]), from);
+        m->statements[m->count - 1].curvature = -step->factor * sin(m->values[from]);
         m->values[to] = step->keep * m->values[to] + step->factor * sin(m->values[from]);
     }
 }
 
-static double *sweep(const machine_t *m, int of_rank, bool backwards)
+/* Forwards, `changes` gets the tangents of each statement's two factors. Backwards it may be NULL;
+ * otherwise the directions from 1 up are the tangents of direction 0. */
+static double *sweep(const machine_t *m, int of_rank, bool backwards, double (*changes)[2])
 {
     const size_t width = m->program->width;
     const size_t length = memory_length(m->program) * width;
@@ -219,10 +241,18 @@ static double *sweep(const machine_t *m, int of_rank, bool backwards)
         const statement_t *const s = &m->statements[backwards ? m->count - 1 - n : n];
         double *const to = shadows + s->to * width;
         double *const from = shadows + s->from * width;
-        for (size_t k = 0; k < width; k++) {
-            if (backwards)
-                from[k] += s->slope * to[k];
-            to[k] = s->keep * to[k] + (backwards ? 0 : s->slope * from[k]);
+        for (size_t k = width; k-- > 0;) {
+            double *const change = changes != NULL && k > 0
+                                       ? changes[(s - m->statements) * width + k]
+                                       : (double[2]){0};
+            if (backwards) {
+                from[k] += s->slope * to[k] + change[1] * to[0];
+                to[k] = s->keep * to[k] + change[0] * to[0];
+            } else {
+                change[0] = s->cross * from[k];
+                change[1] = s->cross * to[k] + s->curvature * from[k];
+                to[k] = s->keep * to[k] + s->slope * from[k];
+            }
         }
     }
     return memmove(shadows, shadows + width + of_rank * length, length * sizeof *shadows);
@@ -238,7 +268,12 @@ outcome_t model(const program_t *program, int of_rank)
             m.values[1 + r * length + i] = initial(r, 0, i);
     for (int i = 0; i < program->step_count; i++)
         run_step(&m, &program->steps[i]);
-    const outcome_t outcome = {m.values, sweep(&m, of_rank, false), sweep(&m, of_rank, true)};
+    double(*const changes)[2] = calloc(m.count * program->width + 1, sizeof *changes);
+    EXPECT(changes != NULL);
+    outcome_t outcome = {m.values, sweep(&m, of_rank, false, changes),
+                         sweep(&m, of_rank, true, NULL), NULL};
+    outcome.products = program->width > 1 ? sweep(&m, of_rank, true, changes) : NULL;
+    free(changes);
     memmove(m.values, m.values + 1 + of_rank * length, length * sizeof *m.values);
     free(m.statements);
     return outcome;

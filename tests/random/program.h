@@ -11,7 +11,9 @@ enum {
     MOST_WIDTH = 3,
     MOST_OPERATIONS = 48,
     MOST_STEPS = 400,
-    MOST_WAITED = 6
+    MOST_WAITED = 6,
+    BETWEEN = 2, /* the channel between the lower half of the ranks and the upper */
+    CHANNELS = 3
 };
 
 /* Some doubles of one slot of a rank's memory. */
@@ -89,6 +91,7 @@ typedef enum {
     ARITHMETIC, /* out = keep * out + factor * sin(in) */
     SHIFT,      /* sendrecv round the ring: operation + r is rank r's outgoing message */
     EPOCH,      /* window accesses between two fences: the next `ranks` operations */
+    TURNS,      /* as many under locks, which conflict, and go one after the other */
     NOTHING     /* a cancelled receive, or traffic with the null rank */
 } step_kind_t;
 
@@ -135,6 +138,7 @@ typedef struct {
     double *values;
     double *tangents;
     double *adjoints;
+    double *products; /* the adjoints of second order */
 } outcome_t;
 
 static inline size_t memory_length(const program_t *program)
@@ -152,6 +156,34 @@ static inline size_t shadow_index_of(const program_t *program, const access_t *a
 {
     return index_of(program, access, i) +
            (access->shadow_slot - access->slot) * program->slot_length;
+}
+
+/* Consecutive ranks. */
+typedef struct {
+    int first;
+    int count;
+} group_t;
+
+static inline group_t group_of(const program_t *program, int channel, int of_rank, bool is_remote)
+{
+    const int border = program->ranks / 2;
+    if (channel != BETWEEN)
+        return (group_t){0, program->ranks};
+    return (of_rank < border) != is_remote ? (group_t){0, border}
+                                           : (group_t){border, program->ranks - border};
+}
+
+/* What a rank is called in its own group. */
+static inline int place_of(const program_t *program, int channel, int of_rank)
+{
+    return of_rank - group_of(program, channel, of_rank, false).first;
+}
+
+/* In an alltoallw, each pair moves its own number of items, and the inputs lie in reverse order. */
+static inline size_t typed_count(const operation_t *operation, int from, int to)
+{
+    return (size_t)(7 * from + 3 * to + operation->source) * 977 %
+           (operation->parts[0].in.count + 1);
 }
 
 static inline bool stays_open(form_t form)
@@ -175,17 +207,18 @@ outcome_t model(const program_t *program, int of_rank);
 typedef enum {
     PLAIN,
     TANGENT,
-    RECORDED
+    RECORDED,
+    SECOND_ORDER
 } run_mode_t;
 
 typedef struct {
-    adjx_comm_t channels[2];
+    adjx_comm_t channels[CHANNELS];
     MPI_Comm native;
     int rank;
     uint64_t delays; /* the seed of random pauses; 0 for none */
 } runner_t;
 
-/* Runs this rank's steps, and in RECORDED mode the reverse sweep, from the initial values. */
+/* Runs this rank's steps, and in the last two modes the reverse sweep, from the initial values. */
 void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
              double *shadows);
 

@@ -20,6 +20,26 @@ static int most_ranks(void)
     return size < MOST_RANKS ? size : MOST_RANKS;
 }
 
+/* Takes over `native`. */
+static void open_runner(MPI_Comm native, runner_t *runner)
+{
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm between = MPI_COMM_NULL;
+    int ranks = 0;
+    *runner = (runner_t){.native = native, .rank = -1};
+    if (native == MPI_COMM_NULL)
+        return;
+    MPI_Comm_rank(native, &runner->rank);
+    MPI_Comm_size(native, &ranks);
+    const bool is_lower = runner->rank < ranks / 2;
+    MPI_Comm_split(native, is_lower, 0, &half);
+    MPI_Intercomm_create(half, 0, native, is_lower ? ranks / 2 : 0, 0, &between);
+    for (int i = 0; i < CHANNELS; i++)
+        OK(adjx_comm_from_mpi(i == BETWEEN ? between : native, &runner->channels[i]));
+    MPI_Comm_free(&between);
+    MPI_Comm_free(&half);
+}
+
 static void open_runners(void)
 {
     EXPECT(size >= 2);
@@ -27,16 +47,13 @@ static void open_runners(void)
         MPI_Comm group = MPI_COMM_NULL;
         const int place = (rank + ranks) % size; /* so that ranks differ from the job's */
         MPI_Comm_split(world, place < ranks ? 0 : MPI_UNDEFINED, place, &group);
-        runners[ranks] = (runner_t){.rank = group != MPI_COMM_NULL ? place : -1};
-        for (int i = 0; i < 2 && group != MPI_COMM_NULL; i++)
-            OK(adjx_comm_from_mpi(group, &runners[ranks].channels[i]));
-        runners[ranks].native = group;
+        open_runner(group, &runners[ranks]);
     }
 }
 
 static void close_runner(runner_t *runner)
 {
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < CHANNELS; i++)
         OK(adjx_comm_free(&runner->channels[i]));
     MPI_Comm_free(&runner->native);
 }
@@ -54,19 +71,20 @@ static void check_program(const program_t *program, const runner_t *runner, doub
 {
     const size_t length = memory_length(program);
     const outcome_t wanted = model(program, runner->rank);
-    for (run_mode_t mode = PLAIN; mode <= RECORDED; mode++) {
+    const double *const derivatives[] = {NULL, wanted.tangents, wanted.adjoints, wanted.products};
+    for (run_mode_t mode = PLAIN; mode <= (program->width > 1 ? SECOND_ORDER : RECORDED); mode++) {
         set_context("RANDOM_SEED=%llu, mode %d", (unsigned long long)program->seed, (int)mode);
         execute(program, runner, mode, values, shadows);
         EXPECT_ARRAYS(values, wanted.values, length, 1e-9);
         if (mode != PLAIN)
-            EXPECT_ARRAYS(shadows, mode == TANGENT ? wanted.tangents : wanted.adjoints,
-                          length * program->width, 1e-9);
+            EXPECT_ARRAYS(shadows, derivatives[mode], length * program->width, 1e-9);
         for (size_t i = 0; mode == PLAIN && i < length * program->width; i++)
             EXPECT(shadows[i] == initial(runner->rank, 2, i));
     }
     free(wanted.values);
     free(wanted.tangents);
     free(wanted.adjoints);
+    free(wanted.products);
 }
 
 static const size_t most_doubles = (size_t)SLOTS * LONGEST_SLOT * MOST_WIDTH;
@@ -174,13 +192,12 @@ TEST(soak, four_threads_run_random_programs, 0)
     if (duration > 0)
         (void)mallopt(M_MMAP_THRESHOLD, 128 << 10);
     for (int i = 0; i < SOAK_THREADS; i++) {
-        soakers[i] =
-            (soaker_t){.runner.rank = rank, .seed = number_from("RANDOM_SEED", 1) + i, .count = 10};
+        soakers[i] = (soaker_t){.seed = number_from("RANDOM_SEED", 1) + i, .count = 10};
         soakers[i].memory =
             (i % 2 == 0 ? test_memory : test_shared_memory)(2 * most_doubles * sizeof(double));
-        MPI_Comm_dup(world, &soakers[i].runner.native);
-        for (int channel = 0; channel < 2; channel++)
-            OK(adjx_comm_from_mpi(world, &soakers[i].runner.channels[channel]));
+        MPI_Comm native = MPI_COMM_NULL;
+        MPI_Comm_dup(world, &native);
+        open_runner(native, &soakers[i].runner);
     }
     const double start = seconds();
     double halfway_mib = 0;
