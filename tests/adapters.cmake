@@ -72,6 +72,11 @@ add_failure(refuses_maximum "MPI_Accumulate: only MPI_SUM" 1 window_rules maximu
 add_failure(refuses_fetch "MPI_Fetch_and_op: it has no derivative" 1 window_rules fetch)
 add_failure(refuses_query "MPI_Win_shared_query: ranks that read" 1 window_rules query)
 
+add_executable(second_rules bridge/second_rules.c)
+target_link_libraries(second_rules PRIVATE adjx m)
+add_job(second_rules 3 borrowed second_rules)
+add_failure(refuses_second_order "MPI_MAXLOC have no second derivatives" 1 second_rules maxloc)
+
 include(bridge/libraries.cmake)
 
 add_executable(callbacks bridge/callbacks.c)

@@ -87,6 +87,13 @@ ADJX_INLINE adjx_status_t adjx_bridge_describe(const adjx_mpi_call_t *call, MPI_
 
 /* ---- Requests and messages ---- */
 
+/* A buffer's derivatives for second order. See stand_ins.h. */
+typedef struct {
+    void *tangent;
+    void *adjoint;
+    void *adjoint_tangent;
+} adjx_mpi_planes_t;
+
 /* What a program holds as an MPI_Request or an MPI_Message. */
 typedef struct adjx_mpi_handle {
     adjx_request_t request;
@@ -112,6 +119,9 @@ typedef struct adjx_mpi_handle {
     bool is_collective;
     void *output;
     void *output_shadow;
+    bool is_second_order;           /* its last start was */
+    struct adjx_stand_in *stand_in; /* of its output, until it completes */
+    adjx_mpi_planes_t planes;       /* that a persistent one was made with */
 } adjx_mpi_handle_t;
 
 #define ADJX_EVERY_EPOCH UINT64_MAX
@@ -206,6 +216,8 @@ ADJX_INLINE adjx_status_t adjx_bridge_enter(const adjx_mpi_call_t *call, adjx_mo
     ADJX_TRY(adjx_call_begin(adjx_bridged_call));
     adjx_driver_enter();
     *mode = (adjx_mode_object_t){.width = call->has_tangents, .is_exclusive = true};
+    if (ADJX_UNLIKELY(call->tangents != NULL))
+        *mode = (adjx_mode_object_t){.width = 2, .is_second_order = true};
     const adjx_status_t status =
         call->tape != ADJX_TAPE_NULL ? adjx_tape_find(call->tape, &mode->tape) : ADJX_OK;
     return ADJX_LIKELY(status == ADJX_OK) ? ADJX_OK : adjx_call_end(status);

@@ -56,6 +56,7 @@ typedef struct {
 
     /* How it is being run. */
     adjx_buffers_t buffers;
+    const adjx_buffers_t *tangents; /* of all four, for second order; otherwise NULL */
     adjx_tape_t tape;
     bool has_tangents;
     bool has_failed_in_status;

@@ -2,6 +2,7 @@
 #include "core/base/array.h"
 #include "core/bridge/disguises.h"
 #include "core/bridge/reductions.h"
+#include "core/bridge/stand_ins.h"
 #include "core/runtime/descriptor.h"
 #include "transports/host.h"
 
@@ -192,7 +193,7 @@ static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *de
 }
 
 static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
-                            const adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers)
+                            const adjx_descriptor_t *descriptor, adjx_buffers_t *buffers)
 {
     adjx_mpi_handle_t *handle = NULL;
     adjx_mode_object_t mode;
@@ -201,7 +202,11 @@ static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
             return ADJX_FAIL_NULL("request");
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     }
-    adjx_status_t status = adjx_bridge_enter(call, &mode);
+    adjx_status_t status = ADJX_UNLIKELY(call->tangents != NULL)
+                               ? adjx_stand_ins_for_collective(call, descriptor, handle, buffers)
+                               : ADJX_OK;
+    if (status == ADJX_OK)
+        status = adjx_bridge_enter(call, &mode);
     if (status == ADJX_OK)
         status = adjx_call_end(adjx_descriptor_submit(
             descriptor, &mode, buffers, handle != NULL ? &handle->request : NULL, NULL));
@@ -262,6 +267,8 @@ adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
         ADJX_TRY(adjx_bridge_choose_op(call, &descriptor.op));
         if (descriptor.op == ADJX_OP_NULL)
             return adjx_bridge_reduce_in_mpi(call);
+        if (ADJX_UNLIKELY(call->tangents != NULL) && adjx_bridge_is_users_op(call->op))
+            return adjx_refuse_second_order("users' operators, MPI_MINLOC and MPI_MAXLOC");
     }
     adjx_mpi_comm_t *comm = NULL;
     size_t *arrays[2] = {NULL, NULL};

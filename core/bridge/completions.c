@@ -1,5 +1,6 @@
 /* MPI's calls that end requests. A list may also hold requests of MPI's own, such as a file's. */
 #include "core/bridge/errors.h"
+#include "core/bridge/stand_ins.h"
 #include "core/diagnosis/timeout.h"
 #include "core/object/request.h"
 #include "transports/host.h"
@@ -26,6 +27,8 @@ ADJX_INLINE void note_completion(adjx_mpi_call_t *call, adjx_mpi_handle_t *handl
 {
     if (ADJX_UNLIKELY(outcome != ADJX_OK) && handle->comm != NULL)
         call->comm = handle->comm->mpi;
+    if (ADJX_UNLIKELY(call->tangents != NULL))
+        adjx_stand_in_complete(handle);
     handle->is_active = handle->is_finished = false;
     if (handle->request != ADJX_REQUEST_NULL)
         return;
@@ -74,6 +77,8 @@ static adjx_status_t get_status(adjx_mpi_call_t *call)
     *call->flag = 0;
     const adjx_status_t outcome = finish(handle, call->flag);
     handle->is_finished = *call->flag && handle->is_active;
+    if (handle->is_finished && call->tangents != NULL)
+        adjx_stand_in_complete(handle);
     if (*call->flag)
         adjx_bridge_fill_status(&handle->envelope, call->statuses);
     if (handle->comm != NULL)
@@ -216,6 +221,8 @@ static adjx_status_t free_request(adjx_mpi_call_t *call, MPI_Request *request)
     adjx_mpi_handle_t *const handle = adjx_bridge_handle(*request);
     if (handle == NULL)
         return adjx_bridge_native(call, MPI_Request_free(request));
+    if (handle->is_second_order && handle->is_active && !handle->is_finished)
+        return adjx_refuse_second_order("requests that are freed while active");
     if (!handle->is_finished || handle->is_persistent)
         ADJX_TRY(adjx_request_free(&handle->request));
     adjx_bridge_destroy_handle(handle);

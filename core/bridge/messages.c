@@ -1,5 +1,6 @@
 /* MPI's sends, receives and probes. */
 #include "core/bridge/disguises.h"
+#include "core/bridge/stand_ins.h"
 #include "core/message/message.h"
 
 /* `handle` is NULL in a blocking call. */
@@ -19,13 +20,18 @@ ADJX_INLINE adjx_status_t describe(const adjx_mpi_call_t *call, bool is_receive,
         handle->rank = side->rank;
         handle->tag = side->tag;
     }
-    if (handle == NULL || ADJX_LIKELY(call->form != ADJX_MPI_PERSISTENT))
-        return adjx_disguises_check(
-            call, &type,
-            (adjx_mpi_part_t){
-                buffer, shadow, 0,
-                side->rank != MPI_PROC_NULL || call->kind == ADJX_MPI_MRECV ? arguments->count : 0,
-                is_receive});
+    if (handle == NULL || ADJX_LIKELY(call->form != ADJX_MPI_PERSISTENT)) {
+        const size_t count =
+            side->rank != MPI_PROC_NULL || call->kind == ADJX_MPI_MRECV ? arguments->count : 0;
+        if (ADJX_UNLIKELY(call->tangents != NULL))
+            ADJX_TRY(adjx_stand_in_for_message(call, type.type, count,
+                                               adjx_stand_in_planes(call, uses_y), is_receive,
+                                               handle, &arguments->shadow));
+        return adjx_disguises_check(call, &type,
+                                    (adjx_mpi_part_t){buffer, shadow, 0, count, is_receive});
+    }
+    if (call->tangents != NULL)
+        handle->planes = adjx_stand_in_planes(call, uses_y);
     handle->is_persistent = true;
     handle->buffer = buffer;
     handle->count = side->rank != MPI_PROC_NULL ? side->count : 0;

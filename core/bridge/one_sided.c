@@ -1,5 +1,6 @@
 /* MPI's accesses to windows, and their epochs. */
 #include "core/bridge/disguises.h"
+#include "core/bridge/stand_ins.h"
 #include "core/bridge/windows.h"
 #include "core/window/window.h"
 
@@ -94,6 +95,8 @@ static adjx_status_t differentiate_access(adjx_mpi_call_t *call, const adjx_mpi_
             call, &here, (adjx_mpi_part_t){buffer, shadow, 0, (size_t)origin->count, gets}));
         return run_in_mpi(call);
     }
+    if (call->tangents != NULL)
+        return adjx_refuse_second_order("windows");
     if (call->kind == ADJX_MPI_FETCH_AND_OP)
         return ADJX_FAIL(ADJX_ERR_UNSUPPORTED, "it has no derivative for real numbers; use MPI_Get "
                                                "and MPI_Accumulate under an exclusive lock");

@@ -68,7 +68,7 @@ static adjx_status_t find_locator(bool is_max, bool is_double, adjx_op_t *op)
     return status;
 }
 
-static bool is_users(MPI_Op op)
+bool adjx_bridge_is_users_op(MPI_Op op)
 {
     return op != MPI_SUM && op != MPI_PROD && op != MPI_MAX && op != MPI_MIN && op != MPI_LAND &&
            op != MPI_LOR && op != MPI_LXOR && op != MPI_BAND && op != MPI_BOR && op != MPI_BXOR;
@@ -101,8 +101,8 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
     if (*op != ADJX_OP_NULL || !adjx_bridge_differentiates(call))
         return ADJX_OK;
     /* A user's operator may take any type for real numbers. */
-    if (!type.has_reals && !(type.has_bytes && is_users(call->op) && call->buffers.dy != NULL &&
-                             call->buffers.dy != call->buffers.y))
+    if (!type.has_reals && !(type.has_bytes && adjx_bridge_is_users_op(call->op) &&
+                             call->buffers.dy != NULL && call->buffers.dy != call->buffers.y))
         return ADJX_OK;
     if ((call->op == MPI_MINLOC || call->op == MPI_MAXLOC) &&
         (type.type == ADJX_F64_I32 || type.type == ADJX_F32_I32))

@@ -1,12 +1,13 @@
 /* Running a call in one of three modes, and reversing it. */
 #include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/stand_ins.h"
 
-/* A recorded call, as one pointer: its first entry, its kind, whether it is nonblocking, and how
- * many entries it has. */
+/* A recorded call, as one pointer: its first entry, its kind, whether it is nonblocking, whether it
+ * is of second order, and how many entries it has. */
 enum {
     COUNT_BITS = 22,
-    NAME_BITS = 9
+    NAME_BITS = 10
 };
 
 typedef struct {
@@ -176,6 +177,7 @@ static int run(adjx_mpi_call_t *call)
 ADJX_INLINE void make_plain(adjx_mpi_call_t *call, const void *x, void *y)
 {
     call->buffers = (adjx_buffers_t){x, NULL, y, NULL};
+    call->tangents = NULL;
     call->tape = ADJX_TAPE_NULL;
     call->has_tangents = false;
     call->epoch = 0;
@@ -204,10 +206,12 @@ void adjx_mpi_run(const void *x, void *y, double *token)
     thread->result = adjx_bridge_run_plain(&call, x, y);
 }
 
-static void run_differentiated(thread_t *thread, adjx_buffers_t buffers, adjx_tape_t tape)
+static void run_differentiated(thread_t *thread, adjx_buffers_t buffers,
+                               const adjx_buffers_t *tangents, adjx_tape_t tape)
 {
     adjx_mpi_call_t call = thread->staged;
     call.buffers = buffers;
+    call.tangents = tangents;
     call.tape = tape;
     call.has_tangents = tape == ADJX_TAPE_NULL;
     call.epoch = 2 * thread->differentiations + call.has_tangents + 1;
@@ -218,7 +222,7 @@ static void run_differentiated(thread_t *thread, adjx_buffers_t buffers, adjx_ta
 
 void adjx_mpi_run_tangent(const void *x, void *dx, void *y, void *dy)
 {
-    run_differentiated(&this_thread, (adjx_buffers_t){x, dx, y, dy}, ADJX_TAPE_NULL);
+    run_differentiated(&this_thread, (adjx_buffers_t){x, dx, y, dy}, NULL, ADJX_TAPE_NULL);
 }
 
 int adjx_mpi_result(void)
@@ -226,16 +230,20 @@ int adjx_mpi_result(void)
     return this_thread.result;
 }
 
-static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers, uintptr_t *recorded)
+static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
+                                  const adjx_buffers_t *tangents, uintptr_t *recorded)
 {
-    const uintptr_t name =
-        2 * (uintptr_t)thread->staged.kind + (thread->staged.form == ADJX_MPI_NONBLOCKING);
+    const uintptr_t name = (uintptr_t)thread->staged.kind << 2 |
+                           (uintptr_t)(thread->staged.form == ADJX_MPI_NONBLOCKING) << 1 |
+                           (tangents != NULL);
     adjx_entry_t begin = 0;
     adjx_entry_t end = 0;
     if (thread->tape == ADJX_TAPE_NULL)
         ADJX_TRY(adjx_tape_create(&thread->tape));
     ADJX_TRY(adjx_tape_mark(thread->tape, &begin));
-    run_differentiated(thread, buffers, thread->tape);
+    run_differentiated(thread, buffers, tangents, thread->tape);
+    if (ADJX_UNLIKELY(tangents != NULL))
+        ADJX_TRY(adjx_stand_ins_end_call());
     ADJX_TRY(adjx_tape_mark(thread->tape, &end));
     if ((end - begin) >> COUNT_BITS != 0)
         return ADJX_FAIL(ADJX_ERR_LIMIT, "one call starts or ends %zu requests; split the list",
@@ -245,22 +253,33 @@ static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers, uint
     return ADJX_OK;
 }
 
-void *adjx_mpi_run_recorded(const void *x, void *dx, void *y, void *dy)
+static void *record(adjx_buffers_t buffers, const adjx_buffers_t *tangents)
 {
     thread_t *const thread = &this_thread;
     uintptr_t recorded = 0;
     adjx_bridged_call = adjx_bridge_names[thread->staged.kind][thread->staged.form];
-    adjx_bridge_end_job_on(run_recorded(thread, (adjx_buffers_t){x, dx, y, dy}, &recorded));
+    adjx_bridge_end_job_on(run_recorded(thread, buffers, tangents, &recorded));
     adjx_bridged_call = NULL;
     return (void *)recorded;
 }
 
-static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count)
+void *adjx_mpi_run_recorded(const void *x, void *dx, void *y, void *dy)
+{
+    return record((adjx_buffers_t){x, dx, y, dy}, NULL);
+}
+
+void *adjx_mpi_run_second_order(const void *x, void *tx, void *dx, void *tdx, void *y, void *ty,
+                                void *dy, void *tdy)
+{
+    return record((adjx_buffers_t){x, dx, y, dy}, &(adjx_buffers_t){tx, tdx, ty, tdy});
+}
+
+static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count, size_t width)
 {
     if (count == 0)
         return ADJX_OK;
     ADJX_TRY(adjx_disguises_check_adjoints(begin, begin + count));
-    ADJX_TRY(adjx_tape_reverse_entries(thread->tape, begin, begin + count, NULL, 1));
+    ADJX_TRY(adjx_tape_reverse_entries(thread->tape, begin, begin + count, NULL, width));
     thread->unreversed -= count;
     if (thread->unreversed != 0)
         return ADJX_OK;
@@ -272,9 +291,9 @@ static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count)
 void adjx_mpi_reverse(void *entries)
 {
     const uintptr_t name = ((uintptr_t)entries >> COUNT_BITS) % (1 << NAME_BITS);
-    adjx_bridged_call = adjx_bridge_names[name / 2][name % 2];
+    adjx_bridged_call = adjx_bridge_names[name >> 2][name >> 1 & 1];
     if (ADJX_UNLIKELY(reverse(&this_thread, (uintptr_t)entries >> (COUNT_BITS + NAME_BITS),
-                              (uintptr_t)entries % (1 << COUNT_BITS)) != ADJX_OK))
+                              (uintptr_t)entries % (1 << COUNT_BITS), 1 + name % 2) != ADJX_OK))
         adjx_bridge_end_job("in the reverse sweep, ");
     adjx_bridged_call = NULL;
 }

@@ -1,6 +1,7 @@
 /* Starting persistent requests, and finding the shadows of their buffers. */
 #include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/stand_ins.h"
 #include "core/collective/collective.h"
 #include "core/message/message.h"
 
@@ -56,11 +57,38 @@ static adjx_status_t find_shadows(const adjx_mpi_call_t *call, int place,
                : fail_for_shadow(handle, place);
 }
 
+/* The buffer of the counterpart in `list`, which may be NULL. NULL if there is none. */
+static void *counterparts_buffer(const adjx_mpi_handle_t *handle, const MPI_Request *list,
+                                 int place)
+{
+    const adjx_mpi_handle_t *const other = list != NULL ? adjx_bridge_handle(list[place]) : NULL;
+    return other != NULL && is_counterpart(handle, other) ? (void *)(uintptr_t)other->buffer : NULL;
+}
+
+static ADJX_COLD adjx_status_t stand_in(const adjx_mpi_call_t *call, int place,
+                                        adjx_mpi_handle_t *handle, void **shadow)
+{
+    const adjx_mpi_planes_t lists = adjx_stand_in_planes(call, false);
+    adjx_mpi_planes_t planes = handle->planes;
+    if (handle->is_collective)
+        return adjx_refuse_second_order("persistent collectives");
+    if (handle->epoch != call->epoch) {
+        planes = (adjx_mpi_planes_t){counterparts_buffer(handle, lists.tangent, place), *shadow,
+                                     counterparts_buffer(handle, lists.adjoint_tangent, place)};
+        if (*shadow != NULL && (planes.tangent == NULL || planes.adjoint_tangent == NULL))
+            return fail_for_shadow(handle, place);
+    }
+    return adjx_stand_in_for_message(call, handle->type.type, (size_t)handle->count, planes,
+                                     handle->is_receive, handle, shadow);
+}
+
 /* Without the lock. */
-static adjx_status_t prepare(const adjx_mpi_call_t *call, int place,
-                             const adjx_mpi_handle_t *handle, shadows_t *shadows)
+static adjx_status_t prepare(const adjx_mpi_call_t *call, int place, adjx_mpi_handle_t *handle,
+                             shadows_t *shadows)
 {
     ADJX_TRY(find_shadows(call, place, handle, shadows));
+    if (ADJX_UNLIKELY(call->tangents != NULL) && handle->type.has_reals)
+        ADJX_TRY(stand_in(call, place, handle, &shadows->buffer));
     const bool has_shadow = shadows->buffer != NULL || shadows->output != NULL;
     if (handle->type.has_other_reals && has_shadow)
         return adjx_bridge_refuse_other_reals();

@@ -3,6 +3,7 @@
 
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/stand_ins.h"
 #include "core/runtime/descriptor.h"
 #include "core/window/window.h"
 #include "transports/host.h"
@@ -172,6 +173,8 @@ static adjx_status_t make(adjx_mpi_call_t *call)
                               .is_mpi_shared = call->kind == ADJX_MPI_WIN_ALLOCATE_SHARED,
                               .knows_shadow = adjx_bridge_differentiates(call)};
     adjx_mpi_comm_t *comm = adjx_bridge_twin(call->comm);
+    if (call->tangents != NULL)
+        return adjx_refuse_second_order("windows");
     if (twin.is_mpi_shared && twin.knows_shadow)
         return refuse_sharing();
     /* MPI has the words for bad arguments. */

@@ -55,6 +55,29 @@ static __inline__ void adjx_enzyme_reverse(const void *x, void *dx, void *y, voi
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
+/* The tangents of those two, for __enzyme_fwddiff of a function that calls __enzyme_autodiff. */
+
+struct adjx_enzyme_entries {
+    void *entries;
+    void *shadow;
+};
+
+static __inline__ struct adjx_enzyme_entries adjx_enzyme_forward_tangent(const void *x, void *tx,
+                                                                         void *dx, void *tdx,
+                                                                         void *y, void *ty,
+                                                                         void *dy, void *tdy)
+{
+    struct adjx_enzyme_entries both;
+    both.entries = both.shadow = adjx_mpi_run_second_order(x, tx, dx, tdx, y, ty, dy, tdy);
+    return both;
+}
+
+static __inline__ void adjx_enzyme_reverse_tangent(void *entries, void *shadow)
+{
+    (void)shadow;
+    adjx_mpi_reverse(entries);
+}
+
 #ifdef __clang__
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): Enzyme's names */
 #pragma clang diagnostic push
@@ -66,6 +89,10 @@ ADJX_ENZYME_REGISTER __enzyme_register_derivative_adjx[] = {(void *)adjx_mpi_run
                                                             (void *)adjx_enzyme_tangent};
 ADJX_ENZYME_REGISTER __enzyme_register_gradient_adjx[] = {
     (void *)adjx_mpi_run, (void *)adjx_enzyme_forward, (void *)adjx_enzyme_reverse};
+ADJX_ENZYME_REGISTER __enzyme_register_derivative_adjx_forward[] = {
+    (void *)adjx_mpi_run_recorded, (void *)adjx_enzyme_forward_tangent};
+ADJX_ENZYME_REGISTER __enzyme_register_derivative_adjx_reverse[] = {
+    (void *)adjx_mpi_reverse, (void *)adjx_enzyme_reverse_tangent};
 
 /* Without global activity, Enzyme skips a helper that has no active argument, such as one that only
  * waits. No macro tells whether it is on, so each file differentiates such a helper and looks. */

@@ -165,6 +165,10 @@ void adjx_mpi_run_tangent(const void *x, void *dx, void *y, void *dy);
 void *adjx_mpi_run_recorded(const void *x, void *dx, void *y, void *dy);
 void adjx_mpi_reverse(void *entries);
 
+/* adjx_mpi_run_recorded, with a tangent after each of its arguments. */
+void *adjx_mpi_run_second_order(const void *x, void *tx, void *dx, void *tdx, void *y, void *ty,
+                                void *dy, void *tdy);
+
 /* The MPI error code of this thread's last run. */
 int adjx_mpi_result(void);
 

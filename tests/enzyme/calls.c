@@ -68,6 +68,13 @@ static double weigh(const double *y, int count)
     }                                                                              \
     static int name##_body(const double *x, double *y, int n)
 
+#define SECOND_ORDER(name)                                                                      \
+    static void name##_product(const double *x, const double *v, double *dx, double *hv, int n) \
+    {                                                                                           \
+        __enzyme_fwddiff((void *)name##_reverse, enzyme_dup, x, v, enzyme_dup, dx, hv,          \
+                         enzyme_const, n);                                                      \
+    }
+
 /* It has no active argument. */
 __attribute__((noinline)) static void wait_for_both(MPI_Request *requests)
 {
@@ -336,43 +343,26 @@ CASE(persistent_collective)
     return n;
 }
 
+/* clang-format off */
+#define WITH_SECOND_ORDER(X) \
+    X(product_ring) X(send_recv) X(ssend) X(sendrecv) X(any_source) X(persistent) \
+    X(waitany_and_test) X(allreduce_sum) X(allreduce_product) X(allreduce_max) X(scan_product) \
+    X(between_groups) X(alltoallw) X(in_place) X(reduce_and_bcast) X(gather) X(allgather) \
+    X(scatter) X(scatterv) X(alltoall) X(vector_type_on_a_split) X(scalars_on_the_stack)
+#define WITHOUT(X) X(users_operator) X(window_with_fences) X(window_with_locks) X(persistent_collective)
+#define ROW(name) {#name, name, name##_reverse, name##_forward, name##_product},
+#define SHORT_ROW(name) {#name, name, name##_reverse, name##_forward, NULL},
+/* clang-format on */
+
+WITH_SECOND_ORDER(SECOND_ORDER)
+
 static const struct {
     const char *name;
     double (*value)(const double *x, int n);
     void (*reverse)(const double *x, double *dx, int n);
     double (*forward)(const double *x, const double *dx, int n);
-} cases[] = {
-#define ROW(name)                                   \
-    {                                               \
-#name, name, name##_reverse, name##_forward \
-    }
-    ROW(product_ring),
-    ROW(send_recv),
-    ROW(ssend),
-    ROW(sendrecv),
-    ROW(any_source),
-    ROW(persistent),
-    ROW(waitany_and_test),
-    ROW(allreduce_sum),
-    ROW(allreduce_product),
-    ROW(allreduce_max),
-    ROW(scan_product),
-    ROW(users_operator),
-    ROW(between_groups),
-    ROW(alltoallw),
-    ROW(in_place),
-    ROW(reduce_and_bcast),
-    ROW(gather),
-    ROW(allgather),
-    ROW(scatter),
-    ROW(scatterv),
-    ROW(alltoall),
-    ROW(vector_type_on_a_split),
-    ROW(scalars_on_the_stack),
-    ROW(window_with_fences),
-    ROW(window_with_locks),
-    ROW(persistent_collective),
-};
+    void (*product)(const double *x, const double *v, double *dx, double *hv, int n);
+} cases[] = {WITH_SECOND_ORDER(ROW) WITHOUT(SHORT_ROW)};
 
 static double total(double value)
 {
@@ -419,6 +409,38 @@ static int count_passes(size_t which, int n)
     return passes;
 }
 
+/* The Hessian's product with a direction, against central differences of the gradient. */
+static int passes_second_order(size_t which, int n)
+{
+    const double step = 1e-5;
+    double *const x = (double *)calloc(6 * (size_t)n, sizeof *x);
+    double *const direction = x + n;
+    double *const above = direction + n;
+    double *const below = above + n;
+    double *const gradient = below + n;
+    double *const product = gradient + n;
+    double error = 0;
+    double scale = 0;
+    for (int i = 0; i < n; i++)
+        direction[i] = 1 + 0.9 * sin(3 * i + 5 * rank);
+    for (int side = 0; side < 2; side++) {
+        set_point(x, direction, side == 0 ? step : -step, n);
+        cases[which].reverse(x, side == 0 ? above : below, n);
+    }
+    set_point(x, direction, 0, n);
+    cases[which].product(x, direction, gradient, product, n);
+    for (int i = 0; i < n; i++) {
+        error += fabs(product[i] - (above[i] - below[i]) / (2 * step)) +
+                 fabs(gradient[i] - (above[i] + below[i]) / 2);
+        scale += fabs(product[i]);
+    }
+    free(x);
+    error = total(error) / total(scale);
+    if (!(error < 1e-7) && rank == 0)
+        printf("FAILED %s, second order, %d values: off by %g\n", cases[which].name, n, error);
+    return error < 1e-7;
+}
+
 int main(int argc, char **argv)
 {
     int level = 0;
@@ -434,12 +456,18 @@ int main(int argc, char **argv)
     adjx_mpi_op_set_derivative(quadrature, hypotenuse_tangent, hypotenuse_adjoint);
     const size_t count = sizeof cases / sizeof *cases;
     size_t passes = 0;
-    for (size_t i = 0; i < count; i++)
+    size_t trials = 4 * count;
+    for (size_t i = 0; i < count; i++) {
         passes += count_passes(i, 2 * size + 1) + count_passes(i, 100003);
+        if (cases[i].product == NULL)
+            continue;
+        passes += passes_second_order(i, 2 * size + 1) + passes_second_order(i, 3001);
+        trials += 2;
+    }
     if (rank == 0)
-        printf("%zu of %zu passed\n", passes, 4 * count);
+        printf("%zu of %zu passed\n", passes, trials);
     MPI_Finalize();
-    return passes != 4 * count;
+    return passes != trials;
 }
 
 /* NOLINTEND(clang-analyzer-core.Undefined*, clang-analyzer-core.uninitialized.*) */
