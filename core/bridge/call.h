@@ -170,6 +170,10 @@ bool adjx_link_carries_window(MPI_Win win);
 
 int adjx_link_window_attribute(MPI_Win win, int keyval, void *value, int *flag);
 
+/* After MPI_Win_set_info and MPI_Win_get_info, whose code is `result`. */
+int adjx_link_note_hints(int result, MPI_Win win, MPI_Info info);
+int adjx_link_add_hints(int result, MPI_Win win, const MPI_Info *info);
+
 /* After a constructor, whose code is `result`: adopts what it made if that is adjx's to carry. */
 int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made);
 

@@ -66,7 +66,12 @@ static adjx_status_t start(MPI_Comm made, MPI_Request *request)
 
 int adjx_link_adopt_later(int result, MPI_Comm parent, const MPI_Comm *made, MPI_Request *request)
 {
-    if (result != MPI_SUCCESS || !adjx_bridge_has_threads || !adjx_link_carries_comm(parent))
+    if (result != MPI_SUCCESS || !adjx_link_carries_comm(parent))
+        return result;
+    /* Alone in the job, a rank can wait for nobody. */
+    if (adjx_host.size == 1)
+        return adjx_link_adopt_child(PMPI_Wait(request, MPI_STATUS_IGNORE), parent, made);
+    if (!adjx_bridge_has_threads)
         return result;
     adjx_current_call = "MPI_Comm_idup";
     adjx_bridge_end_job_on(start(*made, request));

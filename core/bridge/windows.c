@@ -167,6 +167,7 @@ static ADJX_COLD adjx_status_t refuse_sharing(void)
 static adjx_status_t make(adjx_mpi_call_t *call)
 {
     const MPI_Aint bytes = call->window.memory.bytes;
+    MPI_Info info = call->window.memory.info;
     void *const y = call->buffers.y;
     void *const dy = call->buffers.dy != y ? call->buffers.dy : NULL;
     adjx_mpi_window_t twin = {.is_allocated = call->kind == ADJX_MPI_WIN_ALLOCATE,
@@ -191,6 +192,7 @@ static adjx_status_t make(adjx_mpi_call_t *call)
         ADJX_TRY(allocate(call, comm, dy, &twin));
     }
     ADJX_TRY(attach(*call->window.memory.win, &twin));
+    (void)adjx_link_note_hints(MPI_SUCCESS, *call->window.memory.win, info);
     return record_barrier(call, &twin);
 }
 
@@ -235,17 +237,6 @@ adjx_status_t adjx_bridge_run_window(adjx_mpi_call_t *call)
     if (twin != NULL)
         ADJX_TRY(record_barrier(call, twin));
     return adjx_bridge_native(call, PMPI_Win_free(win));
-}
-
-int adjx_link_window_attribute(MPI_Win win, int keyval, void *value, int *flag)
-{
-    static const int flavour = MPI_WIN_FLAVOR_ALLOCATE;
-    const adjx_mpi_window_t *const twin = adjx_bridge_window(win);
-    int code = MPI_SUCCESS;
-    if (ADJX_IN_WINDOW_CALL(code, PMPI_Win_get_attr(win, keyval, value, flag)) == MPI_SUCCESS &&
-        keyval == MPI_WIN_CREATE_FLAVOR && twin != NULL && twin->is_allocated)
-        *(const int **)value = &flavour;
-    return code;
 }
 
 int adjx_mpi_win_set_shadow(MPI_Win win, void *shadow)

@@ -8,6 +8,7 @@ typedef struct {
     bool is_allocated;  /* by MPI_Win_allocate, whatever MPI itself was asked for */
     bool is_mpi_shared; /* MPI has mapped every part */
     bool knows_shadow;
+    bool has_no_locks; /* the hint, which MPI forgets for a shared window */
 } adjx_mpi_window_t;
 
 /* Set while adjx makes a window's call of MPI itself, so that libadjx_mpi lets it through. */

@@ -28,6 +28,7 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
     sweep->manifests = NULL;
     sweep->failure.status = ADJX_OK;
     tape->is_busy = true;
+    tape->sweeper = &adjx_calling_sweep;
     /* Keeps the progress thread alert while callbacks compute. */
     adjx_expectations_begin(1);
     adjx_driver.sweeps++;

@@ -225,11 +225,15 @@ static adjx_status_t change_lock(adjx_lock_queue_t *locks, adjx_arrival_t *arriv
 
 /* The application may read an element while another rank does, and so add to its shadow just when
  * that rank's adjoint comes. And an operator of MPI's needs a thread that may call MPI. */
-static bool needs_the_application(const adjx_window_order_t *order)
+static bool must_wait(const adjx_window_order_t *order)
 {
+    const adjx_window_object_t *const window = window_at(order->window);
+    const adjx_tape_object_t *const tape = window != NULL ? window->comm->mode.tape : NULL;
     if ((order->flags & ADJX_ORDER_REVERSES) != 0)
-        return order->action == ADJX_ACTION_ADD || reverses_mark(order);
-    return adjx_host.thread_level != MPI_THREAD_MULTIPLE &&
+        return (order->action == ADJX_ACTION_ADD || reverses_mark(order)) &&
+               (adjx_thread_is_current() ||
+                (tape != NULL && tape->is_busy && tape->sweeper != &adjx_calling_sweep));
+    return adjx_thread_is_current() && adjx_host.thread_level != MPI_THREAD_MULTIPLE &&
            ((adjx_op_t)(uintptr_t)order->op != ADJX_SUM ||
             adjx_order_layout(order)->active_bytes == 0);
 }
@@ -246,7 +250,7 @@ bool adjx_targets_catch_up(void)
     bool has_served = false;
     while (adjx_is_running && !adjx_list_is_empty(&adjx_deferred_orders)) {
         adjx_arrival_t *const first = (adjx_arrival_t *)adjx_deferred_orders.next;
-        if (adjx_thread_is_current() && needs_the_application(adjx_order_in(first)))
+        if (must_wait(adjx_order_in(first)))
             break;
         adjx_list_remove(&first->link);
         if ((adjx_order_in(first)->flags & ADJX_ORDER_REVERSES) != 0)

@@ -54,7 +54,7 @@
     X(Type_create_struct) X(Type_create_subarray) X(Type_create_darray) X(Type_create_resized) \
     X(Type_dup) X(Type_commit) X(Type_free) X(Type_size) X(Type_size_x) X(Type_get_extent) \
     X(Type_get_true_extent) X(Type_get_envelope) X(Type_get_name) X(Type_set_name) \
-    X(Compare_and_swap) X(Win_get_group) X(Win_set_errhandler) X(Win_set_name) X(Win_set_info) \
+    X(Compare_and_swap) X(Win_get_group) X(Win_set_errhandler) X(Win_set_name) \
     X(Info_create) X(Info_set) X(Info_get) X(Info_dup) X(Info_free) \
     X(File_open) X(File_close) X(File_sync) X(File_seek) X(File_set_view) X(File_set_size) \
     X(File_get_size) X(File_write) X(File_write_all) X(File_write_at) X(File_write_at_all) \

@@ -292,6 +292,10 @@ ADJX_MPI_CALL(Win_shared_query, (MPI_Win win, int rank, MPI_Aint *bytes, int *un
 ADJX_MPI_PASSIVE(Win_get_attr, (MPI_Win win, int key, void *value, int *flag),
                  (win, key, value, flag), WINDOW(win),
                  adjx_link_window_attribute(win, key, value, flag))
+ADJX_MPI_CONSTRUCTOR(Win_set_info, (MPI_Win win, MPI_Info info), (win, info),
+                     adjx_link_note_hints, win, info)
+ADJX_MPI_CONSTRUCTOR(Win_get_info, (MPI_Win win, MPI_Info *info), (win, info),
+                     adjx_link_add_hints, win, info)
 
 /* `origin` is the side of the origin's buffer, and `target` the other. */
 #define ADJX_MPI_ACCESS(name, call, buffer, parameters, arguments, op, origin, target, x, y)       \

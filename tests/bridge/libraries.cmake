@@ -46,6 +46,7 @@ if(NOT ADJX_SANITIZE)
   add_job(overlap 4 borrowed-bridge overlap ${CMAKE_CURRENT_BINARY_DIR}/overlap.flag)
   add_plain(neighbours bridge/neighbours.c)
   add_job(neighbours 3 heap-bridge neighbours)
+  add_job(neighbours 1 heap-bridge neighbours)
   add_job(mixed 2 heap-bridge mixed_half waits sends receives)
   add_script(unchanged_romio bridge/unchanged ${bin} 3 $<TARGET_FILE:files>
              ${CMAKE_CURRENT_BINARY_DIR}/romio.bin)

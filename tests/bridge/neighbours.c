@@ -28,12 +28,24 @@ static void read_the_neighbour(double *own, MPI_Win win, int flavour)
     MPI_Win_free(&win);
 }
 
+static void keep_a_hint(MPI_Win win)
+{
+    MPI_Info info = MPI_INFO_NULL;
+    char value[8] = "";
+    int is_set = 0;
+    MPI_Win_get_info(win, &info);
+    MPI_Info_get(info, "no_locks", sizeof value - 1, value, &is_set);
+    EXPECT(is_set && value[0] == 'f');
+    MPI_Info_free(&info);
+}
+
 int main(int argc, char **argv)
 {
     double *own = NULL;
     MPI_Win win = MPI_WIN_NULL;
     MPI_Init(&argc, &argv);
     MPI_Win_allocate(4096, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    keep_a_hint(win);
     read_the_neighbour(own, win, MPI_WIN_FLAVOR_ALLOCATE);
     own = malloc(4096);
     MPI_Win_create(own, 4096, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &win);

@@ -126,6 +126,15 @@ contains
     dcell = 5 + rank
     call ok(adjx_tape_reverse(tape))
     call expect(cell == previous .and. dx == 5 + next, 'a put')
+    call ok(adjx_tape_truncate(tape, 0))
+    call ok(adjx_barrier(comm))
+    call ok(adjx_win_lock(ADJX_LOCK_SHARED, next, 0, win))
+    call ok(adjx_get(x, dx, 1, ADJX_F64, next, 0, 1, ADJX_F64, win))
+    call ok(adjx_win_unlock(next, win))
+    call ok(adjx_barrier(comm))
+    dx = 3 + rank
+    call ok(adjx_tape_reverse(tape))
+    call expect(x == rank .and. dcell == 3 + previous, 'a get under a lock')
     call ok(adjx_win_free(win))
   end subroutine
 

@@ -175,3 +175,30 @@ TEST(plan, blocks_that_do_not_line_up_are_refused, 2)
     block.ranks[1] += rank;
     FAILS(adjx_halo_cartesian(&block, 1, types, comm, &binding), ADJX_ERR_ARGUMENT, "a grid of 4");
 }
+
+/* Two cells and their ghosts, round a ring. A transpose on the values equals the apply's adjoint.
+ */
+TEST(plan, exchanges_by_descriptor, 0)
+{
+    const adjx_cartesian_t block = {sizeof block, 1, {2}, {1}, {size}, .is_periodic = {1}};
+    const adjx_mode_t mode = {sizeof mode, .tape = tape};
+    const double left = (rank + size - 1) % size;
+    const double right = (rank + 1) % size;
+    adjx_descriptor_t call = {sizeof call, .kind = ADJX_KIND_APPLY};
+    adjx_request_t request = ADJX_REQUEST_NULL;
+    double u[4] = {0, rank, 10 + rank, 0};
+    double du[4] = {100 + rank, 0, 0, 200 + rank};
+    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
+    OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &call.binding));
+    OK(adjx_post_with_mode(&call, &mode, NULL, NULL, (void *[]){u}, (void *[]){du}, &request,
+                           NULL));
+    OK(adjx_wait(&request, NULL));
+    EXPECT_VALUES(u, 10 + left, rank, 10 + rank, right);
+    memcpy(u, du, sizeof u);
+    OK(adjx_tape_reverse(tape));
+    EXPECT_VALUES(du, 0, 200 + left, 100 + right, 0);
+    call.kind = ADJX_KIND_TRANSPOSE;
+    OK(adjx_execute(&call, NULL, NULL, (void *[]){u}, NULL, NULL));
+    EXPECT_ARRAYS(u, du, 4, 0);
+    OK(adjx_binding_free(&call.binding));
+}

@@ -239,7 +239,7 @@ TEST(window, a_dropped_access_gives_up_its_turn, 2)
 }
 
 /* Every call by descriptor, with a mode of its own, and with a second window as the shadow. */
-TEST(window, by_descriptor, 0)
+TEST(window, accesses_by_descriptor, 0)
 {
     OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
     window_t window = open_window(ALLOCATED, 1, 1);

@@ -15,9 +15,13 @@ static bool ucx_lacks_threads(void)
            library.max_thread_level != UCS_THREAD_MODE_MULTI;
 }
 
+/* Only osc/pt2pt can make the windows of a job with one rank, which the bridge must not break. */
 static bool windows_lack_threads(void)
 {
     const char *const components = getenv("OMPI_MCA_osc");
+    if (adjx_is_set_to("OMPI_COMM_WORLD_SIZE", "1") &&
+        dlsym(RTLD_DEFAULT, "adjx_mpi_interposes") != NULL)
+        return true;
     return components != NULL && components[0] != '^' && strstr(components, "pt2pt") != NULL;
 }
 
