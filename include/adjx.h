@@ -2,8 +2,9 @@
  *
  * A call is the MPI call in lower case, with a shadow pointer after each buffer. A shadow has the
  * layout of its buffer and holds derivatives. A NULL shadow, or one equal to its buffer, is
- * passive. With k directions a shadow is k times as large, laid out [element][direction]. Shadows
- * may overlap: an operation reads tangents at its post, and writes them at its completion.
+ * passive. With k directions a shadow is k times as large, laid out [element][direction], where a
+ * complex number is one element. Shadows may overlap: an operation reads tangents at its post, and
+ * writes them at its completion.
  *
  * A communicator is in one of three modes:
  *   plain      shadows are ignored;
@@ -1169,8 +1170,9 @@ adjx_status_t adjx_accumulate(const void *x, void *dx, size_t count, adjx_type_t
 
 /* For the callback that reverses a direct read of a rank's part: adds `adjoint`, in the sweep's
  * width, to that part's shadow. It is copied now, and applied in a fixed order at the next fence,
- * lock or sync that the sweep reverses. So any number of ranks may add to one element. `win` may
- * have been freed. ADJX_ERR_STATE outside a callback. */
+ * lock or sync that the sweep reverses; in a window with locks, before any other operation at the
+ * latest. So any number of ranks may add to one element. `win` may have been freed. ADJX_ERR_STATE
+ * outside a callback. */
 adjx_status_t adjx_win_add_to_shadow(const void *adjoint, size_t count, adjx_type_t type,
                                      int target_rank, size_t target_disp, size_t target_count,
                                      adjx_type_t target_type, adjx_win_t win);

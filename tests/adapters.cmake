@@ -70,6 +70,7 @@ add_job(window_rules 3 borrowed window_rules)
 add_failure(refuses_shadowless "MPI_Get: the window has no shadow" 1 window_rules shadowless)
 add_failure(refuses_maximum "MPI_Accumulate: only MPI_SUM" 1 window_rules maximum)
 add_failure(refuses_fetch "MPI_Fetch_and_op: it has no derivative" 1 window_rules fetch)
+add_failure(refuses_request "MPI_Rput: it has no derivative" 1 window_rules request)
 add_failure(refuses_query "MPI_Win_shared_query: ranks that read" 1 window_rules query)
 
 add_executable(second_rules bridge/second_rules.c)

@@ -195,6 +195,7 @@ adjx_status_t adjx_bridge_run_one_sided(adjx_mpi_call_t *call);
 enum {
     ADJX_MPI_PROBE = 70,
     ADJX_MPI_MPROBE,
+    ADJX_MPI_REFUSAL,
     ADJX_MPI_CANCEL = 140,
     ADJX_MPI_KINDS_END = ADJX_MPI_WIN_SHARED_QUERY + 1
 };

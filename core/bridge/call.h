@@ -153,7 +153,9 @@ ADJX_INLINE void adjx_call_stage_query(adjx_mpi_call_t *call, MPI_Win win, int r
 {
     adjx_call_stage(call, ADJX_MPI_WIN_SHARED_QUERY, ADJX_MPI_BLOCKING, MPI_COMM_WORLD, MPI_OP_NULL,
                     NULL, NULL);
-    call->window = (adjx_mpi_window_arguments_t){.query = {win, bytes, unit}};
+    call->window.query.win = win;
+    call->window.query.bytes = bytes;
+    call->window.query.unit = unit;
     call->x.rank = rank;
 }
 

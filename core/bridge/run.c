@@ -12,6 +12,7 @@ enum {
 
 typedef struct {
     adjx_mpi_call_t staged;
+    const char *refused; /* the name of a staged refusal */
     int result;
     adjx_tape_t tape;
     size_t unreversed;         /* entries */
@@ -133,12 +134,28 @@ void adjx_mpi_stage_query(MPI_Win win, int rank, MPI_Aint *bytes, int *unit)
     adjx_call_stage_query(&this_thread.staged, win, rank, bytes, unit);
 }
 
+void adjx_mpi_stage_refusal(const char *name)
+{
+    adjx_call_stage(&this_thread.staged, ADJX_MPI_REFUSAL, ADJX_MPI_BLOCKING, MPI_COMM_WORLD,
+                    MPI_OP_NULL, NULL, NULL);
+    this_thread.refused = name;
+}
+
 int adjx_mpi_is_staged(void)
 {
     return 1;
 }
 
 /* ---- Running ---- */
+
+static ADJX_COLD adjx_status_t refuse_if_differentiated(const adjx_mpi_call_t *call)
+{
+    if (!adjx_bridge_differentiates(call))
+        return ADJX_OK;
+    adjx_bridged_call = this_thread.refused;
+    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED, "it has no derivative; move it out of the "
+                                           "differentiated function, or into a custom rule");
+}
 
 ADJX_INLINE adjx_status_t dispatch(adjx_mpi_call_t *call)
 {
@@ -154,6 +171,8 @@ ADJX_INLINE adjx_status_t dispatch(adjx_mpi_call_t *call)
         return adjx_bridge_run_completion(call);
     if (adjx_bridge_is_collective(kind))
         return adjx_bridge_run_collective(call);
+    if (kind == ADJX_MPI_REFUSAL)
+        return refuse_if_differentiated(call);
     return kind >= ADJX_MPI_PROBE ? adjx_bridge_run_probe(call) : adjx_bridge_run_packing(call);
 }
 

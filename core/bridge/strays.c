@@ -83,7 +83,7 @@ static bool waits_for_mpi(const adjx_mpi_call_t *call, MPI_Status *status)
     if (kind == ADJX_MPI_RECV || kind == ADJX_MPI_SENDRECV || kind == ADJX_MPI_SENDRECV_REPLACE ||
         kind == ADJX_MPI_PROBE || kind == ADJX_MPI_MPROBE)
         return mpi_holds(call->y.rank, call->y.tag, call->comm, status);
-    for (int i = 0; kind > ADJX_MPI_STARTALL && i < call->count; i++) {
+    for (int i = 0; kind > ADJX_MPI_STARTALL && kind < ADJX_MPI_PUT && i < call->count; i++) {
         const adjx_mpi_handle_t *const handle = adjx_bridge_handle(call->requests[i]);
         if (handle != NULL && handle->is_receive && is_pending(handle->request) &&
             adjx_bridge_twin(handle->comm->mpi) == handle->comm &&

@@ -90,12 +90,25 @@ static ADJX_NOINLINE void reverse_held(adjx_sweep_t *sweep, adjx_entry_t place)
     }
 }
 
+/* Any other entry may let a target go on, and so must find a direct read's adjoint applied. */
+static ADJX_COLD void settle_unless_window_follows(adjx_sweep_t *sweep, adjx_entry_t end)
+{
+    const unsigned next =
+        end != sweep->begin ? adjx_tape_record(sweep->tape, end - 1)->rule : ADJX_RULE_END;
+    if (next == ADJX_RULE_LOCK || next == ADJX_RULE_FENCE)
+        return;
+    sweep->tape->has_unsettled_additions = false;
+    adjx_sweep_keep_failure(sweep, adjx_rules[ADJX_RULE_LOCK]->settle(sweep));
+}
+
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     adjx_tape_object_t *const tape = sweep->tape;
     sweep->begin = begin;
     sweep->looked_to = sweep->messages_from = end;
     for (;;) {
+        if (ADJX_UNLIKELY(tape->has_unsettled_additions))
+            settle_unless_window_follows(sweep, end);
         if (ADJX_UNLIKELY(tape->held_place != 0))
             reverse_held(sweep, end);
         if (end == begin)

@@ -64,7 +64,8 @@ typedef struct adjx_tape_object {
     const void *sweeper;  /* stands for the thread of that sweep */
     bool has_late_shadows;
     bool was_replayed;
-    bool has_added_to_windows; /* by adjx_win_add_to_shadow */
+    bool has_added_to_windows;    /* by adjx_win_add_to_shadow */
+    bool has_unsettled_additions; /* to one with locks */
 } adjx_tape_object_t;
 
 typedef struct adjx_manifest adjx_manifest_t;
@@ -113,6 +114,8 @@ typedef struct {
      * ADJX_CHECK or once the tape has added to windows. */
     void (*before_range)(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);
     adjx_status_t (*after_range)(adjx_sweep_t *sweep, bool is_whole_tape);
+    /* Only the rule of locks has this. It applies the additions that nothing else will in time. */
+    adjx_status_t (*settle)(adjx_sweep_t *sweep);
 } adjx_rule_t;
 
 extern const adjx_rule_t adjx_callback_rule;

@@ -46,8 +46,9 @@ static adjx_window_order_t order_for(const adjx_access_t *access)
         .op = (uintptr_t)access->op,
         .ticket = access->ticket,
         .meetings = comm->meetings,
-        .collectives =
-            comm->collectives[ADJX_SERIES_PRIMALS] + comm->collectives[ADJX_SERIES_FENCES],
+        .collectives = comm->collectives[ADJX_SERIES_PRIMALS] +
+                       comm->collectives[ADJX_SERIES_ADJOINTS] +
+                       comm->collectives[ADJX_SERIES_FENCES],
         .width = (uint32_t)access->width,
         .origin = comm->group.rank,
         .window = target->window->parts[target->rank].index,

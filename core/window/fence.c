@@ -138,7 +138,7 @@ static adjx_status_t check_fenced(adjx_sweep_t *sweep, bool is_whole_tape)
         window->has_leftovers = true;
         status = ADJX_FAIL(ADJX_ERR_STATE,
                            "nothing applied what adjx_win_add_to_shadow added, so the gradient is "
-                           "incomplete; record the fence, the lock or the sync before the read");
+                           "incomplete; record the fence that opens the epoch");
     }
     return status;
 }

@@ -98,6 +98,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     adjx_record_t *head = NULL;
     size_t room = 0;
     ADJX_TRY(check_state(step));
+    step->window->has_been_locked = true;
     if (request->tape != NULL || adjx_mode_tape(request->mode) == NULL)
         return ADJX_OK;
     for (int rank = step->first; rank < step->end && step->verb != FLUSH; rank++)
@@ -277,6 +278,22 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     return ADJX_OK;
 }
 
+/* A mark with no ticket applies them at once, and so in no fixed order against other ranks'. */
+static adjx_status_t settle(adjx_sweep_t *sweep)
+{
+    for (uint32_t index = 0; index < adjx_windows.capacity; index++) {
+        adjx_window_object_t *const window = adjx_handle_object(&adjx_windows, index);
+        if (window == NULL || window->unfenced_by != sweep->tape || !window->has_been_locked)
+            continue;
+        for (int rank = 0; rank < window->comm->group.size; rank++) {
+            if (window->parts[rank].has_loose_additions)
+                ADJX_TRY(send_mark(window, rank, false, ADJX_ORDER_REVERSES, &(uint64_t){0}));
+            window->parts[rank].has_loose_additions = false;
+        }
+    }
+    return ADJX_OK;
+}
+
 static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     (void)head, (void)sweep;
@@ -301,4 +318,5 @@ const adjx_rule_t adjx_lock_rule = {
     .reverse_post = reverse_post,
     .repeat = repeat,
     .release = release,
+    .settle = settle,
 };

@@ -397,6 +397,7 @@ static adjx_status_t add_to_shadow(const void *adjoint, const adjx_descriptor_t 
         errand->access.may_be_overtaken ? adjx_errand_await(errand, "an answer from") : ADJX_OK;
     adjx_errand_drop(errand);
     sweep->tape->has_added_to_windows = true;
+    sweep->tape->has_unsettled_additions |= window->has_been_locked;
     window->unfenced_by = sweep->tape;
     if (get->rank != ADJX_PROC_NULL)
         window->parts[get->rank].has_loose_additions = true;

@@ -13,8 +13,8 @@ typedef struct {
 } range_t;
 
 typedef struct {
-    adjx_link_t in_map;
     adjx_link_t in_window;
+    adjx_link_t in_map;
     adjx_window_object_t *window;
     uint64_t key;
     uint64_t meetings;
@@ -44,12 +44,14 @@ static uint64_t key_of(uint32_t peer, uint64_t token)
 
 static ticket_t *find(uint32_t peer, uint64_t token)
 {
-    return (ticket_t *)adjx_queue_map_first(&tickets, key_of(peer, token));
+    adjx_link_t *const link = adjx_queue_map_first(&tickets, key_of(peer, token));
+    return link != NULL ? ADJX_CONTAINER_OF(link, ticket_t, in_map) : NULL;
 }
 
 static ticket_t *ticket_at(const adjx_window_object_t *window, adjx_link_t *link)
 {
-    return link != &window->tickets ? ADJX_CONTAINER_OF(link, ticket_t, in_window) : NULL;
+    ADJX_ASSERT(link != NULL);
+    return link != &window->tickets ? (ticket_t *)link : NULL;
 }
 
 static ticket_t *before(const ticket_t *ticket)
@@ -91,9 +93,9 @@ static adjx_status_t check_in_time(const ticket_t *ticket)
             if (origin != ticket->origin && !commutes &&
                 adjx_max(range.begin, ticket->range.begin) < adjx_min(range.end, ticket->range.end))
                 return ADJX_FAIL(ADJX_ERR_STATE,
-                                 "rank %d accessed rank %d's part of a window after rank %d's "
-                                 "access to it had been reversed; record a barrier on the window's "
-                                 "communicator after the last access",
+                                 "rank %d accessed or synchronised rank %d's part of a window "
+                                 "after rank %d had begun to reverse that; record a barrier on the "
+                                 "window's communicator after the last access, unlock and sync",
                                  ticket->origin, group->rank, origin);
         }
     return ADJX_OK;

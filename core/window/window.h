@@ -41,6 +41,7 @@ typedef struct adjx_window_object {
     bool is_expecting; /* that epoch keeps the progress thread alert */
     size_t locked_parts;
     bool is_locked_all;
+    bool has_been_locked;      /* or synced */
     bool hides_shadows;        /* they came after the mapping, so only their owners reach them */
     adjx_link_t open_accesses; /* this rank's requests, until the next fence */
     size_t unanswered;         /* accesses whose replies are awaited */

@@ -3,7 +3,7 @@
 #ifndef ADJX_ENZYME_INACTIVE_H
 #define ADJX_ENZYME_INACTIVE_H
 
-#include "mpi.h"
+#include "enzyme_refused.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): Enzyme's names */
 /* NOLINTBEGIN(misc-definitions-in-headers): they are weak */
@@ -32,7 +32,8 @@
     X(adjx_mpi_stage) X(adjx_mpi_stage_side) X(adjx_mpi_stage_mrecv) X(adjx_mpi_stage_requests) \
     X(adjx_mpi_stage_get_status) X(adjx_mpi_stage_packing) X(adjx_mpi_is_staged) \
     X(adjx_mpi_stage_typed_side) X(adjx_mpi_result) X(adjx_mpi_adopt) X(adjx_mpi_op_set_derivative) \
-    X(adjx_mpi_stage_window) X(adjx_mpi_stage_memory) X(adjx_mpi_stage_query)
+    X(adjx_mpi_stage_window) X(adjx_mpi_stage_memory) X(adjx_mpi_stage_query) \
+    X(adjx_mpi_stage_refusal)
 #define ADJX_ENZYME_CALLS(X) \
     X(Abort) X(Wtime) X(Wtick) X(Initialized) X(Finalized) X(Query_thread) X(Is_thread_main) \
     X(Get_processor_name) X(Get_version) X(Get_library_version) X(Error_string) X(Error_class) \
@@ -80,8 +81,10 @@ extern struct ompi_predefined_request_t ompi_null_request __asm__("\001ompi_requ
 
 #define ADJX_ENZYME_CONSTANT(name) ADJX_ENZYME_OBJECT(mpi_##name)
 #define ADJX_ENZYME_CALL(name) ADJX_ENZYME_FUNCTION(MPI_##name)
+#define ADJX_ENZYME_HIDDEN(name) ADJX_ENZYME_FUNCTION(adjx_hidden_##name)
 #define ADJX_ENZYME_ALL                         \
     ADJX_ENZYME_STAGE(ADJX_ENZYME_FUNCTION)     \
+    ADJX_ENZYME_REFUSED(ADJX_ENZYME_HIDDEN)     \
     ADJX_ENZYME_CALLS(ADJX_ENZYME_CALL)         \
     ADJX_ENZYME_CONSTANTS(ADJX_ENZYME_CONSTANT) \
     ADJX_ENZYME_OBJECT(null_request)            \

@@ -150,6 +150,9 @@ void adjx_mpi_stage_memory(int call, MPI_Aint bytes, int unit, MPI_Info info, MP
                            MPI_Win *win);
 void adjx_mpi_stage_query(MPI_Win win, int rank, MPI_Aint *bytes, int *unit);
 
+/* A step that does nothing, unless it is differentiated. Then it ends the job. */
+void adjx_mpi_stage_refusal(const char *name);
+
 /* Always true, which a compiler cannot know. */
 int adjx_mpi_is_staged(void);
 

@@ -38,6 +38,8 @@ static void differentiate(MPI_Win win, MPI_Win dwin, int frees)
     touch(ADJX_MPI_PUT, MPI_OP_NULL, &x, &dx, (rank + 1) % 3, win, dwin);
     synchronise(ADJX_MPI_WIN_FENCE, win, 0);
     synchronise(ADJX_MPI_WIN_LOCK, win, 0);
+    for (const double end = MPI_Wtime() + 0.002; MPI_Wtime() < end;) { /* the others wait in adjx */
+    }
     touch(ADJX_MPI_ACCUMULATE, MPI_SUM, &x, &dx, 0, win, dwin);
     synchronise(ADJX_MPI_WIN_UNLOCK, win, 0);
     barrier();
@@ -64,7 +66,7 @@ static MPI_Win allocate(void)
     double *memory = NULL;
     MPI_Win win = MPI_WIN_NULL;
     MPI_Win_allocate(sizeof *memory, sizeof *memory, MPI_INFO_NULL, WORLD, &memory, &win);
-    *memory = 0;
+    *memory = 0; /* NOLINT(clang-analyzer-core.NullDereference): the staged call sets it */
     return win;
 }
 
@@ -103,6 +105,8 @@ static void make_mistake(const char *mistake)
     if (strcmp(mistake, "fetch") == 0)
         touch(ADJX_MPI_FETCH_AND_OP, MPI_SUM, data, data + 1, 0, win, dwin);
     adjx_mpi_stage_query(win, 0, &(MPI_Aint){0}, &(int){0});
+    if (strcmp(mistake, "request") == 0)
+        adjx_mpi_stage_refusal("MPI_Rput");
     run(NONE, NONE, data, data + 1);
 }
 

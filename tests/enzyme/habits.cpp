@@ -73,6 +73,16 @@ static double window_from_a_constructor(const double *x, Halo *halo)
     return weigh(x, halo->in);
 }
 
+static double put_with_a_request(const double *x, Halo *halo)
+{
+    MPI_Request request;
+    MPI_Win_lock_all(0, halo->win);
+    MPI_Rput(x, 2, MPI_DOUBLE, next, 0, 2, MPI_DOUBLE, halo->win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_unlock_all(halo->win);
+    return x[0];
+}
+
 static double everyday_calls(const double *x, Halo * /*halo*/)
 {
     const double start = MPI_Wtime();
@@ -288,6 +298,7 @@ int main(int argc, char **argv)
         MISTAKE(reals_as_longs);
         MISTAKE(reals_as_bytes);
         MISTAKE(packed);
+        MISTAKE(put_with_a_request);
         MISTAKE(reduced_by_the_user);
         return MPI_Finalize();
     }

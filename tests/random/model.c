@@ -232,7 +232,7 @@ static double *sweep(const machine_t *m, int of_rank, bool backwards, double (*c
 {
     const size_t width = m->program->width;
     const size_t length = memory_length(m->program) * width;
-    double *const shadows = calloc(m->cells * width, sizeof *shadows);
+    double *const shadows = calloc(m->cells * width + 1, sizeof *shadows);
     EXPECT(shadows != NULL);
     for (int r = 0; r < m->program->ranks; r++)
         for (size_t i = 0; i < length; i++)

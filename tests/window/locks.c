@@ -152,31 +152,44 @@ static adjx_status_t reverse_read(void *data)
     return adjx_win_add_to_shadow(&read->seed, 1, ADJX_F64, read->owner, 0, 1, ADJX_F64, read->win);
 }
 
-/* Each rank stores w = 3 x, and all read every w directly. The lock is older than the tape. */
-TEST(window, direct_reads_under_lock_all, 0)
+static void read_all_parts(const window_t *window)
 {
-    window_t window = open_window(ALLOCATED_SHARED, 1, 1);
-    double dx = 0;
-    OK(adjx_win_lock_all(ADJX_MODE_NOCHECK, window.win));
-    clear_tape();
-    window.values[0] = 3 * (rank + 1);
-    push_axpy(window.shadow, 3, &dx);
-    OK(adjx_win_sync(window.win));
-    OK(adjx_barrier(comm));
-    OK(adjx_win_sync(window.win));
     for (int owner = 0; owner < size; owner++) {
         double *theirs = NULL;
-        OK(adjx_win_shared_query(window.win, owner, NULL, NULL, &theirs, NULL));
+        OK(adjx_win_shared_query(window->win, owner, NULL, NULL, &theirs, NULL));
         if (theirs == NULL)
             continue;
         EXPECT(*theirs == 3 * (owner + 1));
-        OK(adjx_tape_push(tape, reverse_read, &(read_t){window.win, owner, rank + 1},
+        OK(adjx_tape_push(tape, reverse_read, &(read_t){window->win, owner, rank + 1},
                           sizeof(read_t)));
     }
-    OK(adjx_barrier(comm));
-    OK(adjx_tape_reverse(tape));
-    EXPECT_EQUAL(dx, shares_memory() ? 3 * size * (size + 1) / 2.0 : 3 * (rank + 1));
-    OK(adjx_win_unlock_all(window.win));
+}
+
+/* Each rank stores w = 3 x, and all read every w directly. The rounds differ in which syncs they
+ * have, and in whether the lock is on the tape. The first query comes after the first syncs. */
+TEST(window, direct_reads_under_lock_all, 0)
+{
+    window_t window = open_window(ALLOCATED, 1, 1);
+    for (int round = 7; round >= 0; round--) {
+        double dx = 0;
+        OK(adjx_win_lock_all(0, window.win));
+        if (round < 4)
+            clear_tape();
+        window.values[0] = 3 * (rank + 1);
+        window.shadow[0] = 0;
+        push_axpy(window.shadow, 3, &dx);
+        if (round & 1)
+            OK(adjx_win_sync(window.win));
+        OK(adjx_barrier(comm));
+        if (round & 2)
+            OK(adjx_win_sync(window.win));
+        read_all_parts(&window);
+        OK(adjx_barrier(comm));
+        OK(adjx_win_unlock_all(window.win));
+        OK(adjx_tape_reverse(tape));
+        EXPECT_EQUAL(dx, shares_memory() ? 3 * size * (size + 1) / 2.0 : 3 * (rank + 1));
+        clear_tape();
+    }
     OK(adjx_win_free(&window.win));
 }
 
