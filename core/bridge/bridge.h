@@ -61,27 +61,48 @@ adjx_status_t adjx_bridge_type_for(MPI_Datatype mpi, const void *buffer, const v
 
 adjx_status_t adjx_bridge_refuse_other_reals(void) ADJX_COLD;
 
-/* Refuses a derivative of data at MPI_BOTTOM. */
-adjx_status_t adjx_bridge_check_bottom(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type);
+adjx_status_t adjx_bridge_refuse_bottom(void) ADJX_COLD;
 
-/* For MPI_BOTTOM: an address, and the type that lies as far from it as `mpi` does from 0. Neither
- * changes unless `mpi` holds absolute addresses. */
-adjx_status_t adjx_bridge_type_from_bottom(const adjx_mpi_call_t *call, MPI_Datatype mpi,
-                                           const void **buffer, adjx_mpi_type_t *type);
+/* What MPI_Type_get_contents gives, with room to convert it. */
+typedef struct {
+    int combiner;
+    int *integers;
+    MPI_Aint *addresses;
+    MPI_Datatype *parts;
+    adjx_type_t *items;
+    size_t *lengths;
+    ptrdiff_t *offsets;
+    size_t part_count;
+} adjx_mpi_recipe_t;
+
+/* The recipe starts as zeros. Destroy it even after a failure. */
+adjx_status_t adjx_bridge_read_recipe(MPI_Datatype mpi, adjx_mpi_recipe_t *recipe);
+void adjx_bridge_destroy_recipe(const adjx_mpi_recipe_t *recipe);
+
+/* For a datatype that may hold addresses. At MPI_BOTTOM it gives an address with its shadow, and
+ * the type that lies as far from it as `mpi` does from 0. */
+adjx_status_t adjx_bridge_follow_addresses(const adjx_mpi_call_t *call, MPI_Datatype mpi,
+                                           const void **buffer, void **shadow,
+                                           adjx_mpi_type_t *type);
 
 ADJX_INLINE bool adjx_bridge_is_opaque(const adjx_mpi_type_t *type)
 {
     return type->has_other_reals || (type->has_bytes && !type->has_reals);
 }
 
-/* Both of those, for a side of a call. */
+ADJX_INLINE bool adjx_bridge_may_be_active(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type)
+{
+    return call->epoch != 0 && (type->has_reals || adjx_bridge_is_opaque(type));
+}
+
+/* All of that, for a side of a call. */
 ADJX_INLINE adjx_status_t adjx_bridge_describe(const adjx_mpi_call_t *call, MPI_Datatype mpi,
-                                               const void **buffer, const void *shadow,
+                                               const void **buffer, void **shadow,
                                                adjx_mpi_type_t *type)
 {
-    ADJX_TRY(adjx_bridge_type_for(mpi, *buffer, shadow, type));
-    return ADJX_UNLIKELY(*buffer == MPI_BOTTOM)
-               ? adjx_bridge_type_from_bottom(call, mpi, buffer, type)
+    ADJX_TRY(adjx_bridge_type_for(mpi, *buffer, *shadow, type));
+    return ADJX_UNLIKELY(*buffer == MPI_BOTTOM || (call->epoch != 0 && mpi != MPI_DOUBLE))
+               ? adjx_bridge_follow_addresses(call, mpi, buffer, shadow, type)
                : ADJX_OK;
 }
 
@@ -196,6 +217,7 @@ enum {
     ADJX_MPI_PROBE = 70,
     ADJX_MPI_MPROBE,
     ADJX_MPI_REFUSAL,
+    ADJX_MPI_GET_ADDRESS,
     ADJX_MPI_CANCEL = 140,
     ADJX_MPI_KINDS_END = ADJX_MPI_WIN_SHARED_QUERY + 1
 };

@@ -52,7 +52,10 @@ typedef struct {
     int *flag;
     int *completed;
     int *indices; /* or the position in a packed buffer */
-    adjx_mpi_window_arguments_t window;
+    union {
+        adjx_mpi_window_arguments_t window;
+        MPI_Aint *address; /* that MPI_Get_address sets */
+    };
 
     /* How it is being run. */
     adjx_buffers_t buffers;

@@ -86,17 +86,17 @@ static adjx_status_t check_disguises(const adjx_mpi_call_t *call, const adjx_mpi
 
 /* *arrays is the caller's to free. */
 static adjx_status_t describe_side(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
-                                   size_t parts, const void **buffer, void *shadow,
+                                   size_t parts, const void **buffer, void **shadow,
                                    adjx_shape_t *shape, size_t **arrays)
 {
     const bool reduces = call->kind > ADJX_MPI_BCAST && call->kind < ADJX_MPI_GATHER;
     adjx_mpi_type_t type = {0};
-    ADJX_TRY(reduces ? adjx_bridge_type_for(side->type, *buffer, shadow, &type)
+    ADJX_TRY(reduces ? adjx_bridge_type_for(side->type, *buffer, *shadow, &type)
                      : adjx_bridge_describe(call, side->type, buffer, shadow, &type));
-    if (!reduces && adjx_may_disguise(&type, *buffer, shadow)) {
+    if (!reduces && adjx_may_disguise(&type, *buffer, *shadow)) {
         const bool is_output = side == &call->y || (call->kind == ADJX_MPI_BCAST && !is_root(call));
         ADJX_TRY(check_disguises(call, side, &type,
-                                 (adjx_mpi_part_t){*buffer, shadow, .is_output = is_output}));
+                                 (adjx_mpi_part_t){*buffer, *shadow, .is_output = is_output}));
     }
     *shape = (adjx_shape_t){type.type, (size_t)side->count, NULL, NULL};
     if (side->counts == NULL)
@@ -129,7 +129,7 @@ static const void *leave_bottom(const adjx_mpi_side_t *side, size_t parts, size_
 
 /* The same for a w form. The types follow the counts and the displacements in *arrays. */
 static adjx_status_t describe_typed_side(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
-                                         size_t parts, const void **buffer, void *shadow,
+                                         size_t parts, const void **buffer, void **shadow,
                                          adjx_shape_t *shape, size_t **arrays)
 {
     if (parts != 0 && (side->counts == NULL || side->types == NULL ||
@@ -146,15 +146,15 @@ static adjx_status_t describe_typed_side(const adjx_mpi_call_t *call, const adjx
         displs[i] = (size_t)(side->displs != NULL ? side->displs[i] : side->wide_displs[i]);
         if (counts[i] == 0)
             continue;
-        ADJX_TRY(adjx_bridge_type_for(side->types[i], *buffer, shadow, &type));
+        ADJX_TRY(adjx_bridge_type_for(side->types[i], *buffer, *shadow, &type));
         ((adjx_type_t *)(void *)(displs + parts))[i] = type.type;
-        if (*buffer == MPI_BOTTOM)
-            ADJX_TRY(adjx_bridge_check_bottom(call, &type));
-        else if (shadow != NULL)
+        if (*buffer == MPI_BOTTOM && adjx_bridge_may_be_active(call, &type))
+            return adjx_bridge_refuse_bottom();
+        if (*buffer != MPI_BOTTOM && *shadow != NULL)
             ADJX_TRY(
                 adjx_disguises_check(call, &type,
                                      (adjx_mpi_part_t){(const char *)*buffer + (ptrdiff_t)displs[i],
-                                                       (char *)shadow + (ptrdiff_t)displs[i], 0,
+                                                       (char *)*shadow + (ptrdiff_t)displs[i], 0,
                                                        counts[i], side == &call->y}));
     }
     if (*buffer == MPI_BOTTOM)
@@ -177,10 +177,10 @@ static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *de
     __typeof__(describe_side) *const describe_one =
         is_typed(call->kind) ? describe_typed_side : describe_side;
     if (uses_x)
-        ADJX_TRY(describe_one(call, &call->x, (size_t)sent, &buffers->x, buffers->dx,
+        ADJX_TRY(describe_one(call, &call->x, (size_t)sent, &buffers->x, &buffers->dx,
                               &descriptor->x, &arrays[0]));
     if (uses_y)
-        ADJX_TRY(describe_one(call, &call->y, (size_t)received, &y, buffers->dy, &descriptor->y,
+        ADJX_TRY(describe_one(call, &call->y, (size_t)received, &y, &buffers->dy, &descriptor->y,
                               &arrays[1]));
     if (is_typed(call->kind)) {
         descriptor->x_types =
@@ -189,6 +189,8 @@ static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *de
             uses_y ? (const adjx_type_t *)(void *)(arrays[1] + 2 * (size_t)received) : NULL;
     }
     buffers->y = (void *)(uintptr_t)(call->kind == ADJX_MPI_BCAST ? buffers->x : y);
+    if (call->kind == ADJX_MPI_BCAST)
+        buffers->dy = buffers->dx;
     return ADJX_OK;
 }
 

@@ -1,6 +1,6 @@
 /* MPI's datatypes as adjx's. A derived one is decoded on first use, and kept as its attribute. */
 #include "core/base/array.h"
-#include "core/bridge/bridge.h"
+#include "core/bridge/addresses.h"
 #include "transports/host.h"
 
 #include <pthread.h>
@@ -11,18 +11,6 @@ _Static_assert(MPI_DISTRIBUTE_BLOCK == ADJX_DISTRIBUTE_BLOCK &&
                    MPI_DISTRIBUTE_CYCLIC == ADJX_DISTRIBUTE_CYCLIC &&
                    MPI_DISTRIBUTE_NONE == ADJX_DISTRIBUTE_NONE,
                "distributions need no translation");
-
-/* What MPI_Type_get_contents gives, with room to convert it. */
-typedef struct {
-    int combiner;
-    int *integers;
-    MPI_Aint *addresses;
-    MPI_Datatype *parts;
-    adjx_type_t *items;
-    size_t *lengths;
-    ptrdiff_t *offsets;
-    size_t part_count;
-} recipe_t;
 
 /* The value of a datatype's attribute. */
 typedef struct twin {
@@ -128,7 +116,7 @@ static adjx_status_t make_opaque(MPI_Datatype mpi, adjx_mpi_type_t *type)
     return adjx_type_contiguous((size_t)bytes, ADJX_BYTE, &type->type);
 }
 
-static adjx_status_t make_strided(const recipe_t *recipe, adjx_type_t *type)
+static adjx_status_t make_strided(const adjx_mpi_recipe_t *recipe, adjx_type_t *type)
 {
     adjx_type_t block = ADJX_TYPE_NULL;
     adjx_type_t spaced = ADJX_TYPE_NULL;
@@ -142,7 +130,7 @@ static adjx_status_t make_strided(const recipe_t *recipe, adjx_type_t *type)
 }
 
 /* The indexed kinds and the struct, which differ in what they repeat and in their units. */
-static adjx_status_t make_blocks(const recipe_t *recipe, adjx_type_t *type)
+static adjx_status_t make_blocks(const adjx_mpi_recipe_t *recipe, adjx_type_t *type)
 {
     const int combiner = recipe->combiner;
     const size_t count = (size_t)recipe->integers[0];
@@ -162,7 +150,7 @@ static adjx_status_t make_blocks(const recipe_t *recipe, adjx_type_t *type)
                                          type);
 }
 
-static adjx_status_t make_subarray(const recipe_t *recipe, adjx_type_t *type)
+static adjx_status_t make_subarray(const adjx_mpi_recipe_t *recipe, adjx_type_t *type)
 {
     const size_t axes = (size_t)recipe->integers[0];
     size_t *const sizes = recipe->lengths;
@@ -174,7 +162,7 @@ static adjx_status_t make_subarray(const recipe_t *recipe, adjx_type_t *type)
         recipe->items[0], type);
 }
 
-static adjx_status_t make_distributed_array(const recipe_t *recipe, adjx_type_t *type)
+static adjx_status_t make_distributed_array(const adjx_mpi_recipe_t *recipe, adjx_type_t *type)
 {
     const size_t axes = (size_t)recipe->integers[2];
     const int *const given = recipe->integers + 3; /* sizes, distributions, blocks and the grid */
@@ -198,7 +186,7 @@ static bool is_predefined(int combiner)
            combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
 }
 
-static adjx_status_t follow(const recipe_t *recipe, adjx_type_t *type)
+static adjx_status_t follow(const adjx_mpi_recipe_t *recipe, adjx_type_t *type)
 {
     const int *const integers = recipe->integers;
     switch (recipe->combiner) {
@@ -229,7 +217,7 @@ static adjx_status_t follow(const recipe_t *recipe, adjx_type_t *type)
     }
 }
 
-static adjx_status_t read_recipe(MPI_Datatype mpi, recipe_t *recipe)
+adjx_status_t adjx_bridge_read_recipe(MPI_Datatype mpi, adjx_mpi_recipe_t *recipe)
 {
     int integers = 0;
     int addresses = 0;
@@ -251,7 +239,7 @@ static adjx_status_t read_recipe(MPI_Datatype mpi, recipe_t *recipe)
     return ADJX_OK;
 }
 
-static void destroy_recipe(const recipe_t *recipe)
+void adjx_bridge_destroy_recipe(const adjx_mpi_recipe_t *recipe)
 {
     for (size_t i = 0; i < recipe->part_count; i++) {
         int unused = 0;
@@ -295,11 +283,11 @@ static void destroy_freed_twins(void)
 
 static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type);
 
-static adjx_status_t decode(MPI_Datatype mpi, recipe_t *recipe, adjx_mpi_type_t *type)
+static adjx_status_t decode(MPI_Datatype mpi, adjx_mpi_recipe_t *recipe, adjx_mpi_type_t *type)
 {
     MPI_Aint lower_bound = 0;
     MPI_Aint extent = 0;
-    ADJX_TRY(read_recipe(mpi, recipe));
+    ADJX_TRY(adjx_bridge_read_recipe(mpi, recipe));
     ADJX_TRY(ADJX_MPI(MPI_Type_get_extent, mpi, &lower_bound, &extent));
     for (size_t i = 0; i < recipe->part_count; i++) {
         adjx_mpi_type_t part = {0};
@@ -330,11 +318,11 @@ static adjx_status_t find(MPI_Datatype mpi, adjx_mpi_type_t *type)
         ADJX_TRY(ADJX_MPI(MPI_Type_create_keyval, MPI_TYPE_NULL_COPY_FN, on_freed, &key, NULL));
     ADJX_TRY(ADJX_MPI(MPI_Type_get_attr, mpi, key, &kept, &is_found));
     if (!is_found) {
-        recipe_t recipe = {0};
+        adjx_mpi_recipe_t recipe = {0};
         destroy_freed_twins();
         ADJX_TRY(adjx_array_create(&kept, 1, sizeof *kept, PURPOSE));
         adjx_status_t status = decode(mpi, &recipe, &kept->type);
-        destroy_recipe(&recipe);
+        adjx_bridge_destroy_recipe(&recipe);
         if (status == ADJX_OK)
             status = ADJX_MPI(MPI_Type_set_attr, mpi, key, kept);
         if (status != ADJX_OK) {
@@ -390,27 +378,34 @@ static adjx_status_t shift(MPI_Datatype mpi, MPI_Aint first, adjx_type_t *type)
     return ADJX_OK;
 }
 
-adjx_status_t adjx_bridge_check_bottom(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type)
+adjx_status_t adjx_bridge_refuse_bottom(void)
 {
-    if (!adjx_bridge_differentiates(call) || !(type->has_reals || adjx_bridge_is_opaque(type)))
-        return ADJX_OK;
-    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
-                     "MPI_BOTTOM has no shadow; pass the object's own address, with a datatype "
-                     "of offsets within it");
+    return ADJX_FAIL(
+        ADJX_ERR_UNSUPPORTED,
+        "MPI_BOTTOM has no shadow here; pass the object's own address, with a datatype "
+        "of offsets within it");
 }
 
-adjx_status_t adjx_bridge_type_from_bottom(const adjx_mpi_call_t *call, MPI_Datatype mpi,
-                                           const void **buffer, adjx_mpi_type_t *type)
+adjx_status_t adjx_bridge_follow_addresses(const adjx_mpi_call_t *call, MPI_Datatype mpi,
+                                           const void **buffer, void **shadow,
+                                           adjx_mpi_type_t *type)
 {
     MPI_Aint first = 0;
     MPI_Aint span = 0;
+    const bool has_shadow = adjx_bridge_may_be_active(call, type);
+    if (*buffer != MPI_BOTTOM)
+        return has_shadow && *shadow != NULL ? adjx_addresses_check(call, mpi, *buffer, *shadow)
+                                             : ADJX_OK;
     ADJX_TRY(ADJX_MPI(MPI_Type_get_true_extent, mpi, &first, &span));
     if (first <= (MPI_Aint)ADJX_SHADOW_LATE || span <= 0)
         return ADJX_OK;
-    ADJX_TRY(adjx_bridge_check_bottom(call, type));
+    *buffer = (const void *)first;
+    *shadow = NULL;
+    if (has_shadow)
+        ADJX_TRY(type->has_other_reals ? adjx_bridge_refuse_other_reals()
+                                       : adjx_addresses_find_shadow(call, mpi, *buffer, shadow));
     (void)pthread_mutex_lock(&lock);
     const adjx_status_t status = shift(mpi, first, &type->type);
     (void)pthread_mutex_unlock(&lock);
-    *buffer = (const void *)first;
     return status;
 }

@@ -42,6 +42,7 @@ const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     FORMS(ALLTOALLW, Alltoallw, Ialltoallw),
     FORMS(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, Ineighbor_alltoallw),
     [ADJX_MPI_REFUSAL] = {"adjx/enzyme.h"},
+    ONE(GET_ADDRESS, Get_address),
     ONE(PACK, Pack),
     ONE(UNPACK, Unpack),
     ONE(START, Start),

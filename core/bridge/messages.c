@@ -10,9 +10,9 @@ ADJX_INLINE adjx_status_t describe(const adjx_mpi_call_t *call, bool is_receive,
     const bool uses_y = is_receive || call->kind == ADJX_MPI_SENDRECV_REPLACE;
     const adjx_mpi_side_t *const side = is_receive ? &call->y : &call->x;
     const void *buffer = uses_y ? call->buffers.y : call->buffers.x;
-    void *const shadow = uses_y ? call->buffers.dy : call->buffers.dx;
+    void *shadow = uses_y ? call->buffers.dy : call->buffers.dx;
     adjx_mpi_type_t type = {0};
-    ADJX_TRY(adjx_bridge_describe(call, side->type, &buffer, shadow, &type));
+    ADJX_TRY(adjx_bridge_describe(call, side->type, &buffer, &shadow, &type));
     *arguments = (adjx_message_arguments_t){buffer,    shadow,     (size_t)side->count,
                                             type.type, side->rank, side->tag};
     if (handle != NULL) {

@@ -86,10 +86,10 @@ static adjx_status_t differentiate_access(adjx_mpi_call_t *call, const adjx_mpi_
     const bool gets = call->kind == ADJX_MPI_GET;
     const adjx_mpi_side_t *const origin = gets ? &call->y : &call->x;
     const void *buffer = gets ? call->buffers.y : call->buffers.x;
-    void *const shadow = gets ? call->buffers.dy : call->buffers.dx;
+    void *shadow = gets ? call->buffers.dy : call->buffers.dx;
     adjx_mpi_type_t here = {0};
     adjx_mpi_type_t there = {0};
-    ADJX_TRY(adjx_bridge_describe(call, origin->type, &buffer, shadow, &here));
+    ADJX_TRY(adjx_bridge_describe(call, origin->type, &buffer, &shadow, &here));
     if (!here.has_reals) {
         ADJX_TRY(adjx_disguises_check(
             call, &here, (adjx_mpi_part_t){buffer, shadow, 0, (size_t)origin->count, gets}));
@@ -119,7 +119,8 @@ static adjx_status_t differentiate_access(adjx_mpi_call_t *call, const adjx_mpi_
     };
     ADJX_TRY(
         find_shadow_window(twin, gets ? call->buffers.dx : call->buffers.dy, &descriptor.dwin));
-    return adjx_bridge_submit(call, descriptor, &call->buffers);
+    return adjx_bridge_submit(call, descriptor,
+                              &(adjx_buffers_t){buffer, shadow, (void *)(uintptr_t)buffer, shadow});
 }
 
 /* ---- Epochs ---- */

@@ -1,4 +1,5 @@
 /* Running a call in one of three modes, and reversing it. */
+#include "core/bridge/addresses.h"
 #include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
 #include "core/bridge/stand_ins.h"
@@ -65,7 +66,8 @@ static ADJX_COLD void check_guards(const adjx_mpi_call_t *call)
                       "Enzyme would skip MPI calls in the helpers of %s; give it -mllvm "
                       "-enzyme-global-activity=1, with LTO at the link step",
                       distrusted_file));
-    if (!adjx_bridge_differentiates(call) && this_thread.suspensions == 0)
+    if (!adjx_bridge_differentiates(call) && this_thread.suspensions == 0 &&
+        call->kind != ADJX_MPI_GET_ADDRESS)
         adjx_bridge_end_job_on(ADJX_FAIL(
             ADJX_ERR_STATE,
             "this call came after adjx_enzyme_begin, and was not differentiated; mark no function "
@@ -141,6 +143,13 @@ void adjx_mpi_stage_refusal(const char *name)
     this_thread.refused = name;
 }
 
+void adjx_mpi_stage_address(MPI_Aint *address)
+{
+    adjx_call_stage(&this_thread.staged, ADJX_MPI_GET_ADDRESS, ADJX_MPI_BLOCKING, MPI_COMM_WORLD,
+                    MPI_OP_NULL, NULL, NULL);
+    this_thread.staged.address = address;
+}
+
 int adjx_mpi_is_staged(void)
 {
     return 1;
@@ -171,6 +180,8 @@ ADJX_INLINE adjx_status_t dispatch(adjx_mpi_call_t *call)
         return adjx_bridge_run_completion(call);
     if (adjx_bridge_is_collective(kind))
         return adjx_bridge_run_collective(call);
+    if (kind == ADJX_MPI_GET_ADDRESS)
+        return adjx_addresses_note(call);
     if (kind == ADJX_MPI_REFUSAL)
         return refuse_if_differentiated(call);
     return kind >= ADJX_MPI_PROBE ? adjx_bridge_run_probe(call) : adjx_bridge_run_packing(call);

@@ -28,7 +28,6 @@ ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size
     sweep->manifests = NULL;
     sweep->failure.status = ADJX_OK;
     tape->is_busy = true;
-    tape->sweeper = &adjx_calling_sweep;
     /* Keeps the progress thread alert while callbacks compute. */
     adjx_expectations_begin(1);
     adjx_driver.sweeps++;
@@ -61,6 +60,7 @@ static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_
     const char *const call = adjx_current_call;
     const adjx_sweep_t *const outer = adjx_calling_sweep;
     adjx_calling_sweep = sweep;
+    sweep->tape->caller = &adjx_calling_sweep;
     adjx_driver_leave();
     do {
         end--;
@@ -73,6 +73,7 @@ static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_
             fail_in_callback(sweep, end, status);
     } while (end > begin && adjx_tape_is_callback(sweep->tape, end - 1));
     adjx_driver_enter();
+    sweep->tape->caller = NULL;
     adjx_calling_sweep = outer;
     return end;
 }

@@ -61,7 +61,7 @@ typedef struct adjx_tape_object {
     int32_t label;        /* of its sweeps */
     uint32_t index;       /* 0 once freed */
     bool is_busy;         /* in a sweep, or dropping entries */
-    const void *sweeper;  /* stands for the thread of that sweep */
+    const void *caller;   /* stands for the thread that is in its callbacks, or is NULL */
     bool has_late_shadows;
     bool was_replayed;
     bool has_added_to_windows;    /* by adjx_win_add_to_shadow */

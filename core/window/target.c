@@ -232,7 +232,7 @@ static bool must_wait(const adjx_window_order_t *order)
     if ((order->flags & ADJX_ORDER_REVERSES) != 0)
         return (order->action == ADJX_ACTION_ADD || reverses_mark(order)) &&
                (adjx_thread_is_current() ||
-                (tape != NULL && tape->is_busy && tape->sweeper != &adjx_calling_sweep));
+                (tape != NULL && tape->caller != NULL && tape->caller != &adjx_calling_sweep));
     return adjx_thread_is_current() && adjx_host.thread_level != MPI_THREAD_MULTIPLE &&
            ((adjx_op_t)(uintptr_t)order->op != ADJX_SUM ||
             adjx_order_layout(order)->active_bytes == 0);
@@ -245,17 +245,24 @@ static void enqueue(adjx_arrival_t *arrival)
         adjx_list_append(&adjx_deferred_orders, &arrival->link);
 }
 
+/* Accumulates keep their order. Adjoints whose turn has come need none among themselves. */
 bool adjx_targets_catch_up(void)
 {
     bool has_served = false;
-    while (adjx_is_running && !adjx_list_is_empty(&adjx_deferred_orders)) {
-        adjx_arrival_t *const first = (adjx_arrival_t *)adjx_deferred_orders.next;
-        if (must_wait(adjx_order_in(first)))
-            break;
-        adjx_list_remove(&first->link);
-        if ((adjx_order_in(first)->flags & ADJX_ORDER_REVERSES) != 0)
-            enqueue(adjx_ticket_pass_turn(first));
-        adjx_fault_on_failure(serve(first));
+    bool holds_accumulates = false;
+    for (adjx_link_t *kept = &adjx_deferred_orders;
+         adjx_is_running && kept->next != &adjx_deferred_orders;) {
+        adjx_arrival_t *const arrival = (adjx_arrival_t *)kept->next;
+        const bool reverses = (adjx_order_in(arrival)->flags & ADJX_ORDER_REVERSES) != 0;
+        if (must_wait(adjx_order_in(arrival)) || (holds_accumulates && !reverses)) {
+            holds_accumulates |= !reverses;
+            kept = &arrival->link;
+            continue;
+        }
+        adjx_list_remove(&arrival->link);
+        if (reverses)
+            enqueue(adjx_ticket_pass_turn(arrival));
+        adjx_fault_on_failure(serve(arrival));
         has_served = true;
     }
     return has_served;

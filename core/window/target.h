@@ -5,7 +5,7 @@
 
 #include "core/window/order.h"
 
-/* Orders that wait for a thread of the application, or for the one that is in a sweep. */
+/* Orders that wait for a thread of the application, or for another's callback to end. */
 extern adjx_link_t adjx_deferred_orders;
 
 /* Takes over an order that has all its data. */

@@ -82,8 +82,20 @@ static __inline__ void adjx_enzyme_reverse_tangent(void *entries, void *shadow)
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): Enzyme's names */
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wpedantic"
+#pragma clang diagnostic ignored "-Wstatic-in-inline"
 
 #include "enzyme_inactive.h"
+
+/* It tells adjx where an object's shadow is. adjx/mpi.h explains the choice. */
+extern __inline__
+    __attribute__((gnu_inline, always_inline)) int(MPI_Get_address)(const void *location,
+                                                                    MPI_Aint *address)
+{
+    adjx_mpi_stage_address(address);
+    adjx_mpi_run(adjx_mpi_is_staged() != 0 ? location : ADJX_MPI_NO_BUFFER, ADJX_MPI_NO_BUFFER,
+                 ADJX_MPI_NO_BUFFER);
+    return adjx_mpi_result();
+}
 
 ADJX_ENZYME_REGISTER __enzyme_register_derivative_adjx[] = {(void *)adjx_mpi_run,
                                                             (void *)adjx_enzyme_tangent};

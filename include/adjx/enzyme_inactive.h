@@ -33,11 +33,11 @@
     X(adjx_mpi_stage_get_status) X(adjx_mpi_stage_packing) X(adjx_mpi_is_staged) \
     X(adjx_mpi_stage_typed_side) X(adjx_mpi_result) X(adjx_mpi_adopt) X(adjx_mpi_op_set_derivative) \
     X(adjx_mpi_stage_window) X(adjx_mpi_stage_memory) X(adjx_mpi_stage_query) \
-    X(adjx_mpi_stage_refusal)
+    X(adjx_mpi_stage_refusal) X(adjx_mpi_stage_address)
 #define ADJX_ENZYME_CALLS(X) \
     X(Abort) X(Wtime) X(Wtick) X(Initialized) X(Finalized) X(Query_thread) X(Is_thread_main) \
     X(Get_processor_name) X(Get_version) X(Get_library_version) X(Error_string) X(Error_class) \
-    X(Get_count) X(Get_elements) X(Get_elements_x) X(Test_cancelled) X(Get_address) X(Pack_size) \
+    X(Get_count) X(Get_elements) X(Get_elements_x) X(Test_cancelled) X(Pack_size) \
     X(Buffer_attach) X(Buffer_detach) X(Op_free) X(Op_commutative) \
     X(Comm_rank) X(Comm_size) X(Comm_free) X(Comm_compare) X(Comm_group) X(Comm_test_inter) \
     X(Comm_remote_size) X(Comm_remote_group) X(Comm_get_name) X(Comm_set_name) X(Comm_get_info) \

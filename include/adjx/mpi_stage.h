@@ -149,6 +149,7 @@ void adjx_mpi_stage_window(int call, MPI_Win win, MPI_Aint disp, MPI_Op op, int 
 void adjx_mpi_stage_memory(int call, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
                            MPI_Win *win);
 void adjx_mpi_stage_query(MPI_Win win, int rank, MPI_Aint *bytes, int *unit);
+void adjx_mpi_stage_address(MPI_Aint *address);
 
 /* A step that does nothing, unless it is differentiated. Then it ends the job. */
 void adjx_mpi_stage_refusal(const char *name);

@@ -256,6 +256,35 @@ static void use_persistent_collectives(void)
     MPI_Comm_free(&copy);
 }
 
+/* The first and the last of three doubles, by their addresses. */
+static MPI_Datatype describe_ends(double *data, double *first_shadow, double *last_shadow)
+{
+    MPI_Aint addresses[2] = {0, 0};
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    for (size_t i = 0; i < 2; i++) {
+        adjx_mpi_stage_address(&addresses[i]);
+        run(&data[2 * i], i == 0 ? first_shadow : last_shadow, NONE, NONE);
+    }
+    MPI_Type_create_hindexed_block(2, 1, addresses, MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static void broadcast_from_the_bottom(size_t last_shadow)
+{
+    double data[3] = {rank, rank, rank};
+    double shadow[4] = {rank + 1, rank + 1, rank + 1};
+    MPI_Datatype type = describe_ends(data, shadow, &shadow[last_shadow]);
+    adjx_mpi_stage(ADJX_MPI_BCAST, ADJX_MPI_BLOCKING, WORLD, MPI_OP_NULL, NULL, NULL);
+    adjx_mpi_stage_side(ADJX_MPI_X, 1, NULL, NULL, type, 0, 0);
+    run(MPI_BOTTOM, MPI_BOTTOM, MPI_BOTTOM, MPI_BOTTOM);
+    MPI_Type_free(&type);
+    reverse();
+    expect(data[1] + data[2], rank);
+    expect(shadow[1], rank + 1);
+    expect(shadow[2], is_forward_mode ? 1 : 6 * (rank == 0));
+}
+
 /* Sends `type` to this rank itself, from and to real numbers that have derivatives. */
 static void disguise_reals(MPI_Datatype type, int count)
 {
@@ -286,6 +315,8 @@ static void make_mistake(const char *mistake)
         MPI_Type_create_struct(2, (int[]){4, 4}, (MPI_Aint[]){0, 4},
                                (MPI_Datatype[]){MPI_CHAR, MPI_CHAR}, &disguise);
         disguise_reals(disguise, 1);
+    } else if (strcmp(mistake, "objects") == 0) {
+        broadcast_from_the_bottom(3);
     } else if (strcmp(mistake, "pack") == 0) {
         int position = 0;
         adjx_mpi_stage_packing(ADJX_MPI_PACK, 1, MPI_DOUBLE, sizeof(double), &position, WORLD);
@@ -352,6 +383,7 @@ int main(int argc, char **argv)
     reverse_through_a_custom_rule();
     for (is_forward_mode = 0; is_forward_mode < 2; is_forward_mode++) {
         pass_integers_as_bytes();
+        broadcast_from_the_bottom(2);
         reduce_with_a_users_operator();
         shift_and_multiply(ADJX_MPI_NONBLOCKING);
         shift_and_multiply(ADJX_MPI_PERSISTENT);

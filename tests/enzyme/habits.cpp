@@ -83,6 +83,43 @@ static double put_with_a_request(const double *x, Halo *halo)
     return x[0];
 }
 
+// Two doubles, by their addresses less `base`.
+static MPI_Datatype describe(const double *first, const double *second, const double *base)
+{
+    const int lengths[] = {1, 1};
+    MPI_Aint addresses[3] = {0, 0, 0};
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Get_address(first, &addresses[0]);
+    MPI_Get_address(second, &addresses[1]);
+    if (base != nullptr)
+        MPI_Get_address(base, &addresses[2]);
+    for (int i = 0; i < 2; i++)
+        addresses[i] -= addresses[2];
+    MPI_Type_create_hindexed(2, lengths, addresses, MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static double from_the_bottom(const double *x, Halo *halo)
+{
+    MPI_Datatype types[] = {describe(&x[1], &x[0], nullptr),
+                            describe(&halo->in[0], &halo->out[1], nullptr)};
+    MPI_Sendrecv(MPI_BOTTOM, 1, types[0], next, 6, MPI_BOTTOM, 1, types[1], previous, 6, WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Bcast(MPI_BOTTOM, 1, types[1], 1, WORLD);
+    MPI_Type_free(&types[0]);
+    MPI_Type_free(&types[1]);
+    const double y[] = {halo->in[0], halo->out[1]};
+    return weigh(x, y);
+}
+
+static double separate_objects(const double *x, Halo *halo)
+{
+    MPI_Sendrecv(x, 1, describe(x, halo->out, x), next, 7, halo->in, 2, MPI_DOUBLE, previous, 7,
+                 WORLD, MPI_STATUS_IGNORE);
+    return weigh(x, halo->in);
+}
+
 static double everyday_calls(const double *x, Halo * /*halo*/)
 {
     const double start = MPI_Wtime();
@@ -298,18 +335,20 @@ int main(int argc, char **argv)
         MISTAKE(reals_as_longs);
         MISTAKE(reals_as_bytes);
         MISTAKE(packed);
+        MISTAKE(separate_objects);
         MISTAKE(put_with_a_request);
         MISTAKE(reduced_by_the_user);
         return MPI_Finalize();
     }
     int passes = CHECK(requests_from_a_constructor);
     passes += CHECK(window_from_a_constructor);
+    passes += CHECK(from_the_bottom);
     passes += CHECK(everyday_calls);
     passes += CHECK(null_requests);
     passes += CHECK(passive_bytes);
     passes += CHECK(custom_rule);
     if (rank == 0)
-        std::printf("%d of 24 passed\n", passes);
+        std::printf("%d of 28 passed\n", passes);
     return MPI_Finalize();
 }
 
