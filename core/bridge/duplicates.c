@@ -1,5 +1,6 @@
-/* MPI_Comm_idup. Making a twin takes several blocking collectives, so a thread makes it. The
- * program gets a request that completes when that is done. */
+/* MPI_Comm_idup in a file with adjx/mpi.h. Making a twin takes several blocking collectives, so a
+ * thread makes it, and the program's request completes when that is done. Open MPI can deadlock if
+ * the program makes another communicator meanwhile. */
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
 #include "transports/host.h"

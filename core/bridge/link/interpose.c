@@ -69,6 +69,10 @@ __attribute__((constructor)) static void check_order(void)
 #define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...) \
     FOLLOWED_BY(name, parameters, hook(real arguments, __VA_ARGS__))
 
+/* Code without the header needs no derivatives, so it is spared the risk that duplicates.c names.
+ */
+#define adjx_link_adopt_later(result, ...) (result)
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 #include "adjx/mpi_calls.h"
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
