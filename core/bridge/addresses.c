@@ -61,7 +61,7 @@ static adjx_status_t judge_block(const adjx_mpi_call_t *call, MPI_Datatype part,
     adjx_mpi_type_t type = {0};
     ADJX_TRY(adjx_bridge_type_for(part, NULL, NULL, &type));
     const size_t place = find(call, address);
-    if (!type.has_reals && !adjx_bridge_is_opaque(&type))
+    if (!adjx_bridge_may_be_active(call, &type))
         return ADJX_OK;
     verdict->has_unknown |= place == count_notes(call);
     if (place == count_notes(call))

@@ -2,7 +2,6 @@
 #include "core/bridge/disguises.h"
 #include "core/bridge/stand_ins.h"
 #include "core/bridge/windows.h"
-#include "core/window/window.h"
 
 _Static_assert(ADJX_MPI_WIN_SYNC - ADJX_MPI_PUT == ADJX_KIND_WIN_SYNC - ADJX_KIND_PUT,
                "the kinds come in one order");
@@ -145,8 +144,7 @@ static adjx_status_t synchronise_twin(const adjx_mpi_call_t *call, const adjx_mp
 
 static adjx_status_t follow_fence(const adjx_mpi_call_t *call, const adjx_mpi_window_t *twin)
 {
-    adjx_driver_enter();
-    adjx_window_object_t *const window = adjx_handle_find(&adjx_windows, twin->win);
+    adjx_window_object_t *const window = adjx_bridge_enter_window(twin);
     window->is_in_epoch = (call->window.access.assertions & MPI_MODE_NOSUCCEED) == 0;
     window->comm->collectives[ADJX_SERIES_FENCES]++;
     return adjx_call_end(adjx_list_is_empty(&window->open_accesses)

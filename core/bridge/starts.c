@@ -52,7 +52,7 @@ static adjx_status_t find_shadows(const adjx_mpi_call_t *call, int place,
     if (handle->epoch == ADJX_EVERY_EPOCH)
         return ADJX_OK;
     *found = (shadows_t){NULL, NULL};
-    return handle->count == 0 || !(handle->type.has_reals || adjx_bridge_is_opaque(&handle->type))
+    return handle->count == 0 || !adjx_bridge_may_be_active(call, &handle->type)
                ? ADJX_OK
                : fail_for_shadow(handle, place);
 }

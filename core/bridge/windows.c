@@ -5,7 +5,6 @@
 #include "core/bridge/errors.h"
 #include "core/bridge/stand_ins.h"
 #include "core/runtime/descriptor.h"
-#include "core/window/window.h"
 #include "transports/host.h"
 
 #include <pthread.h>
@@ -36,8 +35,7 @@ adjx_status_t adjx_bridge_submit(const adjx_mpi_call_t *call, adjx_descriptor_t 
     return adjx_call_end(adjx_descriptor_submit(&descriptor, &mode, buffers, NULL, NULL));
 }
 
-/* Takes the driver's lock. */
-static adjx_window_object_t *enter_twin(const adjx_mpi_window_t *twin)
+adjx_window_object_t *adjx_bridge_enter_window(const adjx_mpi_window_t *twin)
 {
     adjx_driver_enter();
     return adjx_handle_find(&adjx_windows, twin->win);
@@ -91,18 +89,12 @@ static adjx_status_t make_in_mpi(adjx_mpi_call_t *call, int kind, void *base)
 static adjx_status_t is_on_one_node(const adjx_mpi_comm_t *comm, bool *is_so)
 {
     MPI_Comm node = MPI_COMM_NULL;
-    int size = 0;
-    adjx_driver_enter();
-    const adjx_group_t *const group =
-        &((adjx_comm_object_t *)adjx_handle_find(&adjx_comms, comm->comm))->group;
-    adjx_driver_leave();
     adjx_host_borrowed_comm = comm->mpi;
     const adjx_status_t status =
         ADJX_MPI(PMPI_Comm_split_type, comm->mpi, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     adjx_host_borrowed_comm = NULL;
     ADJX_TRY(status);
-    (void)PMPI_Comm_size(node, &size);
-    *is_so = size == group->size;
+    *is_so = adjx_bridge_remote_size(node) == adjx_bridge_remote_size(comm->mpi);
     return ADJX_MPI(PMPI_Comm_free, &node);
 }
 
@@ -142,7 +134,7 @@ static adjx_status_t allocate(adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm
         *shadow = memset(dbase, 0, bytes);
     }
     ADJX_TRY(adjx_win_create(base, dbase, bytes, (size_t)call->count, comm->comm, &twin->win));
-    adjx_window_object_t *const window = enter_twin(twin);
+    adjx_window_object_t *const window = adjx_bridge_enter_window(twin);
     window->allocated[1] = dbase;
     for (int rank = 0; !twin->is_allocated && rank < window->comm->group.size; rank++)
         window->parts[rank].is_direct = true;
@@ -220,7 +212,7 @@ static adjx_status_t query(adjx_mpi_call_t *call)
                                                               call->buffers.y))));
     if (twin == NULL)
         return ADJX_OK;
-    adjx_window_object_t *const window = enter_twin(twin);
+    adjx_window_object_t *const window = adjx_bridge_enter_window(twin);
     for (int rank = 0; rank < window->comm->group.size; rank++)
         window->parts[rank].is_direct |= rank == call->x.rank || call->x.rank == MPI_PROC_NULL;
     return adjx_call_end(ADJX_OK);
@@ -249,7 +241,7 @@ int adjx_mpi_win_set_shadow(MPI_Win win, void *shadow)
             "a file with adjx/mpi.h or under adjx::mpi");
         return adjx_bridge_raise(MPI_COMM_WORLD, MPI_ERR_WIN);
     }
-    adjx_window_object_t *const window = enter_twin(twin);
+    adjx_window_object_t *const window = adjx_bridge_enter_window(twin);
     adjx_window_part_t *const own = &window->parts[window->comm->group.rank];
     const bool is_own_memory = shadow != NULL && shadow == own->values;
     own->shadow = is_own_memory ? NULL : shadow;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/bridge/bridge.h"
+#include "core/window/window.h"
 
 typedef struct {
     adjx_win_t win;
@@ -20,6 +21,9 @@ extern ADJX_THREAD_LOCAL bool adjx_bridge_is_in_window_call;
 
 /* NULL if it has none, and for anything that is no window. */
 adjx_mpi_window_t *adjx_bridge_window(const void *win);
+
+/* Takes the driver's lock. */
+adjx_window_object_t *adjx_bridge_enter_window(const adjx_mpi_window_t *twin);
 
 /* Runs a descriptor in the call's mode. */
 adjx_status_t adjx_bridge_submit(const adjx_mpi_call_t *call, adjx_descriptor_t descriptor,

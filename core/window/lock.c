@@ -74,9 +74,8 @@ static void return_tickets(lock_record_t *record)
 static adjx_status_t check_state(const step_t *step)
 {
     const adjx_window_object_t *const window = step->window;
-    const bool is_locked = step->is_for_all || step->first == step->end
-                               ? window->locked_parts != 0
-                               : window->parts[step->first].lock_type != 0;
+    const bool is_locked =
+        step->is_for_all ? window->locked_parts != 0 : window->parts[step->first].lock_type != 0;
     if (step->verb == SYNC || step->first == step->end)
         return ADJX_OK;
     if (step->verb == LOCK && !adjx_list_is_empty(&window->open_accesses))
