@@ -17,6 +17,7 @@ typedef struct {
     uint32_t alias;
     bool knows_us;
     bool shares_memory;
+    bool was_unreachable;
     adjx_stream_t stream;
     adjx_account_t account;
     const char *transport;
@@ -30,6 +31,9 @@ static uint32_t peer_count;
  * are kept, by rank, for the next adjx_init, and go with that worker. */
 static ucp_ep_h *kept;
 
+/* In adjx_peer_try_connect's failures. */
+static uint64_t time_lost;
+
 #define FAIL_TOO_MANY() \
     ADJX_FAIL(ADJX_ERR_LIMIT, "adjx can address %d processes; use fewer", ADJX_MAX_PEERS)
 
@@ -41,6 +45,7 @@ adjx_status_t adjx_peers_open(void)
     if (peers == NULL)
         return ADJX_FAIL_MEMORY((size_t)adjx_host.size * sizeof *peers, "peers");
     peer_count = (uint32_t)adjx_host.size;
+    time_lost = 0;
     if (adjx_worker.borrowed && kept == NULL)
         return adjx_array_create(&kept, peer_count, sizeof(ucp_ep_h), "peers");
     return ADJX_OK;
@@ -180,6 +185,16 @@ bool adjx_peer_is_connected(uint32_t peer)
 adjx_status_t adjx_peer_connect(uint32_t peer)
 {
     return ADJX_LIKELY(peers[peer].endpoint != NULL) ? ADJX_OK : fetch_and_connect(peer);
+}
+
+bool adjx_peer_try_connect(uint32_t peer)
+{
+    if (peers[peer].endpoint == NULL && !peers[peer].was_unreachable && time_lost < ADJX_SECOND) {
+        const uint64_t start = adjx_now();
+        peers[peer].was_unreachable = fetch_and_connect(peer) != ADJX_OK;
+        time_lost += peers[peer].was_unreachable ? adjx_now() - start : 0;
+    }
+    return peers[peer].endpoint != NULL;
 }
 
 adjx_status_t adjx_peer_add(const void *address, uint32_t *peer)

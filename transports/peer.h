@@ -57,6 +57,10 @@ bool adjx_peer_is_connected(uint32_t peer);
 /* May block, so it is not for the progress thread. */
 adjx_status_t adjx_peer_connect(uint32_t peer);
 
+/* The same for a diagnosis, which must end. Across a cut link each attempt blocks for seconds, so
+ * it tries a peer once, and none after failures have cost a second. */
+bool adjx_peer_try_connect(uint32_t peer);
+
 /* Connects to an address that the peer itself sent. */
 adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address);
 

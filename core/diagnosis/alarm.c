@@ -49,7 +49,7 @@ void adjx_alarm_raise(void)
     const char *const message = heard.source != NOBODY ? heard.message : adjx_driver.fault.message;
     bool has_told = false;
     for (uint32_t peer = 0; peer < adjx_peer_count(); peer++)
-        if (needs_telling(peer) && adjx_peer_connect(peer) == ADJX_OK)
+        if (needs_telling(peer) && adjx_peer_try_connect(peer))
             has_told |= adjx_packet_tell(peer, ADJX_PACKET_ALARM, 0, message,
                                          strlen(message) + 1) == ADJX_OK;
     adjx_trace_rescue();

@@ -6,6 +6,7 @@
 #include "progress/call.h"
 #include "progress/task.h"
 #include "transports/host.h"
+#include "transports/peer.h"
 
 #include <string.h>
 
@@ -68,7 +69,8 @@ void adjx_deadlock_open(void)
 static void send(uint32_t peer, probe_t *probe, stage_t stage)
 {
     probe->stage = (uint8_t)stage;
-    (void)adjx_packet_ask(peer, ADJX_PACKET_PROBE, 0, probe, sizeof *probe);
+    if (adjx_peer_try_connect(peer))
+        (void)adjx_packet_ask(peer, ADJX_PACKET_PROBE, 0, probe, sizeof *probe);
 }
 
 /* ---- The asker ---- */

@@ -6,6 +6,7 @@
 #include "core/base/array.h"
 #include "core/diagnosis/alarm.h"
 #include "core/object/attendance.h"
+#include "transports/peer.h"
 
 #include <sched.h>
 #include <string.h>
@@ -77,8 +78,9 @@ static void ask(const adjx_members_t *group, int rank, bool is_late)
     const report_t question = {roll.collective, 1, {{rank, UNKNOWN}}};
     if (is_late)
         learn((finding_t){rank, SILENT});
-    (void)adjx_packet_ask(adjx_member_peer(group, rank), ADJX_PACKET_ROLL_CALL, 0, &question,
-                          sizeof question);
+    const uint32_t peer = adjx_member_peer(group, rank);
+    if (adjx_peer_try_connect(peer))
+        (void)adjx_packet_ask(peer, ADJX_PACKET_ROLL_CALL, 0, &question, sizeof question);
 }
 
 static void list_ranks(uint8_t state, const char *heading)

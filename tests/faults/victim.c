@@ -30,14 +30,19 @@ static long number;
 static int rank;
 static int size;
 
+static adjx_status_t cut_link(void)
+{
+    /* NOLINTNEXTLINE(cert-env33-c) */
+    return system(getenv("CUT_COMMAND")) == 0 ? ADJX_OK : ADJX_ERR_CALLBACK;
+}
+
 static adjx_status_t maybe_strike(void *moment)
 {
     if (rank == 0 && strcmp(fault, moment) == 0 && puts("dying") >= 0 && fflush(stdout) == 0)
         (void)raise(SIGKILL);
     if (rank == 0 && strcmp(fault, "cut") == 0 &&
         strcmp(moment, number == 0 ? "kill_forwards" : "kill_backwards") == 0)
-        /* NOLINTNEXTLINE(cert-env33-c) */
-        return system(getenv("CUT_COMMAND")) == 0 ? ADJX_OK : ADJX_ERR_CALLBACK;
+        return cut_link();
     return ADJX_OK;
 }
 
@@ -103,6 +108,18 @@ static adjx_status_t differentiate(void)
     return ADJX_OK;
 }
 
+/* Ranks 0 and 1 never come. The others have no connection to them yet, and cannot make one. */
+static adjx_status_t wait_across_a_cut(void)
+{
+    adjx_comm_t comm = ADJX_COMM_NULL;
+    TRY(adjx_init(NULL));
+    TRY(adjx_comm_from_mpi(MPI_COMM_WORLD, &comm));
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        TRY(cut_link());
+    return rank < 2 ? ADJX_OK : adjx_barrier(comm);
+}
+
 static void limit_descriptors(long spare)
 {
     const int first_free = dup(0);
@@ -149,7 +166,8 @@ int main(int argc, char **argv)
         limit_descriptors(number);
     if (rank == 0 && strcmp(fault, "allocation") == 0)
         fail_allocation((int)number);
-    if (differentiate() != ADJX_OK) {
+    const bool is_cut = strcmp(fault, "cut") == 0;
+    if ((is_cut && number == 2 ? wait_across_a_cut() : differentiate()) != ADJX_OK) {
         printf("error: %s\n", adjx_error_message());
         (void)fflush(stdout);
         MPI_Abort(MPI_COMM_WORLD, 7);
@@ -158,7 +176,7 @@ int main(int argc, char **argv)
            allocation_has_failed() ? ", after a failed allocation" : "");
     (void)fflush(stdout);
     /* MPI_Finalize would time out with the other ranks' sweeps, and its abort would race theirs. */
-    if (strcmp(fault, "cut") == 0)
+    if (is_cut)
         MPI_Barrier(MPI_COMM_WORLD);
     return MPI_Finalize();
 }
