@@ -75,6 +75,14 @@ target_link_libraries(adjx_mpi PUBLIC adjx)
 target_link_options(adjx_mpi PRIVATE LINKER:-z,nodelete INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:adjx::mpi>,--pop-state")
 
+add_library(adjx_medi INTERFACE)
+add_library(adjx::medi ALIAS adjx_medi)
+set_target_properties(adjx_medi PROPERTIES EXPORT_NAME medi)
+target_include_directories(adjx_medi INTERFACE
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/adjx-medi>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/adjx-medi>)
+target_link_libraries(adjx_medi INTERFACE adjx_mpi)
+
 add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c
             transports/shim/level.c transports/shim/receives.c)
 adjx_library_options(adjx_ompi)

@@ -1,4 +1,4 @@
-# The ways in: adjx/mpi.h, Enzyme, ADOL-C and Fortran, and the program that opens each one's page.
+# The ways in: adjx/mpi.h, Enzyme, ADOL-C, CoDiPack and Fortran, and the program that opens each one's page.
 
 enable_language(CXX)
 
@@ -127,6 +127,8 @@ if(ADOLC_FOUND)
 else()
   add_skipped(adolc "ADOL-C was not found")
 endif()
+
+include(medi/medi.cmake)
 
 if(TARGET adjx_fortran)
   add_executable(fortran_calls fortran/calls.f90)

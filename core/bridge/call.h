@@ -55,6 +55,7 @@ typedef struct {
     union {
         adjx_mpi_window_arguments_t window;
         MPI_Aint *address; /* that MPI_Get_address sets */
+        int *is_recorded;  /* that a probe sets */
     };
 
     /* How it is being run. */

@@ -149,16 +149,21 @@ adjx_status_t adjx_bridge_run_message(adjx_mpi_call_t *call)
 
 /* ---- Probes ---- */
 
+static adjx_status_t probe(const adjx_mpi_call_t *call, adjx_comm_t comm, adjx_message_t *message,
+                           adjx_envelope_t *envelope)
+{
+    adjx_mode_object_t mode;
+    ADJX_TRY(adjx_bridge_enter(call, &mode));
+    return adjx_call_end(adjx_message_probe(call->y.rank, call->y.tag, comm, call->flag, message,
+                                            envelope, call->is_recorded));
+}
+
 static adjx_status_t probe_and_take(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
                                     adjx_envelope_t *envelope)
 {
-    const adjx_mpi_side_t *const y = &call->y;
     adjx_mpi_handle_t *handle = NULL;
     ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
-    const adjx_status_t status =
-        call->flag != NULL
-            ? adjx_improbe(y->rank, y->tag, comm->comm, call->flag, &handle->message, envelope)
-            : adjx_mprobe(y->rank, y->tag, comm->comm, &handle->message, envelope);
+    const adjx_status_t status = probe(call, comm->comm, &handle->message, envelope);
     const bool is_found = handle->message != ADJX_MESSAGE_NULL;
     *call->message = is_found ? adjx_bridge_wrap(handle) : MPI_MESSAGE_NULL;
     if (!is_found)
@@ -168,17 +173,14 @@ static adjx_status_t probe_and_take(const adjx_mpi_call_t *call, adjx_mpi_comm_t
 
 adjx_status_t adjx_bridge_run_probe(const adjx_mpi_call_t *call)
 {
-    const adjx_mpi_side_t *const y = &call->y;
     adjx_mpi_comm_t *comm = NULL;
     adjx_envelope_t envelope = {0};
     ADJX_TRY(adjx_bridge_find_comm(call->comm, false, &comm));
-    if (call->message != NULL && y->rank != MPI_PROC_NULL)
+    if (call->message != NULL && call->y.rank != MPI_PROC_NULL)
         ADJX_TRY(probe_and_take(call, comm, &envelope));
-    else if (call->flag != NULL)
-        ADJX_TRY(adjx_iprobe(y->rank, y->tag, comm->comm, call->flag, &envelope));
     else
-        ADJX_TRY(adjx_probe(y->rank, y->tag, comm->comm, &envelope));
-    if (call->message != NULL && y->rank == MPI_PROC_NULL)
+        ADJX_TRY(probe(call, comm->comm, NULL, &envelope));
+    if (call->message != NULL && call->y.rank == MPI_PROC_NULL)
         *call->message = MPI_MESSAGE_NO_PROC;
     if (call->flag == NULL || *call->flag)
         adjx_bridge_fill_status(&envelope, call->statuses);

@@ -255,6 +255,12 @@ void adjx_mpi_run_tangent(const void *x, void *dx, void *y, void *dy)
     run_differentiated(&this_thread, (adjx_buffers_t){x, dx, y, dy}, NULL, ADJX_TAPE_NULL);
 }
 
+void adjx_mpi_run_on_tape(const void *x, void *y, adjx_tape_t tape)
+{
+    run_differentiated(&this_thread, (adjx_buffers_t){x, ADJX_SHADOW_LATE, y, ADJX_SHADOW_LATE},
+                       NULL, tape);
+}
+
 int adjx_mpi_result(void)
 {
     return this_thread.result;
@@ -333,6 +339,13 @@ void adjx_mpi_reverse(void *entries)
 int adjx_mpi_probe(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
                    MPI_Status *status)
 {
+    int is_recorded = 0;
+    return adjx_mpi_probe_recorded(source, tag, comm, flag, message, status, &is_recorded);
+}
+
+int adjx_mpi_probe_recorded(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
+                            MPI_Status *status, int *is_recorded)
+{
     adjx_mpi_call_t call;
     adjx_call_stage(&call, message != NULL ? ADJX_MPI_MPROBE : ADJX_MPI_PROBE,
                     flag != NULL ? ADJX_MPI_NONBLOCKING : ADJX_MPI_BLOCKING, comm, MPI_OP_NULL,
@@ -340,6 +353,7 @@ int adjx_mpi_probe(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *m
     adjx_call_stage_side(&call, ADJX_MPI_Y, 0, NULL, NULL, MPI_BYTE, source, tag);
     call.flag = flag;
     call.message = message;
+    call.is_recorded = is_recorded;
     return adjx_link_run(&call, NULL, NULL);
 }
 

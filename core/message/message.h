@@ -120,6 +120,12 @@ adjx_status_t adjx_message_exchange(const adjx_message_arguments_t *outgoing,
                                     const adjx_message_arguments_t *incoming, adjx_comm_t comm,
                                     const adjx_mode_object_t *mode, adjx_envelope_t *envelope);
 
+/* Waits if `found` is NULL, and takes the message if `message` is not. `is_recorded` may be NULL.
+ */
+adjx_status_t adjx_message_probe(int source, int tag, adjx_comm_t handle, int *found,
+                                 adjx_message_t *message, adjx_envelope_t *envelope,
+                                 int *is_recorded);
+
 /* Gives a persistent send or receive that is inactive another shadow, or NULL. */
 void adjx_message_set_shadow(adjx_request_t handle, void *shadow);
 

@@ -65,9 +65,9 @@ static adjx_status_t probe_null_rank(adjx_comm_object_t *comm, adjx_message_t *m
     return status;
 }
 
-/* Waits if `found` is NULL, and takes the message if `message` is not. */
-static adjx_status_t probe(int source, int tag, adjx_comm_t handle, int *found,
-                           adjx_message_t *message, adjx_envelope_t *envelope)
+adjx_status_t adjx_message_probe(int source, int tag, adjx_comm_t handle, int *found,
+                                 adjx_message_t *message, adjx_envelope_t *envelope,
+                                 int *is_recorded)
 {
     adjx_comm_object_t *comm = NULL;
     adjx_unexpected_t *unexpected = NULL;
@@ -82,6 +82,8 @@ static adjx_status_t probe(int source, int tag, adjx_comm_t handle, int *found,
     if (unexpected == NULL)
         return ADJX_OK;
     describe(unexpected, envelope);
+    if (is_recorded != NULL)
+        *is_recorded = (unexpected->header.flags & ADJX_PACKET_RECORDED) != 0;
     if (message != NULL) {
         ADJX_TRY(take(comm, unexpected, message));
         adjx_matcher_remove_unexpected(&comm->matcher, unexpected);
@@ -91,28 +93,30 @@ static adjx_status_t probe(int source, int tag, adjx_comm_t handle, int *found,
 
 adjx_status_t adjx_probe(int source, int tag, adjx_comm_t comm, adjx_envelope_t *envelope)
 {
-    ADJX_RETURN_LOCKED(probe(source, tag, comm, NULL, NULL, envelope));
+    ADJX_RETURN_LOCKED(adjx_message_probe(source, tag, comm, NULL, NULL, envelope, NULL));
 }
 
 adjx_status_t adjx_iprobe(int source, int tag, adjx_comm_t comm, int *found,
                           adjx_envelope_t *envelope)
 {
-    ADJX_RETURN_LOCKED(found != NULL ? probe(source, tag, comm, found, NULL, envelope)
-                                     : ADJX_FAIL_NULL("found"));
+    ADJX_RETURN_LOCKED(found != NULL
+                           ? adjx_message_probe(source, tag, comm, found, NULL, envelope, NULL)
+                           : ADJX_FAIL_NULL("found"));
 }
 
 adjx_status_t adjx_mprobe(int source, int tag, adjx_comm_t comm, adjx_message_t *message,
                           adjx_envelope_t *envelope)
 {
-    ADJX_RETURN_LOCKED(message != NULL ? probe(source, tag, comm, NULL, message, envelope)
-                                       : ADJX_FAIL_NULL("message"));
+    ADJX_RETURN_LOCKED(message != NULL
+                           ? adjx_message_probe(source, tag, comm, NULL, message, envelope, NULL)
+                           : ADJX_FAIL_NULL("message"));
 }
 
 adjx_status_t adjx_improbe(int source, int tag, adjx_comm_t comm, int *found,
                            adjx_message_t *message, adjx_envelope_t *envelope)
 {
     ADJX_RETURN_LOCKED(found != NULL && message != NULL
-                           ? probe(source, tag, comm, found, message, envelope)
+                           ? adjx_message_probe(source, tag, comm, found, message, envelope, NULL)
                            : ADJX_FAIL_NULL(found == NULL ? "found" : "message"));
 }
 

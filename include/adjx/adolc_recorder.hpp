@@ -1,13 +1,9 @@
 // The inside of adjx/adolc.hpp. An operation is two external functions on ADOL-C's tape: its post
-// has the inputs, and its completion the outputs. Each stands for one entry of an adjx tape, whose
-// shadows come late, because ADOL-C has none until it sweeps.
+// has the inputs, and its completion the outputs. Each stands for one entry of a late_tape.
 #ifndef ADJX_ADOLC_RECORDER_HPP
 #define ADJX_ADOLC_RECORDER_HPP
 
-#ifndef OMPI_SKIP_MPICXX
-#define OMPI_SKIP_MPICXX 1
-#endif
-#include <adjx.h>
+#include "late_tape.hpp"
 
 #include <adolc/adolc.h>
 
@@ -20,65 +16,27 @@
 #include <cstdio>
 #include <map>
 #include <memory>
-#include <stdexcept>
 #include <utility>
 #include <vector>
 
 namespace adjx
 {
 
-class error : public std::runtime_error
-{
-public:
-    error(adjx_status_t status, const char *message) : std::runtime_error(message), code(status)
-    {
-    }
-    adjx_status_t status() const
-    {
-        return code;
-    }
-
-private:
-    adjx_status_t code;
-};
-
 namespace detail
 {
-
-inline void check(adjx_status_t status)
-{
-    if (status != ADJX_OK)
-        throw error(status, adjx_error_message());
-}
-
-// What adjx reads and writes between a post and its completion.
-struct buffers {
-    std::vector<double> x, dx, y, dy;
-};
-
-struct operation {
-    adjx_kind_t kind;
-    size_t inputs;
-    size_t capacity; // of y
-    size_t outputs;  // those of them that arrived
-    adjx_entry_t post;
-    adjx_entry_t completion;
-    std::shared_ptr<buffers> open;
-};
 
 struct request {
     adjx_request_t handle = ADJX_REQUEST_NULL;
     std::vector<adouble *> outputs;
-    std::shared_ptr<buffers> data;
+    std::shared_ptr<transfer> data;
     adjx_kind_t kind = ADJX_KIND_SEND;
-    int number = -1; // of the operation, if it is on the tape
+    adjx_entry_t post = ADJX_UNDEFINED;
 };
 
 // One external function on an ADOL-C tape.
 struct step {
     int recorder;
-    int operation;
-    int is_completion;
+    int entry;
 };
 
 // What adjx/adolc_drivers.hpp knows of ADOL-C's tapes. It outlives static traces.
@@ -139,7 +97,6 @@ public:
     ~recorder()
     {
         abandon();
-        (void)adjx_tape_free(&tape); // fails harmlessly after adjx_finalize
     }
 
     // A new id, so that an ADOL-C tape from before finds nothing.
@@ -147,9 +104,7 @@ public:
     {
         static int last_id = 0;
         abandon();
-        if (tape != ADJX_TAPE_NULL)
-            check(adjx_tape_free(&tape));
-        check(adjx_tape_create(&tape));
+        tape = std::make_unique<entries>();
         id = ++last_id;
         all()[id] = this;
     }
@@ -157,35 +112,35 @@ public:
     request post(const adjx_descriptor_t &descriptor, const std::vector<const adouble *> &inputs,
                  std::vector<adouble *> outputs)
     {
-        request open{ADJX_REQUEST_NULL, std::move(outputs), std::make_shared<buffers>(),
-                     descriptor.kind, -1};
-        for (const adouble *input : inputs)
-            open.data->x.push_back(input->getValue());
-        open.data->y.resize(open.outputs.size());
+        request open{ADJX_REQUEST_NULL, std::move(outputs), std::make_shared<transfer>(),
+                     descriptor.kind, ADJX_UNDEFINED};
+        double *x = open.data->x.resize(inputs.size());
+        double *y = open.data->y.resize(open.outputs.size());
+        for (size_t i = 0; i < inputs.size(); i++)
+            x[i] = inputs[i]->getValue();
+        if (descriptor.kind == ADJX_KIND_BCAST)
+            x = y = inputs.empty() ? y : x;
         adjx_mode_t mode = ADJX_MODE_INIT;
-        mode.tape = isTaping() ? tape : ADJX_TAPE_NULL;
-        adjx_entry_t entry = 0;
-        const auto pointers = point_at(descriptor.kind, open.data->x, open.data->y);
-        check(adjx_post_with_mode(&descriptor, &mode, pointers.first, ADJX_SHADOW_LATE,
-                                  pointers.second, ADJX_SHADOW_LATE, &open.handle, &entry));
+        mode.tape = isTaping() ? tape->handle() : ADJX_TAPE_NULL;
+        check(adjx_post_with_mode(&descriptor, &mode, x, ADJX_SHADOW_LATE, y, ADJX_SHADOW_LATE,
+                                  &open.handle, &open.post));
         in_flight[open.handle] = open.data;
         if (!isTaping())
             return open;
-        open.number = static_cast<int>(operations.size());
-        operations.push_back(
-            {descriptor.kind, inputs.size(), open.outputs.size(), 0, entry, 0, open.data});
-        put_on_tape(open.number, POST, inputs, {});
+        tape->note_post(open.post, inputs.size(), open.outputs.size());
+        put_on_tape(open.post, inputs, {});
         return open;
     }
 
     adjx_envelope_t wait(request &open)
     {
         adjx_envelope_t envelope{};
-        if (open.data != nullptr && (open.number >= 0) != static_cast<bool>(isTaping()))
+        if (open.data != nullptr && (open.post != ADJX_UNDEFINED) != static_cast<bool>(isTaping()))
             throw error(
                 ADJX_ERR_STATE,
                 "adjx/adolc.hpp: a request crosses trace_on or trace_off; wait for it first");
-        const adjx_entry_t entry = mark();
+        adjx_entry_t entry = 0;
+        check(adjx_tape_mark(tape->handle(), &entry));
         const auto held = in_flight.find(open.handle);
         const adjx_status_t status = adjx_wait(&open.handle, &envelope);
         if (held != in_flight.end() && open.handle == ADJX_REQUEST_NULL)
@@ -195,32 +150,28 @@ public:
         std::swap(ended, open);
         if (ended.kind == ADJX_KIND_RECV)
             ended.outputs.resize(envelope.count);
-        if (ended.number < 0) {
+        if (ended.post == ADJX_UNDEFINED) {
             for (size_t i = 0; i < ended.outputs.size(); i++)
-                *ended.outputs[i] = ended.data->y[i];
+                *ended.outputs[i] = ended.data->y.data()[i];
             return envelope;
         }
-        operation &done = operations.at(static_cast<size_t>(ended.number));
-        done.completion = entry;
-        done.outputs = ended.outputs.size();
-        put_on_tape(ended.number, COMPLETION, {}, ended.outputs);
-        done.open.reset();
+        tape->note_completion(entry, ended.post, ended.outputs.size());
+        arrived = ended.data->y.data();
+        put_on_tape(entry, {}, ended.outputs);
         return envelope;
     }
 
     // Does a step that ADOL-C has left out, on zeros, so that no other rank waits for it.
     static void stand_in(step left_out, bool is_reverse, size_t width)
     {
-        int integers[INTEGERS] = {left_out.recorder, left_out.operation, left_out.is_completion};
-        const operation &run = operation_of(integers);
-        std::vector<double> x(std::max<size_t>(run.inputs, 1));
-        std::vector<double> y(std::max<size_t>(run.capacity, 1));
+        int integers[INTEGERS] = {left_out.recorder, left_out.entry};
+        std::vector<double> values((*owner(integers).tape)[entry_of(integers)].size + 1);
         std::vector<double> directions(std::max<size_t>(width, 1));
         const auto same = [&directions](size_t) { return directions.data(); };
         if (is_reverse)
             reverse(integers, width, same, same);
         else
-            forward(integers, width, x.data(), same, y.data(), same);
+            forward(integers, width, values.data(), same, values.data(), same);
     }
 
     // The least of the outcomes of the ranks that a recorder connects, unless that is gone.
@@ -228,7 +179,7 @@ public:
     {
         const auto found = all().find(recorder_id);
         if (found != all().end())
-            check(adjx_tape_agree(found->second->tape, &outcome));
+            check(adjx_tape_agree(found->second->tape->handle(), &outcome));
         return outcome;
     }
 
@@ -236,19 +187,17 @@ private:
     // The integers that ADOL-C stores with each call.
     enum {
         RECORDER,
-        OPERATION,
-        HALF,
+        ENTRY,
         INTEGERS
     };
-    enum {
-        POST,
-        COMPLETION
+    struct no_note {
     };
+    using entries = late_tape<no_note>;
 
     int id = 0;
-    adjx_tape_t tape = ADJX_TAPE_NULL;
-    std::vector<operation> operations;
-    std::map<adjx_request_t, std::shared_ptr<buffers>> in_flight;
+    std::unique_ptr<entries> tape;
+    const double *arrived = nullptr; // for the completion that is being taped
+    std::map<adjx_request_t, std::shared_ptr<transfer>> in_flight;
 
     // After an exception, requests may be left open. Receives are withdrawn, and the buffers of the
     // rest are kept for good.
@@ -259,18 +208,14 @@ private:
             if (adjx_cancel(&handle) != ADJX_OK || adjx_wait(&handle, nullptr) != ADJX_OK)
                 keep_for_good(open.second);
         }
-        for (const operation &run : operations)
-            keep_for_good(run.open);
         in_flight.clear();
-        operations.clear();
         all().erase(id);
     }
 
-    static void keep_for_good(const std::shared_ptr<buffers> &data) noexcept
+    static void keep_for_good(const std::shared_ptr<transfer> &data) noexcept
     {
-        static auto *const kept = new (std::nothrow) std::vector<std::shared_ptr<buffers>>;
-        if (data != nullptr)
-            kept->push_back(data);
+        static auto *const kept = new (std::nothrow) std::vector<std::shared_ptr<transfer>>;
+        kept->push_back(data);
     }
 
     static std::map<int, recorder *> &all()
@@ -279,24 +224,8 @@ private:
         return *recorders;
     }
 
-    adjx_entry_t mark() const
-    {
-        adjx_entry_t entry = 0;
-        check(adjx_tape_mark(tape, &entry));
-        return entry;
-    }
-
-    // A broadcast takes its one buffer twice.
-    static std::pair<double *, double *> point_at(adjx_kind_t kind, std::vector<double> &x,
-                                                  std::vector<double> &y)
-    {
-        double *const only = x.empty() ? y.data() : x.data();
-        return kind == ADJX_KIND_BCAST ? std::make_pair(only, only)
-                                       : std::make_pair(x.data(), y.data());
-    }
-
     // ADOL-C wants arguments side by side in its store, and at least one of each kind.
-    void put_on_tape(int number, int half, const std::vector<const adouble *> &inputs,
+    void put_on_tape(adjx_entry_t entry, const std::vector<const adouble *> &inputs,
                      const std::vector<adouble *> &outputs) const
     {
         const size_t n = std::max<size_t>(inputs.size(), 1);
@@ -309,8 +238,8 @@ private:
             else
                 arguments[i] = 0;
         }
-        int integers[INTEGERS] = {id, number, half};
-        tapes::get().note_taped({id, number, half});
+        int integers[INTEGERS] = {id, static_cast<int>(entry)};
+        tapes::get().note_taped({id, static_cast<int>(entry)});
         make_room(std::max(n, m));
         call_ext_fct(function(), INTEGERS, integers, static_cast<int>(n), arguments.data(),
                      static_cast<int>(m), &arguments[n]);
@@ -327,18 +256,19 @@ private:
         return *found->second;
     }
 
-    static operation &operation_of(const int *integers)
+    static adjx_entry_t entry_of(const int *integers)
     {
-        return owner(integers).operations.at(static_cast<size_t>(integers[OPERATION]));
+        return static_cast<adjx_entry_t>(integers[ENTRY]);
     }
 
     // While taping, the operation has already run.
     static int deliver(int /*count*/, int *integers, int /*n*/, double * /*x*/, int /*m*/,
                        double *y)
     {
-        const operation &run = operation_of(integers);
+        const recorder &taping = owner(integers);
+        const entries::entry &entry = (*taping.tape)[entry_of(integers)];
         y[0] = 0;
-        std::copy_n(run.open->y.begin(), integers[HALF] == COMPLETION ? run.outputs : 0, y);
+        std::copy_n(taping.arrived, entry.post != entry_of(integers) ? entry.size : 0, y);
         return 0;
     }
 
@@ -348,32 +278,21 @@ private:
                        Outputs dy)
     {
         tapes::get().note_begun();
-        operation &run = operation_of(integers);
-        adjx_tape_t tape = owner(integers).tape;
         y[0] = 0;
         if (width != 0)
             std::fill_n(dy(0), width, 0.0);
-        if (integers[HALF] == POST) {
-            auto data =
-                std::make_shared<buffers>(buffers{{x, x + run.inputs},
-                                                  {},
-                                                  std::vector<double>(run.capacity),
-                                                  std::vector<double>(run.capacity * width)});
-            for (size_t i = 0; i < run.inputs && width != 0; i++)
-                data->dx.insert(data->dx.end(), dx(i), dx(i) + width);
-            const auto values = point_at(run.kind, data->x, data->y);
-            const auto tangents = point_at(run.kind, data->dx, data->dy);
-            check(adjx_tape_execute_entry(tape, run.post, values.first, tangents.first,
-                                          values.second, tangents.second, width));
-            run.open = data;
-            return 0;
-        }
-        check(adjx_tape_execute_entry(tape, run.completion, nullptr, nullptr, nullptr, nullptr,
-                                      width));
-        std::copy_n(run.open->y.begin(), run.outputs, y);
-        for (size_t i = 0; i < run.outputs && width != 0; i++)
-            std::copy_n(&run.open->dy[i * width], width, dy(i));
-        run.open.reset();
+        owner(integers).tape->replay(
+            entry_of(integers), width,
+            [&](const entries::entry &post, double *values, double *tangents) {
+                std::copy_n(x, post.size, values);
+                for (size_t i = 0; i < post.size && width != 0; i++)
+                    std::copy_n(dx(i), width, tangents + i * width);
+            },
+            [&](const entries::entry &completion, const double *values, const double *tangents) {
+                std::copy_n(values, completion.size, y);
+                for (size_t i = 0; i < completion.size && width != 0; i++)
+                    std::copy_n(tangents + i * width, width, dy(i));
+            });
         return 0;
     }
 
@@ -381,22 +300,18 @@ private:
     static int reverse(int *integers, size_t width, Inputs dx, Outputs dy)
     {
         tapes::get().note_begun();
-        const operation &run = operation_of(integers);
-        adjx_tape_t tape = owner(integers).tape;
-        const bool is_post = integers[HALF] == POST;
-        std::vector<double> adjoints(std::max<size_t>(is_post ? run.inputs : run.capacity, 1) *
-                                     width);
-        for (size_t i = 0; i < run.outputs && !is_post; i++) {
-            std::copy_n(dy(i), width, &adjoints[i * width]);
-            std::fill_n(dy(i), width, 0.0);
-        }
-        check(is_post
-                  ? adjx_tape_reverse_entry(tape, run.post, adjoints.data(), nullptr, width)
-                  : adjx_tape_reverse_entry(tape, run.completion, nullptr, adjoints.data(), width));
-        for (size_t i = 0; i < run.inputs * width && is_post; i++)
-            dx(i / width)[i % width] += adjoints[i];
-        if (is_post && run.post == 0)
-            check(adjx_flush(tape));
+        owner(integers).tape->reverse(
+            entry_of(integers), entry_of(integers) + 1, width,
+            [&](const entries::entry &completion, double *adjoints) {
+                for (size_t i = 0; i < completion.size; i++) {
+                    std::copy_n(dy(i), width, adjoints + i * width);
+                    std::fill_n(dy(i), width, 0.0);
+                }
+            },
+            [&](const entries::entry &post, const double *adjoints) {
+                for (size_t i = 0; i < post.size * width; i++)
+                    dx(i / width)[i % width] += adjoints[i];
+            });
         return 0;
     }
 
@@ -438,9 +353,7 @@ private:
             external->nestedAdolc = 0;
             external->dp_x_changes = 0;
             external->zos_forward_iArr = [](int, int *integers, int, double *x, int, double *y) {
-                return forward(
-                    integers, 0, x, [](size_t) -> double * { return nullptr; }, y,
-                    [](size_t) -> double * { return nullptr; });
+                return forward(integers, 0, x, flat(x), y, flat(y)); // no direction is touched
             };
             external->fos_forward_iArr = [](int, int *integers, int, double *x, double *dx, int,
                                             double *y, double *dy) {

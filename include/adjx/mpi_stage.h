@@ -173,6 +173,10 @@ void adjx_mpi_reverse(void *entries);
 void *adjx_mpi_run_second_order(const void *x, void *tx, void *dx, void *tdx, void *y, void *ty,
                                 void *dy, void *tdy);
 
+/* The staged call, recorded with late shadows on an adjx_tape_t that the caller reverses. */
+struct adjx_tape_handle;
+void adjx_mpi_run_on_tape(const void *x, void *y, struct adjx_tape_handle *tape);
+
 /* The MPI error code of this thread's last run. */
 int adjx_mpi_result(void);
 
@@ -189,6 +193,8 @@ void adjx_mpi_distrust(const char *file);
 int adjx_mpi_start(int result_of_init);
 int adjx_mpi_probe(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
                    MPI_Status *status);
+int adjx_mpi_probe_recorded(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
+                            MPI_Status *status, int *is_recorded);
 int adjx_mpi_cancel(MPI_Request *request);
 
 #pragma GCC visibility pop

@@ -1,7 +1,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/adjx)
-install(TARGETS adjx adjx_mpi EXPORT adjx-targets)
+install(TARGETS adjx adjx_mpi adjx_medi EXPORT adjx-targets)
 install(TARGETS ${preloaded_libraries} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
@@ -20,7 +20,7 @@ install(FILES ${PROJECT_BINARY_DIR}/adjx-config.cmake ${PROJECT_BINARY_DIR}/adjx
 # Paths are relative to the file, so the installation can move.
 set(pkgconfig_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
 file(RELATIVE_PATH pkgconfig_to_include ${pkgconfig_dir} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-foreach(target adjx adjx_mpi adjx_static adjx_fortran)
+foreach(target adjx adjx_mpi adjx_medi adjx_static adjx_fortran)
   string(REPLACE _ - module ${target})
   if(TARGET ${target})
     configure_file(tools/cmake/${module}.pc.in ${module}.pc @ONLY)

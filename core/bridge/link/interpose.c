@@ -22,6 +22,10 @@ __attribute__((constructor)) static void check_order(void)
         adjx_link_announce();
         return;
     }
+    /* A module that Python loads has no say in the order. Only its header's calls go to adjx. */
+    int is_started = 0;
+    if (PMPI_Initialized(&is_started) == MPI_SUCCESS && is_started)
+        return;
     (void)fprintf(
         stderr,
         "adjx: %s comes before libadjx_mpi, so only some MPI calls would go through adjx; "

@@ -1,0 +1,328 @@
+// Staging a tool's numbers, and putting their communication on its tape. Traits says how:
+//
+//   Type, Real, Identifier      an identifier of 0 is passive, and a Real is one or more doubles
+//   has_primals                 whether the tape can run again with other values
+//   tape(), is_recording()      the address of this thread's tape
+//   value(x), identifier(x)
+//   set_passive(x, value), set_active(x, value)      the second returns the new identifier
+//   record_during(function)     runs it, and says whether the tape grew
+//   push<Steps>(step)           a sweep then calls Steps::reverse(step, access), forward or primal,
+//                               and a reset calls Steps::drop(step)
+//
+// An access has the methods of CoDiPack's VectorAccessInterface.
+#ifndef ADJX_MEDI_RECORDING_HPP
+#define ADJX_MEDI_RECORDING_HPP
+
+#include "sweeps.hpp"
+#include "tool.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <new>
+
+namespace adjx
+{
+namespace ampi
+{
+
+template <class Traits> class recording_tool final : public taped_tool
+{
+    using Type = typename Traits::Type;
+    using Real = typename Traits::Real;
+    using Identifier = typename Traits::Identifier;
+    using words = doubles_of<Real>;
+
+public:
+    recording_tool() : taped_tool(words::COUNT, arithmetic<Type>::functions())
+    {
+    }
+
+    bool is_recording() const override
+    {
+        return Traits::is_recording();
+    }
+
+    adjx_tape_t pack(pending &open) override
+    {
+        const call &made = open.made;
+        const size_t cells = cells_of(made.x);
+        const size_t stride = stride_of(made);
+        if (open.words == nullptr)
+            open.words.reset(new detail::transfer);
+        double *const x = open.words->x.resize(size_of(made, cells));
+        open.words->y.resize(size_of(made, cells_of(made.y)));
+        recorder *const tape = is_recording() ? &recorder::of(Traits::tape()) : nullptr;
+        open.recorder = tape;
+        Identifier *ids = nullptr;
+        double *kept = nullptr;
+        if (tape != nullptr) {
+            // A replay cannot ask a tape for passive values, or a Jacobian tape for any.
+            const bool keeps_values = made.op.primalFunction != MPI_OP_NULL &&
+                                      (Traits::has_primals || made.op.primalFunction != MPI_SUM);
+            note &post = tape->post(size_of(made, cells), size_of(made, cells_of(made.y)),
+                                    cells * sizeof *ids, keeps_values);
+            open.post = tape->entries.size() - 1;
+            post.cells = cells;
+            post.stride = static_cast<uint32_t>(stride);
+            ids = static_cast<Identifier *>(post.ids);
+            kept = post.values;
+        }
+        size_t passive = 0;
+        walk(made.x, cells, [&](const char *first, const run &elements, size_t cell, bool) {
+            passive += read(first, elements, x + cell * stride, stride,
+                            ids != nullptr ? ids + cell : nullptr);
+        });
+        if (is_message(made))
+            write_mask(ids, passive != 0 ? cells : 0, x + cells * stride, x + size_of(made, cells));
+        else
+            write_flags(made.op.primalFunction, ids, cells, x);
+        if (kept != nullptr)
+            std::copy_n(x, cells * stride, kept);
+        return tape != nullptr ? tape->entries.handle() : ADJX_TAPE_NULL;
+    }
+
+    void unpack(pending &open, size_t cells) override
+    {
+        const call &made = open.made;
+        const size_t stride = stride_of(made);
+        Identifier *const ids = note_completion(open, cells);
+        const double *const y = open.words->y.data();
+        const double *const mask = y + cells * stride;
+        const double passive_flag = flag_of(made.op.primalFunction, false);
+        const bool has_mask = is_message(made);
+        const bool is_all_active = has_mask && is_blank(mask, y + size_of(made, cells));
+        walk(made.y, cells, [&](char *first, const run &elements, size_t cell, bool is_kept) {
+            const double *const from = y + cell * stride;
+            Type *const numbers = reinterpret_cast<Type *>(first);
+            if (is_kept || !elements.is_number) {
+                if (!is_kept)
+                    write_passive(from, stride, elements, first);
+                if (ids != nullptr)
+                    std::fill_n(ids + cell, elements.count * cells_of(elements), Identifier());
+            } else if (ids != nullptr && is_all_active) {
+                write_active(from, elements.count, numbers, ids + cell);
+            } else {
+                for (size_t i = 0; i < elements.count; i++) {
+                    const bool is_active =
+                        has_mask
+                            ? !is_set(mask, cell + i)
+                            : std::islessgreater(from[i * stride + words::COUNT], passive_flag);
+                    write(from + i * stride, is_active, numbers[i],
+                          ids != nullptr ? ids + cell + i : nullptr);
+                }
+            }
+        });
+        open.words->x.clear();
+        open.words->y.clear();
+    }
+
+    void end_step(pending &open) override
+    {
+        step *const next = open.recorder != nullptr
+                               ? static_cast<recorder *>(open.recorder)->take_step()
+                               : nullptr;
+        if (next != nullptr)
+            Traits::template push<sweeps<Traits>>(next);
+    }
+
+    void hand_over(pending &open) override
+    {
+        static_cast<recorder *>(open.recorder)->entries[open.post].open = std::move(open.words);
+        note_completion(open, 0);
+        end_step(open);
+    }
+
+    void apply(change what, const side &numbers) const override
+    {
+        each_number(numbers, [what](Type &number, MPI_Aint) {
+            if (what == change::create)
+                new (&number) Type();
+            else if (what == change::destroy)
+                number.~Type();
+            else if (what == change::deactivate)
+                Traits::set_passive(number, Real(Traits::value(number)));
+            else
+                new (&number) Type(Real(Traits::value(number)));
+        });
+    }
+
+    void assign(const side &from, char *to) const override
+    {
+        walk(from, SIZE_MAX, [&](const char *first, const run &elements, size_t, bool) {
+            char *const target = to + (first - from.buffer);
+            if (elements.is_number)
+                std::copy_n(reinterpret_cast<const Type *>(first), elements.count,
+                            reinterpret_cast<Type *>(target));
+            else
+                std::memcpy(target, first, elements.count * elements.bytes);
+        });
+    }
+
+    void combine(MPI_User_function *function, const side &left, char *right) const override
+    {
+        struct operand {
+            Real value;
+            Identifier id;
+        };
+        static thread_local std::vector<operand> before;
+        const auto at = [right](MPI_Aint offset) -> const Type & {
+            return *reinterpret_cast<Type *>(right + offset);
+        };
+        before.clear();
+        each_number(left, [&](const Type &, MPI_Aint offset) {
+            before.push_back({Traits::value(at(offset)), Traits::identifier(at(offset))});
+        });
+        int count = left.count;
+        if (Traits::record_during([&] { function(left.buffer, right, &count, &left.type->mpi); }) ||
+            !is_recording())
+            return;
+        // Nothing was recorded, so an active result can only be a copy.
+        const operand *old = before.data();
+        each_number(left, [&](const Type &, MPI_Aint offset) {
+            if (old->id != Identifier() && old->id == Traits::identifier(at(offset)) &&
+                !words::are_same(old->value, Traits::value(at(offset))))
+                fail("an operator from AMPI_Op_create changes values where the tape cannot see it; "
+                     "compute with the numbers, and not with their value()");
+            old++;
+        });
+    }
+
+private:
+    static size_t stride_of(const call &made)
+    {
+        return words::COUNT + (is_message(made) ? 0 : 1);
+    }
+
+    static size_t size_of(const call &made, size_t cells)
+    {
+        return is_message(made) ? message_size(cells * words::COUNT) : cells * stride_of(made);
+    }
+
+    template <class Visit> static void each_number(const side &numbers, Visit visit)
+    {
+        walk(numbers, SIZE_MAX, [&](char *first, const run &elements, size_t, bool) {
+            for (size_t i = 0; i < elements.count && elements.is_number; i++)
+                visit(reinterpret_cast<Type *>(first)[i],
+                      first + i * sizeof(Type) - numbers.buffer);
+        });
+    }
+
+    // Returns how many numbers are passive.
+    static size_t read(const char *first, const run &elements, double *to, size_t stride,
+                       Identifier *ids)
+    {
+        const size_t count = elements.count;
+        if (!elements.is_number) {
+            std::fill_n(to, count * cells_of(elements) * stride, 0.0);
+            for (size_t i = 0; i < count; i++)
+                for (size_t done = 0; done < elements.bytes; done += 8, to += stride)
+                    std::memcpy(to, first + i * elements.bytes + done,
+                                std::min<size_t>(elements.bytes - done, 8));
+            if (ids != nullptr)
+                std::fill_n(ids, count * cells_of(elements), Identifier());
+            return 0;
+        }
+        const Type *const numbers = reinterpret_cast<const Type *>(first);
+        size_t passive = 0;
+        for (size_t i = 0; i < count && ids == nullptr; i++)
+            words::store(Traits::value(numbers[i]), to + i * stride);
+        for (size_t i = 0; i < count && ids != nullptr; i++) {
+            const Identifier id = Traits::identifier(numbers[i]);
+            words::store(Traits::value(numbers[i]), to + i * stride);
+            ids[i] = id;
+            passive += id == Identifier() ? 1U : 0U;
+        }
+        return passive;
+    }
+
+    static void write_passive(const double *from, size_t stride, const run &elements, char *first)
+    {
+        for (size_t i = 0; i < elements.count; i++)
+            for (size_t done = 0; done < elements.bytes; done += 8, from += stride)
+                std::memcpy(first + i * elements.bytes + done, from,
+                            std::min<size_t>(elements.bytes - done, 8));
+    }
+
+    static void write_active(const double *from, size_t count, Type *numbers, Identifier *ids)
+    {
+        for (size_t i = 0; i < count; i++)
+            ids[i] = Traits::set_active(numbers[i], words::load(from + i * words::COUNT));
+    }
+
+    static void write(const double *from, bool is_active, Type &number, Identifier *id)
+    {
+        if (id != nullptr && is_active) {
+            *id = Traits::set_active(number, words::load(from));
+            return;
+        }
+        Traits::set_passive(number, words::load(from));
+        if (id != nullptr)
+            *id = Identifier();
+    }
+
+    static void write_mask(const Identifier *ids, size_t cells, double *mask, double *end)
+    {
+        std::fill(mask, end, 0.0);
+        auto *const bits = reinterpret_cast<unsigned char *>(mask);
+        for (size_t cell = 0; cell < cells; cell++)
+            if (ids[cell] == Identifier())
+                bits[cell / 8] = static_cast<unsigned char>(bits[cell / 8] | 1U << cell % 8);
+    }
+
+    static bool is_set(const double *mask, size_t cell)
+    {
+        return (reinterpret_cast<const unsigned char *>(mask)[cell / 8] >> cell % 8 & 1) != 0;
+    }
+
+    static bool is_blank(const double *mask, const double *end)
+    {
+        unsigned char bits = 0;
+        for (const auto *each = reinterpret_cast<const unsigned char *>(mask);
+             each != reinterpret_cast<const unsigned char *>(end); each++)
+            bits |= *each;
+        return bits == 0;
+    }
+
+    // Under `op`, the result differs from the passive flag if any operand does.
+    static double flag_of(MPI_Op op, bool is_active)
+    {
+        if (op == MPI_PROD)
+            return is_active ? 0 : 1;
+        if (!is_active)
+            return 0;
+        return op == MPI_MIN ? -1 : 1;
+    }
+
+    static void write_flags(MPI_Op op, const Identifier *ids, size_t cells, double *x)
+    {
+        for (size_t cell = 0; cell < cells; cell++)
+            x[cell * (words::COUNT + 1) + words::COUNT] =
+                flag_of(op, ids != nullptr && ids[cell] != Identifier());
+    }
+
+    // Null if what has arrived is to be passive.
+    Identifier *note_completion(pending &open, size_t cells)
+    {
+        auto *const tape = static_cast<recorder *>(open.recorder);
+        if (tape == nullptr)
+            return nullptr;
+        if (tape->owner != Traits::tape())
+            fail("a request was recorded on one tape and completed on another; wait for it in the "
+                 "thread that made it");
+        const bool was_reset = tape->entries[open.post].is_dropped;
+        if (was_reset)
+            end_step(open);
+        note &completion =
+            tape->complete(open.post, size_of(open.made, cells), cells * sizeof(Identifier));
+        completion.cells = cells;
+        completion.stride = static_cast<uint32_t>(stride_of(open.made));
+        if (was_reset)
+            recorder::drop(*tape->take_step());
+        return was_reset ? nullptr : static_cast<Identifier *>(completion.ids);
+    }
+};
+
+} // namespace ampi
+} // namespace adjx
+
+#endif

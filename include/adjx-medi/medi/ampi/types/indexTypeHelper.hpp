@@ -1,0 +1,2 @@
+// CoDiPack's codiMpiTypes.hpp includes this.
+#include "../../adjx/codipack_shells.hpp"
