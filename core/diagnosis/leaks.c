@@ -30,7 +30,7 @@ void adjx_leaks_describe(adjx_text_t *description)
     add_live(&text, &adjx_windows, "window");
     add_live(&text, &adjx_bindings, "binding");
     add_live(&text, &adjx_probed_messages, "probed message");
-    if (adjx_heap_callers_blocks != 0)
+    if (adjx_heap_callers_blocks != 0 && !adjx_keeps_handles)
         adjx_text_add(&text, "%s%zu block(s) of adjx memory", text.length != 0 ? ", " : "",
                       adjx_heap_callers_blocks);
     add_live(&text, &adjx_requests, "request");

@@ -129,7 +129,7 @@ struct trial {
 
         // A detour that is taken back must leave no trace, though it reuses identifiers.
         (void)with_numbers.run((which + 1) % programs<double>::all().size(), x);
-        tape.resetTo(middle);
+        tape.resetTo(middle, false);
 
         number term = first * 0.25 + with_numbers.run(which, x) * 0.75;
         tape.registerOutput(term);

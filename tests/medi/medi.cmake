@@ -36,7 +36,7 @@ if(NOT ADJX_CODIPACK)
 endif()
 
 function(add_codipack name type)
-  add_derivatives(codipack_${name} "1;2;3;4" "CODI_TYPE=codi::${type}" ${ARGN})
+  add_derivatives(codipack_${name} "1;2;3;4" "CODI_TYPE=codi::${type}" CODI_ChunkSize=32768 ${ARGN})
   target_include_directories(codipack_${name} SYSTEM PRIVATE ${ADJX_CODIPACK}/include)
 endfunction()
 

@@ -111,7 +111,7 @@ template <class Real> struct tape {
     {
         std::fill(adjoints.begin(), adjoints.end(), Real());
     }
-    void resetTo(size_t position)
+    void resetTo(size_t position, bool /*clears_adjoints*/)
     {
         for (; statements.size() > position; statements.pop_back(), adjoints.pop_back())
             if (statements.back().drop)
@@ -119,7 +119,7 @@ template <class Real> struct tape {
     }
     void reset()
     {
-        resetTo(1);
+        resetTo(1, true);
     }
 
     static size_t getVectorSize()
