@@ -26,6 +26,10 @@ if(ADJX_WITH_PETSC)
 endif()
 install(TARGETS adjx_perftest)
 
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()

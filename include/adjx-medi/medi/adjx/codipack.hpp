@@ -181,7 +181,7 @@ template <class Number> struct codipack : codipack_names<Number> {
 
     template <class Function> static bool record_during(Function function)
     {
-        const auto before = names::own_tape().getPosition();
+        auto before = names::own_tape().getPosition(); // CoDiPack 1 cannot compare a const one
         function();
         return before != names::own_tape().getPosition();
     }

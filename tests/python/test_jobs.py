@@ -1,0 +1,84 @@
+"""Starts the jobs. tools/dev python runs this, on the installed package."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ADJX_RUN = str(Path(sys.executable).parent / "adjx_run")
+FRAMEWORKS = ["jax", "torch"]
+
+
+def run(*command, ranks=None, launcher=ADJX_RUN, cwd=None):
+    start = ["timeout", "-k", "10", "400", *([launcher, "-n", str(ranks)] if ranks else [])]
+    return subprocess.run([*start, sys.executable, *map(str, command)],
+                          capture_output=True, text=True, stdin=subprocess.DEVNULL, cwd=cwd)
+
+
+def succeed(*command, **options):
+    job = run(*command, **options)
+    assert job.returncode == 0, job.stdout + job.stderr
+    return job.stdout
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_derivatives_equal_the_serial_ones(framework, ranks):
+    launcher = "mpirun" if ranks == 3 else ADJX_RUN
+    output = succeed(HERE / "derivatives.py", framework, ranks=ranks, launcher=launcher)
+    assert output.count("agrees") == ranks
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_local_mistakes_raise(framework):
+    succeed(HERE / "mistakes.py", framework, "local", ranks=2)
+
+
+@pytest.mark.parametrize("framework, mistake, words", [
+    *((framework, *row) for framework in FRAMEWORKS for row in [
+        ("passive_collective", "do not differentiate this call alike.*tie"),
+        ("passive_receiver", "do not differentiate their message alike.*tie"),
+        ("shapes_of_message", "sent 8 bytes with tag 0, and this rank expects 12"),
+        ("exception", "Traceback.*KeyError: 'on one rank'"),
+        ("interrupt", "KeyboardInterrupt"),
+    ]),
+    ("jax", "passive_halo", "do not differentiate this call alike"),
+    ("jax", "unused_in_jacobian", r"tie\(output, unused\)"),
+    ("jax", "types_of_message", "use the same elements"),
+    ("jax", "shapes_of_collective", "differ in the call, shape"),
+    ("jax", "counts_of_alltoallv", "sends 2 numbers, and this rank expects 1"),
+    ("jax", "order_of_ends", "in different orders"),
+])
+def test_a_mistake_ends_the_job(framework, mistake, words):
+    job = run(HERE / "mistakes.py", framework, mistake, ranks=2)
+    assert job.returncode not in (0, 124, 137)
+    assert re.search(words, job.stderr, re.DOTALL), job.stderr
+
+
+def test_another_jax_is_refused():
+    job = run("-c", "import jax; jax.__version__ = '0.9.2'; import adjx.jax")
+    assert "needs JAX 0.10, and this is 0.9.2" in job.stderr
+
+
+def test_no_framework_is_imported_unasked():
+    succeed("-c", "import adjx, sys; assert not {'jax', 'torch'} & set(sys.modules); "
+                  "import adjx.jax; assert 'torch' not in sys.modules")
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_the_pages_programs_print_what_it_says(number):
+    page = (HERE / "../../docs/python.md").read_text()
+    program = re.findall(r"```python\n(from mpi4py.*?)```", page, re.DOTALL)[number]
+    wanted = re.search(r"```text\n(.*?)```", page, re.DOTALL)[1]
+    assert sorted(succeed("-c", program, ranks=3).splitlines()) == wanted.splitlines()
+
+
+def test_the_example_is_independent_of_the_partition(tmp_path):
+    outputs = [succeed("-m", "adjx.examples.wave", "--iterations", 8, ranks=ranks, cwd=tmp_path)
+               for ranks in (None, 2)]
+    first, last = map(float, re.search(r"from (\S+) to (\S+)\. ", outputs[0]).groups())
+    assert outputs[0] == outputs[1] and last < first / 10
+    assert (tmp_path / "wave.png").read_bytes().startswith(b"\x89PNG")

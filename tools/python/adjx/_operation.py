@@ -1,0 +1,188 @@
+"""A call as a linear map, whose transpose is another call."""
+
+import math
+import zlib
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from ._channels import Channels
+from ._library import TYPES, is_differentiable
+
+Shape = tuple[int, ...]
+Parts = int | tuple[int, ...]  # numbers from or for each rank
+NOTHING: Shape = (0,)
+SUM = 1
+TAG_LIMIT = 1 << 30
+
+
+class Kind(IntEnum):
+    """The values of adjx_kind_t, and a copy."""
+
+    COPY = 0
+    MESSAGE = 1
+    BARRIER = 5
+    BCAST = 6
+    REDUCE = 7
+    ALLREDUCE = 8
+    SCAN = 9
+    EXSCAN = 10
+    REDUCE_SCATTER_BLOCK = 11
+    REDUCE_SCATTER = 12
+    GATHER = 13
+    GATHERV = 14
+    SCATTER = 15
+    SCATTERV = 16
+    ALLGATHER = 17
+    ALLGATHERV = 18
+    ALLTOALL = 19
+    ALLTOALLV = 20
+    APPLY = 38
+    TRANSPOSE = 39
+
+
+class Phase(IntEnum):
+    WHOLE = 0
+    BEGIN = 1
+    END = 2
+
+
+class Route(IntEnum):
+    """A receive of any tag notes the one that it found, for its transpose to send with."""
+
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+_PAIRS = {
+    Kind.BCAST: Kind.REDUCE,
+    Kind.GATHER: Kind.SCATTER,
+    Kind.GATHERV: Kind.SCATTERV,
+    Kind.ALLGATHER: Kind.REDUCE_SCATTER_BLOCK,
+    Kind.ALLGATHERV: Kind.REDUCE_SCATTER,
+    Kind.APPLY: Kind.TRANSPOSE,
+}
+_TRANSPOSES = _PAIRS | {second: first for first, second in _PAIRS.items()}
+_OTHER_PHASE = {Phase.WHOLE: Phase.WHOLE, Phase.BEGIN: Phase.END, Phase.END: Phase.BEGIN}
+
+
+def _hash(*things: object) -> int:
+    return zlib.crc32(repr(things).encode())
+
+
+@dataclass(frozen=True)
+class Operation:
+    kind: Kind
+    channels: Channels
+    dtypes: tuple[str, ...]
+    inputs: tuple[Shape, ...]
+    outputs: tuple[Shape, ...]
+    x_parts: Parts = 0
+    y_parts: Parts = 0
+    common: object = None  # what all ranks must agree on, beside the kind, types, root and op
+    op: int = SUM
+    root: int = 0
+    dest: int = MPI.PROC_NULL
+    source: int = MPI.PROC_NULL
+    send_tag: int = 0
+    recv_tag: int = 0
+    binding: int = 0
+    is_replicated: bool = False
+    is_private: bool = False  # a message within a collective
+    phase: Phase = Phase.WHOLE
+    batch: Shape = ()  # the last axes of every array
+    # A letter for each transformation: p for the primal of a tangent, t for that, T for transposed.
+    level: str = ""
+
+    @property
+    def is_linear(self) -> bool:
+        return self.op == SUM and any(map(is_differentiable, self.dtypes))
+
+    @property
+    def has_route(self) -> bool:
+        return MPI.ANY_TAG in (self.send_tag, self.recv_tag) and not self.level.startswith("T")
+
+    @property
+    def route(self) -> Route:
+        if self.has_route and self.send_tag == MPI.ANY_TAG:
+            return Route.NONE if self.phase == Phase.END else Route.READ
+        return Route.WRITE if self.has_route and self.phase != Phase.BEGIN else Route.NONE
+
+    @property
+    def results(self) -> list[tuple[Shape, str]]:
+        if self.phase == Phase.BEGIN:
+            return [((1, *self.batch), "float32")]
+        return [(shape + self.batch, dtype) for shape, dtype in zip(self.outputs, self.dtypes)]
+
+    def differentiated(self, letter: str) -> "Operation":
+        if self.source == MPI.ANY_SOURCE:
+            raise ValueError("a receive from ANY_SOURCE has no derivative here; name its source")
+        return replace(self, level=self.level + letter)
+
+    def transposed(self) -> "Operation":
+        return replace(
+            self.differentiated("T"), kind=_TRANSPOSES.get(self.kind, self.kind),
+            inputs=self.outputs, outputs=self.inputs, x_parts=self.y_parts, y_parts=self.x_parts,
+            dest=self.source, source=self.dest, send_tag=self.recv_tag, recv_tag=self.send_tag,
+            phase=_OTHER_PHASE[self.phase])
+
+    def batched(self, size: int) -> "Operation":
+        if self.binding and not all(map(is_differentiable, self.dtypes)):
+            raise TypeError("a halo or plan with fields of integers cannot be batched; "
+                            "exchange those in a call of their own")
+        return replace(self, batch=(*self.batch, size))
+
+    def _envelope(self) -> tuple[int, int, int, int, int]:
+        """The communicator, and the tag and the level of each end."""
+        is_derivative = self.level.strip("p") != ""
+        level = 1 + _hash(self.level) % 65535 if self.level else 0
+        if self.kind != Kind.MESSAGE:
+            is_backwards = self.kind in (Kind.SCAN, Kind.EXSCAN) and self.level.count("T") % 2
+            comm = self.channels.backwards if is_backwards else self.channels.values
+            return comm, 0, level, 0, level
+        if self.is_private:  # tag 0 there is for comparing calls
+            send, recv = (1 + 2 * tag + is_derivative for tag in (self.send_tag, self.recv_tag))
+            return self.channels.private, send, level, recv, level
+        if self.level.startswith("T"):
+            # No value has travelled, so a wildcard is taken to mean the call's own other tag.
+            own = max(self.send_tag, self.recv_tag)
+            send, recv = (1 + _hash(self.level, own if tag == MPI.ANY_TAG else tag) % 65535
+                          for tag in (self.send_tag, self.recv_tag))
+            return self.channels.private, TAG_LIMIT, send, TAG_LIMIT, recv
+        comm = self.channels.derivatives if is_derivative else self.channels.values
+        return comm, self.send_tag, level, self.recv_tag, level
+
+    @cached_property
+    def words(self) -> NDArray[np.int64]:
+        """The call_t of native/native.h."""
+        width = math.prod(self.batch)
+        item = np.dtype(self.dtypes[0]).itemsize * width
+        kind, offset = self.kind, 0
+        # Every rank has the whole adjoint of a replicated result, so it keeps its own share.
+        if self.is_replicated and self.level.count("T") % 2:
+            kind, rank = Kind.COPY, self.channels.rank
+            if isinstance(self.x_parts, tuple):
+                offset = sum(self.x_parts[:rank])
+            elif self.kind == Kind.REDUCE_SCATTER_BLOCK:
+                offset = self.x_parts * rank
+        comm, send_tag, send_level, recv_tag, recv_level = self._envelope()
+        sides = self.x_parts, self.y_parts
+        parts = max(len(side) if isinstance(side, tuple) else 0 for side in sides)
+        words = [
+            kind, self.phase, comm, self.channels.private, TYPES[self.dtypes[0]], self.op,
+            self.dest if kind == Kind.MESSAGE else self.root, self.source, send_tag, recv_tag,
+            self.route, send_level, recv_level,
+            _hash(int(self.kind), self.dtypes, self.root, self.op, self.common, self.batch,
+                  self.is_replicated, self.phase == Phase.WHOLE),
+            self.binding, width if self.batch else 0, offset * item,
+            math.prod(self.outputs[0]) * item,
+            *(-1 if isinstance(side, tuple) else side * width for side in sides), parts,
+            *(count * width for side in sides
+              for count in (side if isinstance(side, tuple) else parts * (0,))),
+        ]
+        return np.array([word % 2**64 for word in words], np.uint64).view(np.int64)

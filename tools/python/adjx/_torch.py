@@ -1,0 +1,213 @@
+"""One autograd function for every Operation.
+
+PyTorch differentiates only what lies between the loss and the parameters. So an empty token runs
+from a @differentiable function's arguments through each of its calls into its results, and every
+rank reverses every call. A derivative has its primal's token as an anchor, which does the same for
+second derivatives.
+"""
+
+import ctypes
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ParamSpec, TypeVar, cast
+
+import torch
+from torch._C import _functorch
+from torch.autograd import forward_ad
+from torch.utils import _pytree as pytree
+
+from . import Error
+from ._calls import Calls
+from ._library import library
+from ._linear import Pending
+from ._operation import Operation
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class _Chain(threading.local):
+    token: torch.Tensor | None = None  # None outside a @differentiable function
+
+
+_chain = _Chain()
+
+
+def _has_derivative(x: torch.Tensor) -> bool:
+    return x.is_floating_point() or x.is_complex()
+
+
+def _is_active(x: torch.Tensor) -> bool:
+    while _functorch.is_batchedtensor(x):
+        x = _functorch.get_unwrapped(x)
+    return (_functorch.is_gradtrackingtensor(x) or x.requires_grad and torch.is_grad_enabled()
+            or forward_ad.unpack_dual(x).tangent is not None)
+
+
+def _buffers(arrays: Sequence[torch.Tensor]) -> Any:
+    words = [word for x in arrays for word in (x.data_ptr(), x.nbytes)]
+    return (ctypes.c_size_t * len(words))(*words)
+
+
+class _Call(torch.autograd.Function):
+    @staticmethod
+    def forward(operation: Operation, route: ctypes.c_int32, token: torch.Tensor,
+                anchor: torch.Tensor, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        # An absent derivative may be a tensor of zeros without memory.
+        xs = [torch.zeros(x.shape, dtype=x.dtype) if x._is_zerotensor()
+              else x.resolve_conj().resolve_neg().contiguous() for x in given]
+        ys = [torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
+              for shape, dtype in operation.results]
+        failure = library.adjx_python_run(operation.words.ctypes.data, max(len(xs), len(ys)),
+                                          _buffers(xs), _buffers(ys), ctypes.byref(route))
+        if failure is not None:
+            raise Error(failure.decode(errors="replace"))
+        return _empty(), *ys
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        context.operation, context.route = inputs[:2]
+        context.inputs = [(x.shape, x.dtype) for x in inputs[4:]]
+        context.outputs = [(y.shape, y.dtype) for y in outputs[1:]]
+        context.mark_non_differentiable(*(
+            y for y in outputs[1:] if not (context.operation.is_linear and _has_derivative(y))))
+        # Saving also makes a checkpoint run every call again, and not stop early on some ranks.
+        context.save_for_backward(outputs[0])
+        context.save_for_forward(outputs[0])
+
+    @staticmethod
+    def backward(context: Any, token: torch.Tensor, *cotangents: Any) -> tuple[Any, ...]:
+        anchor, = context.saved_tensors
+        if not context.operation.is_linear:
+            return None, None, token, token, *[None for _ in context.inputs]
+        token, *results = _call(context.operation.differentiated("t").transposed(), context.route,
+                                token, anchor, *_fill(cotangents, context.outputs))
+        return None, None, token, token, *(x if _has_derivative(x) else None for x in results)
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Any) -> tuple[Any, ...]:
+        _, _, token, anchor, *xs = tangents
+        # PyTorch turns forward mode off here, and an outer jvp would silently see zeros.
+        with forward_ad._set_fwd_grad_enabled(True):
+            token = token + anchor
+            if not context.operation.is_linear:
+                return token, *[None for _ in context.outputs]
+            anchor = forward_ad.unpack_dual(context.saved_tensors[0]).primal
+            token, *results = _call(context.operation.differentiated("t"), context.route, token,
+                                    anchor, *_fill(xs, context.inputs))
+        return token, *(y if _has_derivative(y) else None for y in results)
+
+    @staticmethod
+    def vmap(batch: Any, axes: tuple[int | None, ...], operation: Operation,
+             route: ctypes.c_int32, token: torch.Tensor, anchor: torch.Tensor,
+             *given: torch.Tensor) -> tuple[Any, ...]:
+        size = batch.batch_size
+        xs = [x[..., None].expand(*x.shape, size) if axis is None else x.movedim(axis, -1)
+              for x, axis in zip(given, axes[4:])]
+        token, *ys = _call(operation.batched(size), route, token.reshape(0), anchor.reshape(0), *xs)
+        return (token.reshape(0, size), *ys), (1, *(y.ndim - 1 for y in ys))
+
+
+_call = cast(Callable[..., tuple[torch.Tensor, ...]], _Call.apply)
+
+
+def _empty() -> torch.Tensor:
+    return torch.empty(0, dtype=torch.float32, device="cpu")
+
+
+def _fill(derivatives: Sequence[Any], likes: Sequence[Any]) -> list[torch.Tensor]:
+    return [torch.zeros(shape, dtype=dtype, device="cpu") if x is None else x
+            for x, (shape, dtype) in zip(derivatives, likes)]
+
+
+def _tensors(tree: object) -> Iterator[torch.Tensor]:
+    for leaf in pytree.tree_leaves(tree):
+        if isinstance(leaf, torch.nn.Module):
+            yield from leaf.parameters()
+        elif isinstance(leaf, torch.Tensor):
+            yield leaf
+
+
+def _link(*others: object) -> torch.Tensor:
+    # Not torch.cat, whose derivative leaves empty tensors out.
+    return sum((x.reshape(-1)[:0].real.to("cpu", torch.float32)
+                for x in _tensors(others) if _has_derivative(x)), _empty())
+
+
+def _tie(x: torch.Tensor, link: torch.Tensor) -> torch.Tensor:
+    # Subtracting 0 keeps even a zero's sign.
+    return x - link.sum().to(x.dtype) if _has_derivative(x) else x
+
+
+def _is_recomputing() -> bool:
+    """Whether a checkpoint with use_reentrant=False is running its function again."""
+    return (torch._C._current_graph_task_id() != -1 and torch.is_grad_enabled()
+            and torch._C._autograd._top_saved_tensors_default_hooks(True) is not None)
+
+
+def differentiable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Marks a function that communicates, and whose results every rank will differentiate.
+
+    The tensors and modules among its arguments must hold the parameters.
+    """
+
+    @functools.wraps(function)
+    def linked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        outer = _chain.token
+        _chain.token = _link(arguments, keywords, outer)
+        try:
+            result = function(*arguments, **keywords)
+            token = _chain.token
+        finally:
+            _chain.token = outer
+        if outer is not None and torch.is_grad_enabled():
+            _chain.token = token
+        if outer is None and _is_active(token) and not any(map(_has_derivative, _tensors(result))):
+            raise Error(f"{function.__name__} returns no real tensor, so its messages could not "
+                        "be differentiated; return one on every rank, if only a zero")
+        return cast(Result, pytree.tree_map_only(torch.Tensor, lambda y: _tie(y, token), result))
+
+    return linked
+
+
+def _rebuild(arrays: Iterable[Any], operation: Operation) -> Pending[torch.Tensor]:
+    name, fallback = arrays
+    return Pending(name, fallback, operation)
+
+
+pytree.register_pytree_node(Pending, lambda it: ([it.name, it.fallback], it.operation), _rebuild)
+
+
+class TorchCalls(Calls[torch.Tensor]):
+    numpy = torch
+
+    def _convert(self, x: object) -> torch.Tensor:
+        tensor = x if isinstance(x, torch.Tensor) else torch.as_tensor(x)
+        if tensor.device.type != "cpu" or tensor.layout != torch.strided:
+            raise ValueError(f"adjx moves dense tensors in host memory only, and this one is "
+                             f"{tensor.layout} on {tensor.device}; pass x.cpu(), or x.to_dense()")
+        return tensor
+
+    def _detach(self, x: torch.Tensor) -> torch.Tensor:
+        return x.detach()
+
+    def _apply(self, operation: Operation, xs: Sequence[torch.Tensor],
+               like: torch.Tensor | None = None) -> tuple[list[torch.Tensor], torch.Tensor]:
+        token = _empty() if _chain.token is None else _chain.token
+        if _is_recomputing():
+            token = token if token.requires_grad else _empty().requires_grad_()
+        elif _chain.token is None and operation.is_linear and any(map(_is_active, xs)):
+            raise Error("a tensor with a derivative is sent outside a @differentiable function, "
+                        "where a rank that skips its derivative would hang the others; decorate "
+                        "the function that computes the loss, or send x.detach()")
+        if operation.is_linear and any(map(_is_active, [token, *xs])):
+            operation = operation.differentiated("p")
+        token, *ys = _call(operation, ctypes.c_int32(), token, _empty(), *xs)
+        if _chain.token is not None and (_is_active(token) or not _chain.token.requires_grad):
+            _chain.token = token
+        return ys, token
+
+    def tie(self, x: torch.Tensor, *others: object) -> torch.Tensor:
+        """x, made to depend on the tensors and modules in `others`, with a derivative of 0."""
+        return _tie(self._convert(x), _link(others))

@@ -1,0 +1,270 @@
+/* A call from its start to its finish. One that is split owns its buffers in between. */
+#include "native.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NAMES = 1 << 24 /* a float holds these exactly */
+};
+
+typedef struct exchange {
+    struct exchange *next;
+    call_t call;
+    int32_t name;
+    int64_t begun;
+    adjx_request_t request;
+    comparison_t comparison;
+    size_t fields;
+    void *y[]; /* each field, and then the stand-ins for a batch's values */
+} exchange_t;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static exchange_t *_Atomic open_exchanges; /* the oldest first */
+
+static void copy(void *to, const void *from, size_t bytes)
+{
+    if (bytes != 0 && to != from)
+        memcpy(to, from, bytes);
+}
+
+static bool is_message(const call_t *call)
+{
+    return call->kind == ADJX_KIND_SEND;
+}
+
+static adjx_shape_t shape_of(const call_t *call, int64_t count, int64_t side)
+{
+    const size_t *const counts = (const size_t *)(call + 1) + side * call->parts;
+    return (adjx_shape_t){(adjx_type_t)call->type, count >= 0 ? (size_t)count : 0,
+                          count >= 0 ? NULL : counts, NULL};
+}
+
+static adjx_descriptor_t descriptor_of(const call_t *call)
+{
+    return (adjx_descriptor_t){sizeof(adjx_descriptor_t),
+                               (adjx_kind_t)call->kind,
+                               .comm = (adjx_comm_t)call->comm,
+                               .op = (adjx_op_t)call->op,
+                               .rank = (int)call->dest,
+                               .x = shape_of(call, call->x_count, 0),
+                               .y = shape_of(call, call->y_count, 1),
+                               .binding = (adjx_binding_t)call->binding};
+}
+
+static const char *run_collective(const call_t *call, const buffer_t *x, const buffer_t *y)
+{
+    const adjx_descriptor_t descriptor = descriptor_of(call);
+    TRY(agree(call));
+    if (call->kind == ADJX_KIND_BARRIER)
+        return NULL;
+    if (call->kind == ADJX_KIND_BCAST)
+        copy(y->data, x->data, x->bytes);
+    if (call->kind == ADJX_KIND_EXSCAN && y->bytes != 0)
+        memset(y->data, 0, y->bytes);
+    return check(adjx_execute(&descriptor, (call->kind == ADJX_KIND_BCAST ? y : x)->data, NULL,
+                              y->data, NULL, NULL));
+}
+
+/* The transposes of messages match in the order of their ends. */
+static bool share_a_stream(const call_t *first, const call_t *second)
+{
+    if (!is_message(first) || first->comm != second->comm ||
+        first->send_level != second->send_level)
+        return false;
+    const bool may_meet = first->recv_tag == second->recv_tag || first->recv_tag == ADJX_ANY_TAG ||
+                          second->recv_tag == ADJX_ANY_TAG;
+    return (first->dest != ADJX_PROC_NULL && first->dest == second->dest &&
+            first->send_tag == second->send_tag) ||
+           (first->source != ADJX_PROC_NULL && first->source == second->source && may_meet);
+}
+
+/* Among those that were begun before `last`, or all if that is NULL. */
+static const char *check_turn(const call_t *call, const exchange_t *last)
+{
+    bool is_early = false;
+    if (open_exchanges == NULL || !is_message(call) || call->send_level == 0)
+        return NULL;
+    (void)pthread_mutex_lock(&lock);
+    for (const exchange_t *open = open_exchanges; open != last; open = open->next)
+        is_early |= share_a_stream(&open->call, call);
+    (void)pthread_mutex_unlock(&lock);
+    return is_early ? describe("an earlier message with the same rank and tag is still open; end "
+                               "that first, or give each a sendtag and a recvtag of its own")
+                    : NULL;
+}
+
+/* A binding runs one exchange at a time, and a tangent begins before its value has ended. */
+static const char *free_binding(const call_t *call)
+{
+    adjx_status_t status = ADJX_OK;
+    (void)pthread_mutex_lock(&lock);
+    for (exchange_t *open = open_exchanges; open != NULL && status == ADJX_OK; open = open->next)
+        if (open->call.binding == call->binding)
+            status = await(&open->request, NULL);
+    (void)pthread_mutex_unlock(&lock);
+    return check_wait(status);
+}
+
+/* A batch travels as the tangents of zeros, in one message. */
+static const char *start_binding(exchange_t *exchange, const buffer_t *x)
+{
+    const call_t *const call = &exchange->call;
+    const adjx_descriptor_t descriptor = descriptor_of(call);
+    const adjx_mode_t mode = {sizeof mode, .width = (size_t)call->batch};
+    void **const zeros = exchange->y + exchange->fields;
+    TRY(free_binding(call));
+    for (size_t i = 0; i < exchange->fields; i++) {
+        copy(exchange->y[i], x[i].data, x[i].bytes);
+        if (mode.width != 0 && (zeros[i] = calloc(x[i].bytes / mode.width + 1, 1)) == NULL)
+            return describe("there is no memory for a batch");
+    }
+    return check(
+        adjx_post_with_mode(&descriptor, &mode, NULL, NULL, mode.width != 0 ? zeros : exchange->y,
+                            mode.width != 0 ? exchange->y : NULL, &exchange->request, NULL));
+}
+
+static const char *start(exchange_t *exchange, const buffer_t *x, const int32_t *route)
+{
+    const call_t *const call = &exchange->call;
+    if (is_message(call))
+        return message_start(call, x->data, exchange->y[0], route, &exchange->request);
+    TRY(comparison_start(call, &exchange->comparison));
+    if (call->binding != 0)
+        return start_binding(exchange, x);
+    const adjx_descriptor_t descriptor = descriptor_of(call);
+    copy(exchange->y[0], x->data, x->bytes);
+    return check(
+        adjx_post(&descriptor, ADJX_IN_PLACE, NULL, exchange->y[0], NULL, &exchange->request));
+}
+
+static const char *finish(exchange_t *exchange, int32_t *route)
+{
+    if (is_message(&exchange->call))
+        return message_finish(&exchange->call, &exchange->request, route);
+    TRY(comparison_finish(&exchange->comparison));
+    return check_wait(await(&exchange->request, NULL));
+}
+
+static exchange_t *create(const call_t *call, size_t fields)
+{
+    exchange_t *const exchange = calloc(1, sizeof *exchange + 2 * fields * sizeof(void *));
+    if (exchange != NULL) {
+        exchange->call = *call;
+        exchange->fields = fields;
+    }
+    return exchange;
+}
+
+static void destroy(exchange_t *exchange)
+{
+    for (size_t i = exchange->call.phase == PHASE_WHOLE ? exchange->fields : 0;
+         i < 2 * exchange->fields; i++)
+        free(exchange->y[i]);
+    free(exchange);
+}
+
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): after a failure, adjx may still use the exchange */
+static const char *run_binding(const call_t *call, size_t fields, const buffer_t *x,
+                               const buffer_t *y)
+{
+    exchange_t *const exchange = create(call, fields);
+    if (exchange == NULL)
+        return describe("there is no memory for an exchange");
+    for (size_t i = 0; i < fields; i++)
+        exchange->y[i] = y[i].data;
+    TRY(start(exchange, x, NULL));
+    TRY(finish(exchange, NULL));
+    destroy(exchange);
+    return NULL;
+}
+
+static const char *begin(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *name,
+                         const int32_t *route)
+{
+    static int32_t last_name;
+    exchange_t *const exchange = create(call, fields);
+    if (exchange == NULL)
+        return describe("there is no memory for an exchange");
+    for (size_t i = 0; i < fields; i++)
+        if ((exchange->y[i] =
+                 malloc((call->binding != 0 ? x[i].bytes : (size_t)call->y_bytes) + 1)) == NULL)
+            return destroy(exchange), describe("there is no memory for an exchange");
+    TRY(start(exchange, x, route));
+    exchange->begun = is_message(call) ? 0 : note_begin(call);
+
+    (void)pthread_mutex_lock(&lock);
+    exchange->name = last_name = last_name % (NAMES - 1) + 1;
+    exchange_t *last = open_exchanges;
+    while (last != NULL && last->next != NULL)
+        last = last->next;
+    if (last != NULL)
+        last->next = exchange;
+    else
+        open_exchanges = exchange;
+    (void)pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < name->bytes / sizeof(float); i++)
+        ((float *)name->data)[i] = (float)exchange->name;
+    return NULL;
+}
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
+
+/* NULL if none is open under that name. */
+static exchange_t *find(int32_t name, bool removes)
+{
+    (void)pthread_mutex_lock(&lock);
+    exchange_t *before = NULL;
+    exchange_t *found = open_exchanges;
+    for (; found != NULL && found->name != name; found = found->next)
+        before = found;
+    if (found != NULL && removes && before != NULL)
+        before->next = found->next;
+    else if (found != NULL && removes)
+        open_exchanges = found->next;
+    (void)pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static const char *end(const call_t *call, const buffer_t *name, const buffer_t *y, int32_t *route)
+{
+    exchange_t *const exchange =
+        find(name->bytes != 0 ? (int32_t) * (const float *)name->data : 0, false);
+    if (exchange == NULL || exchange->call.signature != call->signature)
+        return describe("this exchange is not open; pass what each begin returns to end, once and "
+                        "in the same batch");
+    TRY(check_turn(&exchange->call, exchange));
+    (void)find(exchange->name, true);
+    if (!is_message(call))
+        note_end(call, exchange->begun);
+    exchange->call.route = call->route;
+    TRY(finish(exchange, route));
+    for (size_t i = 0; i < exchange->fields; i++)
+        copy(y[i].data, exchange->y[i], y[i].bytes);
+    destroy(exchange);
+    return NULL;
+}
+
+const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *y,
+                            int32_t *route)
+{
+    note_start_of_call();
+    if (call->route == ROUTE_WRITE)
+        *route = 0;
+    if (call->phase == PHASE_BEGIN)
+        return begin(call, fields, x, y, route);
+    if (call->phase == PHASE_END)
+        return end(call, x, y, route);
+    if (call->binding != 0)
+        return run_binding(call, fields, x, y);
+    if (call->kind == KIND_COPY) {
+        copy(y->data, (const char *)x->data + call->offset, y->bytes);
+        return NULL;
+    }
+    if (!is_message(call))
+        return run_collective(call, x, y);
+    adjx_request_t receive = ADJX_REQUEST_NULL;
+    TRY(check_turn(call, NULL));
+    TRY(message_start(call, x->data, y->data, route, &receive));
+    return message_finish(call, &receive, route);
+}

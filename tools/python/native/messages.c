@@ -1,0 +1,120 @@
+/* Sends and receives. A send never waits for its receive: a transpose or a batch may be far larger
+ * than the message that the program was written for. A level travels as the mode's width, with no
+ * shadow, so adjx compares both ends' for nothing. */
+#include "native.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    EAGER_BYTES = 8192,
+    MOST_UNSENT_BYTES = 1 << 30
+};
+
+/* The head of a copy that is being sent. */
+typedef struct copy {
+    _Alignas(64) struct copy *next;
+    adjx_request_t request;
+    size_t bytes;
+} copy_t;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static copy_t *oldest;
+static copy_t **end = &oldest;
+static size_t unsent_bytes;
+
+static const char *free_sent_copies(void)
+{
+    while (oldest != NULL) {
+        int done = 1;
+        TRY(check_wait(unsent_bytes > MOST_UNSENT_BYTES
+                           ? await(&oldest->request, NULL)
+                           : adjx_test(&oldest->request, &done, NULL)));
+        if (!done)
+            return NULL;
+        copy_t *const sent = oldest;
+        oldest = sent->next;
+        end = oldest != NULL ? end : &oldest;
+        unsent_bytes -= sent->bytes;
+        TRY(check(adjx_mem_free(sent)));
+    }
+    return NULL;
+}
+
+/* On a node the receiver reads the copy in place, which costs less than UCX's own way. */
+static const char *send_copy(const adjx_descriptor_t *send, const adjx_mode_t *mode, const void *x,
+                             size_t bytes)
+{
+    copy_t *copy = NULL;
+    TRY(free_sent_copies());
+    TRY(check(adjx_mem_alloc(sizeof *copy + bytes, (void **)&copy)));
+    *copy = (copy_t){.bytes = bytes};
+    memcpy(copy + 1, x, bytes);
+    *end = copy;
+    end = &copy->next;
+    unsent_bytes += bytes;
+    return check(adjx_post_with_mode(send, mode, copy + 1, NULL, NULL, NULL, &copy->request, NULL));
+}
+
+static const char *send(const call_t *call, const void *x, int tag)
+{
+    const adjx_descriptor_t descriptor = {
+        sizeof descriptor,
+        ADJX_KIND_SEND,
+        .comm = (adjx_comm_t)call->comm,
+        .rank = (int)call->dest,
+        .tag = tag,
+        .x = {.type = (adjx_type_t)call->type, .count = (size_t)call->x_count}};
+    const adjx_mode_t mode = {sizeof mode, .width = (size_t)call->send_level};
+    size_t bytes = 0;
+    TRY(check(adjx_type_size(descriptor.x.type, &bytes)));
+    bytes *= descriptor.x.count;
+    if (bytes <= EAGER_BYTES)
+        return check(
+            adjx_execute_with_mode(&descriptor, &mode, x, NULL, NULL, NULL, NULL, NULL, NULL));
+    (void)pthread_mutex_lock(&lock);
+    const char *const failure = send_copy(&descriptor, &mode, x, bytes);
+    (void)pthread_mutex_unlock(&lock);
+    return failure;
+}
+
+const char *message_start(const call_t *call, const void *x, void *y, const int32_t *route,
+                          adjx_request_t *receive)
+{
+    const adjx_descriptor_t descriptor = {
+        sizeof descriptor,
+        ADJX_KIND_RECV,
+        .comm = (adjx_comm_t)call->comm,
+        .rank = (int)call->source,
+        .tag = (int)call->recv_tag,
+        .y = {.type = (adjx_type_t)call->type, .count = (size_t)call->y_count}};
+    const adjx_mode_t mode = {sizeof mode, .width = (size_t)call->recv_level};
+    if (call->dest != ADJX_PROC_NULL)
+        TRY(send(call, x, call->route == ROUTE_READ ? *route : (int)call->send_tag));
+    if (call->source != ADJX_PROC_NULL)
+        return check(adjx_post_with_mode(&descriptor, &mode, NULL, NULL, y, NULL, receive, NULL));
+    if (call->y_bytes != 0)
+        memset(y, 0, (size_t)call->y_bytes);
+    return NULL;
+}
+
+const char *message_finish(const call_t *call, adjx_request_t *receive, int32_t *route)
+{
+    adjx_envelope_t envelope = {0};
+    if (call->source == ADJX_PROC_NULL)
+        return NULL;
+    const adjx_status_t status = await(receive, &envelope);
+    if (status == ADJX_ERR_MISMATCH && strstr(adjx_error_message(), "the same mode") != NULL)
+        return describe(
+            "this rank and rank %d do not differentiate their message alike, " UNEQUAL_DERIVATIVES,
+            envelope.source);
+    if (status == ADJX_ERR_TRUNCATED ||
+        (status == ADJX_OK && envelope.bytes != (size_t)call->y_bytes))
+        return describe("rank %d sent %zu bytes with tag %d, and this rank expects %zu; use one "
+                        "shape at both ends. " UNEQUAL_BATCHES,
+                        envelope.source, envelope.bytes, envelope.tag, (size_t)call->y_bytes);
+    if (call->route == ROUTE_WRITE)
+        *route = envelope.tag;
+    return check_wait(status);
+}
