@@ -44,7 +44,7 @@ adjx_status_t adjx_host_open(void)
     if (!started || ended)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "MPI is not running; call adjx_init between MPI_Init and MPI_Finalize");
-    if (!adjx_host.is_interposed && dlsym(RTLD_DEFAULT, "adjx_mpi_interposes") != NULL)
+    if (!adjx_host.has_bridge_library && dlsym(RTLD_DEFAULT, "adjx_mpi_interposes") != NULL)
         return ADJX_FAIL(
             ADJX_ERR_STATE,
             "libadjx_mpi runs another copy of adjx; link the shared libadjx, not the static one");

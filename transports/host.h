@@ -10,7 +10,9 @@ typedef struct {
     int size;
     int thread_level;
     bool is_open;
-    bool is_interposed; /* by libadjx_mpi, for this copy of adjx */
+    bool is_interposed;      /* by libadjx_mpi, for this copy of adjx */
+    bool has_bridge_library; /* libadjx_mpi uses this copy of adjx, even if it came too late to
+                                interpose */
 } adjx_host_t;
 
 extern adjx_host_t adjx_host;

@@ -194,7 +194,7 @@ int adjx_link_note_operator(int result, MPI_User_function *function, int commute
 MPI_Fint adjx_link_message_c2f(MPI_Message message);
 MPI_Message adjx_link_message_f2c(MPI_Fint message);
 
-/* Says that libadjx_mpi is in the process. */
-void adjx_link_announce(void);
+/* Says that libadjx_mpi is in the process, and whether MPI's calls reach it. */
+void adjx_link_announce(bool interposes);
 
 #pragma GCC visibility pop

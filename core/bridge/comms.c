@@ -152,7 +152,8 @@ int adjx_link_adopt_child(int result, MPI_Comm parent, const MPI_Comm *made)
     return stays ? MPI_SUCCESS : adjx_mpi_adopt(*made);
 }
 
-void adjx_link_announce(void)
+void adjx_link_announce(bool interposes)
 {
-    adjx_host.is_interposed = true;
+    adjx_host.has_bridge_library = true;
+    adjx_host.is_interposed = interposes;
 }

@@ -248,6 +248,8 @@ void make_mistake(const std::string &mistake)
     if (mistake == "values" || mistake == "operator")
         AMPI_Allreduce(&x, &y, 1, types->MPI_TYPE, op, MPI_COMM_WORLD);
     AMPI_Isend(&x, 1, types->MPI_TYPE, 1 - rank, 0, MPI_COMM_WORLD, &request);
+    if (mistake == "bytes")
+        AMPI_Recv(&y, sizeof y, AMPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, AMPI_STATUS_IGNORE);
     AMPI_Recv(&y, 1, types->MPI_TYPE, 1 - rank, 0, MPI_COMM_WORLD, AMPI_STATUS_IGNORE);
     number::getTape().evaluate();
 }

@@ -102,7 +102,7 @@ def local():
         differentiate(lambda x: adjx.recv(x).sum())
     if IS_JAX:
         with pytest.raises(ValueError, match="host memory only"):
-            jax.jit(adjx.allreduce).trace(x).lower(lowering_platforms=["cuda"])
+            jax.jit(adjx.allreduce).trace(x).lower(lowering_platforms=("cuda",))
     else:
         with pytest.raises(ValueError, match="host memory only"):
             adjx.allreduce(xp.ones(3, device="meta"))

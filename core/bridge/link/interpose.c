@@ -18,13 +18,11 @@ __attribute__((constructor)) static void check_order(void)
     Dl_info ours = {0};
     (void)dladdr(dlsym(RTLD_DEFAULT, "PMPI_Rsend_init"), &first);
     (void)dladdr(&adjx_mpi_interposes, &ours);
-    if (first.dli_fbase == ours.dli_fbase) {
-        adjx_link_announce();
-        return;
-    }
+    const bool is_first = first.dli_fbase == ours.dli_fbase;
+    adjx_link_announce(is_first);
     /* A module that Python loads has no say in the order. Only its header's calls go to adjx. */
     int is_started = 0;
-    if (PMPI_Initialized(&is_started) == MPI_SUCCESS && is_started)
+    if (is_first || (PMPI_Initialized(&is_started) == MPI_SUCCESS && is_started))
         return;
     (void)fprintf(
         stderr,

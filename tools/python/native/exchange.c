@@ -25,7 +25,7 @@ static exchange_t *_Atomic open_exchanges; /* the oldest first */
 
 static void copy(void *to, const void *from, size_t bytes)
 {
-    if (bytes != 0 && to != from)
+    if (bytes != 0 && to != NULL && to != from)
         memcpy(to, from, bytes);
 }
 

@@ -177,7 +177,8 @@ ADJX_TYPED(File_iwrite_at) ADJX_TYPED(File_iwrite_at_all) ADJX_TYPED(File_iwrite
         inline void
         AMPI_Init_common()
     {
-        adjx_mpi_adopt(MPI_COMM_WORLD);
+        if (adjx_mpi_adopt(MPI_COMM_WORLD) != MPI_SUCCESS)
+            adjx::ampi::fail(adjx_error_message());
     }
 
     inline int getCommRank(MPI_Comm comm)

@@ -148,8 +148,13 @@ private:
         static std::mutex lock;
         const std::lock_guard<std::mutex> held(lock);
         recorder *&found = (*all)[tape];
-        if (found == nullptr)
-            found = new recorder(tape);
+        try {
+            found = found != nullptr ? found : new recorder(tape);
+        } catch (const error &failure) {
+            fail(failure.status() == ADJX_ERR_STATE ? "adjx is not running; start MPI with "
+                                                      "AMPI_Init, or call AMPI_Init_common after it"
+                                                    : failure.what());
+        }
         return found;
     }
 

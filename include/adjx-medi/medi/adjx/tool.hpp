@@ -7,7 +7,6 @@
 #include "../../../adjx/mpi_stage.h"
 
 #include <array>
-#include <cmath>
 
 namespace medi
 {
@@ -153,7 +152,8 @@ private:
     // A sign of 1 seeks the least. As in adjx's own operators, a NaN beats every number.
     template <int sign> static bool is_as_good(const Number &first, const Number &second)
     {
-        return (sign > 0 ? first <= second : second <= first) || !(first <= HUGE_VAL);
+        const Number &itself = first;
+        return (sign > 0 ? first <= second : second <= first) || !(first <= itself);
     }
 
     template <int sign> static void choose(const Number &left, Number &right)
