@@ -37,7 +37,7 @@ set_target_properties(medi_headers PROPERTIES CXX_STANDARD 11 CXX_EXTENSIONS OFF
 target_compile_options(medi_headers PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow
                        $<$<BOOL:${ADJX_WERROR}>:-Werror>)
 
-set(ADJX_CODIPACK "" CACHE PATH "CoDiPack 2 or 3, for the tests that need it")
+set(ADJX_CODIPACK "" CACHE PATH "CoDiPack 3, for the tests that need it")
 if(NOT ADJX_CODIPACK)
   add_skipped(codipack "it needs -DADJX_CODIPACK=folder")
   return()

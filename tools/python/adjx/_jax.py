@@ -7,6 +7,7 @@ it on every rank, even where its cotangent is a constant.
 """
 
 import atexit
+import math
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -55,7 +56,17 @@ def _shapes(tie: Any, anchor: Any, route: Any, *xs: Any, operation: Operation) -
         _EFFECT}
 
 
+def _keep_share(tie: Any, anchor: Any, route: Any, x: Any, *, operation: Operation) -> Any:
+    shape, = operation.outputs
+    rows = x.reshape(math.prod(operation.inputs[0]), *operation.batch)[operation.share:]
+    return tie, route, rows[:math.prod(shape)].reshape(shape + operation.batch)
+
+
 def _lower(context: Any, tie: Any, anchor: Any, route: Any, *xs: Any, operation: Operation) -> Any:
+    if operation.share is not None:  # nothing travels, so XLA can fuse it
+        context.set_tokens_out(context.tokens_in)
+        return mlir.lower_fun(partial(_keep_share, operation=operation))(
+            context.replace(tokens_in=mlir.TokenSet(), tokens_out=None), tie, anchor, route, *xs)
     reads, writes = int(operation.route == Route.READ), int(operation.route == Route.WRITE)
     token = jax.core.abstract_token
     inner = context.replace(

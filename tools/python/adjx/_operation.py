@@ -119,6 +119,15 @@ class Operation:
             return [((1, *self.batch), "float32")]
         return [(shape + self.batch, dtype) for shape, dtype in zip(self.outputs, self.dtypes)]
 
+    @property
+    def share(self) -> int | None:
+        """Every rank has the whole adjoint of a replicated result, and keeps it from here on."""
+        if not self.is_replicated or self.level.count("T") % 2 == 0:
+            return None
+        if isinstance(self.x_parts, tuple):
+            return sum(self.x_parts[:self.channels.rank])
+        return self.x_parts * self.channels.rank if self.kind == Kind.REDUCE_SCATTER_BLOCK else 0
+
     def differentiated(self, letter: str) -> "Operation":
         if self.source == MPI.ANY_SOURCE:
             raise ValueError("a receive from ANY_SOURCE has no derivative here; name its source")
@@ -162,14 +171,7 @@ class Operation:
         """The call_t of native/native.h."""
         width = math.prod(self.batch)
         item = np.dtype(self.dtypes[0]).itemsize * width
-        kind, offset = self.kind, 0
-        # Every rank has the whole adjoint of a replicated result, so it keeps its own share.
-        if self.is_replicated and self.level.count("T") % 2:
-            kind, rank = Kind.COPY, self.channels.rank
-            if isinstance(self.x_parts, tuple):
-                offset = sum(self.x_parts[:rank])
-            elif self.kind == Kind.REDUCE_SCATTER_BLOCK:
-                offset = self.x_parts * rank
+        kind = self.kind if self.share is None else Kind.COPY
         comm, send_tag, send_level, recv_tag, recv_level = self._envelope()
         sides = self.x_parts, self.y_parts
         parts = max(len(side) if isinstance(side, tuple) else 0 for side in sides)
@@ -179,7 +181,7 @@ class Operation:
             self.route, send_level, recv_level,
             _hash(int(self.kind), self.dtypes, self.root, self.op, self.common, self.batch,
                   self.is_replicated, self.phase == Phase.WHOLE),
-            self.binding, width if self.batch else 0, offset * item,
+            self.binding, width if self.batch else 0, (self.share or 0) * item,
             math.prod(self.outputs[0]) * item,
             *(-1 if isinstance(side, tuple) else side * width for side in sides), parts,
             *(count * width for side in sides

@@ -90,13 +90,18 @@ const char *message_start(const call_t *call, const void *x, void *y, const int3
         .tag = (int)call->recv_tag,
         .y = {.type = (adjx_type_t)call->type, .count = (size_t)call->y_count}};
     const adjx_mode_t mode = {sizeof mode, .width = (size_t)call->recv_level};
-    if (call->dest != ADJX_PROC_NULL)
-        TRY(send(call, x, call->route == ROUTE_READ ? *route : (int)call->send_tag));
+    /* Posted first, the receive takes its message with no copy in between. */
     if (call->source != ADJX_PROC_NULL)
-        return check(adjx_post_with_mode(&descriptor, &mode, NULL, NULL, y, NULL, receive, NULL));
-    if (call->y_bytes != 0)
+        TRY(check(adjx_post_with_mode(&descriptor, &mode, NULL, NULL, y, NULL, receive, NULL)));
+    else if (call->y_bytes != 0)
         memset(y, 0, (size_t)call->y_bytes);
-    return NULL;
+    if (call->dest == ADJX_PROC_NULL)
+        return NULL;
+    const char *const failure =
+        send(call, x, call->route == ROUTE_READ ? *route : (int)call->send_tag);
+    if (failure != NULL && call->source != ADJX_PROC_NULL && adjx_cancel(receive) == ADJX_OK)
+        (void)adjx_wait(receive, NULL);
+    return failure;
 }
 
 const char *message_finish(const call_t *call, adjx_request_t *receive, int32_t *route)

@@ -36,8 +36,10 @@ public:
     }
 
 private:
+    // Of a chunk, unless one array needs more. Pages that are never reached cost nothing.
     enum : size_t {
-        CHUNK_WORDS = 1 << 17
+        LEAST_WORDS = 1 << 20,
+        MOST_WORDS = 1 << 25
     };
     struct chunk {
         std::unique_ptr<double[]> words;
@@ -55,7 +57,7 @@ private:
             chunks.push_back({nullptr, 0});
         if (chunks[top].words != nullptr && chunks[top].size >= words)
             return;
-        chunks[top].size = std::max<size_t>(4 * words, CHUNK_WORDS);
+        chunks[top].size = std::max(words, std::min<size_t>(64 * words + LEAST_WORDS, MOST_WORDS));
         chunks[top].words.reset(new double[chunks[top].size]);
     }
 };
