@@ -172,6 +172,7 @@ template <class T> struct programs {
     }
 
     // Not commutative: it composes the maps t -> a t + b.
+    // NOLINTNEXTLINE(readability-non-const-parameter): the signature is MPI's
     static void compose(void *first, void *second, int *count, MPI_Datatype * /*type*/)
     {
         const T *f = static_cast<T *>(first);

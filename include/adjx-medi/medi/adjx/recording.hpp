@@ -293,6 +293,7 @@ private:
         return op == MPI_MIN ? -1 : 1;
     }
 
+    // NOLINTNEXTLINE(readability-non-const-parameter): it misses stores at a dependent index
     static void write_flags(MPI_Op op, const Identifier *ids, size_t cells, double *x)
     {
         for (size_t cell = 0; cell < cells; cell++)
