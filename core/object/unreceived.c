@@ -2,6 +2,8 @@
 
 #include "core/base/pool.h"
 
+#include <stdio.h>
+
 /* Only messages whose senders wait are kept, so they are no more than the open sends. */
 typedef struct dropped {
     struct dropped *next;
@@ -11,6 +13,7 @@ typedef struct dropped {
 static struct {
     dropped_t *awaited;
     size_t count;
+    size_t derivatives;
     adjx_header_t first;
 } dropped;
 
@@ -23,6 +26,7 @@ static void count(const adjx_header_t *header)
 {
     if (dropped.count++ == 0)
         dropped.first = *header;
+    dropped.derivatives += (header->flags & ADJX_PACKET_TANGENT) != 0;
 }
 
 void adjx_unreceived_keep(const adjx_header_t *header)
@@ -62,7 +66,7 @@ adjx_fate_t adjx_unreceived_fate(uint16_t context, int source, uint64_t token)
     return ADJX_FATE_MATCHED;
 }
 
-void adjx_unreceived_describe(adjx_text_t *text)
+static void count_unmatched(void)
 {
     for (uint32_t index = 0; index < adjx_comms.capacity; index++) {
         const adjx_comm_object_t *const comm = adjx_handle_object(&adjx_comms, index);
@@ -71,11 +75,26 @@ void adjx_unreceived_describe(adjx_text_t *text)
         ADJX_LIST_EACH (link, &comm->matcher.unexpected_in_order)
             count(header_of(link));
     }
+}
+
+void adjx_unreceived_describe(adjx_text_t *text)
+{
+    count_unmatched();
     if (dropped.count != 0)
         adjx_text_add(
             text, "%snever received: %zu message(s), among them a send from rank %d with tag %d",
             text->length != 0 ? "; " : "", dropped.count, (int)dropped.first.source,
             dropped.first.tag);
+}
+
+void adjx_unreceived_warn(int rank)
+{
+    count_unmatched();
+    if (dropped.derivatives != 0)
+        (void)fprintf(stderr,
+                      "adjx: rank %d never received %zu message(s) with a derivative, so its own "
+                      "may be incomplete; every rank must run each forward and backward pass\n",
+                      rank, dropped.derivatives);
 }
 
 void adjx_unreceived_close(void)
@@ -86,4 +105,5 @@ void adjx_unreceived_close(void)
         adjx_pool_put(message, sizeof *message);
     }
     dropped.count = 0;
+    dropped.derivatives = 0;
 }

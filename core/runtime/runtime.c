@@ -172,6 +172,8 @@ adjx_status_t adjx_finalize(void)
         adjx_failure_keep(&failure, adjx_driver_poll());
     if (ended == ADJX_OK && adjx_is_checking)
         adjx_unreceived_describe(&loose_ends);
+    else if (ended == ADJX_OK)
+        adjx_unreceived_warn(adjx_host.rank);
     if (ended == ADJX_OK && loose_ends.length != 0)
         adjx_failure_keep(&failure, ADJX_FAIL(ADJX_ERR_STATE, "%s", loose_ends.text));
     adjx_is_running = false;

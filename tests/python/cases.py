@@ -250,6 +250,17 @@ def unbatched_checkpoints(x):
     return step(jax.checkpoint(two)(x) if IS_JAX else checkpoint(two, x, use_reentrant=False), x)
 
 
+@case(lambda X, r: X[r] + (torch.sin(X[0]) + X.sum(0)) * (r == LAST))
+def checkpoints_with_a_constant_result(x):
+    def stage(x):
+        if R == 0:
+            adjx.send(xp.sin(x), LAST)
+        whole = adjx.gather(x, LAST)
+        return adjx.recv(x, 0) + whole.sum(0) if R == LAST else constant(SHAPE, 0.0)
+
+    return x + (jax.checkpoint(stage) if IS_JAX else stage)(x)
+
+
 if IS_JAX:
     @case(steps_model)
     def scans(x):

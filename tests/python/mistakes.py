@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 import threading
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from mpi4py import MPI
@@ -69,6 +71,37 @@ def order_of_ends():
     print(adjx.allreduce(adjx.end(pending[R]) + adjx.end(pending[1 - R])))
 
 
+def backward_passes(call):
+    if IS_JAX:
+        return [partial(jax.vjp(call, x * scale)[1], x) for scale in (1, 2)]
+    leaf = x.clone().requires_grad_()
+    return [adjx.differentiable(call)(leaf * scale).sum().backward for scale in (1, 2)]
+
+
+def stage(x):
+    return adjx.recv(x, 0) ** 2 if R else adjx.send(x, 1) or x
+
+
+def order_of_sweeps():
+    print(backward_passes(stage)[R]())
+
+
+def order_of_collective_sweeps():
+    print(backward_passes(lambda x: adjx.end(adjx.allreduce_begin(x)))[R]())
+
+
+def forgotten_sweep():
+    passes = backward_passes(stage)
+    if R == 1:
+        print(passes[0]())
+
+
+def passive_in_forward_mode():
+    with xp.autograd.forward_ad.dual_level():
+        given = xp.nn.Parameter(x) if R else xp.autograd.forward_ad.make_dual(x, x)
+        adjx.differentiable(stage)(given)
+
+
 def exception():
     if R == 1:
         raise KeyError("on one rank")
@@ -96,6 +129,10 @@ def local():
         adjx.alltoall(x)
     with pytest.raises(ValueError, match=r"this halo needs \(4,\)"):
         adjx.exchange(adjx.CartesianHalo((2,)), x)
+    with pytest.raises(ValueError, match="product must be 2"):
+        adjx.CartesianHalo((1, 1), ranks=(2, 2))
+    with pytest.raises(TypeError, match="this is a dict"):
+        adjx.allreduce({"x": x})
     with pytest.raises(RuntimeError, match="adopt"):
         adjx.send(x, 0, comm=MPI.COMM_WORLD.Dup())
     with pytest.raises(ValueError, match="name its source"):
@@ -108,6 +145,8 @@ def local():
             adjx.allreduce(xp.ones(3, device="meta"))
         with pytest.raises(RuntimeError, match="outside a @differentiable"):
             adjx.allreduce(x.clone().requires_grad_())
+        with pytest.raises(RuntimeError, match="a result is a SimpleNamespace"):
+            adjx.differentiable(lambda x: (SimpleNamespace(loss=2 * x), x))(xp.nn.Parameter(x))
     adjx.send(x * R, 0, tag=R)
     if R == 0:
         assert float((adjx.recv(x) + adjx.recv(x)).sum()) == 3

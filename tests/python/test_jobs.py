@@ -42,6 +42,7 @@ def test_local_mistakes_raise(framework):
         ("passive_collective", "do not differentiate this call alike.*tie"),
         ("passive_receiver", "do not differentiate their message alike.*tie"),
         ("shapes_of_message", "sent 8 bytes with tag 0, and this rank expects 12"),
+        ("order_of_sweeps", "reversing different messages.*in one order"),
         ("exception", "Traceback.*KeyError: 'on one rank'"),
         ("interrupt", "KeyboardInterrupt"),
     ]),
@@ -51,11 +52,22 @@ def test_local_mistakes_raise(framework):
     ("jax", "shapes_of_collective", "differ in the call, shape"),
     ("jax", "counts_of_alltoallv", "sends 2 numbers, and this rank expects 1"),
     ("jax", "order_of_ends", "in different orders"),
+    ("jax", "order_of_collective_sweeps", "reversing different collectives"),
+    ("torch", "passive_in_forward_mode", "do not differentiate their message alike"),
 ])
 def test_a_mistake_ends_the_job(framework, mistake, words):
     job = run(HERE / "mistakes.py", framework, mistake, ranks=2)
     assert job.returncode not in (0, 124, 137)
     assert re.search(words, job.stderr, re.DOTALL), job.stderr
+
+
+def test_a_forgotten_backward_pass_is_reported():
+    job = run(HERE / "mistakes.py", "torch", "forgotten_sweep", ranks=2)
+    assert "rank 0 never received 1 message(s) with a derivative" in job.stderr
+
+
+def test_a_pipeline_trains_like_the_serial_model():
+    assert succeed(HERE / "pipeline.py", ranks=3).count("agrees") == 3
 
 
 def test_another_jax_is_refused():

@@ -102,6 +102,8 @@ class CartesianHalo(_Halo):
             grid, wraps, _ = comm.Get_topo()
         owned, ghosts = _each_axis(cells, axes, "cells"), _each_axis(widths, axes, "widths")
         self.ranks = tuple(_each_axis(grid if ranks is None else ranks, axes, "ranks"))
+        if math.prod(self.ranks) != self.channels.size:
+            raise ValueError(f"ranks is {self.ranks}; their product must be {self.channels.size}")
         self.shape = tuple(count + 2 * width for count, width in zip(owned, ghosts))
         wraps = _each_axis(wraps if periodic is None else periodic, axes, "periodic")
         self._block = _Cartesian(ctypes.sizeof(_Cartesian), axes, tuple(owned), tuple(ghosts),

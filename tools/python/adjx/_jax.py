@@ -27,7 +27,7 @@ from mpi4py import MPI
 from ._calls import Calls
 from ._library import library
 from ._linear import Pending
-from ._operation import Operation, Phase, Route
+from ._operation import ROUTE_WORDS, Operation, Phase, Route
 
 if MPI.Query_thread() != MPI.THREAD_MULTIPLE:
     raise ImportError("XLA calls MPI from its own threads; leave mpi4py.rc.thread_level as it is")
@@ -73,7 +73,7 @@ def _lower(context: Any, tie: Any, anchor: Any, route: Any, *xs: Any, operation:
         avals_in=[token, *context.avals_in[3 - reads:]],
         avals_out=[token, *context.avals_out[2 - writes:]], tokens_in=mlir.TokenSet())
     # XLA copies a field only if its old value is still needed.
-    aliases = {1 + i: 1 + i for i in range(len(xs))
+    aliases = {1 + reads + i: 1 + writes + i for i in range(len(xs))
                if operation.binding and operation.phase == Phase.WHOLE}
     call = jax.ffi.ffi_lowering("adjx", has_side_effect=True, operand_output_aliases=aliases)
     done, *results = call(inner, context.tokens_in.get(_EFFECT), *[route][:reads], *xs,
@@ -143,6 +143,14 @@ def _partial_eval(trace: Any, *tracers: Any, **parameters: Any) -> Any:
     return trace.default_process_primitive(_primitive, tracers, parameters)
 
 
+def _keep_equation(create: Any, trace: Any, operands: Any, *others: Any, **options: Any) -> Any:
+    # JAX drops the derivative of a checkpoint whose results are constant, with the calls inside it.
+    recipe = create(trace, operands, *others, **options)
+    if _EFFECT in recipe.effects:
+        trace.effect_handles.append(partial_eval.EffectHandle(list(operands), recipe))
+    return recipe
+
+
 _primitive.def_impl(partial(dispatch.apply_primitive, _primitive))
 _primitive.def_effectful_abstract_eval(_shapes)
 mlir.register_lowering(_primitive, _lower, platform="cpu")
@@ -151,6 +159,7 @@ ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch
 partial_eval.custom_partial_eval_rules[_primitive] = _partial_eval
+partial_eval.new_eqn_recipe = partial(_keep_equation, partial_eval.new_eqn_recipe)
 jax.ffi.register_ffi_target("adjx", jax.ffi.pycapsule(library.adjx_python_xla), platform="cpu")
 jax.tree_util.register_dataclass(Pending, ["name", "fallback"], ["operation"])
 atexit.register(jax.effects_barrier)  # before mpi4py ends MPI
@@ -174,7 +183,7 @@ class JaxCalls(Calls[jax.Array]):
                like: jax.Array | None = None) -> tuple[list[jax.Array], jax.Array]:
         if not operation.is_linear:
             xs, like = list(map(self._detach, xs)), None
-        route = np.zeros(int(operation.has_route), np.int32)
+        route = np.zeros(ROUTE_WORDS * operation.has_route, np.int32)
         link, _, *ys = _primitive.bind(_EMPTY if like is None else _link(like), _EMPTY, route,
                                        *xs, operation=operation)
         return ys, link

@@ -3,7 +3,7 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -72,6 +72,8 @@ class LinearCalls(ABC, Generic[Array]):
         """x, made to depend on `others`, with a derivative of 0 by them."""
 
     def _take(self, x: object) -> tuple[Array, Shape, str]:
+        if isinstance(x, Mapping):
+            raise TypeError("a call takes one array, and this is a dict; map it over the entries")
         array = self._convert(x)
         dtype = str(array.dtype).removeprefix("torch.")
         if dtype not in TYPES:

@@ -18,6 +18,7 @@ Parts = int | tuple[int, ...]  # numbers from or for each rank
 NOTHING: Shape = (0,)
 SUM = 1
 TAG_LIMIT = 1 << 30
+ROUTE_WORDS = 3  # in the route_t of native/native.h
 
 
 class Kind(IntEnum):
@@ -52,7 +53,7 @@ class Phase(IntEnum):
 
 
 class Route(IntEnum):
-    """A receive of any tag notes the one that it found, for its transpose to send with."""
+    """A call notes the tag that it received and its serials, and its transpose reads them."""
 
     NONE = 0
     READ = 1
@@ -105,13 +106,15 @@ class Operation:
 
     @property
     def has_route(self) -> bool:
-        return MPI.ANY_TAG in (self.send_tag, self.recv_tag) and not self.level.startswith("T")
+        return self.is_linear and not self.is_replicated and not self.level.startswith("T")
 
     @property
     def route(self) -> Route:
-        if self.has_route and self.send_tag == MPI.ANY_TAG:
-            return Route.NONE if self.phase == Phase.END else Route.READ
-        return Route.WRITE if self.has_route and self.phase != Phase.BEGIN else Route.NONE
+        if not self.has_route or not self.level:
+            return Route.NONE
+        if self.level.count("T") % 2 == 0:
+            return Route.WRITE
+        return Route.NONE if self.phase == Phase.END else Route.READ
 
     @property
     def results(self) -> list[tuple[Shape, str]]:

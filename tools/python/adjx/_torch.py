@@ -9,7 +9,7 @@ second derivatives.
 import ctypes
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
@@ -21,7 +21,9 @@ from . import Error
 from ._calls import Calls
 from ._library import library
 from ._linear import Pending
-from ._operation import Operation
+from ._operation import ROUTE_WORDS, Operation
+from ._torch_links import (empty, has_derivative, is_active, link_arguments, link_to, tensors_in,
+                           tie_results, tie_to)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,15 +36,9 @@ class _Chain(threading.local):
 _chain = _Chain()
 
 
-def _has_derivative(x: torch.Tensor) -> bool:
-    return x.is_floating_point() or x.is_complex()
-
-
-def _is_active(x: torch.Tensor) -> bool:
-    while _functorch.is_batchedtensor(x):
-        x = _functorch.get_unwrapped(x)
-    return (_functorch.is_gradtrackingtensor(x) or x.requires_grad and torch.is_grad_enabled()
-            or forward_ad.unpack_dual(x).tangent is not None)
+def _is_dual(x: torch.Tensor) -> bool:
+    return (not _functorch.is_functorch_wrapped_tensor(x)
+            and forward_ad.unpack_dual(x).tangent is not None)
 
 
 def _buffers(arrays: Sequence[torch.Tensor]) -> Any:
@@ -52,7 +48,7 @@ def _buffers(arrays: Sequence[torch.Tensor]) -> Any:
 
 class _Call(torch.autograd.Function):
     @staticmethod
-    def forward(operation: Operation, route: ctypes.c_int32, token: torch.Tensor,
+    def forward(operation: Operation, route: object, token: torch.Tensor,
                 anchor: torch.Tensor, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
         # An absent derivative may be a tensor of zeros without memory.
         xs = [torch.zeros(x.shape, dtype=x.dtype) if x._is_zerotensor()
@@ -60,10 +56,10 @@ class _Call(torch.autograd.Function):
         ys = [torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
               for shape, dtype in operation.results]
         failure = library.adjx_python_run(operation.words.ctypes.data, max(len(xs), len(ys)),
-                                          _buffers(xs), _buffers(ys), ctypes.byref(route))
+                                          _buffers(xs), _buffers(ys), route)
         if failure is not None:
             raise Error(failure.decode(errors="replace"))
-        return _empty(), *ys
+        return empty(), *ys
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
@@ -71,7 +67,7 @@ class _Call(torch.autograd.Function):
         context.inputs = [(x.shape, x.dtype) for x in inputs[4:]]
         context.outputs = [(y.shape, y.dtype) for y in outputs[1:]]
         context.mark_non_differentiable(*(
-            y for y in outputs[1:] if not (context.operation.is_linear and _has_derivative(y))))
+            y for y in outputs[1:] if not (context.operation.is_linear and has_derivative(y))))
         # Saving also makes a checkpoint run every call again, and not stop early on some ranks.
         context.save_for_backward(outputs[0])
         context.save_for_forward(outputs[0])
@@ -83,7 +79,7 @@ class _Call(torch.autograd.Function):
             return None, None, token, token, *[None for _ in context.inputs]
         token, *results = _call(context.operation.differentiated("t").transposed(), context.route,
                                 token, anchor, *_fill(cotangents, context.outputs))
-        return None, None, token, token, *(x if _has_derivative(x) else None for x in results)
+        return None, None, token, token, *(x if has_derivative(x) else None for x in results)
 
     @staticmethod
     def jvp(context: Any, *tangents: Any) -> tuple[Any, ...]:
@@ -96,11 +92,11 @@ class _Call(torch.autograd.Function):
             anchor = forward_ad.unpack_dual(context.saved_tensors[0]).primal
             token, *results = _call(context.operation.differentiated("t"), context.route, token,
                                     anchor, *_fill(xs, context.inputs))
-        return token, *(y if _has_derivative(y) else None for y in results)
+        return token, *(y if has_derivative(y) else None for y in results)
 
     @staticmethod
     def vmap(batch: Any, axes: tuple[int | None, ...], operation: Operation,
-             route: ctypes.c_int32, token: torch.Tensor, anchor: torch.Tensor,
+             route: object, token: torch.Tensor, anchor: torch.Tensor,
              *given: torch.Tensor) -> tuple[Any, ...]:
         size = batch.batch_size
         xs = [x[..., None].expand(*x.shape, size) if axis is None else x.movedim(axis, -1)
@@ -112,32 +108,9 @@ class _Call(torch.autograd.Function):
 _call = cast(Callable[..., tuple[torch.Tensor, ...]], _Call.apply)
 
 
-def _empty() -> torch.Tensor:
-    return torch.empty(0, dtype=torch.float32, device="cpu")
-
-
 def _fill(derivatives: Sequence[Any], likes: Sequence[Any]) -> list[torch.Tensor]:
     return [torch.zeros(shape, dtype=dtype, device="cpu") if x is None else x
             for x, (shape, dtype) in zip(derivatives, likes)]
-
-
-def _tensors(tree: object) -> Iterator[torch.Tensor]:
-    for leaf in pytree.tree_leaves(tree):
-        if isinstance(leaf, torch.nn.Module):
-            yield from leaf.parameters()
-        elif isinstance(leaf, torch.Tensor):
-            yield leaf
-
-
-def _link(*others: object) -> torch.Tensor:
-    # Not torch.cat, whose derivative leaves empty tensors out.
-    return sum((x.reshape(-1)[:0].real.to("cpu", torch.float32)
-                for x in _tensors(others) if _has_derivative(x)), _empty())
-
-
-def _tie(x: torch.Tensor, link: torch.Tensor) -> torch.Tensor:
-    # Subtracting 0 keeps even a zero's sign.
-    return x - link.sum().to(x.dtype) if _has_derivative(x) else x
 
 
 def _is_recomputing() -> bool:
@@ -155,7 +128,7 @@ def differentiable(function: Callable[Arguments, Result]) -> Callable[Arguments,
     @functools.wraps(function)
     def linked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         outer = _chain.token
-        _chain.token = _link(arguments, keywords, outer)
+        _chain.token = link_arguments(arguments, keywords, outer)
         try:
             result = function(*arguments, **keywords)
             token = _chain.token
@@ -163,10 +136,11 @@ def differentiable(function: Callable[Arguments, Result]) -> Callable[Arguments,
             _chain.token = outer
         if outer is not None and torch.is_grad_enabled():
             _chain.token = token
-        if outer is None and _is_active(token) and not any(map(_has_derivative, _tensors(result))):
+        result = tie_results(result, token)
+        if outer is None and is_active(token) and not tensors_in(result):
             raise Error(f"{function.__name__} returns no real tensor, so its messages could not "
                         "be differentiated; return one on every rank, if only a zero")
-        return cast(Result, pytree.tree_map_only(torch.Tensor, lambda y: _tie(y, token), result))
+        return result
 
     return linked
 
@@ -194,20 +168,22 @@ class TorchCalls(Calls[torch.Tensor]):
 
     def _apply(self, operation: Operation, xs: Sequence[torch.Tensor],
                like: torch.Tensor | None = None) -> tuple[list[torch.Tensor], torch.Tensor]:
-        token = _empty() if _chain.token is None else _chain.token
+        token = empty() if _chain.token is None else _chain.token
         if _is_recomputing():
-            token = token if token.requires_grad else _empty().requires_grad_()
-        elif _chain.token is None and operation.is_linear and any(map(_is_active, xs)):
+            token = token if token.requires_grad else empty().requires_grad_()
+        elif _chain.token is None and operation.is_linear and any(map(is_active, xs)):
             raise Error("a tensor with a derivative is sent outside a @differentiable function, "
                         "where a rank that skips its derivative would hang the others; decorate "
-                        "the function that computes the loss, or send x.detach()")
-        if operation.is_linear and any(map(_is_active, [token, *xs])):
-            operation = operation.differentiated("p")
-        token, *ys = _call(operation, ctypes.c_int32(), token, _empty(), *xs)
-        if _chain.token is not None and (_is_active(token) or not _chain.token.requires_grad):
+                        "the function that computes the loss, and give a checkpoint in it "
+                        "use_reentrant=False; or send x.detach()")
+        if operation.is_linear and any(map(is_active, [token, *xs])):
+            # Ranks compare levels, so one in forward mode must not look like one that is not.
+            operation = operation.differentiated("pp" if any(map(_is_dual, [token, *xs])) else "p")
+        token, *ys = _call(operation, (ctypes.c_int32 * ROUTE_WORDS)(), token, empty(), *xs)
+        if _chain.token is not None and (is_active(token) or not _chain.token.requires_grad):
             _chain.token = token
         return ys, token
 
     def tie(self, x: torch.Tensor, *others: object) -> torch.Tensor:
         """x, made to depend on the tensors and modules in `others`, with a derivative of 0."""
-        return _tie(self._convert(x), _link(others))
+        return tie_to(self._convert(x), link_to(tensors_in(others)))

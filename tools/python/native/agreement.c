@@ -7,7 +7,8 @@
 enum {
     DIFFERS_IN_LEVEL = 1,
     DIFFERS_IN_SIGNATURE = 2,
-    DIFFERS_IN_HISTORY = 4
+    DIFFERS_IN_HISTORY = 4,
+    DIFFERS_IN_SERIAL = 8
 };
 
 typedef struct history {
@@ -48,11 +49,14 @@ void note_end(const call_t *call, int64_t begun)
         history->ends = history->ends * 1000003 + (uint64_t)begun;
 }
 
-static claim_t claim_of(const call_t *call)
+static const char *make_claim(const call_t *call, route_t *route, claim_t *claim)
 {
     const history_t *const history = find_history(call);
-    return (claim_t){call->send_level, call->signature,
-                     history != NULL ? (int64_t)history->ends : 0, 0};
+    const stream_t stream = {call->checks, call->send_level, ADJX_PROC_NULL, ADJX_PROC_NULL, 0};
+    *claim =
+        (claim_t){call->send_level, call->signature, history != NULL ? (int64_t)history->ends : 0,
+                  call->route == ROUTE_READ ? route->sent : 0, 0};
+    return call->route == ROUTE_WRITE ? next_serial(&stream, &route->sent) : NULL;
 }
 
 static const char *start_round(const call_t *call, int distance, comparison_t *comparison)
@@ -75,7 +79,8 @@ static const char *finish_round(comparison_t *comparison)
     TRY(check_wait(await(&comparison->request, NULL)));
     mine->verdict |= theirs->verdict | (theirs->level != mine->level ? DIFFERS_IN_LEVEL : 0) |
                      (theirs->signature != mine->signature ? DIFFERS_IN_SIGNATURE : 0) |
-                     (theirs->history != mine->history ? DIFFERS_IN_HISTORY : 0);
+                     (theirs->history != mine->history ? DIFFERS_IN_HISTORY : 0) |
+                     (theirs->serial != mine->serial ? DIFFERS_IN_SERIAL : 0);
     return NULL;
 }
 
@@ -83,6 +88,8 @@ static const char *judge(int64_t verdict)
 {
     if ((verdict & DIFFERS_IN_LEVEL) != 0)
         return describe("the ranks do not differentiate this call alike, " UNEQUAL_DERIVATIVES);
+    if ((verdict & DIFFERS_IN_SERIAL) != 0)
+        return describe("the ranks are reversing different collectives. " UNEQUAL_SWEEPS);
     if ((verdict & DIFFERS_IN_SIGNATURE) != 0)
         return describe("the ranks differ in the call, shape, type, operator or root of a "
                         "collective; make the same call on all. " UNEQUAL_BATCHES);
@@ -111,10 +118,11 @@ static const char *compare_counts(const call_t *call)
     return failure;
 }
 
-const char *agree(const call_t *call)
+const char *agree(const call_t *call, route_t *route)
 {
-    comparison_t comparison = {.mine = claim_of(call)};
+    comparison_t comparison = {0};
     int size = 0;
+    TRY(make_claim(call, route, &comparison.mine));
     TRY(check(adjx_comm_size((adjx_comm_t)call->checks, &size)));
     for (int distance = 1; distance < size; distance *= 2) {
         TRY(start_round(call, distance, &comparison));
@@ -124,9 +132,9 @@ const char *agree(const call_t *call)
     return call->kind == ADJX_KIND_ALLTOALLV ? compare_counts(call) : NULL;
 }
 
-const char *comparison_start(const call_t *call, comparison_t *comparison)
+const char *comparison_start(const call_t *call, route_t *route, comparison_t *comparison)
 {
-    comparison->mine = claim_of(call);
+    TRY(make_claim(call, route, &comparison->mine));
     return start_round(call, 1, comparison);
 }
 

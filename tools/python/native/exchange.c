@@ -14,6 +14,7 @@ typedef struct exchange {
     call_t call;
     int32_t name;
     int64_t begun;
+    route_t route; /* as its begin left it */
     adjx_request_t request;
     comparison_t comparison;
     size_t fields;
@@ -53,10 +54,11 @@ static adjx_descriptor_t descriptor_of(const call_t *call)
                                .binding = (adjx_binding_t)call->binding};
 }
 
-static const char *run_collective(const call_t *call, const buffer_t *x, const buffer_t *y)
+static const char *run_collective(const call_t *call, const buffer_t *x, const buffer_t *y,
+                                  route_t *route)
 {
     const adjx_descriptor_t descriptor = descriptor_of(call);
-    TRY(agree(call));
+    TRY(agree(call, route));
     if (call->kind == ADJX_KIND_BARRIER)
         return NULL;
     if (call->kind == ADJX_KIND_BCAST)
@@ -125,12 +127,12 @@ static const char *start_binding(exchange_t *exchange, const buffer_t *x)
                             mode.width != 0 ? exchange->y : NULL, &exchange->request, NULL));
 }
 
-static const char *start(exchange_t *exchange, const buffer_t *x, const int32_t *route)
+static const char *start(exchange_t *exchange, const buffer_t *x, route_t *route)
 {
     const call_t *const call = &exchange->call;
     if (is_message(call))
         return message_start(call, x->data, exchange->y[0], route, &exchange->request);
-    TRY(comparison_start(call, &exchange->comparison));
+    TRY(comparison_start(call, route, &exchange->comparison));
     if (call->binding != 0)
         return start_binding(exchange, x);
     const adjx_descriptor_t descriptor = descriptor_of(call);
@@ -139,7 +141,7 @@ static const char *start(exchange_t *exchange, const buffer_t *x, const int32_t 
         adjx_post(&descriptor, ADJX_IN_PLACE, NULL, exchange->y[0], NULL, &exchange->request));
 }
 
-static const char *finish(exchange_t *exchange, int32_t *route)
+static const char *finish(exchange_t *exchange, route_t *route)
 {
     if (is_message(&exchange->call))
         return message_finish(&exchange->call, &exchange->request, route);
@@ -167,21 +169,21 @@ static void destroy(exchange_t *exchange)
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): after a failure, adjx may still use the exchange */
 static const char *run_binding(const call_t *call, size_t fields, const buffer_t *x,
-                               const buffer_t *y)
+                               const buffer_t *y, route_t *route)
 {
     exchange_t *const exchange = create(call, fields);
     if (exchange == NULL)
         return describe("there is no memory for an exchange");
     for (size_t i = 0; i < fields; i++)
         exchange->y[i] = y[i].data;
-    TRY(start(exchange, x, NULL));
-    TRY(finish(exchange, NULL));
+    TRY(start(exchange, x, route));
+    TRY(finish(exchange, route));
     destroy(exchange);
     return NULL;
 }
 
 static const char *begin(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *name,
-                         const int32_t *route)
+                         route_t *route)
 {
     static int32_t last_name;
     exchange_t *const exchange = create(call, fields);
@@ -192,6 +194,8 @@ static const char *begin(const call_t *call, size_t fields, const buffer_t *x, c
                  malloc((call->binding != 0 ? x[i].bytes : (size_t)call->y_bytes) + 1)) == NULL)
             return destroy(exchange), describe("there is no memory for an exchange");
     TRY(start(exchange, x, route));
+    if (call->route == ROUTE_WRITE)
+        exchange->route = *route;
     exchange->begun = is_message(call) ? 0 : note_begin(call);
 
     (void)pthread_mutex_lock(&lock);
@@ -226,7 +230,7 @@ static exchange_t *find(int32_t name, bool removes)
     return found;
 }
 
-static const char *end(const call_t *call, const buffer_t *name, const buffer_t *y, int32_t *route)
+static const char *end(const call_t *call, const buffer_t *name, const buffer_t *y, route_t *route)
 {
     exchange_t *const exchange =
         find(name->bytes != 0 ? (int32_t) * (const float *)name->data : 0, false);
@@ -237,8 +241,9 @@ static const char *end(const call_t *call, const buffer_t *name, const buffer_t 
     (void)find(exchange->name, true);
     if (!is_message(call))
         note_end(call, exchange->begun);
-    exchange->call.route = call->route;
-    TRY(finish(exchange, route));
+    TRY(finish(exchange, &exchange->route));
+    if (call->route == ROUTE_WRITE)
+        *route = exchange->route;
     for (size_t i = 0; i < exchange->fields; i++)
         copy(y[i].data, exchange->y[i], y[i].bytes);
     destroy(exchange);
@@ -246,23 +251,23 @@ static const char *end(const call_t *call, const buffer_t *name, const buffer_t 
 }
 
 const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *y,
-                            int32_t *route)
+                            route_t *route)
 {
     note_start_of_call();
     if (call->route == ROUTE_WRITE)
-        *route = 0;
+        *route = (route_t){0};
     if (call->phase == PHASE_BEGIN)
         return begin(call, fields, x, y, route);
     if (call->phase == PHASE_END)
         return end(call, x, y, route);
     if (call->binding != 0)
-        return run_binding(call, fields, x, y);
+        return run_binding(call, fields, x, y, route);
     if (call->kind == KIND_COPY) {
         copy(y->data, (const char *)x->data + call->offset, y->bytes);
         return NULL;
     }
     if (!is_message(call))
-        return run_collective(call, x, y);
+        return run_collective(call, x, y, route);
     adjx_request_t receive = ADJX_REQUEST_NULL;
     TRY(check_turn(call, NULL));
     TRY(message_start(call, x->data, y->data, route, &receive));

@@ -1,6 +1,6 @@
 /* Sends and receives. A send never waits for its receive: a transpose or a batch may be far larger
  * than the message that the program was written for. A level travels as the mode's width, with no
- * shadow, so adjx compares both ends' for nothing. */
+ * shadow, so adjx compares both ends' for nothing. A transpose adds its serial to that. */
 #include "native.h"
 
 #include <pthread.h>
@@ -9,6 +9,7 @@
 
 enum {
     EAGER_BYTES = 8192,
+    LEVELS = 65535,
     MOST_UNSENT_BYTES = 1 << 30
 };
 
@@ -57,8 +58,20 @@ static const char *send_copy(const adjx_descriptor_t *send, const adjx_mode_t *m
     return check(adjx_post_with_mode(send, mode, copy + 1, NULL, NULL, NULL, &copy->request, NULL));
 }
 
-static const char *send(const call_t *call, const void *x, int tag)
+static adjx_mode_t mode_of(int64_t level, uint32_t serial)
 {
+    return (adjx_mode_t){sizeof(adjx_mode_t),
+                         .width = level != 0 ? 1 + ((size_t)level + serial) % LEVELS : 0};
+}
+
+static const char *send(const call_t *call, const void *x, route_t *route)
+{
+    const bool is_transpose = call->route == ROUTE_READ;
+    const int tag =
+        is_transpose && call->send_tag == ADJX_ANY_TAG ? route->tag : (int)call->send_tag;
+    const stream_t stream = {call->comm, call->send_level, call->dest, ADJX_PROC_NULL, tag};
+    if (call->route == ROUTE_WRITE)
+        TRY(next_serial(&stream, &route->sent));
     const adjx_descriptor_t descriptor = {
         sizeof descriptor,
         ADJX_KIND_SEND,
@@ -66,7 +79,7 @@ static const char *send(const call_t *call, const void *x, int tag)
         .rank = (int)call->dest,
         .tag = tag,
         .x = {.type = (adjx_type_t)call->type, .count = (size_t)call->x_count}};
-    const adjx_mode_t mode = {sizeof mode, .width = (size_t)call->send_level};
+    const adjx_mode_t mode = mode_of(call->send_level, is_transpose ? route->received : 0);
     size_t bytes = 0;
     TRY(check(adjx_type_size(descriptor.x.type, &bytes)));
     bytes *= descriptor.x.count;
@@ -79,7 +92,7 @@ static const char *send(const call_t *call, const void *x, int tag)
     return failure;
 }
 
-const char *message_start(const call_t *call, const void *x, void *y, const int32_t *route,
+const char *message_start(const call_t *call, const void *x, void *y, route_t *route,
                           adjx_request_t *receive)
 {
     const adjx_descriptor_t descriptor = {
@@ -89,7 +102,7 @@ const char *message_start(const call_t *call, const void *x, void *y, const int3
         .rank = (int)call->source,
         .tag = (int)call->recv_tag,
         .y = {.type = (adjx_type_t)call->type, .count = (size_t)call->y_count}};
-    const adjx_mode_t mode = {sizeof mode, .width = (size_t)call->recv_level};
+    const adjx_mode_t mode = mode_of(call->recv_level, call->route == ROUTE_READ ? route->sent : 0);
     /* Posted first, the receive takes its message with no copy in between. */
     if (call->source != ADJX_PROC_NULL)
         TRY(check(adjx_post_with_mode(&descriptor, &mode, NULL, NULL, y, NULL, receive, NULL)));
@@ -97,20 +110,24 @@ const char *message_start(const call_t *call, const void *x, void *y, const int3
         memset(y, 0, (size_t)call->y_bytes);
     if (call->dest == ADJX_PROC_NULL)
         return NULL;
-    const char *const failure =
-        send(call, x, call->route == ROUTE_READ ? *route : (int)call->send_tag);
+    const char *const failure = send(call, x, route);
     if (failure != NULL && call->source != ADJX_PROC_NULL && adjx_cancel(receive) == ADJX_OK)
         (void)adjx_wait(receive, NULL);
     return failure;
 }
 
-const char *message_finish(const call_t *call, adjx_request_t *receive, int32_t *route)
+const char *message_finish(const call_t *call, adjx_request_t *receive, route_t *route)
 {
     adjx_envelope_t envelope = {0};
     if (call->source == ADJX_PROC_NULL)
         return NULL;
     const adjx_status_t status = await(receive, &envelope);
-    if (status == ADJX_ERR_MISMATCH && strstr(adjx_error_message(), "the same mode") != NULL)
+    const bool modes_differ =
+        status == ADJX_ERR_MISMATCH && strstr(adjx_error_message(), "the same mode") != NULL;
+    if (modes_differ && call->route == ROUTE_READ)
+        return describe("this rank and rank %d are reversing different messages. " UNEQUAL_SWEEPS,
+                        envelope.source);
+    if (modes_differ)
         return describe(
             "this rank and rank %d do not differentiate their message alike, " UNEQUAL_DERIVATIVES,
             envelope.source);
@@ -119,7 +136,11 @@ const char *message_finish(const call_t *call, adjx_request_t *receive, int32_t 
         return describe("rank %d sent %zu bytes with tag %d, and this rank expects %zu; use one "
                         "shape at both ends. " UNEQUAL_BATCHES,
                         envelope.source, envelope.bytes, envelope.tag, (size_t)call->y_bytes);
-    if (call->route == ROUTE_WRITE)
-        *route = envelope.tag;
-    return check_wait(status);
+    TRY(check_wait(status));
+    if (call->route != ROUTE_WRITE)
+        return NULL;
+    const stream_t stream = {call->comm, call->recv_level, ADJX_PROC_NULL, envelope.source,
+                             envelope.tag};
+    route->tag = envelope.tag;
+    return next_serial(&stream, &route->received);
 }

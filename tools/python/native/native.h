@@ -28,9 +28,16 @@ enum {
 
 enum {
     ROUTE_NONE,
-    ROUTE_READ, /* the tag to send with */
-    ROUTE_WRITE /* the tag that was received */
+    ROUTE_READ,
+    ROUTE_WRITE
 };
+
+/* What a call notes for its transpose. */
+typedef struct {
+    int32_t tag;       /* that was received */
+    uint32_t sent;     /* the serial of the sent message, or of a collective */
+    uint32_t received; /* that of the received message */
+} route_t;
 
 /* As adjx/_operation.py writes it. Any message has the kind ADJX_KIND_SEND, and both ends. */
 typedef struct {
@@ -65,7 +72,7 @@ typedef struct {
 
 /* x and y have `fields` buffers each, but see the phases. Only a binding has more than one. */
 EXPORT const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x,
-                                   const buffer_t *y, int32_t *route);
+                                   const buffer_t *y, route_t *route);
 
 /* From now on SIGINT also ends waits. */
 EXPORT void adjx_python_catch_interrupts(void);
@@ -82,15 +89,31 @@ const char *check_wait(adjx_status_t status);
     "so a derivative would be lost. Make the call depend on the differentiated arguments on "  \
     "every rank: pass tie(x, parameters) for a constant x or `like`, and in PyTorch give the " \
     "parameters to the @differentiable function as arguments"
+#define UNEQUAL_SWEEPS                                                                       \
+    "All ranks must run the backward pass of each forward pass, and in one order: backward " \
+    "on a sum of losses takes the last one first"
 #define UNEQUAL_BATCHES                                                                        \
     "Under vmap or a Jacobian, every rank needs the same batch: tie(x, batched) gives x one, " \
     "and tie(output, unused) covers a result that a rank does not use"
 
+/* ---- serials.c ---- */
+
+/* Calls that match in the order in which they are made. */
+typedef struct {
+    int64_t comm;
+    int64_t level;
+    int64_t dest; /* in a collective, both are ADJX_PROC_NULL */
+    int64_t source;
+    int64_t tag;
+} stream_t;
+
+const char *next_serial(const stream_t *stream, uint32_t *serial);
+
 /* ---- messages.c ---- */
 
-const char *message_start(const call_t *call, const void *x, void *y, const int32_t *route,
+const char *message_start(const call_t *call, const void *x, void *y, route_t *route,
                           adjx_request_t *receive);
-const char *message_finish(const call_t *call, adjx_request_t *receive, int32_t *route);
+const char *message_finish(const call_t *call, adjx_request_t *receive, route_t *route);
 
 /* ---- agreement.c ---- */
 
@@ -98,6 +121,7 @@ typedef struct {
     int64_t level;
     int64_t signature;
     int64_t history;
+    int64_t serial;  /* of the call that a transpose reverses */
     int64_t verdict; /* what the sender knows to differ */
 } claim_t;
 
@@ -108,11 +132,11 @@ typedef struct {
 } comparison_t;
 
 /* Every rank learns whether all make the same call, and that all have reached it. */
-const char *agree(const call_t *call);
+const char *agree(const call_t *call, route_t *route);
 
 /* A rank compares with the one before it, and waits for no other. So some rank sees a difference.
  */
-const char *comparison_start(const call_t *call, comparison_t *comparison);
+const char *comparison_start(const call_t *call, route_t *route, comparison_t *comparison);
 const char *comparison_finish(comparison_t *comparison);
 
 /* Ranks must begin and end in one order, or their transposes would meet the wrong ones. The first

@@ -26,7 +26,7 @@ static buffer_t view(const XLA_FFI_Buffer *buffer)
 
 /* Returns how many follow the token and the route. */
 static size_t view_all(void *const *buffers, int64_t count, bool has_route, buffer_t *views,
-                       int32_t **route)
+                       route_t **route)
 {
     size_t viewed = 0;
     if (has_route)
@@ -51,7 +51,7 @@ XLA_FFI_Error *adjx_python_xla(XLA_FFI_CallFrame *frame)
     const call_t *const call = ((const XLA_FFI_Array *)frame->attrs.attrs[0])->data;
     buffer_t x[MOST_FIELDS];
     buffer_t y[MOST_FIELDS];
-    int32_t *route = NULL;
+    route_t *route = NULL;
     const size_t inputs =
         view_all(frame->args.args, frame->args.size, call->route == ROUTE_READ, x, &route);
     const size_t outputs =

@@ -1,0 +1,105 @@
+"""Empty tensors that make one tensor depend on others, wherever those are kept."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch.autograd import forward_ad
+from torch.utils import _pytree as pytree
+
+from . import Error
+
+_TRAINABLE = torch.empty(0, dtype=torch.float32, device="cpu", requires_grad=True)
+
+
+def has_derivative(x: torch.Tensor) -> bool:
+    return x.is_floating_point() or x.is_complex()
+
+
+def is_active(x: torch.Tensor) -> bool:
+    while _functorch.is_batchedtensor(x):
+        x = _functorch.get_unwrapped(x)
+    return (_functorch.is_gradtrackingtensor(x) or x.requires_grad and torch.is_grad_enabled()
+            or forward_ad.unpack_dual(x).tangent is not None)
+
+
+def empty() -> torch.Tensor:
+    return torch.empty(0, dtype=torch.float32, device="cpu")
+
+
+def _is_record(value: object) -> bool:
+    return dataclasses.is_dataclass(type(value)) and not isinstance(value, torch.nn.Module)
+
+
+def _fields(record: Any) -> dict[str, object]:
+    return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
+
+
+def tensors_in(tree: object) -> list[torch.Tensor]:
+    """Those that can have a derivative."""
+    found: list[torch.Tensor] = []
+    for leaf in pytree.tree_leaves(tree):
+        if isinstance(leaf, torch.nn.Module):
+            found += leaf.parameters()
+        elif isinstance(leaf, torch.Tensor):
+            found.append(leaf)
+        elif _is_record(leaf):
+            found += tensors_in(_fields(leaf))
+    return list(filter(has_derivative, found))
+
+
+def link_to(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
+    # Not torch.cat, whose derivative leaves empty tensors out.
+    return sum((x.reshape(-1)[:0].real.to("cpu", torch.float32) for x in tensors), empty())
+
+
+def link_arguments(*arguments: object) -> torch.Tensor:
+    tensors = tensors_in(arguments)
+    parameters = [x for x in tensors if isinstance(x, torch.nn.Parameter)]
+    link = link_to(x for x in tensors if not isinstance(x, torch.nn.Parameter))
+    if not parameters:
+        return link
+    # A frozen stage passes adjoints on. An optimiser leaves a parameter alone only while its
+    # gradient is None, but a second derivative needs the zeros.
+    weak = link_to([*parameters, _TRAINABLE])
+    if weak.grad_fn is not None:
+        weak.grad_fn.register_prehook(lambda zeros: zeros if torch.is_grad_enabled() else (None,))
+    return link + weak
+
+
+def tie_to(x: torch.Tensor, link: torch.Tensor) -> torch.Tensor:
+    # Subtracting 0 keeps even a zero's sign.
+    return x - link.sum().to(x.dtype) if has_derivative(x) else x
+
+
+def tie_results(tree: Any, link: torch.Tensor) -> Any:
+    return pytree.tree_map(lambda leaf: _tie_leaf(leaf, link), tree)
+
+
+def _tie_leaf(leaf: Any, link: torch.Tensor) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return tie_to(leaf, link)
+    if _is_record(leaf):
+        tied = copy.copy(leaf)
+        for name, value in _fields(leaf).items():
+            object.__setattr__(tied, name, tie_results(value, link))
+        return tied
+    if is_active(link) and _hides_derivative(leaf):
+        raise Error(f"a result is a {type(leaf).__name__}, whose tensors would be differentiated "
+                    "without their messages; return them in a tuple, a dict or a dataclass")
+    return leaf
+
+
+def _hides_derivative(holder: object, depth: int = 3) -> bool:
+    if isinstance(holder, torch.Tensor):
+        return is_active(holder) and not isinstance(holder, torch.nn.Parameter)
+    if depth == 0 or callable(holder):
+        return False
+    inside = [*getattr(holder, "__dict__", {}).values(),
+              *(getattr(holder, name, None) for name in getattr(holder, "__slots__", ())),
+              *(holder.values() if isinstance(holder, dict) else ()),
+              *(holder if isinstance(holder, (list, tuple, set)) else ())]
+    return any(_hides_derivative(each, depth - 1) for each in inside)
