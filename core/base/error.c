@@ -1,41 +1,22 @@
 #include "core/base/error.h"
 
-#include <pthread.h>
+#include "core/base/per_thread.h"
+
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 ADJX_THREAD_LOCAL const char *adjx_current_call;
 ADJX_THREAD_LOCAL const char *adjx_bridged_call;
 ADJX_THREAD_LOCAL bool adjx_staging_is_full;
 
-/* On the heap, because a library loaded by dlopen gets little initial-exec storage. */
-static ADJX_THREAD_LOCAL char *thread_message;
+static ADJX_THREAD_LOCAL void *thread_message;
 static ADJX_THREAD_LOCAL bool thread_has_failed;
-static pthread_key_t message_key;
-static pthread_once_t message_key_once = PTHREAD_ONCE_INIT;
 static int error_rank = -1;
-
-static void free_message(void *message)
-{
-    free(message);
-    thread_message = NULL;
-}
-
-static void create_message_key(void)
-{
-    (void)pthread_key_create(&message_key, free_message);
-}
 
 static char *message_buffer(void)
 {
     thread_has_failed = true;
-    if (thread_message == NULL) {
-        (void)pthread_once(&message_key_once, create_message_key);
-        thread_message = malloc(ADJX_MESSAGE_BYTES);
-        (void)pthread_setspecific(message_key, thread_message);
-    }
-    return thread_message;
+    return adjx_per_thread(&thread_message, ADJX_MESSAGE_BYTES);
 }
 
 void adjx_error_set_rank(int rank)
@@ -75,7 +56,7 @@ void adjx_error_clear(void)
 {
     thread_has_failed = false;
     if (thread_message != NULL)
-        thread_message[0] = '\0';
+        *(char *)thread_message = '\0';
 }
 
 void adjx_failure_keep(adjx_failure_t *failure, adjx_status_t status)

@@ -1,6 +1,7 @@
 #include "core/bridge/addresses.h"
 
 #include "core/base/array.h"
+#include "core/base/per_thread.h"
 #include "transports/host.h"
 
 enum {
@@ -8,25 +9,29 @@ enum {
 };
 
 /* The latest that this thread's differentiation has asked for. */
-static _Thread_local struct {
+typedef struct {
     uint64_t epoch;
     size_t count;
     struct {
         uintptr_t address;
         uintptr_t distance; /* to its shadow */
     } notes[KEPT];
-} seen;
+} seen_t;
+
+static ADJX_THREAD_LOCAL void *seen_by_thread;
 
 static size_t count_notes(const adjx_mpi_call_t *call)
 {
-    return seen.epoch == call->epoch ? adjx_min(seen.count, KEPT) : 0;
+    const seen_t *const seen = seen_by_thread;
+    return seen != NULL && seen->epoch == call->epoch ? adjx_min(seen->count, KEPT) : 0;
 }
 
 /* Its place among the notes, or their count. */
 static size_t find(const adjx_mpi_call_t *call, uintptr_t address)
 {
+    const seen_t *const seen = seen_by_thread;
     size_t place = 0;
-    while (place < count_notes(call) && seen.notes[place].address != address)
+    while (place < count_notes(call) && seen->notes[place].address != address)
         place++;
     return place;
 }
@@ -36,13 +41,16 @@ adjx_status_t adjx_addresses_note(adjx_mpi_call_t *call)
     const uintptr_t address = (uintptr_t)call->buffers.x;
     const uintptr_t shadow = (uintptr_t)call->buffers.dx;
     if (shadow != 0 && shadow != address) {
-        seen.count = seen.epoch == call->epoch ? seen.count : 0;
-        seen.epoch = call->epoch;
+        seen_t *const seen = adjx_per_thread(&seen_by_thread, sizeof *seen);
+        if (seen == NULL)
+            return ADJX_FAIL_MEMORY(sizeof *seen, "the addresses of shadows");
+        seen->count = seen->epoch == call->epoch ? seen->count : 0;
+        seen->epoch = call->epoch;
         size_t place = find(call, address);
         if (place == count_notes(call))
-            place = seen.count++ % KEPT;
-        seen.notes[place].address = address;
-        seen.notes[place].distance = shadow - address;
+            place = seen->count++ % KEPT;
+        seen->notes[place].address = address;
+        seen->notes[place].distance = shadow - address;
     }
     return adjx_bridge_native(call, PMPI_Get_address(call->buffers.x, call->address));
 }
@@ -58,6 +66,7 @@ typedef struct {
 static adjx_status_t judge_block(const adjx_mpi_call_t *call, MPI_Datatype part, uintptr_t address,
                                  verdict_t *verdict)
 {
+    const seen_t *const seen = seen_by_thread;
     adjx_mpi_type_t type = {0};
     ADJX_TRY(adjx_bridge_type_for(part, NULL, NULL, &type));
     const size_t place = find(call, address);
@@ -66,8 +75,8 @@ static adjx_status_t judge_block(const adjx_mpi_call_t *call, MPI_Datatype part,
     verdict->has_unknown |= place == count_notes(call);
     if (place == count_notes(call))
         return ADJX_OK;
-    verdict->differ |= verdict->has_distance && verdict->distance != seen.notes[place].distance;
-    verdict->distance = seen.notes[place].distance;
+    verdict->differ |= verdict->has_distance && verdict->distance != seen->notes[place].distance;
+    verdict->distance = seen->notes[place].distance;
     verdict->has_distance = true;
     return ADJX_OK;
 }
@@ -95,10 +104,11 @@ static adjx_status_t judge(const adjx_mpi_call_t *call, MPI_Datatype mpi, uintpt
 adjx_status_t adjx_addresses_check(const adjx_mpi_call_t *call, MPI_Datatype mpi,
                                    const void *buffer, const void *shadow)
 {
+    const seen_t *const seen = seen_by_thread;
     const size_t place = find(call, (uintptr_t)buffer);
     verdict_t verdict = {(uintptr_t)shadow - (uintptr_t)buffer, .has_distance = true};
     /* Forward mode cannot tell one differentiation from the next, so the notes may be another's. */
-    if (place == count_notes(call) || seen.notes[place].distance != verdict.distance)
+    if (place == count_notes(call) || seen->notes[place].distance != verdict.distance)
         return ADJX_OK;
     return judge(call, mpi, (uintptr_t)buffer, &verdict);
 }

@@ -32,7 +32,7 @@ def interface(library):
             owner = name or kind
             yield f"{owner}: {member}" if "=" in member else f"{owner}[{place}]: {member}"
     for declaration in filter(None, map(str.strip, re.sub(block, "", code).split(";"))):
-        if declaration.startswith(("typedef", "static")):
+        if re.match(r"typedef|static|struct \w+$", declaration):
             yield declaration
         else:
             name = re.search(r"(\w+)\(", declaration)[1]
@@ -46,6 +46,10 @@ def main(library, *lists):
     if not lists:
         return print("\n".join(now))
     faults = [line for line in now if line.startswith("NOT ")]
+    # glibc keeps about 1,600 bytes of this for all that a program loads with dlopen.
+    storage = int(re.search(r"TLS(?: +\S+){4} +(\S+)", output("readelf", "-lW", library))[1], 16)
+    if storage > 768:
+        faults.append(f"{storage} bytes of thread-local storage may make dlopen fail")
     for path in lists:
         released = Path(path).read_text().splitlines()
         faults += [f"gone or changed: {line}" for line in released if line not in now]
