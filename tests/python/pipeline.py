@@ -60,4 +60,10 @@ for frozen in range(P):
     torch.testing.assert_close(
         train(lambda stages, x: parallel(Box(stages[R]), x)[0].inside["loss"], frozen),
         train(serial, frozen))
+
+# An unused argument adds nothing to a gradient, even where its own slope is infinite.
+x = torch.tensor([0.0, 1.0], requires_grad=True)
+adjx.differentiable(lambda x, *unused: adjx.allreduce(x).sum())(
+    x, x.sqrt(), torch.nn.LazyLinear(1)).backward()
+assert x.grad.tolist() == [P, P]
 print(f"rank {R} agrees")

@@ -56,18 +56,20 @@ def link_to(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     return sum((x.reshape(-1)[:0].real.to("cpu", torch.float32) for x in tensors), empty())
 
 
+def _takes_zeros(x: torch.Tensor) -> bool:
+    """An optimiser would move an unused parameter, and 0 times an infinite slope is NaN."""
+    return x.is_leaf and not isinstance(x, torch.nn.Parameter)
+
+
 def link_arguments(*arguments: object) -> torch.Tensor:
     tensors = tensors_in(arguments)
-    parameters = [x for x in tensors if isinstance(x, torch.nn.Parameter)]
-    link = link_to(x for x in tensors if not isinstance(x, torch.nn.Parameter))
-    if not parameters:
-        return link
-    # A frozen stage passes adjoints on. An optimiser leaves a parameter alone only while its
-    # gradient is None, but a second derivative needs the zeros.
-    weak = link_to([*parameters, _TRAINABLE])
-    if weak.grad_fn is not None:
-        weak.grad_fn.register_prehook(lambda zeros: zeros if torch.is_grad_enabled() else (None,))
-    return link + weak
+    others = [x for x in tensors if not _takes_zeros(x) and not torch.nn.parameter.is_lazy(x)]
+    if any(isinstance(x, torch.nn.Parameter) for x in tensors):
+        others.append(_TRAINABLE)  # a frozen stage passes adjoints on
+    silent = link_to(others)
+    if silent.grad_fn is not None:  # a second derivative needs the zeros
+        silent.grad_fn.register_prehook(lambda zeros: zeros if torch.is_grad_enabled() else (None,))
+    return silent + link_to(filter(_takes_zeros, tensors))
 
 
 def tie_to(x: torch.Tensor, link: torch.Tensor) -> torch.Tensor:
