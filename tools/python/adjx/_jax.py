@@ -43,7 +43,7 @@ class _Communication(effects.Effect):
 _EFFECT = _Communication()
 for _table in (effects.ordered_effects, effects.lowerable_effects,
                effects.control_flow_allowed_effects, effects.custom_derivatives_allowed_effects,
-               effects.remat_allowed_effects, effects.partial_eval_kept_effects):
+               effects.remat_allowed_effects):
     _table.add_type(_Communication)
 
 _primitive: Any = Primitive("adjx")
@@ -144,7 +144,8 @@ def _partial_eval(trace: Any, *tracers: Any, **parameters: Any) -> Any:
 
 
 def _keep_equation(create: Any, trace: Any, operands: Any, *others: Any, **options: Any) -> Any:
-    # JAX drops the derivative of a checkpoint whose results are constant, with the calls inside it.
+    # JAX drops an equation whose results are unused, with the calls inside it. Its own table of
+    # effects to keep does not cover a checkpoint.
     recipe = create(trace, operands, *others, **options)
     if _EFFECT in recipe.effects:
         trace.effect_handles.append(partial_eval.EffectHandle(list(operands), recipe))

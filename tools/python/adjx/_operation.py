@@ -152,7 +152,7 @@ class Operation:
     def _envelope(self) -> tuple[int, int, int, int, int]:
         """The communicator, and the tag and the level of each end."""
         is_derivative = self.level.strip("p") != ""
-        level = 1 + _hash(self.level) % 65535 if self.level else 0
+        level = 1 + _hash(self.level) if self.level else 0
         if self.kind != Kind.MESSAGE:
             is_backwards = self.kind in (Kind.SCAN, Kind.EXSCAN) and self.level.count("T") % 2
             comm = self.channels.backwards if is_backwards else self.channels.values
@@ -163,7 +163,7 @@ class Operation:
         if self.level.startswith("T"):
             # No value has travelled, so a wildcard is taken to mean the call's own other tag.
             own = max(self.send_tag, self.recv_tag)
-            send, recv = (1 + _hash(self.level, own if tag == MPI.ANY_TAG else tag) % 65535
+            send, recv = (1 + _hash(self.level, own if tag == MPI.ANY_TAG else tag)
                           for tag in (self.send_tag, self.recv_tag))
             return self.channels.private, TAG_LIMIT, send, TAG_LIMIT, recv
         comm = self.channels.derivatives if is_derivative else self.channels.values
