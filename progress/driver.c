@@ -4,15 +4,13 @@
 #include "core/base/pool.h"
 #include "core/base/settings.h"
 #include "progress/call.h"
+#include "progress/crowding.h"
 #include "progress/task.h"
 #include "progress/thread.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
 
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #define CENSUS_INTERVAL ADJX_MILLISECOND
 
@@ -232,13 +230,6 @@ static int on_mpi_poll(void)
     return moved != 0;
 }
 
-bool adjx_driver_finds_crowding(void)
-{
-    const char *const launcher_says = getenv("OMPI_MCA_mpi_oversubscribe");
-    return (long)adjx_bootstrap_ranks_on_node() > sysconf(_SC_NPROCESSORS_ONLN) ||
-           (launcher_says != NULL && strcmp(launcher_says, "1") == 0);
-}
-
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
 {
     const bool has_thread = adjx_settings.progress != ADJX_PROGRESS_INLINE;
@@ -249,7 +240,7 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
         adjx_lock_stop_favouring();
     adjx_lock_favour_this_thread();
     dispatch_step = dispatch;
-    adjx_driver.is_crowded = adjx_driver_finds_crowding();
+    adjx_driver.is_crowded = adjx_node_is_crowded();
     adjx_driver.expectations = adjx_driver.sweeps = 0;
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
@@ -265,7 +256,7 @@ adjx_status_t adjx_driver_open_for_mpi(unsigned (*dispatch)(void))
 {
     dispatch_step = dispatch;
     adjx_lock_stop_favouring();
-    adjx_driver.is_crowded = adjx_driver_finds_crowding();
+    adjx_driver.is_crowded = adjx_node_is_crowded();
     adjx_driver.is_for_mpi = true;
     adjx_driver.expectations = 1;
     return adjx_settings.progress != ADJX_PROGRESS_INLINE ? adjx_thread_start() : ADJX_OK;

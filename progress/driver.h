@@ -65,9 +65,6 @@ typedef struct {
 
 extern adjx_driver_t adjx_driver;
 
-/* Whether ranks outnumber cores. Valid once the bootstrap is open. */
-bool adjx_driver_finds_crowding(void);
-
 /* `dispatch` does one small step of work, and returns ADJX_MOVED_ bits. */
 adjx_status_t adjx_driver_open(unsigned (*dispatch)(void));
 

@@ -181,6 +181,9 @@ add_job(release_0.2 4 borrowed release_0.2)
 include(adapters.cmake)
 include(trust.cmake)
 include(cluster.cmake)
+include(fortran/checks.cmake OPTIONAL)
+include(runtime/machine.cmake OPTIONAL)
+include(window/orders.cmake OPTIONAL)
 
 # Without these, the everyday command stays under ten minutes on two slow cores.
 get_directory_property(long_tests TESTS)

@@ -4,6 +4,7 @@
 #include "core/base/settings.h"
 #include "core/protocol/threshold.h"
 #include "progress/call.h"
+#include "progress/crowding.h"
 #include "transports/host.h"
 
 /* What all senders together can make a rank hold, unless the job is too large for that. */
@@ -173,7 +174,7 @@ adjx_status_t adjx_credit_open(void)
         adjx_max(DEFAULT_PATIENCE * adjx_min(larger, ADJX_DEFAULT_CREDIT) / ADJX_DEFAULT_CREDIT,
                  LEAST_PATIENCE);
     /* There a sender may be silent only because it has no core. */
-    if (adjx_driver_finds_crowding())
+    if (adjx_node_is_crowded())
         credit.patience *= 4;
     /* Any number of doublings must fit into a wait, or this rank would time itself out. */
     if (adjx_settings.timeout != 0 && adjx_settings.timeout < 100)
