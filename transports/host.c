@@ -3,6 +3,7 @@
 #include "core/base/clock.h"
 #include "core/base/settings.h"
 #include "core/base/symbol.h"
+#include "transports/shim.h"
 
 #include <limits.h>
 
@@ -31,7 +32,10 @@ void adjx_host_inspect(void)
 {
     (void)PMPI_Comm_rank(MPI_COMM_WORLD, &adjx_host.rank);
     (void)PMPI_Comm_size(MPI_COMM_WORLD, &adjx_host.size);
-    (void)PMPI_Query_thread(&adjx_host.thread_level);
+    __typeof__(adjx_ompi_query_thread) *query_thread = NULL;
+    if (!adjx_find_function(RTLD_DEFAULT, ADJX_SHIM_QUERY_THREAD_SYMBOL, &query_thread))
+        query_thread = PMPI_Query_thread;
+    (void)query_thread(&adjx_host.thread_level);
     adjx_error_set_rank(adjx_host.rank);
 }
 

@@ -8,7 +8,7 @@ typedef struct {
     MPI_Comm world; /* a private duplicate, which returns errors */
     int rank;
     int size;
-    int thread_level;
+    int thread_level; /* at which MPI runs; under adjx_run the program may be told a lower one */
     bool is_open;
     bool is_interposed;      /* by libadjx_mpi, for this copy of adjx */
     bool has_bridge_library; /* libadjx_mpi uses this copy of adjx, even if it came too late to

@@ -7,6 +7,10 @@
 #include <ucp/api/ucp.h>
 
 #define ADJX_SHIM_SYMBOL "adjx_ompi_shim_v2"
+#define ADJX_SHIM_QUERY_THREAD_SYMBOL "adjx_ompi_query_thread"
+
+/* MPI_Query_thread for the level at which MPI really runs, which the program is not told. */
+int adjx_ompi_query_thread(int *provided);
 
 typedef struct {
     bool has_wakeup;

@@ -23,6 +23,27 @@
         cached = real;                                                                 \
     }
 
+/* The same for a function of the C library's. It allocates nothing, so malloc may be the caller. */
+#define ADJX_FIND_IN_LIBC(name)                            \
+    static __typeof__(name) *_Atomic cached;               \
+    __typeof__(name) *real = cached;                       \
+    if (ADJX_UNLIKELY(real == NULL)) {                     \
+        (void)adjx_find_function(RTLD_NEXT, #name, &real); \
+        cached = real;                                     \
+    }
+
+/* Defines MPI_name for a call whose work is done in PMPI_name. MPI's library has one function under
+ * both names. If the next library's two differ, the first is a profiler's: it gets the call as the
+ * program made it, and comes back through PMPI_name. */
+#define ADJX_PROFILED(name, parameters, arguments)                             \
+    ADJX_EXPORT int MPI_##name parameters                                      \
+    {                                                                          \
+        ADJX_FIND_REAL(MPI_##name, ADJX_LIBMPI)                                \
+        const bool is_profiled =                                               \
+            dlsym(RTLD_NEXT, "MPI_" #name) != dlsym(RTLD_NEXT, "PMPI_" #name); \
+        return is_profiled ? real arguments : PMPI_##name arguments;           \
+    }
+
 static inline bool adjx_is_set_to(const char *variable, const char *value)
 {
     const char *const found = getenv(variable);

@@ -1,11 +1,14 @@
-/* adjx_run asks for MPI_THREAD_MULTIPLE, because only then does Open MPI lock its worker. Where
- * that level would make MPI fail, the program keeps its own, and adjx makes a worker of its own. */
+/* Open MPI locks its worker only at MPI_THREAD_MULTIPLE, so the shim starts MPI at that level. The
+ * program is still told the level that it asked for, as Open MPI would tell it. Where the higher
+ * level would make MPI fail, MPI runs at the program's own, and adjx makes a worker of its own. */
+#include "transports/shim.h"
 #include "transports/shim/interpose.h"
+#include "transports/shim/sessions.h"
 
 #include <mpi.h>
-#include <ucp/api/ucp.h>
 
-#define LEVEL "OMPI_MPI_THREAD_LEVEL"
+/* The highest level that the program is told of. */
+static int asked = MPI_THREAD_MULTIPLE;
 
 static bool ucx_lacks_threads(void)
 {
@@ -25,37 +28,68 @@ static bool windows_lack_threads(void)
     return components != NULL && components[0] != '^' && strstr(components, "pt2pt") != NULL;
 }
 
-/* Open MPI applies the variable to MPI_Init alone. MPI may provide more than was required. */
-static int choose_level(int required)
+static bool should_raise(int required)
 {
-    if (!adjx_is_set_to(LEVEL, "3"))
-        return required;
+    /* With this variable the user chooses Open MPI's level. A session has chosen one already. */
+    if (getenv("OMPI_MPI_THREAD_LEVEL") != NULL || adjx_session_came_first ||
+        required < MPI_THREAD_SINGLE || required > MPI_THREAD_MULTIPLE)
+        return false;
     /* A program that does not link adjx has yet to load UCX. */
     if (dlsym(RTLD_DEFAULT, "ucp_lib_query") == NULL)
         (void)dlopen(ADJX_LIBUCP, RTLD_LAZY | RTLD_GLOBAL);
-    const bool has_plain_ucx = ucx_lacks_threads();
-    if (!has_plain_ucx && !windows_lack_threads())
-        return MPI_THREAD_MULTIPLE;
-    (void)unsetenv(LEVEL);
+    if (!ucx_lacks_threads())
+        return !windows_lack_threads();
     /* pml/ucx would decline. */
-    if (has_plain_ucx && required == MPI_THREAD_MULTIPLE && adjx_is_set_to("OMPI_MCA_pml", "ucx"))
+    if (required == MPI_THREAD_MULTIPLE && adjx_is_set_to("OMPI_MCA_pml", "ucx"))
         (void)unsetenv("OMPI_MCA_pml");
-    return required;
+    return false;
 }
 
-/* Fortran bindings and profilers enter at PMPI_. */
-#define CHOOSING_THE_LEVEL(init, init_thread)                                         \
-    ADJX_EXPORT int init(int *argc, char ***argv)                                     \
-    {                                                                                 \
-        ADJX_FIND_REAL(init, ADJX_LIBMPI)                                             \
-        (void)choose_level(MPI_THREAD_SINGLE);                                        \
-        return real(argc, argv);                                                      \
-    }                                                                                 \
-    ADJX_EXPORT int init_thread(int *argc, char ***argv, int required, int *provided) \
-    {                                                                                 \
-        ADJX_FIND_REAL(init_thread, ADJX_LIBMPI)                                      \
-        return real(argc, argv, choose_level(required), provided);                    \
-    }
+static int tell_the_program(int result, int *provided)
+{
+    if (result == MPI_SUCCESS && *provided > asked)
+        *provided = asked;
+    return result;
+}
 
-CHOOSING_THE_LEVEL(MPI_Init, MPI_Init_thread)
-CHOOSING_THE_LEVEL(PMPI_Init, PMPI_Init_thread)
+static int start_mpi_at(int *argc, char ***argv, int level, int *provided)
+{
+    ADJX_FIND_REAL(PMPI_Init_thread, ADJX_LIBMPI)
+    return real(argc, argv, level, provided);
+}
+
+static int start_raised(int *argc, char ***argv, int required, int *provided)
+{
+    asked = required;
+    return tell_the_program(start_mpi_at(argc, argv, MPI_THREAD_MULTIPLE, provided), provided);
+}
+
+ADJX_EXPORT int PMPI_Init(int *argc, char ***argv)
+{
+    ADJX_FIND_REAL(PMPI_Init, ADJX_LIBMPI)
+    int provided = MPI_THREAD_SINGLE;
+    return should_raise(MPI_THREAD_SINGLE) ? start_raised(argc, argv, MPI_THREAD_SINGLE, &provided)
+                                           : real(argc, argv);
+}
+
+ADJX_EXPORT int PMPI_Init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    return should_raise(required) ? start_raised(argc, argv, required, provided)
+                                  : start_mpi_at(argc, argv, required, provided);
+}
+
+ADJX_EXPORT int adjx_ompi_query_thread(int *provided)
+{
+    ADJX_FIND_REAL(PMPI_Query_thread, ADJX_LIBMPI)
+    return real(provided);
+}
+
+ADJX_EXPORT int PMPI_Query_thread(int *provided)
+{
+    return tell_the_program(adjx_ompi_query_thread(provided), provided);
+}
+
+ADJX_PROFILED(Init, (int *argc, char ***argv), (argc, argv))
+ADJX_PROFILED(Init_thread, (int *argc, char ***argv, int required, int *provided),
+              (argc, argv, required, provided))
+ADJX_PROFILED(Query_thread, (int *provided), (provided))
