@@ -4,6 +4,8 @@
 #include "core/base/symbol.h"
 #include "transports/host.h"
 #include "transports/shim.h"
+#include "transports/shm_folder.h"
+#include "transports/tls.h"
 #include "transports/ucx.h"
 #include "transports/wakeup.h"
 
@@ -67,9 +69,23 @@ static const char *find_mpi_worker(ucp_worker_h *worker)
         ucp_worker_query(*handle, &attributes) != UCS_OK ||
         attributes.thread_mode != UCS_THREAD_MODE_MULTI)
         return "Open MPI locks its worker only under MPI_THREAD_MULTIPLE; ask MPI_Init_thread for "
-               "that level, or call MPI_Init under adjx_run";
+               "that level, or use adjx_run and leave OMPI_MPI_THREAD_LEVEL unset";
     *worker = *handle;
     return NULL;
+}
+
+static ucs_status_t create_own_context(const ucp_params_t *params)
+{
+    adjx_choose_shm_folder();
+    ucp_config_t *config = NULL;
+    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+    if (status != UCS_OK)
+        return status;
+    status = adjx_tls_leave_out_sysv(config);
+    if (status == UCS_OK)
+        status = ucp_init(params, config, &own_context);
+    ucp_config_release(config);
+    return status;
 }
 
 static adjx_status_t create_own_worker(void)
@@ -79,14 +95,14 @@ static adjx_status_t create_own_worker(void)
         .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
         .estimated_num_eps = (size_t)adjx_host.size,
     };
-    ucs_status_t status = ucp_init(&context_params, NULL, &own_context);
+    ucs_status_t status = create_own_context(&context_params);
     has_wakeup =
         status == UCS_OK && !adjx_wakeup_costs_a_transport(own_context, ucp_context_print_info);
     if (status == UCS_OK && !has_wakeup) {
         ucp_cleanup(own_context);
         own_context = NULL;
         context_params.features = UCP_FEATURE_TAG;
-        status = ucp_init(&context_params, NULL, &own_context);
+        status = create_own_context(&context_params);
     }
     if (status != UCS_OK)
         return ADJX_FAIL_UCX(status, "start");

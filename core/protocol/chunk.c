@@ -31,7 +31,8 @@ static struct {
 
 static ADJX_COLD void create(void)
 {
-    chunks.is_unavailable = adjx_region_create(sizeof(layout_t), &chunks.region) != ADJX_OK;
+    chunks.is_unavailable =
+        adjx_region_create_for_staging(sizeof(layout_t), &chunks.region) != ADJX_OK;
     if (chunks.is_unavailable)
         return;
     chunks.memory = (layout_t *)(void *)chunks.region->segment.base;

@@ -37,7 +37,7 @@ static void enlist(adjx_region_t *region)
     region->number = next_number++;
     region->unanswered = 0;
     if (adjx_settings.sharing == ADJX_SHARING_OFF)
-        region->card.key_bytes = 0;
+        region->card.kind = ADJX_SEGMENT_PRIVATE;
     adjx_list_init(&region->guests);
     adjx_list_append(&regions, &region->link);
 }
@@ -50,12 +50,13 @@ void adjx_regions_open(void)
     adjx_counters.shared_heap_bytes = shared_heap.segment.bytes;
 }
 
-adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
+static adjx_status_t create(size_t bytes, bool holds_user_data, adjx_region_t **region)
 {
     *region = bytes >> OFFSET_BITS == 0 ? malloc(sizeof **region) : NULL;
     if (*region == NULL)
         return ADJX_FAIL_MEMORY(bytes, "shared memory");
-    const adjx_status_t status = adjx_segment_create(bytes, &(*region)->segment, &(*region)->card);
+    const adjx_status_t status =
+        adjx_segment_create(bytes, holds_user_data, &(*region)->segment, &(*region)->card);
     if (status != ADJX_OK) {
         free(*region);
         return status;
@@ -63,6 +64,16 @@ adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
     enlist(*region);
     adjx_counters.shared_bytes += bytes;
     return ADJX_OK;
+}
+
+adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region)
+{
+    return create(bytes, true, region);
+}
+
+adjx_status_t adjx_region_create_for_staging(size_t bytes, adjx_region_t **region)
+{
+    return create(bytes, false, region);
 }
 
 static adjx_status_t tell(uint32_t peer, uint8_t kind, uint64_t number,
@@ -84,7 +95,7 @@ void adjx_region_destroy(adjx_region_t *region)
     if (region == &shared_heap)
         return;
     adjx_counters.shared_bytes -= region->segment.bytes;
-    adjx_segment_destroy(&region->segment);
+    adjx_segment_close(&region->segment);
     free(region);
 }
 
@@ -150,7 +161,7 @@ adjx_status_t adjx_location_resolve(uint32_t peer, uint64_t location, char **dat
 
 adjx_mapping_t *adjx_mapping_open(uint32_t peer, const adjx_region_card_t *card)
 {
-    if (adjx_settings.sharing == ADJX_SHARING_OFF || card->segment.key_bytes == 0 ||
+    if (adjx_settings.sharing == ADJX_SHARING_OFF || card->segment.kind == ADJX_SEGMENT_PRIVATE ||
         !adjx_peer_is_on_node(peer))
         return NULL;
     const uint64_t key = key_of(card->number, peer);
@@ -174,7 +185,7 @@ adjx_mapping_t *adjx_mapping_open(uint32_t peer, const adjx_region_card_t *card)
 
 static void unmap(adjx_mapping_t *mapping)
 {
-    adjx_segment_detach(&mapping->segment);
+    adjx_segment_close(&mapping->segment);
     adjx_pool_put(mapping, sizeof *mapping);
     adjx_counters.mappings--;
 }
@@ -233,5 +244,4 @@ void adjx_regions_close(void)
         adjx_region_destroy((adjx_region_t *)link);
     adjx_queue_map_destroy(&mappings);
     adjx_queue_map_destroy(&guests);
-    adjx_segments_close();
 }

@@ -18,7 +18,7 @@ typedef struct {
     adjx_segment_card_t card;
     uint64_t number;
     adjx_link_t guests;
-    /* Invitations on their way. The region must outlive them: UCX prints a failure to map. */
+    /* Invitations on their way. The region must outlive them, since its id may be used again. */
     size_t unanswered;
 } adjx_region_t;
 
@@ -48,7 +48,9 @@ ADJX_INLINE adjx_region_card_t adjx_region_card(const adjx_region_t *region)
     return (adjx_region_card_t){region->number, region->card};
 }
 
+/* A forked child gets a copy of the first kind of region, and nothing of the second. */
 adjx_status_t adjx_region_create(size_t bytes, adjx_region_t **region);
+adjx_status_t adjx_region_create_for_staging(size_t bytes, adjx_region_t **region);
 void adjx_region_destroy(adjx_region_t *region);
 
 /* The heap of adjx_run --shared-heap is a region too. */

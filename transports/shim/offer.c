@@ -3,6 +3,7 @@
 #include "transports/shim.h"
 #include "transports/shim/guard.h"
 #include "transports/shim/interpose.h"
+#include "transports/shm_folder.h"
 #include "transports/wakeup.h"
 
 #include <mpi.h>
@@ -50,6 +51,7 @@ ADJX_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigned a
     if (!is_pml_context(params))
         return real(api_major_version, api_minor_version, params, config, context_p);
 
+    adjx_choose_shm_folder();
     ucp_params_t extended = *params;
     adjx_ompi_shim_v2.only_guards =
         adjx_find_function(RTLD_NEXT, "MPI_mca_UCP_get_worker", &patched_get_worker);
