@@ -33,21 +33,26 @@ static adjx_status_t translate_ranks(const adjx_group_t *group, int *scratch, bo
     return status;
 }
 
-/* For a communicator merged from several jobs. Each process numbers the strangers, and tells them.
- */
-static adjx_status_t meet_foreign(const adjx_group_t *group, uint32_t *aliases, void (*lock)(void),
+/* For a communicator merged from several jobs. Each process numbers those of the other jobs, and
+ * tells them their numbers. `scratch` holds 8 bytes for each rank. */
+static adjx_status_t meet_foreign(const adjx_group_t *group, void *scratch, void (*lock)(void),
                                   void (*unlock)(void))
 {
+    const uint64_t own_identity = adjx_peer_own_identity();
+    uint64_t *const identities = scratch;
+    ADJX_TRY(ADJX_MPI(MPI_Allgather, &own_identity, 1, MPI_UINT64_T, identities, 1, MPI_UINT64_T,
+                      group->mpi));
     adjx_address_book_t book = {0};
     adjx_status_t status = adjx_bootstrap_gather(group->mpi, &book);
     lock();
     for (int rank = 0; status == ADJX_OK && rank < group->members.size; rank++)
         if (group->members.peers[rank] == FOREIGN)
-            status = adjx_peer_add(book.addresses + (size_t)rank * book.stride,
+            status = adjx_peer_add(identities[rank], book.addresses + (size_t)rank * book.stride,
                                    &group->members.peers[rank]);
     unlock();
     free(book.addresses);
     ADJX_TRY(adjx_host_agree(group->mpi, status));
+    uint32_t *const aliases = scratch;
     ADJX_TRY(ADJX_MPI(MPI_Alltoall, group->members.peers, 1, MPI_UINT32_T, aliases, 1, MPI_UINT32_T,
                       group->mpi));
     lock();

@@ -3,6 +3,7 @@
 #include "core/base/array.h"
 #include "core/base/clock.h"
 #include "core/base/counters.h"
+#include "core/base/queue_map.h"
 #include "transports/bootstrap.h"
 #include "transports/host.h"
 #include "transports/ucx.h"
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 typedef struct {
     ucp_ep_h endpoint; /* NULL until first contact */
@@ -26,6 +28,15 @@ typedef struct {
 /* The pages of peers that are never contacted are never touched. */
 static peer_t *peers;
 static uint32_t peer_count;
+
+/* A peer from another job. */
+typedef struct {
+    adjx_link_t by_identity;
+    uint32_t peer;
+} foreign_t;
+
+static adjx_queue_map_t foreign_peers;
+static uint64_t own_identity;
 
 /* UCX frees a closed endpoint's other half only with its worker. So endpoints on Open MPI's worker
  * are kept, by rank, for the next adjx_init, and go with that worker. */
@@ -46,6 +57,8 @@ adjx_status_t adjx_peers_open(void)
         return ADJX_FAIL_MEMORY((size_t)adjx_host.size * sizeof *peers, "peers");
     peer_count = (uint32_t)adjx_host.size;
     time_lost = 0;
+    own_identity = adjx_now();
+    (void)!getrandom(&own_identity, sizeof own_identity, 0);
     if (adjx_worker.borrowed && kept == NULL)
         return adjx_array_create(&kept, peer_count, sizeof(ucp_ep_h), "peers");
     return ADJX_OK;
@@ -84,6 +97,11 @@ adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void))
 
 void adjx_peers_close(void)
 {
+    size_t position = 0;
+    for (adjx_link_t *foreign = NULL;
+         (foreign = adjx_queue_map_pop_any(&foreign_peers, &position)) != NULL;)
+        free(foreign);
+    adjx_queue_map_destroy(&foreign_peers);
     free(peers);
     peers = NULL;
     peer_count = 0;
@@ -197,16 +215,36 @@ bool adjx_peer_try_connect(uint32_t peer)
     return peers[peer].endpoint != NULL;
 }
 
-adjx_status_t adjx_peer_add(const void *address, uint32_t *peer)
+uint64_t adjx_peer_own_identity(void)
+{
+    return own_identity;
+}
+
+static adjx_status_t number_foreign(uint64_t identity, uint32_t *peer)
 {
     if (peer_count == ADJX_MAX_PEERS)
         return FAIL_TOO_MANY();
     peer_t *const grown = realloc(peers, (peer_count + 1) * sizeof *peers);
-    if (grown == NULL)
+    if (grown != NULL)
+        peers = grown;
+    foreign_t *const foreign =
+        grown != NULL && adjx_queue_map_reserve(&foreign_peers, 1) ? malloc(sizeof *foreign) : NULL;
+    if (foreign == NULL)
         return ADJX_FAIL_MEMORY((peer_count + 1) * sizeof *peers, "peers");
-    peers = grown;
-    *peer = peer_count++;
+    *peer = foreign->peer = peer_count++;
     peers[*peer] = (peer_t){.knows_us = true};
+    adjx_queue_map_push(&foreign_peers, identity, &foreign->by_identity);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_peer_add(uint64_t identity, const void *address, uint32_t *peer)
+{
+    const foreign_t *const known =
+        (const foreign_t *)adjx_queue_map_first(&foreign_peers, identity);
+    if (known != NULL)
+        *peer = known->peer;
+    else
+        ADJX_TRY(number_foreign(identity, peer));
     return adjx_peer_connect_to(*peer, address);
 }
 

@@ -64,8 +64,12 @@ bool adjx_peer_try_connect(uint32_t peer);
 /* Connects to an address that the peer itself sent. */
 adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address);
 
-/* Numbers a process of another job. Its alias must be set before the first message. */
-adjx_status_t adjx_peer_add(const void *address, uint32_t *peer);
+/* A random number, by which other jobs recognise this process until adjx ends in it. */
+uint64_t adjx_peer_own_identity(void);
+
+/* Numbers a process of another job, unless it has a number already. Its alias must be set before
+ * the first message. */
+adjx_status_t adjx_peer_add(uint64_t identity, const void *address, uint32_t *peer);
 void adjx_peer_set_alias(uint32_t peer, uint32_t alias);
 
 /* The number by which a connected peer knows this process. */

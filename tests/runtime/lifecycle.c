@@ -290,6 +290,34 @@ static void paused_in_finalize(void)
     OK(adjx_finalize());
 }
 
+static uint64_t endpoints(void)
+{
+    adjx_stats_t stats = ADJX_STATS_INIT;
+    OK(adjx_get_stats(&stats));
+    return stats.endpoints;
+}
+
+/* The two jobs have met before, so no later communicator needs a new connection. */
+static void meet_again_and_again(MPI_Comm between_jobs)
+{
+    const uint64_t before = endpoints();
+    for (int round = 0; round < 5; round++) {
+        adjx_comm_t again = ADJX_COMM_NULL;
+        int is_inter = 0;
+        int own = 0;
+        int token = round;
+        OK(adjx_comm_from_mpi(between_jobs, &again));
+        OK(adjx_comm_rank(again, &own));
+        OK(adjx_comm_test_inter(again, &is_inter));
+        const int partner = is_inter ? own : own ^ 2;
+        OK(adjx_sendrecv_replace(&token, NULL, 1, ADJX_I32, partner, round, partner, round, again,
+                                 NULL));
+        EXPECT(token == round);
+        OK(adjx_comm_free(&again));
+    }
+    EXPECT(endpoints() == before);
+}
+
 static void spawned(void)
 {
     char program[4096] = "";
@@ -311,6 +339,15 @@ static void spawned(void)
     OK(adjx_allreduce(&x[0], &x[2], &x[1], &x[3], 1, ADJX_F64, ADJX_SUM, comm));
     OK(adjx_tape_reverse(tape));
     EXPECT(x[1] == 2 * (2 - is_child) && x[2] == 2);
+    check_gradient(merged);
+    meet_again_and_again(merged);
+    meet_again_and_again(other);
+    /* One job starts afresh, so the other must not go on with their old connections' counts. */
+    MPI_Barrier(merged);
+    if (is_child) {
+        OK(adjx_finalize());
+        OK(adjx_init(NULL));
+    }
     check_gradient(merged);
     MPI_Barrier(merged);
     OK(adjx_finalize());
