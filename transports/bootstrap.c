@@ -5,12 +5,16 @@
 #include "transports/pmix_store.h"
 #include "transports/worker.h"
 
+#include <limits.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static adjx_address_book_t world_book; /* empty under PMIx */
 static int *local_ranks;               /* ascending */
 static size_t local_count;
+static size_t local_cpus;
 
 static int compare_ranks(const void *a, const void *b)
 {
@@ -49,15 +53,22 @@ static adjx_status_t list_local_ranks(MPI_Comm node)
     return ADJX_MPI(MPI_Allgather, &adjx_host.rank, 1, MPI_INT, local_ranks, 1, MPI_INT, node);
 }
 
-static adjx_status_t open_over_mpi(void)
+/* A launcher often binds each rank to one CPU, so only the union says what a cpuset has left. */
+static adjx_status_t count_local_cpus(MPI_Comm node)
+{
+    cpu_set_t allowed[8]; /* for 8,192 CPUs, as many as Linux takes */
+    if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
+        memset(allowed, UCHAR_MAX, sizeof allowed);
+    ADJX_TRY(
+        ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, allowed, sizeof allowed, MPI_BYTE, MPI_BOR, node));
+    local_cpus = (size_t)CPU_COUNT_S(sizeof allowed, allowed);
+    return ADJX_OK;
+}
+
+static adjx_status_t open_over_mpi(MPI_Comm node)
 {
     ADJX_TRY(adjx_bootstrap_gather(adjx_host.world, &world_book));
-    MPI_Comm node = MPI_COMM_NULL;
-    ADJX_TRY(ADJX_MPI(MPI_Comm_split_type, adjx_host.world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
-                      &node));
-    const adjx_status_t status = list_local_ranks(node);
-    (void)MPI_Comm_free(&node);
-    return adjx_host_agree(adjx_host.world, status);
+    return adjx_host_agree(adjx_host.world, list_local_ranks(node));
 }
 
 static adjx_status_t open_over_pmix(void)
@@ -75,7 +86,7 @@ static adjx_status_t open_over_pmix(void)
     return adjx_host_agree(adjx_host.world, status);
 }
 
-adjx_status_t adjx_bootstrap_open(void)
+static adjx_status_t exchange_addresses(MPI_Comm node)
 {
     /* Ranks may have different settings, and must still take the same path. */
     int demanded[] = {adjx_settings.bootstrap == ADJX_BOOTSTRAP_MPI,
@@ -91,7 +102,19 @@ adjx_status_t adjx_bootstrap_open(void)
         adjx_bootstrap_close();
         adjx_error_clear();
     }
-    return open_over_mpi();
+    return open_over_mpi(node);
+}
+
+adjx_status_t adjx_bootstrap_open(void)
+{
+    MPI_Comm node = MPI_COMM_NULL;
+    ADJX_TRY(ADJX_MPI(MPI_Comm_split_type, adjx_host.world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
+                      &node));
+    adjx_status_t status = exchange_addresses(node);
+    if (status == ADJX_OK)
+        status = count_local_cpus(node);
+    (void)MPI_Comm_free(&node);
+    return status;
 }
 
 void adjx_bootstrap_close(void)
@@ -125,16 +148,26 @@ bool adjx_bootstrap_is_on_node(int rank)
     return bsearch(&rank, local_ranks, local_count, sizeof rank, compare_ranks) != NULL;
 }
 
+/* The daemon has no bootstrap, and asks the launcher. */
+static size_t ask_launcher(const char *variable)
+{
+    const char *const answer = getenv(variable);
+    return answer != NULL ? strtoul(answer, NULL, 10) : 0;
+}
+
 size_t adjx_bootstrap_ranks_on_node(void)
 {
-    return local_count;
+    return local_count != 0 ? local_count : ask_launcher("OMPI_COMM_WORLD_LOCAL_SIZE");
+}
+
+size_t adjx_bootstrap_cpus_on_node(void)
+{
+    return local_count != 0 ? local_cpus : (size_t)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 size_t adjx_bootstrap_place_on_node(void)
 {
-    /* The daemon has no bootstrap, and asks the launcher. */
-    const char *const from_launcher = getenv("OMPI_COMM_WORLD_NODE_RANK");
-    size_t place = local_count == 0 && from_launcher != NULL ? strtoul(from_launcher, NULL, 10) : 0;
+    size_t place = local_count == 0 ? ask_launcher("OMPI_COMM_WORLD_NODE_RANK") : 0;
     while (place < local_count && local_ranks[place] != adjx_host.rank)
         place++;
     return place;

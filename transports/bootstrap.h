@@ -22,3 +22,6 @@ adjx_status_t adjx_bootstrap_fetch(int rank, void **address);
 bool adjx_bootstrap_is_on_node(int rank);
 size_t adjx_bootstrap_place_on_node(void);
 size_t adjx_bootstrap_ranks_on_node(void);
+
+/* How many CPUs those ranks may run on, all together. */
+size_t adjx_bootstrap_cpus_on_node(void);
