@@ -84,7 +84,8 @@ target_include_directories(adjx_medi INTERFACE
 target_link_libraries(adjx_medi INTERFACE adjx_mpi)
 
 add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c
-            transports/shim/level.c transports/shim/receives.c)
+            transports/shim/level.c transports/shim/privacy.c transports/shim/receives.c
+            transports/shim/sessions.c transports/shm_folder.c)
 adjx_library_options(adjx_ompi)
 target_include_directories(adjx_ompi PRIVATE .)
 target_include_directories(adjx_ompi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS} ${UCX_INCLUDE_DIRS})
@@ -93,7 +94,7 @@ target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 file(GLOB daemon_sources CONFIGURE_DEPENDS core/base/*.c progress/*.c)
 add_library(adjx_daemon MODULE ${daemon_sources} transports/bootstrap.c transports/host.c
             transports/inbox.c transports/peer.c transports/pmix_absent.c transports/posts.c
-            transports/wire.c transports/worker.c)
+            transports/shm_folder.c transports/tls.c transports/wire.c transports/worker.c)
 adjx_library_options(adjx_daemon)
 # clang-tidy misreads a va_list in a file that it finds twice.
 set_target_properties(adjx_daemon PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -106,13 +107,19 @@ target_link_options(adjx_daemon PRIVATE
 set(preloaded_libraries adjx_ompi adjx_daemon)
 pkg_check_modules(JEMALLOC IMPORTED_TARGET jemalloc>=5.3)
 if(JEMALLOC_FOUND)
-  add_library(adjx_heap MODULE transports/shim/arena.c transports/shim/malloc.c)
+  add_library(adjx_heap MODULE transports/shim/arena.c transports/shim/malloc.c
+              transports/shim/mman.c transports/shim/pause.c transports/shim/snapshot.c
+              transports/shim/stacks.c)
   adjx_library_options(adjx_heap)
   target_include_directories(adjx_heap PRIVATE .)
   target_compile_options(adjx_heap PRIVATE -fno-builtin)
+  # Link-time optimisation could part its functions from their .symver directives.
+  set_source_files_properties(transports/shim/mman.c PROPERTIES COMPILE_OPTIONS -fno-lto)
   # Ahead of jemalloc's, the C++ library's operator new is used, and that calls our malloc.
-  target_link_options(adjx_heap PRIVATE LINKER:--no-as-needed LINKER:-z,initfirst)
-  target_link_libraries(adjx_heap PRIVATE -l:libstdc++.so.6 PkgConfig::JEMALLOC Threads::Threads)
+  target_link_options(adjx_heap PRIVATE LINKER:--no-as-needed LINKER:-z,initfirst LINKER:-z,now
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/transports/shim/heap.map)
+  target_link_libraries(adjx_heap PRIVATE -l:libstdc++.so.6 PkgConfig::JEMALLOC Threads::Threads
+                                          ${CMAKE_DL_LIBS})
   list(APPEND preloaded_libraries adjx_heap)
 endif()
 

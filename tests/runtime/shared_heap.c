@@ -5,9 +5,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
+#include <pty.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
@@ -152,6 +158,210 @@ TEST(heap, a_fork_touches_no_unused_page, 1)
     const double before = mib_of("VmRSS:");
     check_fork(block, MIB, 1);
     EXPECT(is_shared(block) && mib_of("VmRSS:") - before < 64);
+    free(block);
+}
+
+static void expect_success_of(pid_t child)
+{
+    int status = -1;
+    EXPECT(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+static pid_t (*way_to_fork)(void);
+
+static void fork_with_data_on_the_stack(void)
+{
+    char local[4096];
+    memset(local, 1, sizeof local);
+    const pid_t child = way_to_fork();
+    if (child == 0) {
+        const bool is_unchanged = holds_only(local, 1, sizeof local);
+        memset(local, 2, sizeof local);
+        _exit(!is_unchanged);
+    }
+    expect_success_of(child);
+    EXPECT(holds_only(local, 1, sizeof local));
+}
+
+static int terminal = -1;
+
+static pid_t fork_with_a_terminal(void)
+{
+    return forkpty(&terminal, NULL, NULL, NULL);
+}
+
+TEST(heap, a_coroutine_on_a_stack_from_malloc_can_fork, 1)
+{
+    pid_t (*const ways[])(void) = {fork, _Fork, fork_with_a_terminal};
+    ucontext_t caller;
+    ucontext_t coroutine;
+    char *const stack = test_memory(MIB);
+    EXPECT(is_shared(stack));
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        set_context("way %zu", i);
+        way_to_fork = ways[i];
+        EXPECT(getcontext(&coroutine) == 0);
+        coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = MIB};
+        coroutine.uc_link = &caller;
+        makecontext(&coroutine, fork_with_data_on_the_stack, 0);
+        EXPECT(swapcontext(&caller, &coroutine) == 0);
+    }
+    EXPECT(close(terminal) == 0);
+}
+
+static void *fork_in_a_thread(void *unused)
+{
+    fork_with_data_on_the_stack();
+    return unused;
+}
+
+TEST(heap, a_thread_on_a_stack_from_malloc_can_fork, 1)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    way_to_fork = fork;
+    EXPECT(pthread_attr_init(&attributes) == 0 &&
+           pthread_attr_setstack(&attributes, test_memory(MIB), MIB) == 0);
+    EXPECT(pthread_create(&thread, &attributes, fork_in_a_thread, NULL) == 0);
+    EXPECT(pthread_join(thread, NULL) == 0 && pthread_attr_destroy(&attributes) == 0);
+}
+
+static void exit_with_success(int signal)
+{
+    (void)signal;
+    _exit(0);
+}
+
+static _Noreturn void succeed_if_a_store_faults(volatile char *address)
+{
+    (void)signal(SIGSEGV, exit_with_success);
+    *address = 2;
+    _exit(1);
+}
+
+TEST(heap, a_child_of_a_bare_clone_cannot_reach_it, 1)
+{
+    char *const block = test_memory(MIB);
+    const pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
+    if (child == 0)
+        succeed_if_a_store_faults(block);
+    expect_success_of(child);
+    EXPECT(block[0] == 0);
+}
+
+TEST(heap, a_guard_page_stays_one_in_the_child, 1)
+{
+    const size_t page = (size_t)getpagesize();
+    char *const block = memset(valloc(MIB), 1, MIB);
+    EXPECT(is_shared(block) && mprotect(block + page, page, PROT_NONE) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        block[0] = block[2 * page] = 2;
+        succeed_if_a_store_faults(block + page);
+    }
+    expect_success_of(child);
+    EXPECT(mprotect(block + page, page, PROT_READ | PROT_WRITE) == 0 && holds_only(block, 1, MIB));
+    free(block);
+}
+
+/* At any instant, each counter is ahead of the next by at most 1. The last is not in the heap. */
+static atomic_long *counters[3];
+
+static void *count_up(void *blocks_signals)
+{
+    sigset_t all;
+    if (blocks_signals != NULL)
+        EXPECT(sigfillset(&all) == 0 && pthread_sigmask(SIG_BLOCK, &all, NULL) == 0);
+    for (long count = 1; !is_over; count++)
+        for (size_t i = 0; i < COUNT_OF(counters); i++)
+            *counters[i] = count;
+    return NULL;
+}
+
+static void *sleep_until_told(void *gate)
+{
+    /* A handled signal would end this call early, even with SA_RESTART. */
+    EXPECT(poll(&(struct pollfd){*(int *)gate, POLLIN, 0}, 1, -1) == 1);
+    return NULL;
+}
+
+static void fork_beside_a_writer(bool blocks_signals)
+{
+    static atomic_long outside;
+    pthread_t writer;
+    pthread_t sleeper;
+    int gate[2];
+    char *const block = memset(test_memory(16 * MIB), 0, 16 * MIB);
+    counters[0] = (atomic_long *)(block + 16 * MIB) - 1;
+    counters[1] = (atomic_long *)block;
+    counters[2] = &outside;
+    outside = 0;
+    is_over = false;
+    EXPECT(pipe(gate) == 0 && pthread_create(&sleeper, NULL, sleep_until_told, gate) == 0);
+    EXPECT(pthread_create(&writer, NULL, count_up, blocks_signals ? block : NULL) == 0);
+    for (int round = 0; round < 5; round++) {
+        for (const long seen = outside; outside == seen;)
+            (void)sched_yield();
+        const pid_t child = fork();
+        if (child == 0)
+            _exit(*counters[0] < *counters[1] || *counters[1] < outside ||
+                  *counters[0] > outside + 1);
+        expect_success_of(child);
+    }
+    is_over = true;
+    EXPECT(write(gate[1], "", 1) == 1 && pthread_join(sleeper, NULL) == 0);
+    EXPECT(pthread_join(writer, NULL) == 0 && close(gate[0]) == 0 && close(gate[1]) == 0);
+}
+
+TEST(heap, a_child_sees_one_instant_of_a_writing_thread, 1)
+{
+    fork_beside_a_writer(false);
+}
+
+TEST(heap, a_child_sees_one_instant_of_a_thread_that_blocks_signals, 1)
+{
+    fork_beside_a_writer(true);
+}
+
+TEST(heap, discarded_pages_read_as_zeros, 1)
+{
+    char *const block = memset(valloc(3 * MIB), 1, 3 * MIB);
+    EXPECT(is_shared(block) && madvise(block + MIB, MIB, MADV_DONTNEED) == 0);
+    EXPECT(holds_only(block, 1, MIB) && holds_only(block + MIB, 0, MIB));
+    EXPECT(madvise(block, MIB, MADV_FREE) == 0 && holds_only(block + 2 * MIB, 1, MIB));
+    free(block);
+}
+
+/* In the later rounds, the peer reads the heap's file and not this rank's addresses. */
+TEST(heap, a_peer_sees_what_is_stored_in_remapped_pages, 2)
+{
+    char *const block = memset(valloc(MIB), 9, MIB);
+    char *const received = test_memory(MIB);
+    for (char round = 1; round <= 4; round++) {
+        EXPECT(round % 2 == 1 || munmap(block, MIB) == 0);
+        EXPECT(mmap(block, MIB, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                    0) == block);
+        EXPECT(holds_only(block, 0, MIB));
+        OK(adjx_sendrecv(memset(block, round, MIB), NULL, MIB, ADJX_BYTE, 1 - rank, 0, received,
+                         NULL, MIB, ADJX_BYTE, 1 - rank, 0, comm, NULL));
+        EXPECT(holds_only(received, round, MIB));
+    }
+    free(block);
+}
+
+TEST(heap, moving_its_pages_is_refused_with_a_reason, 1)
+{
+    char message[256] = "";
+    int channel[2];
+    char *const block = valloc(MIB);
+    const int errors = dup(STDERR_FILENO);
+    EXPECT(pipe(channel) == 0 && dup2(channel[1], STDERR_FILENO) == STDERR_FILENO);
+    const bool is_refused =
+        mremap(block, MIB, 2 * MIB, MREMAP_MAYMOVE) == MAP_FAILED && errno == EINVAL;
+    EXPECT(dup2(errors, STDERR_FILENO) == STDERR_FILENO && is_refused);
+    EXPECT(read(channel[0], message, sizeof message - 1) > 0 &&
+           strstr(message, "--shared-heap") != NULL);
+    EXPECT(close(errors) == 0 && close(channel[0]) == 0 && close(channel[1]) == 0);
     free(block);
 }
 

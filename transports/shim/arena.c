@@ -1,6 +1,5 @@
 #include "transports/shim/arena.h"
 
-#include "transports/shared_heap.h"
 #include "transports/shim/interpose.h"
 
 #include <errno.h>
@@ -11,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define GRAIN ((size_t)1 << 20)
@@ -23,8 +21,7 @@ static adjx_shared_heap_t heap;
 static _Atomic size_t used; /* the rest is only reserved */
 static int flags;
 static ino_t inode;
-static ADJX_THREAD_LOCAL long snapshot; /* an address, or -1, during a fork */
-static ADJX_THREAD_LOCAL size_t snapshot_bytes;
+static atomic_bool is_in_use;
 
 /* ---- jemalloc's hooks. Those that return a bool return false on success. ---- */
 
@@ -129,11 +126,14 @@ static void open_heap(void)
     const int error = errno;
     const size_t bytes = choose_size();
     const int file = bytes != 0 ? memfd_create("adjx-heap", MFD_CLOEXEC) : -1;
-    char *const base = file >= 0 && ftruncate(file, (off_t)bytes) == 0
-                           ? mmap(NULL, bytes, PROT_NONE, MAP_SHARED, file, 0)
-                           : MAP_FAILED;
+    char *const base =
+        file >= 0 && fchmod(file, S_IRUSR | S_IWUSR) == 0 && ftruncate(file, (off_t)bytes) == 0
+            ? mmap(NULL, bytes, PROT_NONE, MAP_SHARED, file, 0)
+            : MAP_FAILED;
     if (base != MAP_FAILED && create_arena()) {
         (void)madvise(base, bytes, MADV_DONTDUMP);
+        /* A child of a bare clone runs no handlers, so it must not reach the heap at all. */
+        (void)madvise(base, bytes, MADV_DONTFORK);
         heap = (adjx_shared_heap_t){base, bytes, file};
         inode = inode_of(file);
     } else {
@@ -154,54 +154,25 @@ int adjx_arena_flags(void)
 ADJX_EXPORT const adjx_shared_heap_t *adjx_shared_heap_v1(void)
 {
     (void)adjx_arena_flags();
+    is_in_use = true;
     return &heap;
 }
 
-/* ---- A forked child gets a private copy ----
- * jemalloc is locked meanwhile, and UCX's hooks on mmap may allocate. Hence bare system calls. */
-
-static void take_snapshot(void)
+bool adjx_arena_holds(const void *address)
 {
-    snapshot_bytes = heap.bytes != 0 ? atomic_load(&used) : 0;
-    snapshot = snapshot_bytes == 0 ? -1
-                                   : syscall(SYS_mmap, NULL, snapshot_bytes, PROT_READ | PROT_WRITE,
-                                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    /* Reading a page that was never touched would allocate it. Only the file knows which those are,
-     * and the program may have closed that. */
-    const int file = inode_of(heap.descriptor) == inode ? heap.descriptor : -1;
-    for (size_t end = 0; snapshot != -1 && end < snapshot_bytes;) {
-        const size_t start =
-            file < 0 ? 0 : adjx_min((size_t)lseek(file, (off_t)end, SEEK_DATA), snapshot_bytes);
-        end = adjx_min((size_t)lseek(file, (off_t)start, SEEK_HOLE), snapshot_bytes);
-        memcpy((char *)snapshot + start, heap.base + start, end - start);
-    }
+    return (uintptr_t)address - (uintptr_t)heap.base < heap.bytes;
 }
 
-static void drop_snapshot(void)
+adjx_arena_t adjx_arena_describe(void)
 {
-    if (snapshot != -1)
-        (void)syscall(SYS_munmap, snapshot, snapshot_bytes);
+    adjx_arena_t arena = {heap, heap.bytes != 0 ? atomic_load(&used) : 0, is_in_use};
+    if (heap.bytes == 0 || inode_of(heap.descriptor) != inode)
+        arena.heap.descriptor = -1;
+    return arena;
 }
 
-static void move_into_snapshot(void)
+void adjx_arena_stop_sharing(void)
 {
-    static const char failure[] = "adjx: no memory for a forked child's copy of the shared heap\n";
-    if (heap.bytes == 0)
-        return;
-    (void)syscall(SYS_munmap, heap.base, heap.bytes);
-    if (inode_of(heap.descriptor) == inode)
-        (void)close(heap.descriptor);
+    (void)close(adjx_arena_describe().heap.descriptor);
     heap.bytes = 0;
-    if (snapshot_bytes == 0 || syscall(SYS_mremap, snapshot, snapshot_bytes, snapshot_bytes,
-                                       MREMAP_MAYMOVE | MREMAP_FIXED, heap.base) != -1)
-        return;
-    (void)!write(STDERR_FILENO, failure, sizeof failure - 1);
-    _exit(EXIT_FAILURE);
-}
-
-/* The library is linked to start first. So its snapshot follows all other preparations for a fork,
- * and no other handler in the child writes to the parent's memory. */
-__attribute__((constructor)) static void watch_forks(void)
-{
-    (void)pthread_atfork(take_snapshot, drop_snapshot, move_into_snapshot);
 }

@@ -1,0 +1,47 @@
+# What the launcher changes, and what adjx does on a shared machine or in a container.
+
+add_executable(level runtime/level.c)
+add_executable(level_static_profiler runtime/level.c runtime/level_profiler.c)
+add_executable(level_shared_profiler runtime/level.c)
+add_library(level_profiler SHARED runtime/level_profiler.c)
+target_link_libraries(level_shared_profiler PRIVATE level_profiler)
+foreach(target level level_static_profiler level_shared_profiler level_profiler)
+  target_link_libraries(${target} PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+endforeach()
+foreach(who programs profilers)
+  add_script(told_level_${who} runtime/told_level ${bin} ${who})
+endforeach()
+
+file(STRINGS ${MPI_C_HEADER_DIR}/mpi.h open_mpi_5 REGEX "define OMPI_MAJOR_VERSION 5")
+if(open_mpi_5)
+  add_executable(sessions runtime/sessions.c)
+  target_link_libraries(sessions PRIVATE adjx)
+  add_job(sessions_alone 2 borrowed-bridge sessions alone)
+  add_job(sessions_before_init 2 borrowed sessions before_init)
+  add_failure(sessions_after_init "--mca pml ob1" 2 sessions after_init)
+  add_job(sessions_after_init 2 borrowed-ob1 sessions after_init)
+else()
+  add_skipped(sessions "they need Open MPI 5")
+endif()
+
+add_executable(isolation runtime/isolation.c)
+target_link_libraries(isolation PRIVATE harness adjx)
+add_job(isolation 2 borrowed isolation privacy forks)
+add_job(isolation 2 own isolation privacy forks)
+# UCX_TLS lists the transports to use in the first, and those to avoid in the second.
+foreach(setup own-shm own-nocma)
+  add_job(privacy 2 ${setup} isolation privacy)
+endforeach()
+
+add_executable(crowded runtime/crowded.c)
+target_link_libraries(crowded PRIVATE adjx_objects)
+foreach(limit affinity quota)
+  add_job(crowded_by_${limit} 2 borrowed-unbound crowded ${limit})
+  set_tests_properties(crowded_by_${limit}.borrowed-unbound.2 PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
+# These need the real allocator, and more memory than a sanitizer leaves.
+if(NOT ADJX_SANITIZE)
+  add_job(isolation 2 borrowed-heap isolation privacy forks)
+  add_script(containers faults/provoke ${bin} containers)
+endif()
