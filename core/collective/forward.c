@@ -212,13 +212,26 @@ ADJX_INLINE adjx_status_t take_mode(collective_request_t *run)
                                             is_recorded && adjx_collective_is_scan(collective));
 }
 
-/* The agreement on terms serves as one. */
-ADJX_INLINE bool needs_barrier(const collective_request_t *run)
+/* Whether no rank can leave the collective before all have entered it. */
+static bool is_barrier_anyway(const adjx_collective_t *collective)
 {
-    const adjx_collective_t *const collective = &run->collective;
-    return ADJX_UNLIKELY(run->request.comm->has_had_windows) && run->request.tape != NULL &&
-           collective->pattern != ADJX_BARRIER &&
-           (collective->pattern != ADJX_ALLREDUCE || collective->x.items == 0);
+    const adjx_pattern_t pattern = collective->pattern;
+    return pattern == ADJX_BARRIER ||
+           ((pattern == ADJX_ALLREDUCE || pattern == ADJX_ALLGATHER || pattern == ADJX_ALLTOALL) &&
+            !collective->is_inter && !collective->is_irregular &&
+            adjx_side_bytes(&collective->x, 0) != 0);
+}
+
+/* An adjoint that compares its terms waits for all ranks, so the recorded primal must do so too.
+ * Otherwise a broadcast's root could leave early, and win a race for a lock or a wildcard receive
+ * against a rank that has yet to enter. The sweep could not reverse that order. */
+static bool needs_barrier(const adjx_collective_t *collective, const adjx_comm_object_t *comm)
+{
+    const bool is_local_in_reverse =
+        collective->is_replicated && !adjx_collective_is_nonlinear(collective);
+    return !is_barrier_anyway(collective) &&
+           (comm->has_had_windows ||
+            (!is_local_in_reverse && adjx_collective_has_terms(collective)));
 }
 
 static adjx_status_t start(adjx_request_object_t *request)
@@ -249,14 +262,21 @@ static adjx_status_t start(adjx_request_object_t *request)
     run->job.subject = adjx_collective_subject(
         request->comm, adjx_patterns[collective->called_as].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;
-    request->comm->meetings += request->tape != NULL && collective->is_blocking;
-    if (ADJX_UNLIKELY(adjx_is_checking) || needs_barrier(run) ||
+    if (request->tape != NULL && collective->is_blocking) {
+        request->comm->meetings++;
+        request->comm->barrier_tape = adjx_handle_of(&adjx_tapes, request->tape->index);
+    }
+    if (ADJX_UNLIKELY(adjx_is_checking) ||
         (run->derivatives.width != 0 && adjx_collective_has_terms(collective)))
         ADJX_TRY(adjx_collective_check_begin(
             &run->job.subject, collective,
             (adjx_collective_check_mode_t){number, (uint32_t)run->derivatives.width,
                                            .is_recorded = request->tape != NULL},
             &run->check));
+    /* A check waits for all ranks already. */
+    if (request->tape != NULL && run->check == NULL && needs_barrier(collective, request->comm))
+        ADJX_TRY(adjx_job_add(&run->job, &(adjx_pattern_call_t){.pattern = ADJX_BARRIER,
+                                                                .comm = request->comm->group.mpi}));
     if (request->tape != NULL && adjx_collective_has_chain(collective))
         ADJX_TRY(save_operands(run));
     ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)

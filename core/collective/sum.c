@@ -74,7 +74,8 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
     if (tape != NULL) {
         void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
         void *const dx = is_in_place ? dy : buffers->dx != buffers->x ? buffers->dx : NULL;
-        if (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)))
+        /* Windows must see that the sum is still running, by its missing completion. */
+        if (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)) || adjx_has_windows)
             return false;
         sum_record_t *const record = adjx_tape_append_completed(tape, sizeof *record);
         *record = (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},

@@ -31,6 +31,7 @@ typedef struct adjx_comm_object {
      * in both sweeps, so that it orders the accesses under locks alike in both. */
     uint64_t meetings;
     bool has_had_windows;
+    adjx_tape_t barrier_tape; /* the tape of the latest of them; a sum's shortcut leaves it alone */
     /* When the ranks last agreed on a blocking adjoint: their width, and this rank's label. */
     uint32_t agreed_width;
     int32_t agreed_label;

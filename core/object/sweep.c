@@ -105,13 +105,16 @@ static ADJX_COLD void settle_unless_window_follows(adjx_sweep_t *sweep, adjx_ent
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     adjx_tape_object_t *const tape = sweep->tape;
-    sweep->begin = begin;
+    sweep->begin = sweep->stop = begin;
     sweep->looked_to = sweep->messages_from = end;
-    for (;;) {
+    for (const adjx_entry_t start = end;;) {
         if (ADJX_UNLIKELY(tape->has_unsettled_additions))
             settle_unless_window_follows(sweep, end);
         if (ADJX_UNLIKELY(tape->held_place != 0))
             reverse_held(sweep, end);
+        if (ADJX_UNLIKELY(adjx_has_windows))
+            adjx_sweep_keep_failure(
+                sweep, adjx_rules[ADJX_RULE_LOCK]->between_entries(sweep, end, end == start));
         if (end == begin)
             return;
         adjx_record_t *const record = adjx_tape_record(tape, end - 1);

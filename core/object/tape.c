@@ -12,6 +12,8 @@ const adjx_rule_t *adjx_rules[ADJX_RULE_END] = {[ADJX_RULE_CALLBACK] = &adjx_cal
 
 adjx_handle_table_t adjx_tapes = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TAPE);
 
+bool adjx_has_windows;
+
 adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
 {
     const size_t capacity = adjx_max(2 * tape->capacity, 512);
@@ -41,6 +43,8 @@ static void abandon_replay(const adjx_record_t *record)
 void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
 {
     adjx_record_t *oldest = NULL;
+    if (ADJX_UNLIKELY(tape->gaps != NULL))
+        adjx_rules[ADJX_RULE_LOCK]->before_drop(tape, mark, false);
     tape->is_busy = true;
     for (; tape->count > mark; tape->count--) {
         if (adjx_tape_is_completion(tape, tape->count - 1))
@@ -134,6 +138,8 @@ adjx_status_t adjx_tape_create(adjx_tape_t *tape)
 static void destroy(adjx_tape_object_t *tape)
 {
     adjx_comms_stop_recording(tape);
+    if (tape->gaps != NULL)
+        adjx_rules[ADJX_RULE_LOCK]->before_drop(tape, 0, true);
     if (tape->open_posts != 0)
         adjx_requests_forget_tape(tape);
     const bool has_saved_much = tape->saved_bytes > ADJX_POOL_KEPT_BYTES;

@@ -64,8 +64,10 @@ typedef struct adjx_tape_object {
     const void *caller;   /* stands for the thread that is in its callbacks, or is NULL */
     bool has_late_shadows;
     bool was_replayed;
-    bool has_added_to_windows;    /* by adjx_win_add_to_shadow */
-    bool has_unsettled_additions; /* to one with locks */
+    bool has_added_to_windows;     /* by adjx_win_add_to_shadow */
+    bool has_unsettled_additions;  /* to one with locks */
+    adjx_entry_t last_window_sync; /* the post of its latest fence, lock, unlock, flush or sync */
+    struct adjx_gaps *gaps;        /* see core/window/owner.h; NULL if it has none */
 } adjx_tape_object_t;
 
 typedef struct adjx_manifest adjx_manifest_t;
@@ -75,8 +77,9 @@ typedef struct {
     adjx_tape_object_t *tape;
     size_t width;
     adjx_entry_t begin;
-    adjx_entry_t entry;         /* the one being reversed, or the place of its peek */
-    adjx_entry_t post;          /* of that entry's operation */
+    adjx_entry_t stop;  /* where it next waits for other ranks' accesses to a window, or `begin` */
+    adjx_entry_t entry; /* the one being reversed, or the place of its peek */
+    adjx_entry_t post;  /* of that entry's operation */
     adjx_entry_t looked_to;     /* see adjx_look_ahead */
     adjx_entry_t messages_from; /* the entries from here up to `entry` are known to be messages' */
     bool is_by_entry;           /* the range may separate a post from its completion */
@@ -116,7 +119,15 @@ typedef struct {
     adjx_status_t (*after_range)(adjx_sweep_t *sweep, bool is_whole_tape);
     /* Only the rule of locks has this. It applies the additions that nothing else will in time. */
     adjx_status_t (*settle)(adjx_sweep_t *sweep);
+    /* Only the rule of locks has these two. While adjx_has_windows, the first runs before each step
+     * of a sweep and after the last, with the entries from `end` reversed. The second runs before a
+     * tape with gaps loses its entries from `mark`. */
+    adjx_status_t (*between_entries)(adjx_sweep_t *sweep, adjx_entry_t end, bool is_start);
+    void (*before_drop)(adjx_tape_object_t *tape, adjx_entry_t mark, bool is_freed);
 } adjx_rule_t;
+
+/* Whether other ranks' accesses to this rank's windows may have to be ordered against a tape. */
+extern bool adjx_has_windows;
 
 extern const adjx_rule_t adjx_callback_rule;
 
@@ -276,7 +287,7 @@ adjx_status_t adjx_fail_for_labels(int rank, int32_t label, int other_rank,
 /* Down to this entry, the sweep will reverse what is on the tape and nothing else. */
 ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)
 {
-    return adjx_max(sweep->begin, sweep->tape->held_place);
+    return adjx_max(sweep->stop, sweep->tape->held_place);
 }
 
 ADJX_INLINE void *adjx_sweep_given(const adjx_sweep_t *sweep, adjx_entry_t entry)
