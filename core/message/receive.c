@@ -28,6 +28,11 @@ ADJX_INLINE bool modes_differ(const adjx_message_request_t *receive)
            ((receive->found.flags & ADJX_PACKET_RECORDED) != 0) != receive->is_recorded;
 }
 
+ADJX_INLINE bool is_lenient(const adjx_message_request_t *receive)
+{
+    return adjx_comm_is_lenient(receive->request.comm, receive->is_recorded, receive->width);
+}
+
 ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
 {
     const adjx_element_t sent = receive->found.kind;
@@ -35,8 +40,7 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
     if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) &&
         !adjx_signature_check_agrees(receive))
         return true;
-    return sent != wanted && receive->found_bytes != 0 &&
-           !adjx_comm_is_lenient(receive->request.comm, receive->is_recorded, receive->width) &&
+    return sent != wanted && receive->found_bytes != 0 && !is_lenient(receive) &&
            sent != ADJX_ELEMENT_BYTE && wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
            wanted != ADJX_ELEMENT_MIXED;
 }
@@ -92,6 +96,50 @@ static ADJX_COLD adjx_status_t drop_parts(adjx_message_request_t *receive,
         return ADJX_OK;
     ADJX_TRY(fetch(receive, adjx_header_extension(header), ADJX_VALUES, 0));
     return fetch(receive, adjx_header_extension(header), ADJX_TANGENTS, 0);
+}
+
+/* A rendezvous that is too long for its receive. UCX delivers all of the data or none. */
+typedef struct {
+    adjx_message_request_t *receive;
+    char data[];
+} overflow_t;
+
+static void take_what_fits(const adjx_message_request_t *receive, const void *data)
+{
+    adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, data,
+              receive->count * receive->layout->bytes);
+}
+
+static void on_overflow_fetched(void *owner, adjx_status_t status)
+{
+    overflow_t *const overflow = owner;
+    adjx_message_request_t *const receive = overflow->receive;
+    if (status == ADJX_OK)
+        take_what_fits(receive, overflow->data);
+    adjx_pool_put(overflow, sizeof *overflow + receive->found_bytes);
+    adjx_request_part_done(&receive->request, status);
+}
+
+/* In a plain run of the bridge, a truncated receive gets the message's beginning, as in Open MPI.
+ */
+static ADJX_COLD adjx_status_t take_beginning(adjx_message_request_t *receive,
+                                              const adjx_header_t *header)
+{
+    const adjx_extension_t *const extension = adjx_header_extension(header);
+    if ((header->flags & ADJX_PACKET_RENDEZVOUS) == 0) {
+        take_what_fits(receive, adjx_header_is_extended(header) ? (const void *)(extension + 1)
+                                                                : (const void *)(header + 1));
+        return ADJX_OK;
+    }
+    overflow_t *const overflow = adjx_pool_get(sizeof *overflow + receive->found_bytes);
+    if (overflow == NULL)
+        return ADJX_FAIL_MEMORY(receive->found_bytes, "a truncated message");
+    overflow->receive = receive;
+    receive->request.pending++;
+    return adjx_rendezvous_fetch((adjx_remote_t){sender_of(receive), extension->value_key,
+                                                 adjx_ack_id(header->token, ADJX_VALUES)},
+                                 adjx_cursor_of_bytes(overflow->data), receive->found_bytes,
+                                 on_overflow_fetched, overflow);
 }
 
 static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive,
@@ -163,7 +211,8 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
         elements_differ(receive) || modes_differ(receive) || loses_derivatives(receive);
     if (ADJX_UNLIKELY(differs || is_too_long(receive))) {
         receive->request.status = differs ? ADJX_ERR_MISMATCH : ADJX_ERR_TRUNCATED;
-        ADJX_TRY(drop_parts(receive, header));
+        ADJX_TRY(!differs && is_lenient(receive) ? take_beginning(receive, header)
+                                                 : drop_parts(receive, header));
     } else if (is_extended) {
         ADJX_TRY(take_extended(receive, header));
     } else {
@@ -237,6 +286,8 @@ ADJX_INLINE adjx_status_t post(adjx_request_object_t *request)
         find_nothing(receive, false);
         return ADJX_OK;
     }
+    if (ADJX_UNLIKELY(request->comm->is_bridged) && !is_lenient(receive))
+        ADJX_TRY(adjx_check_writable(receive->layout, receive->count));
     if (ADJX_UNLIKELY(receive->probed != NULL)) {
         take_probed(receive);
         return ADJX_OK;
@@ -411,7 +462,10 @@ adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
     ADJX_TRY(adjx_check_source_and_tag(comm, arguments->rank, arguments->tag));
     if (ADJX_LIKELY(arguments->rank != ADJX_PROC_NULL)) {
         ADJX_TRY(adjx_check_buffer(arguments->buffer, "y", arguments->count, layout));
-        ADJX_TRY(adjx_check_writable(layout, arguments->count));
+        /* Open MPI lets a type name an element twice, so the bridge's receives check at the post.
+         */
+        if (ADJX_LIKELY(!comm->is_bridged))
+            ADJX_TRY(adjx_check_writable(layout, arguments->count));
     }
     return adjx_message_create(&receive_class, comm, layout, arguments, request);
 }
