@@ -603,6 +603,12 @@ adjx_status_t adjx_cancel(adjx_request_t *request);
  * ADJX_ERR_STATE. */
 adjx_status_t adjx_request_free(adjx_request_t *request);
 
+/* Local. Whether an operation that has no request any more may still use `buffer`, the address that
+ * it was given as a buffer or a shadow. Such an operation is one whose request was freed while
+ * active, or a replayed post whose entry was dropped. Once this gives 0, the memory may be freed.
+ */
+adjx_status_t adjx_buffer_is_in_use(const void *buffer, int *is_in_use);
+
 /* ---- Collectives ------------------------------------------------------------------------- */
 
 /* Reversed, dx gains the adjoint and the overwritten part of dy becomes 0; in place, the shadow is

@@ -107,6 +107,8 @@ ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_e
     adjx_tape_object_t *const tape = sweep->tape;
     sweep->begin = sweep->stop = begin;
     sweep->looked_to = sweep->messages_from = end;
+    if (ADJX_UNLIKELY(tape->checker != NULL))
+        adjx_sweep_keep_failure(sweep, tape->checker->check(sweep, end));
     for (const adjx_entry_t start = end;;) {
         if (ADJX_UNLIKELY(tape->has_unsettled_additions))
             settle_unless_window_follows(sweep, end);

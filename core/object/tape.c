@@ -62,6 +62,8 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
     }
     tape->is_busy = false;
     tape->has_late_shadows &= mark != 0;
+    if (ADJX_UNLIKELY(tape->checker != NULL))
+        tape->checker->drop(tape, mark);
     if (oldest != NULL)
         adjx_arena_rewind(&tape->records, oldest);
 }

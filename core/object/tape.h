@@ -68,6 +68,8 @@ typedef struct adjx_tape_object {
     bool has_unsettled_additions;  /* to one with locks */
     adjx_entry_t last_window_sync; /* the post of its latest fence, lock, unlock, flush or sync */
     struct adjx_gaps *gaps;        /* see core/window/owner.h; NULL if it has none */
+    /* NULL unless the Fortran module has recorded on the tape. */
+    struct adjx_shadow_checker *checker;
 } adjx_tape_object_t;
 
 typedef struct adjx_manifest adjx_manifest_t;
@@ -90,6 +92,14 @@ typedef struct {
      * fail too, nobody hangs, and nothing is left over for the next sweep. */
     adjx_failure_t failure;
 } adjx_sweep_t;
+
+/* A language binding that knows the size and the lifetime of a tape's shadows checks them here. */
+typedef struct adjx_shadow_checker {
+    /* Before the sweep reverses the entries from its `begin` up to `end`. */
+    adjx_status_t (*check)(const adjx_sweep_t *sweep, adjx_entry_t end);
+    /* After the entries from `mark` on were dropped. With a mark of 0, it removes the checker. */
+    void (*drop)(adjx_tape_object_t *tape, adjx_entry_t mark);
+} adjx_shadow_checker_t;
 
 typedef struct {
     const void *x;
