@@ -35,20 +35,20 @@ static adjx_status_t access_mapped_half(const adjx_access_t *access, size_t half
     return ADJX_OK;
 }
 
-static adjx_window_order_t order_for(const adjx_access_t *access)
+static adjx_rma_header_t header_for(const adjx_access_t *access)
 {
     const adjx_target_t *const target = &access->target;
     const adjx_comm_object_t *const comm = target->window->comm;
-    return (adjx_window_order_t){
+    return (adjx_rma_header_t){
         .offset = target->offset,
         .count = target->count,
         .bytes = {access->halves[0].bytes, access->halves[1].bytes},
         .op = (uintptr_t)access->op,
         .ticket = access->ticket,
-        .meetings = comm->meetings,
-        .collectives = comm->collectives[ADJX_SERIES_PRIMALS] +
-                       comm->collectives[ADJX_SERIES_ADJOINTS] +
-                       comm->collectives[ADJX_SERIES_FENCES],
+        .barriers = comm->meetings,
+        .collectives = adjx_window_collectives(target->window),
+        .sweeps = adjx_window_sweep_count(target->window),
+        .label = access->label,
         .width = (uint32_t)access->width,
         .origin = comm->group.rank,
         .window = target->window->parts[target->rank].index,
@@ -58,7 +58,7 @@ static adjx_window_order_t order_for(const adjx_access_t *access)
     };
 }
 
-static adjx_status_t send_order(adjx_access_t *access, uint32_t peer, uint64_t token)
+static adjx_status_t send_to_target(adjx_access_t *access, uint32_t peer, uint64_t token)
 {
     const adjx_target_t *const target = &access->target;
     adjx_window_object_t *const window = target->window;
@@ -67,26 +67,26 @@ static adjx_status_t send_order(adjx_access_t *access, uint32_t peer, uint64_t t
     if (!adjx_queue_map_reserve(&unanswered, 1))
         return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "an access to a window");
 
-    const adjx_window_order_t order = order_for(access);
+    const adjx_rma_header_t rma = header_for(access);
     const bool has_data = !adjx_action_reads(access->action);
-    const size_t lead = adjx_order_bytes(target->layout);
+    const size_t lead = adjx_rma_header_bytes(target->layout);
     adjx_parcel_t parcel;
-    ADJX_TRY(adjx_parcel_open(&parcel, peer, 0,
-                              lead + (has_data ? order.bytes[0] + order.bytes[1] : 0)));
-    memcpy(parcel.data, &order, sizeof order);
-    memcpy(parcel.data + sizeof order, target->layout, lead - sizeof order);
+    ADJX_TRY(
+        adjx_parcel_open(&parcel, peer, 0, lead + (has_data ? rma.bytes[0] + rma.bytes[1] : 0)));
+    memcpy(parcel.data, &rma, sizeof rma);
+    memcpy(parcel.data + sizeof rma, target->layout, lead - sizeof rma);
     for (size_t half = 0; has_data && half < 2; half++)
-        pack_origin(access, half, parcel.data + lead + half * order.bytes[0]);
+        pack_origin(access, half, parcel.data + lead + half * rma.bytes[0]);
     *parcel.header = (adjx_header_t){
         .kind = ADJX_PACKET_ACCESS, .source = adjx_peer_alias(peer), .token = token};
     access->may_be_overtaken = adjx_parcel_is_large(&parcel);
     adjx_parcel_send(&parcel, peer, NULL, NULL);
 
     adjx_queue_map_push(&unanswered, token, &access->link);
-    if ((access->flags & ADJX_ORDER_RECORDED) != 0)
+    if ((access->flags & ADJX_RMA_RECORDED) != 0)
         access->ticket = token;
     window->has_sent_additions |=
-        access->action == ADJX_ACTION_ADD && (access->flags & ADJX_ORDER_LOCKED) == 0;
+        access->action == ADJX_ACTION_ADD && (access->flags & ADJX_RMA_LOCKED) == 0;
     window->unanswered++;
     adjx_expectations_begin(1);
     return ADJX_OK;
@@ -95,7 +95,7 @@ static adjx_status_t send_order(adjx_access_t *access, uint32_t peer, uint64_t t
 static bool needs_target(const adjx_access_t *access)
 {
     const adjx_target_t *const target = &access->target;
-    if ((access->flags & ~(unsigned)ADJX_ORDER_LOCKED) != 0)
+    if ((access->flags & ~(unsigned)ADJX_RMA_LOCKED) != 0)
         return true;
     return access->halves[0].bytes + access->halves[1].bytes != 0 &&
            (access->action == ADJX_ACTION_ADD ||
@@ -112,13 +112,13 @@ adjx_status_t adjx_access_start(adjx_access_t *access)
     const uint32_t peer = target->rank != ADJX_PROC_NULL
                               ? adjx_group_peer(&target->window->comm->group, target->rank)
                               : 0;
-    if (access->halves[1].bytes != 0 && (access->flags & ADJX_ORDER_LOCKED) == 0)
+    if (access->halves[1].bytes != 0 && (access->flags & ADJX_RMA_LOCKED) == 0)
         adjx_window_note_width(target->window, access->width);
     if (ADJX_UNLIKELY(adjx_is_tracing) && bytes != 0)
         adjx_trace_add(access->halves[0].bytes != 0 ? ADJX_TRACE_ACCESS : ADJX_TRACE_ADJOINT_ACCESS,
                        peer, 0, token, bytes);
     if (needs_target(access))
-        return send_order(access, peer, token);
+        return send_to_target(access, peer, token);
     for (size_t half = 0; half < 2; half++)
         if (access->halves[half].bytes != 0)
             ADJX_TRY(access_mapped_half(access, half));
@@ -127,53 +127,54 @@ adjx_status_t adjx_access_start(adjx_access_t *access)
     return ADJX_OK;
 }
 
-/* ---- Errands ---- */
+/* ---- Accesses that belong to no request ---- */
 
-static void on_errand_done(adjx_access_t *access)
+static void on_detached_done(adjx_access_t *access)
 {
-    adjx_errand_t *const errand = (adjx_errand_t *)access;
-    errand->is_done = true;
-    if (errand->is_wanted)
+    adjx_detached_access_t *const detached = (adjx_detached_access_t *)access;
+    detached->is_done = true;
+    if (detached->is_wanted)
         return;
     adjx_window_object_t *const window = access->target.window;
-    adjx_pool_put(errand, sizeof *errand + errand->bytes);
+    adjx_pool_put(detached, sizeof *detached + detached->bytes);
     adjx_window_release(window);
 }
 
-adjx_status_t adjx_errand_start(const adjx_access_t *access, adjx_errand_t **errand)
+adjx_status_t adjx_detached_access_start(const adjx_access_t *access,
+                                         adjx_detached_access_t **detached)
 {
     const size_t fetched = adjx_action_reads(access->action) ? access->halves[1].bytes : 0;
-    adjx_errand_t *const made = adjx_pool_get(sizeof *made + fetched);
+    adjx_detached_access_t *const made = adjx_pool_get(sizeof *made + fetched);
     if (made == NULL)
         return ADJX_FAIL_MEMORY(fetched, "an access to a window");
-    *made = (adjx_errand_t){*access, .is_wanted = true, .bytes = fetched};
-    made->access.done = on_errand_done;
+    *made = (adjx_detached_access_t){*access, .is_wanted = true, .bytes = fetched};
+    made->access.done = on_detached_done;
     if (fetched != 0)
         made->access.halves[1].cursor = adjx_cursor_of_bytes(made->fetched);
     access->target.window->references++;
     const adjx_status_t status = adjx_access_start(&made->access);
     if (status == ADJX_OK) {
-        *errand = made;
+        *detached = made;
     } else {
         made->is_done = true;
-        adjx_errand_drop(made);
+        adjx_detached_access_drop(made);
     }
     return status;
 }
 
-void adjx_errand_drop(adjx_errand_t *errand)
+void adjx_detached_access_drop(adjx_detached_access_t *detached)
 {
-    errand->is_wanted = false;
-    if (errand->is_done)
-        on_errand_done(&errand->access);
+    detached->is_wanted = false;
+    if (detached->is_done)
+        on_detached_done(&detached->access);
 }
 
-adjx_status_t adjx_errand_await(const adjx_errand_t *errand, const char *what)
+adjx_status_t adjx_detached_access_await(const adjx_detached_access_t *detached, const char *what)
 {
-    const adjx_target_t *const target = &errand->access.target;
+    const adjx_target_t *const target = &detached->access.target;
     const adjx_subject_t subject = {what, target->window->comm, target->rank,
                                     .tag = ADJX_PROC_NULL};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, errand->is_done);
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, detached->is_done);
     return ADJX_OK;
 }
 
@@ -219,6 +220,7 @@ static adjx_status_t take(adjx_arrival_t *arrival)
 
 static void on_fetched(adjx_arrival_t *arrival)
 {
+    adjx_rma_fetches--;
     /* After a fault, or once the endpoints are closing, there is nobody to answer. */
     if (arrival->status == ADJX_OK && adjx_is_running)
         adjx_fault_on_failure(take(arrival));
@@ -235,7 +237,10 @@ adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_b
         return adjx_target_take_back(header);
     adjx_arrival_view(header->source, header, packet_bytes, 0, &view);
     ADJX_TRY(adjx_arrival_keep(&view, 0, &arrival));
-    return arrival->has_data ? take(arrival) : adjx_arrival_fetch(arrival, on_fetched);
+    if (arrival->has_data)
+        return take(arrival);
+    adjx_rma_fetches++;
+    return adjx_arrival_fetch(arrival, on_fetched);
 }
 
 void adjx_accesses_close(void)

@@ -2,7 +2,7 @@
  * mapped, and otherwise asks the target's driver. Additions and tickets always go to the target. */
 #pragma once
 
-#include "core/window/order.h"
+#include "core/window/rma_header.h"
 
 /* The place in the target's part. */
 typedef struct {
@@ -29,7 +29,8 @@ typedef struct adjx_access {
     adjx_half_t halves[2];
     bool zeroes_origin;                       /* its shadow, as it is sent */
     void (*done)(struct adjx_access *access); /* may be NULL */
-    unsigned flags;                           /* of its order */
+    unsigned flags;                           /* of its RMA header */
+    int32_t label;                            /* of the sweep, if it reverses a ticket */
     uint64_t ticket;                          /* that it reverses, or that its start has taken */
     bool may_be_overtaken;                    /* set by its start */
 } adjx_access_t;
@@ -44,14 +45,15 @@ typedef struct {
     bool is_done;
     size_t bytes;
     _Alignas(ADJX_CACHE_LINE) char fetched[];
-} adjx_errand_t;
+} adjx_detached_access_t;
 
-/* Unless it fails, drop the errand afterwards, whether it is done or not. */
-adjx_status_t adjx_errand_start(const adjx_access_t *access, adjx_errand_t **errand);
-void adjx_errand_drop(adjx_errand_t *errand);
+/* Unless it fails, drop *detached afterwards, whether it is done or not. */
+adjx_status_t adjx_detached_access_start(const adjx_access_t *access,
+                                         adjx_detached_access_t **detached);
+void adjx_detached_access_drop(adjx_detached_access_t *detached);
 
 /* `what` is such as "a lock on". */
-adjx_status_t adjx_errand_await(const adjx_errand_t *errand, const char *what);
+adjx_status_t adjx_detached_access_await(const adjx_detached_access_t *detached, const char *what);
 
 /* Tells the target that a ticket will not be reversed again. Takes 0 for none. */
 void adjx_ticket_return(const adjx_window_object_t *window, int rank, uint64_t ticket);

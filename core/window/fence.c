@@ -5,6 +5,8 @@
 #include "core/window/target.h"
 #include "progress/call.h"
 
+#include <inttypes.h>
+
 typedef struct {
     adjx_request_object_t request;
     adjx_window_object_t *window;
@@ -14,6 +16,7 @@ typedef struct {
 typedef struct {
     adjx_record_t head;
     adjx_window_object_t *window;
+    uint64_t number; /* among the window's fences */
 } fence_record_t;
 
 /* What the ranks tell each other at a fence. Each word becomes its maximum over the ranks. */
@@ -25,8 +28,23 @@ typedef struct {
     int64_t is_forwards;
     int64_t is_backwards;
     int64_t is_freeing;
+    /* Forwards, each of these is one more than a rank in that mode, or 0 if there is none. */
+    int64_t recording_rank;
+    int64_t unrecorded_rank;
+    int64_t tangent_rank;
+    int64_t tangentless_rank;
+    /* Backwards, the greatest and the least number of the fences that the ranks reverse. */
+    int64_t number;
+    int64_t number_negated;
     adjx_terms_t terms;
 } news_t;
+
+/* How this rank passes a fence. */
+typedef struct {
+    size_t width;
+    const fence_record_t *record; /* NULL if the fence is on no tape */
+    const adjx_sweep_t *sweep;    /* NULL forwards */
+} pass_t;
 
 static adjx_status_t share(const adjx_window_object_t *window, news_t *news)
 {
@@ -59,10 +77,12 @@ void adjx_window_note_width(adjx_window_object_t *window, size_t width)
     adjx_term_add(&window->widths, (int32_t)width, window->comm->group.rank);
 }
 
-/* `sweep` is NULL forwards. There a width matters only to a rank with a shadow, and only in an
- * epoch in which tangents travel. */
-static news_t take_news(adjx_window_object_t *window, size_t width, const adjx_sweep_t *sweep)
+/* Forwards, a width matters only to a rank with a shadow, and only in an epoch in which tangents
+ * travel. */
+static news_t take_news(adjx_window_object_t *window, const pass_t *pass)
 {
+    const adjx_sweep_t *const sweep = pass->sweep;
+    const size_t width = pass->width;
     const int rank = window->comm->group.rank;
     /* Backwards, leftovers cannot be told from this sweep's own additions. */
     news_t news = {.has_additions = window->has_sent_additions,
@@ -77,8 +97,14 @@ static news_t take_news(adjx_window_object_t *window, size_t width, const adjx_s
         news.terms.width = window->widths;
     if (sweep != NULL || (width != 0 && window->parts[rank].has_shadow))
         adjx_term_add(&news.terms.width, (int32_t)width, rank);
-    if (sweep != NULL)
+    if (sweep != NULL) {
         adjx_term_add(&news.terms.label, sweep->tape->label, rank);
+        news.number = (int64_t)pass->record->number;
+        news.number_negated = -news.number;
+    } else {
+        *(pass->record != NULL ? &news.recording_rank : &news.unrecorded_rank) = rank + 1;
+        *(width != 0 ? &news.tangent_rank : &news.tangentless_rank) = rank + 1;
+    }
     window->has_sent_additions = window->has_leftovers = window->has_widths = false;
     for (int other = 0; window->unfenced_by != NULL && other < window->comm->group.size; other++)
         window->parts[other].has_loose_additions = false;
@@ -86,22 +112,43 @@ static news_t take_news(adjx_window_object_t *window, size_t width, const adjx_s
     return news;
 }
 
+static adjx_status_t fail_for_modes(int64_t rank, const char *mode, int64_t other_rank)
+{
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "at a fence, rank %d is %s and rank %d is not; put all ranks in the same mode",
+                     (int)rank - 1, mode, (int)other_rank - 1);
+}
+
 static adjx_status_t check_news(const news_t *news)
 {
     if (news->is_forwards && news->is_backwards)
         return ADJX_FAIL(ADJX_ERR_MISMATCH, "some ranks are reversing a fence while others run one "
                                             "forwards; record and reverse fences on all ranks");
-    return news->has_derivatives ? adjx_terms_check(&news->terms, "fence") : ADJX_OK;
+    if (news->recording_rank != 0 && news->unrecorded_rank != 0)
+        return fail_for_modes(news->recording_rank, adjx_mode_name(true, 0), news->unrecorded_rank);
+    if (!news->has_derivatives)
+        return ADJX_OK;
+    if (news->tangent_rank != 0 && news->tangentless_rank != 0)
+        return fail_for_modes(news->tangent_rank, adjx_mode_name(false, 1), news->tangentless_rank);
+    ADJX_TRY(adjx_terms_check(&news->terms, "fence"));
+    if (news->number == -news->number_negated)
+        return ADJX_OK;
+    /* The ranks are out of step for good. */
+    adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
+                                    "one rank reverses fence %" PRId64 " of a window while another "
+                                    "reverses fence %" PRId64 ", so one has skipped a sweep; "
+                                    "reverse the same tapes and ranges on all ranks",
+                                    -news->number_negated, news->number));
+    return adjx_driver_health();
 }
 
 /* Collective: waits for this rank's accesses, and then applies everyone's additions. *has_failed
  * tells whether any rank has. */
-static adjx_status_t synchronise(adjx_window_object_t *window, size_t width,
-                                 const adjx_sweep_t *sweep, bool *has_failed)
+static adjx_status_t synchronise(adjx_window_object_t *window, const pass_t *pass, bool *has_failed)
 {
     static const adjx_subject_t subject = {.what = "the targets of this epoch's accesses"};
     ADJX_WAIT_FOR(adjx_subject_copy, &subject, window->unanswered == 0);
-    news_t news = take_news(window, width, sweep);
+    news_t news = take_news(window, pass);
     ADJX_TRY(share(window, &news));
     adjx_status_t status = check_news(&news);
     if (news.has_additions) {
@@ -154,6 +201,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (head != NULL) {
         ((fence_record_t *)head)->window = window;
         window->references++;
+        adjx_window_note_sync(request);
     }
     return ADJX_OK;
 }
@@ -161,11 +209,18 @@ static adjx_status_t start(adjx_request_object_t *request)
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
     adjx_window_object_t *const window = ((fence_request_t *)request)->window;
+    fence_record_t *const record = request->tape != NULL ? (fence_record_t *)request->record : NULL;
+    const pass_t pass = {((fence_request_t *)request)->width, record, NULL};
     bool has_failed = false;
     (void)envelope;
-    window->comm->meetings += request->tape != NULL;
+    window->fences++;
+    if (record != NULL) {
+        record->number = window->fences;
+        window->comm->meetings++;
+        window->comm->barrier_tape = adjx_handle_of(&adjx_tapes, request->tape->index);
+    }
     ADJX_TRY(adjx_window_complete_accesses(window));
-    ADJX_TRY(synchronise(window, ((fence_request_t *)request)->width, NULL, &has_failed));
+    ADJX_TRY(synchronise(window, &pass, &has_failed));
     return has_failed
                ? ADJX_FAIL(ADJX_ERR_PEER,
                            "another rank could not apply its accumulates; read that rank's message")
@@ -230,7 +285,8 @@ adjx_status_t adjx_win_fence(int assertions, adjx_win_t win)
 static adjx_status_t reverse(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     bool has_failed = false;
-    ADJX_TRY(synchronise(((fence_record_t *)head)->window, sweep->width, sweep, &has_failed));
+    const fence_record_t *const record = (const fence_record_t *)head;
+    ADJX_TRY(synchronise(record->window, &(pass_t){sweep->width, record, sweep}, &has_failed));
     return has_failed ? ADJX_FAIL(ADJX_ERR_PEER, "a fence has no adjoint, because another rank's "
                                                  "sweep failed; read that rank's message")
                       : ADJX_OK;

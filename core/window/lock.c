@@ -4,6 +4,7 @@
  * so a recorded lock, unlock or sync leaves a mark with a ticket in each part that they can reach.
  */
 #include "core/window/access.h"
+#include "core/window/owner.h"
 #include "progress/call.h"
 
 typedef enum {
@@ -43,22 +44,23 @@ typedef struct {
 
 /* Sends a mark, and waits for the target to have dealt with it. */
 static adjx_status_t send_mark(adjx_window_object_t *window, int rank, bool writes, unsigned flags,
-                               uint64_t *ticket)
+                               int32_t label, uint64_t *ticket)
 {
     const adjx_access_t access = {
         .target = {window, .layout = adjx_handle_find(&adjx_layouts, ADJX_BYTE), .rank = rank},
         .action = writes ? ADJX_ACTION_WRITE : ADJX_ACTION_READ,
-        .flags = flags | ADJX_ORDER_LOCKED | ADJX_ORDER_MARK,
+        .flags = flags | ADJX_RMA_LOCKED | ADJX_RMA_MARK,
+        .label = label,
         .ticket = *ticket,
     };
-    const char *what = (flags & ADJX_ORDER_ACQUIRES) != 0 ? "a lock on" : "an answer from";
-    if ((flags & ADJX_ORDER_REVERSES) != 0)
+    const char *what = (flags & ADJX_RMA_ACQUIRES) != 0 ? "a lock on" : "an answer from";
+    if ((flags & ADJX_RMA_REVERSES) != 0)
         what = "the adjoints of later accesses to";
-    adjx_errand_t *errand = NULL;
-    ADJX_TRY(adjx_errand_start(&access, &errand));
-    const adjx_status_t status = adjx_errand_await(errand, what);
-    *ticket = errand->access.ticket;
-    adjx_errand_drop(errand);
+    adjx_detached_access_t *detached = NULL;
+    ADJX_TRY(adjx_detached_access_start(&access, &detached));
+    const adjx_status_t status = adjx_detached_access_await(detached, what);
+    *ticket = detached->access.ticket;
+    adjx_detached_access_drop(detached);
     return status;
 }
 
@@ -107,12 +109,13 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (head != NULL) {
         *(lock_record_t *)head = (lock_record_t){*head, *step, room, 0};
         step->window->references++;
+        adjx_window_note_sync(request);
     }
     return ADJX_OK;
 }
 
 /* `record` is NULL unless recording. */
-static adjx_status_t visit(const step_t *step, int rank, lock_record_t *record)
+static adjx_status_t visit(const step_t *step, int rank, lock_record_t *record, bool is_replay)
 {
     adjx_window_object_t *const window = step->window;
     adjx_window_part_t *const part = &window->parts[rank];
@@ -122,19 +125,19 @@ static adjx_status_t visit(const step_t *step, int rank, lock_record_t *record)
     if (step->verb == UNLOCK || step->verb == FLUSH)
         ADJX_TRY(adjx_window_flush_part(part));
     if (record != NULL && part->is_direct && record->count < record->room)
-        flags |= ADJX_ORDER_RECORDED;
+        flags |= ADJX_RMA_RECORDED | (is_replay ? ADJX_RMA_REPLAYED : 0);
     if (step->verb == LOCK && !step->is_unchecked)
-        flags |= ADJX_ORDER_ACQUIRES;
+        flags |= ADJX_RMA_ACQUIRES;
     if (step->verb == UNLOCK && part->is_granted)
-        flags |= ADJX_ORDER_RELEASES;
+        flags |= ADJX_RMA_RELEASES;
     if (flags != 0)
         ADJX_TRY(send_mark(window, rank, step->verb == SYNC || lock_type == ADJX_LOCK_EXCLUSIVE,
-                           flags, &ticket));
+                           flags, 0, &ticket));
     if (record != NULL && ticket != 0)
         record->marks[record->count++] = (mark_t){rank, ticket};
     if (step->verb == LOCK || step->verb == UNLOCK) {
         part->lock_type = step->verb == LOCK ? lock_type : 0;
-        part->is_granted = (flags & ADJX_ORDER_ACQUIRES) != 0;
+        part->is_granted = (flags & ADJX_RMA_ACQUIRES) != 0;
         window->locked_parts += step->verb == LOCK ? 1 : (size_t)-1;
         window->is_locked_all = step->verb == LOCK && step->is_for_all;
     }
@@ -152,7 +155,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     /* Direct loads and stores must not cross the call. */
     atomic_thread_fence(memory_order_seq_cst);
     for (int rank = step->first; rank < step->end; rank++)
-        ADJX_TRY(visit(step, rank, record));
+        ADJX_TRY(visit(step, rank, record, request->post == ADJX_UNDEFINED));
     /* A program may wait for a store in a loop of these. */
     if (step->verb == SYNC || step->verb == FLUSH)
         ADJX_TRY(adjx_driver_poll());
@@ -267,8 +270,8 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     for (size_t i = record->count; i-- > 0;) {
         mark_t *const mark = &record->marks[i];
         if (sweep->failure.status == ADJX_OK)
-            adjx_sweep_keep_failure(
-                sweep, send_mark(window, mark->rank, false, ADJX_ORDER_REVERSES, &mark->ticket));
+            adjx_sweep_keep_failure(sweep, send_mark(window, mark->rank, false, ADJX_RMA_REVERSES,
+                                                     sweep->tape->label, &mark->ticket));
         if (sweep->failure.status != ADJX_OK)
             return adjx_ticket_fail(&sweep->failure);
         window->parts[mark->rank].has_loose_additions = false;
@@ -286,7 +289,7 @@ static adjx_status_t settle(adjx_sweep_t *sweep)
             continue;
         for (int rank = 0; rank < window->comm->group.size; rank++) {
             if (window->parts[rank].has_loose_additions)
-                ADJX_TRY(send_mark(window, rank, false, ADJX_ORDER_REVERSES, &(uint64_t){0}));
+                ADJX_TRY(send_mark(window, rank, false, ADJX_RMA_REVERSES, 0, &(uint64_t){0}));
             window->parts[rank].has_loose_additions = false;
         }
     }
@@ -318,4 +321,6 @@ const adjx_rule_t adjx_lock_rule = {
     .repeat = repeat,
     .release = release,
     .settle = settle,
+    .between_entries = adjx_owner_between_entries,
+    .before_drop = adjx_owner_before_drop,
 };

@@ -21,7 +21,7 @@ typedef struct {
     adjx_rma_operation_t operation;
     void *shadow;
     uint64_t ticket;
-    adjx_errand_t *reversal;
+    adjx_detached_access_t *reversal;
 } rma_record_t;
 
 /* ---- Forwards ---- */
@@ -77,10 +77,11 @@ static adjx_status_t start(adjx_request_object_t *request)
                                           : adjx_cursor_at(operation->layout, rma->shadow, width),
                     tangent_bytes}},
         .done = on_access_done,
-        .flags = operation->is_locked ? ADJX_ORDER_LOCKED : 0,
+        .flags = operation->is_locked ? ADJX_RMA_LOCKED : 0,
     };
     if (operation->is_locked && request->tape != NULL && operation->target.rank != ADJX_PROC_NULL)
-        rma->access.flags |= ADJX_ORDER_RECORDED;
+        rma->access.flags |=
+            ADJX_RMA_RECORDED | (request->post == ADJX_UNDEFINED ? ADJX_RMA_REPLAYED : 0);
     request->pending = 1;
     return adjx_access_start(&rma->access);
 }
@@ -317,8 +318,9 @@ static adjx_status_t start_reversal(rma_record_t *record, const adjx_sweep_t *sw
     if (access.halves[1].bytes != 0)
         ADJX_TRY(adjx_rma_check_width(operation, sweep->width));
     access.ticket = record->ticket;
-    access.flags = record->ticket != 0 ? ADJX_ORDER_LOCKED | ADJX_ORDER_REVERSES : 0;
-    return adjx_errand_start(&access, &record->reversal);
+    access.label = sweep->tape->label;
+    access.flags = record->ticket != 0 ? ADJX_RMA_LOCKED | ADJX_RMA_REVERSES : 0;
+    return adjx_detached_access_start(&access, &record->reversal);
 }
 
 /* Between fences, it runs between the two halves of the reversed one, so every rank's shadow is at
@@ -336,17 +338,18 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
 static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     rma_record_t *const record = (rma_record_t *)head;
-    adjx_errand_t *const reversal = record->reversal;
+    adjx_detached_access_t *const reversal = record->reversal;
     if (reversal == NULL)
         return ADJX_OK;
-    ADJX_TRY(adjx_errand_await(reversal, record->ticket != 0 ? "the adjoints of later accesses to"
-                                                             : "the adjoint of an access to"));
+    ADJX_TRY(adjx_detached_access_await(reversal, record->ticket != 0
+                                                      ? "the adjoints of later accesses to"
+                                                      : "the adjoint of an access to"));
     void *const dx = adjx_sweep_shadow(sweep, record->shadow, sweep->given);
     const size_t width = reversal->access.width;
     if (dx != NULL && width == sweep->width && reversal->bytes != 0)
         adjx_move(ADJX_MOVE_ADD, record->operation.layout, dx, width, reversal->fetched,
                   reversal->bytes);
-    adjx_errand_drop(reversal);
+    adjx_detached_access_drop(reversal);
     record->reversal = NULL;
     return width == sweep->width ? ADJX_OK : ADJX_FAIL_OTHER_WIDTH(sweep->width, width);
 }
@@ -364,7 +367,7 @@ static void release(adjx_record_t *head)
 {
     rma_record_t *const record = (rma_record_t *)head;
     if (record->reversal != NULL)
-        adjx_errand_drop(record->reversal);
+        adjx_detached_access_drop(record->reversal);
     adjx_ticket_return(record->operation.target.window, record->operation.target.rank,
                        record->ticket);
     adjx_rma_release(&record->operation);
@@ -382,7 +385,7 @@ static adjx_status_t add_to_shadow(const void *adjoint, const adjx_descriptor_t 
     const adjx_sweep_t *const sweep = adjx_calling_sweep;
     adjx_window_object_t *const window = adjx_window_find_held(get->win);
     adjx_rma_operation_t operation;
-    adjx_errand_t *errand = NULL;
+    adjx_detached_access_t *detached = NULL;
     if (sweep == NULL)
         return ADJX_FAIL(ADJX_ERR_STATE, "no sweep is running; call this from a tape's callback");
     if (window == NULL)
@@ -391,11 +394,12 @@ static adjx_status_t add_to_shadow(const void *adjoint, const adjx_descriptor_t 
     ADJX_TRY(adjx_check_buffer(adjoint, "adjoint", operation.count, operation.layout));
     ADJX_TRY(adjx_rma_check_width(&operation, sweep->width));
     const adjx_access_t access = addition_from(&operation, adjoint, sweep->width);
-    ADJX_TRY(adjx_errand_start(&access, &errand));
+    ADJX_TRY(adjx_detached_access_start(&access, &detached));
     /* It must be there before the mark that applies it. */
-    const adjx_status_t status =
-        errand->access.may_be_overtaken ? adjx_errand_await(errand, "an answer from") : ADJX_OK;
-    adjx_errand_drop(errand);
+    const adjx_status_t status = detached->access.may_be_overtaken
+                                     ? adjx_detached_access_await(detached, "an answer from")
+                                     : ADJX_OK;
+    adjx_detached_access_drop(detached);
     sweep->tape->has_added_to_windows = true;
     sweep->tape->has_unsettled_additions |= window->has_been_locked;
     window->unfenced_by = sweep->tape;

@@ -2,7 +2,7 @@
 
 #include "core/collective/operator.h"
 #include "core/object/trace.h"
-#include "core/window/ticket.h"
+#include "core/window/owner.h"
 #include "progress/call.h"
 #include "progress/thread.h"
 #include "transports/host.h"
@@ -11,43 +11,44 @@
 #include <stdlib.h>
 
 adjx_link_t adjx_deferred_orders = ADJX_LIST_INIT(adjx_deferred_orders);
+size_t adjx_rma_fetches;
 
 static adjx_window_object_t *window_at(uint32_t index)
 {
     return index != 0 ? adjx_handle_object(&adjx_windows, index) : NULL;
 }
 
-static adjx_cursor_t cursor_for(const adjx_window_object_t *window,
-                                const adjx_window_order_t *order, size_t half)
+static adjx_cursor_t cursor_for(const adjx_window_object_t *window, const adjx_rma_header_t *rma,
+                                size_t half)
 {
-    return adjx_part_cursor(window, window_at(order->shadow_window), window->comm->group.rank,
-                            adjx_order_layout(order), order->offset, half, order->width);
+    return adjx_part_cursor(window, window_at(rma->shadow_window), window->comm->group.rank,
+                            adjx_rma_target_layout(rma), rma->offset, half, rma->width);
 }
 
-static char *data_of(const adjx_window_order_t *order)
+static char *data_of(const adjx_rma_header_t *rma)
 {
-    return (char *)(uintptr_t)order + adjx_order_bytes(adjx_order_layout(order));
+    return (char *)(uintptr_t)rma + adjx_rma_header_bytes(adjx_rma_target_layout(rma));
 }
 
-static void free_all(adjx_link_t *orders)
+static void free_all(adjx_link_t *requests)
 {
-    ADJX_LIST_EACH (link, orders)
+    ADJX_LIST_EACH (link, requests)
         adjx_arrival_free((adjx_arrival_t *)link);
-    adjx_list_init(orders);
+    adjx_list_init(requests);
 }
 
 /* ---- Additions ---- */
 
 /* Any operator but a sum of reals is MPI's to apply. */
 static adjx_status_t combine_values(const adjx_window_object_t *window,
-                                    const adjx_window_order_t *order)
+                                    const adjx_rma_header_t *rma)
 {
-    const adjx_cursor_t cursor = cursor_for(window, order, 0);
-    const size_t bytes = order->bytes[0];
-    adjx_op_t op = (adjx_op_t)(uintptr_t)order->op;
+    const adjx_cursor_t cursor = cursor_for(window, rma, 0);
+    const size_t bytes = rma->bytes[0];
+    adjx_op_t op = (adjx_op_t)(uintptr_t)rma->op;
     if (op == ADJX_SUM && cursor.layout->active_bytes != 0) {
         adjx_action_apply(ADJX_ACTION_ADD, adjx_cursor_at(cursor.layout, cursor.item, 1),
-                          data_of(order), bytes);
+                          data_of(rma), bytes);
         return ADJX_OK;
     }
     adjx_reduction_t reduction;
@@ -60,8 +61,8 @@ static adjx_status_t combine_values(const adjx_window_object_t *window,
     for (size_t at = 0; at < bytes; at += sizeof slice) {
         const size_t length =
             adjx_cursor_move(&reader, ADJX_MOVE_PACK, slice, adjx_min(bytes - at, sizeof slice));
-        ADJX_TRY(ADJX_MPI(MPI_Reduce_local, data_of(order) + at, slice,
-                          (int)(length / for_mpi.bytes), for_mpi.type, for_mpi.op));
+        ADJX_TRY(ADJX_MPI(MPI_Reduce_local, data_of(rma) + at, slice, (int)(length / for_mpi.bytes),
+                          for_mpi.type, for_mpi.op));
         (void)adjx_cursor_move(&writer, ADJX_MOVE_UNPACK, slice, length);
     }
     return ADJX_OK;
@@ -71,18 +72,18 @@ static int compare_additions(const void *a, const void *b)
 {
     const adjx_arrival_t *const left = *(adjx_arrival_t *const *)a;
     const adjx_arrival_t *const right = *(adjx_arrival_t *const *)b;
-    const int by_rank = adjx_order_in(left)->origin - adjx_order_in(right)->origin;
+    const int by_rank = adjx_rma_header_of(left)->origin - adjx_rma_header_of(right)->origin;
     return by_rank != 0 ? by_rank
                         : (left->header.token > right->header.token) -
                               (left->header.token < right->header.token);
 }
 
-static adjx_status_t add(const adjx_window_object_t *window, const adjx_window_order_t *order)
+static adjx_status_t add(const adjx_window_object_t *window, const adjx_rma_header_t *rma)
 {
-    if (order->bytes[1] != 0)
-        adjx_action_apply(ADJX_ACTION_ADD, cursor_for(window, order, 1),
-                          data_of(order) + order->bytes[0], order->bytes[1]);
-    return order->bytes[0] != 0 ? combine_values(window, order) : ADJX_OK;
+    if (rma->bytes[1] != 0)
+        adjx_action_apply(ADJX_ACTION_ADD, cursor_for(window, rma, 1), data_of(rma) + rma->bytes[0],
+                          rma->bytes[1]);
+    return rma->bytes[0] != 0 ? combine_values(window, rma) : ADJX_OK;
 }
 
 /* Applies and frees the waiting additions: all of them, or with `origin` only its adjoints. */
@@ -97,15 +98,15 @@ static adjx_status_t apply_waiting(adjx_window_object_t *window, bool includes_a
     if (sorted == NULL)
         return ADJX_FAIL_MEMORY(room, "ordering the accumulates");
     ADJX_LIST_EACH (link, &window->additions) {
-        const adjx_window_order_t *const order = adjx_order_in((adjx_arrival_t *)link);
-        if (origin == NULL || (order->origin == *origin && order->bytes[0] == 0))
+        const adjx_rma_header_t *const rma = adjx_rma_header_of((adjx_arrival_t *)link);
+        if (origin == NULL || (rma->origin == *origin && rma->bytes[0] == 0))
             sorted[count++] = (adjx_arrival_t *)link;
     }
     qsort(sorted, count, sizeof(adjx_arrival_t *), compare_additions);
     adjx_status_t status = ADJX_OK;
     for (size_t i = 0; i < count && status == ADJX_OK; i++) {
-        if (includes_adjoints || adjx_order_in(sorted[i])->bytes[0] != 0)
-            status = add(window, adjx_order_in(sorted[i]));
+        if (includes_adjoints || adjx_rma_header_of(sorted[i])->bytes[0] != 0)
+            status = add(window, adjx_rma_header_of(sorted[i]));
         adjx_list_remove(&sorted[i]->link);
         adjx_arrival_free(sorted[i]);
     }
@@ -125,60 +126,60 @@ void adjx_additions_discard(adjx_window_object_t *window)
 
 /* ---- Serving ---- */
 
-static bool waits_for_fence(const adjx_window_order_t *order)
+static bool waits_for_fence(const adjx_rma_header_t *rma)
 {
-    return order->action == ADJX_ACTION_ADD && (order->flags & ADJX_ORDER_LOCKED) == 0;
+    return rma->action == ADJX_ACTION_ADD && (rma->flags & ADJX_RMA_LOCKED) == 0;
 }
 
 /* A reversed mark stands for the origin's own loads, so it brings their adjoints in. */
-static bool reverses_mark(const adjx_window_order_t *order)
+static bool reverses_mark(const adjx_rma_header_t *rma)
 {
-    return (order->flags & ADJX_ORDER_MARK) != 0 && (order->flags & ADJX_ORDER_REVERSES) != 0;
+    return (rma->flags & ADJX_RMA_MARK) != 0 && (rma->flags & ADJX_RMA_REVERSES) != 0;
 }
 
-static adjx_status_t obey(adjx_window_object_t *window, const adjx_arrival_t *arrival, char *reply)
+static adjx_status_t apply(adjx_window_object_t *window, const adjx_arrival_t *arrival, char *reply)
 {
-    const adjx_window_order_t *const order = adjx_order_in(arrival);
-    const adjx_action_t action = (adjx_action_t)order->action;
-    if ((order->flags & ADJX_ORDER_RECORDED) != 0)
+    const adjx_rma_header_t *const rma = adjx_rma_header_of(arrival);
+    const adjx_action_t action = (adjx_action_t)rma->action;
+    if ((rma->flags & ADJX_RMA_RECORDED) != 0)
         ADJX_TRY(adjx_ticket_issue(window, arrival));
-    if (reverses_mark(order))
-        return apply_waiting(window, true, &order->origin);
+    if (reverses_mark(rma))
+        return apply_waiting(window, true, &rma->origin);
     if (action == ADJX_ACTION_ADD)
-        return waits_for_fence(order) ? ADJX_OK : add(window, order);
-    char *packed = adjx_action_reads(action) ? reply : data_of(order);
-    for (size_t half = 0; half < 2; packed += order->bytes[half++])
-        if (order->bytes[half] != 0)
-            adjx_action_apply(action, cursor_for(window, order, half), packed, order->bytes[half]);
+        return waits_for_fence(rma) ? ADJX_OK : add(window, rma);
+    char *packed = adjx_action_reads(action) ? reply : data_of(rma);
+    for (size_t half = 0; half < 2; packed += rma->bytes[half++])
+        if (rma->bytes[half] != 0)
+            adjx_action_apply(action, cursor_for(window, rma, half), packed, rma->bytes[half]);
     return ADJX_OK;
 }
 
-static adjx_status_t find_window(const adjx_window_order_t *order, adjx_window_object_t **window)
+static adjx_status_t find_window(const adjx_rma_header_t *rma, adjx_window_object_t **window)
 {
-    *window = window_at(order->window);
-    if (*window != NULL && (order->shadow_window == 0 || window_at(order->shadow_window) != NULL))
+    *window = window_at(rma->window);
+    if (*window != NULL && (rma->shadow_window == 0 || window_at(rma->shadow_window) != NULL))
         return ADJX_OK;
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
                      "rank %d accessed a window that is gone here; reverse a tape equally often on "
                      "all ranks",
-                     order->origin);
+                     rma->origin);
 }
 
-/* Takes over the order, and answers it. */
+/* Takes over the request, and answers it. */
 static adjx_status_t serve(adjx_arrival_t *arrival)
 {
-    const adjx_window_order_t *const order = adjx_order_in(arrival);
+    const adjx_rma_header_t *const rma = adjx_rma_header_of(arrival);
     const adjx_header_t request = arrival->header;
-    const size_t bytes = order->bytes[0] + order->bytes[1];
+    const size_t bytes = rma->bytes[0] + rma->bytes[1];
     adjx_window_object_t *window = NULL;
     adjx_parcel_t reply = {0};
-    adjx_status_t status = find_window(order, &window);
+    adjx_status_t status = find_window(rma, &window);
     if (status == ADJX_OK)
         status = adjx_parcel_open(&reply, request.source, 0,
-                                  adjx_action_reads((adjx_action_t)order->action) ? bytes : 0);
+                                  adjx_action_reads((adjx_action_t)rma->action) ? bytes : 0);
     if (status == ADJX_OK)
-        status = obey(window, arrival, reply.data);
-    if (status == ADJX_OK && waits_for_fence(order))
+        status = apply(window, arrival, reply.data);
+    if (status == ADJX_OK && waits_for_fence(rma))
         adjx_list_append(&window->additions, &arrival->link);
     else
         adjx_arrival_free(arrival);
@@ -197,52 +198,79 @@ static adjx_status_t serve(adjx_arrival_t *arrival)
 
 /* ---- Under locks ---- */
 
-static adjx_status_t grant_locks(adjx_lock_queue_t *locks)
+static adjx_status_t grant_locks(adjx_window_object_t *window)
 {
+    adjx_lock_queue_t *const locks = &window->locks;
     while (!adjx_list_is_empty(&locks->waiting)) {
         adjx_arrival_t *const first = (adjx_arrival_t *)locks->waiting.next;
-        const bool is_exclusive = adjx_order_in(first)->action == ADJX_ACTION_WRITE;
+        const bool is_exclusive = adjx_rma_header_of(first)->action == ADJX_ACTION_WRITE;
         if (locks->holders != 0 && (is_exclusive || locks->is_exclusive))
             break;
         adjx_list_remove(&first->link);
         locks->holders++;
+        window->parts[adjx_rma_header_of(first)->origin].holds_our_lock = true;
         locks->is_exclusive = is_exclusive;
         ADJX_TRY(serve(first));
     }
     return ADJX_OK;
 }
 
-static adjx_status_t change_lock(adjx_lock_queue_t *locks, adjx_arrival_t *arrival)
+static adjx_status_t change_lock(adjx_window_object_t *window, adjx_arrival_t *arrival)
 {
-    if ((adjx_order_in(arrival)->flags & ADJX_ORDER_ACQUIRES) != 0) {
+    adjx_lock_queue_t *const locks = &window->locks;
+    if ((adjx_rma_header_of(arrival)->flags & ADJX_RMA_ACQUIRES) != 0) {
         adjx_list_append(&locks->waiting, &arrival->link);
     } else {
         locks->holders--;
+        window->parts[adjx_rma_header_of(arrival)->origin].holds_our_lock = false;
         ADJX_TRY(serve(arrival));
     }
-    return grant_locks(locks);
+    return grant_locks(window);
+}
+
+/* Whether another thread may be running the application's own adjoint code: in a callback, or in an
+ * AD tool between two calls that reverse entries. */
+static bool is_reversed_elsewhere(const adjx_window_object_t *window)
+{
+    const adjx_tape_object_t *const tape = window != NULL ? adjx_owner_tape(window) : NULL;
+    if (tape == NULL || tape->count == 0)
+        return false;
+    const void *const thread = tape->is_busy ? tape->caller : window->sweeps.tool_thread;
+    return thread != NULL && thread != &adjx_calling_sweep;
 }
 
 /* The application may read an element while another rank does, and so add to its shadow just when
  * that rank's adjoint comes. And an operator of MPI's needs a thread that may call MPI. */
-static bool must_wait(const adjx_window_order_t *order)
+static bool must_wait(const adjx_rma_header_t *rma)
 {
-    const adjx_window_object_t *const window = window_at(order->window);
-    const adjx_tape_object_t *const tape = window != NULL ? window->comm->mode.tape : NULL;
-    if ((order->flags & ADJX_ORDER_REVERSES) != 0)
-        return (order->action == ADJX_ACTION_ADD || reverses_mark(order)) &&
-               (adjx_thread_is_current() ||
-                (tape != NULL && tape->caller != NULL && tape->caller != &adjx_calling_sweep));
+    if ((rma->flags & ADJX_RMA_REVERSES) != 0)
+        return (rma->action == ADJX_ACTION_ADD || reverses_mark(rma)) &&
+               (adjx_thread_is_current() || is_reversed_elsewhere(window_at(rma->window)));
     return adjx_thread_is_current() && adjx_host.thread_level != MPI_THREAD_MULTIPLE &&
-           ((adjx_op_t)(uintptr_t)order->op != ADJX_SUM ||
-            adjx_order_layout(order)->active_bytes == 0);
+           ((adjx_op_t)(uintptr_t)rma->op != ADJX_SUM ||
+            adjx_rma_target_layout(rma)->active_bytes == 0);
 }
 
-/* For an addition under a lock, or an adjoint whose turn has come. Takes NULL. */
-static void enqueue(adjx_arrival_t *arrival)
+void adjx_target_defer(adjx_arrival_t *arrival)
 {
     if (arrival != NULL)
         adjx_list_append(&adjx_deferred_orders, &arrival->link);
+}
+
+static adjx_status_t serve_adjoint(adjx_arrival_t *arrival)
+{
+    adjx_arrival_t *next = NULL;
+    const adjx_status_t status = adjx_ticket_pass_turn(arrival, &next);
+    adjx_target_defer(next);
+    if (status == ADJX_OK)
+        return serve(arrival);
+    adjx_arrival_free(arrival);
+    return status;
+}
+
+bool adjx_targets_are_idle(void)
+{
+    return adjx_rma_fetches == 0 && adjx_list_is_empty(&adjx_deferred_orders);
 }
 
 /* Accumulates keep their order. Adjoints whose turn has come need none among themselves. */
@@ -253,16 +281,14 @@ bool adjx_targets_catch_up(void)
     for (adjx_link_t *kept = &adjx_deferred_orders;
          adjx_is_running && kept->next != &adjx_deferred_orders;) {
         adjx_arrival_t *const arrival = (adjx_arrival_t *)kept->next;
-        const bool reverses = (adjx_order_in(arrival)->flags & ADJX_ORDER_REVERSES) != 0;
-        if (must_wait(adjx_order_in(arrival)) || (holds_accumulates && !reverses)) {
+        const bool reverses = (adjx_rma_header_of(arrival)->flags & ADJX_RMA_REVERSES) != 0;
+        if (must_wait(adjx_rma_header_of(arrival)) || (holds_accumulates && !reverses)) {
             holds_accumulates |= !reverses;
             kept = &arrival->link;
             continue;
         }
         adjx_list_remove(&arrival->link);
-        if (reverses)
-            enqueue(adjx_ticket_pass_turn(arrival));
-        adjx_fault_on_failure(serve(arrival));
+        adjx_fault_on_failure(reverses ? serve_adjoint(arrival) : serve(arrival));
         has_served = true;
     }
     return has_served;
@@ -270,16 +296,16 @@ bool adjx_targets_catch_up(void)
 
 adjx_status_t adjx_target_take(adjx_arrival_t *arrival)
 {
-    const adjx_window_order_t *const order = adjx_order_in(arrival);
-    adjx_window_object_t *const window = window_at(order->window);
-    if (window == NULL || (order->flags & ADJX_ORDER_LOCKED) == 0)
+    const adjx_rma_header_t *const rma = adjx_rma_header_of(arrival);
+    adjx_window_object_t *const window = window_at(rma->window);
+    if (window == NULL || (rma->flags & ADJX_RMA_LOCKED) == 0)
         return serve(arrival);
-    if ((order->flags & (ADJX_ORDER_ACQUIRES | ADJX_ORDER_RELEASES)) != 0)
-        return change_lock(&window->locks, arrival);
-    if ((order->flags & ADJX_ORDER_REVERSES) != 0)
-        enqueue(adjx_ticket_await_turn(arrival));
-    else if (order->action == ADJX_ACTION_ADD)
-        enqueue(arrival);
+    if ((rma->flags & (ADJX_RMA_ACQUIRES | ADJX_RMA_RELEASES)) != 0)
+        return change_lock(window, arrival);
+    if ((rma->flags & ADJX_RMA_REVERSES) != 0)
+        adjx_target_defer(adjx_ticket_await_turn(arrival));
+    else if (rma->action == ADJX_ACTION_ADD)
+        adjx_target_defer(arrival);
     else
         return serve(arrival);
     (void)adjx_targets_catch_up();
@@ -290,8 +316,8 @@ adjx_status_t adjx_target_take_back(const adjx_header_t *ticket)
 {
     adjx_arrival_t *freed[2];
     adjx_ticket_take_back(ticket, freed);
-    enqueue(freed[0]);
-    enqueue(freed[1]);
+    adjx_target_defer(freed[0]);
+    adjx_target_defer(freed[1]);
     (void)adjx_targets_catch_up();
     return ADJX_OK;
 }
@@ -305,5 +331,6 @@ void adjx_target_abandon(adjx_window_object_t *window)
 void adjx_targets_close(void)
 {
     free_all(&adjx_deferred_orders);
+    adjx_rma_fetches = 0;
     adjx_tickets_close();
 }

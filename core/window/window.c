@@ -3,8 +3,8 @@
 
 #include "core/collective/setup.h"
 #include "core/protocol/heap.h"
+#include "core/window/owner.h"
 #include "core/window/target.h"
-#include "core/window/ticket.h"
 #include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
@@ -74,6 +74,7 @@ static void destroy(adjx_window_object_t *window)
 {
     adjx_target_abandon(window);
     adjx_tickets_abandon(window);
+    adjx_owner_remove_window(window);
     for (int rank = 0; rank < window->comm->group.size; rank++)
         detach(&window->parts[rank]);
     for (size_t i = 0; i < ADJX_COUNT_OF(window->allocated); i++)
@@ -291,6 +292,7 @@ static adjx_status_t create_object(const plan_t *plan, adjx_comm_object_t *comm,
     adjx_list_init(&window->additions);
     adjx_list_init(&window->locks.waiting);
     adjx_list_init(&window->tickets);
+    adjx_owner_add_window(window);
     comm->references++;
     adjx_window_part_t *const own = &window->parts[comm->group.rank];
     *own = (adjx_window_part_t){plan->bytes, plan->disp_unit,
@@ -337,6 +339,8 @@ static adjx_status_t create(const plan_t *plan, adjx_comm_t handle, adjx_win_t *
         store_pointer(plan->dbase, window->parts[comm->group.rank].shadow);
         store_pointer(plan->base, window->parts[comm->group.rank].values);
     }
+    /* While there was no window, recorded sums took a shortcut that leaves this out of date. */
+    comm->barrier_tape = ADJX_TAPE_NULL;
     comm->has_had_windows = true;
     *win = window->handle = adjx_handle_of(&adjx_windows, window->index);
     return ADJX_OK;

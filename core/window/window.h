@@ -20,6 +20,7 @@ typedef struct {
     bool is_granted;           /* by the target, and not only asserted */
     adjx_link_t open_accesses; /* under that lock, until a flush */
     size_t flushing;           /* those that a flush has taken from the list */
+    bool holds_our_lock;       /* the part's owner holds a lock on this rank's part */
     bool has_loose_additions;  /* by adjx_win_add_to_shadow, which nothing has applied yet */
 } adjx_window_part_t;
 
@@ -30,7 +31,18 @@ typedef struct {
     adjx_link_t waiting;
 } adjx_lock_queue_t;
 
+/* This rank's sweeps of the window's tape. */
+typedef struct {
+    uint32_t count;       /* of those that it began with so many `barriers` recorded */
+    uint64_t barriers;    /* when the latest began, as in an RMA header */
+    uint64_t collectives; /* likewise */
+    bool has_used_part;   /* the latest began with entries that may use this rank's own part */
+    /* Stands for the thread of an AD tool that is part of the way through the tape, or is NULL. */
+    const void *tool_thread;
+} adjx_window_sweeps_t;
+
 typedef struct adjx_window_object {
+    adjx_link_t in_windows; /* owner.c's list */
     adjx_comm_object_t *comm;
     MPI_Comm mpi; /* fences have their own, so their order against collectives is free */
     size_t width;
@@ -54,6 +66,8 @@ typedef struct adjx_window_object {
     adjx_lock_queue_t locks;
     adjx_link_t tickets;           /* see ticket.h */
     struct adjx_history *reversed; /* likewise; NULL until there has been one */
+    adjx_window_sweeps_t sweeps;
+    uint64_t fences; /* that have run forwards */
     void *allocated[2];
     adjx_region_t *common_region; /* on rank 0 of a window laid end to end */
     struct adjx_window_object *next_dead;
@@ -104,4 +118,23 @@ ADJX_INLINE adjx_status_t adjx_window_find(adjx_win_t handle, adjx_window_object
 {
     *window = adjx_handle_find(&adjx_windows, handle);
     return ADJX_LIKELY(*window != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "win");
+}
+
+/* All that this rank has begun on the window's communicator, forwards and backwards. */
+ADJX_INLINE uint64_t adjx_window_collectives(const adjx_window_object_t *window)
+{
+    const uint64_t *const begun = window->comm->collectives;
+    return begun[ADJX_SERIES_PRIMALS] + begun[ADJX_SERIES_ADJOINTS] + begun[ADJX_SERIES_FENCES];
+}
+
+/* The sweeps that this rank has begun since it last recorded a barrier for the window. */
+ADJX_INLINE uint32_t adjx_window_sweep_count(const adjx_window_object_t *window)
+{
+    return window->sweeps.barriers == window->comm->meetings ? window->sweeps.count : 0;
+}
+
+/* For a fence or a blocking lock call that has just put its post on a tape. */
+ADJX_INLINE void adjx_window_note_sync(const adjx_request_object_t *request)
+{
+    request->tape->last_window_sync = request->post;
 }

@@ -53,6 +53,70 @@ SCENARIO(plain_failed_sweep_with_locks)
     hear_of("the gradient is incomplete");
 }
 
+static adjx_status_t succeed(void *data)
+{
+    (void)data;
+    return ADJX_OK;
+}
+
+/* Rank 0's callback stands for a store, and has been reversed when the put arrives. */
+SCENARIO(plain_access_after_the_owners_sweep)
+{
+    open_window();
+    if (rank == 0) {
+        OK(adjx_tape_push(tapes[0], succeed, NULL, 0));
+        OK(adjx_tape_reverse(tapes[0]));
+    }
+    MPI_Barrier(referee);
+    if (rank == 1)
+        heard = put_to_rank_0();
+    hear_of("after that rank had begun its sweep");
+}
+
+/* Rank 0's callback stands for a load of what was put, and the put has been reversed already. */
+SCENARIO(plain_load_after_the_origins_sweep)
+{
+    open_window();
+    if (rank == 1) {
+        OK(put_to_rank_0());
+        OK(adjx_tape_reverse(tapes[0]));
+    }
+    MPI_Barrier(referee);
+    if (rank == 0) {
+        OK(adjx_tape_push(tapes[0], succeed, NULL, 0));
+        heard = adjx_tape_reverse(tapes[0]);
+    }
+    hear_of("while this rank was still recording");
+}
+
+/* Rank 1 skips sweep 1. */
+SCENARIO(plain_skipped_sweep_with_locks)
+{
+    open_window();
+    if (rank == 1)
+        OK(put_to_rank_0());
+    MPI_Barrier(referee);
+    OK(adjx_tape_push(tapes[0], succeed, NULL, 0));
+    MPI_Barrier(referee);
+    OK(adjx_tape_set_label(tapes[0], rank == 1 ? 2 : 1));
+    heard = adjx_tape_reverse(tapes[0]);
+    hear_of("one has skipped a sweep");
+}
+
+/* Two tapes have an epoch each. Rank 1 skips the later one, and no sweep has a label. */
+SCENARIO(plain_skipped_sweep_with_fences)
+{
+    open_window();
+    for (int i = 0; i < 2; i++) {
+        OK(adjx_comm_record(comm, tapes[i]));
+        OK(adjx_win_fence(0, window));
+        OK(adjx_put(x, x + 1, 1, ADJX_F64, next, 0, 1, ADJX_F64, window));
+        OK(adjx_win_fence(0, window));
+    }
+    heard = adjx_tape_reverse(tapes[rank != 1]);
+    hear_of("reverses fence 2 of a window while another reverses fence 4");
+}
+
 SCENARIO(timeout_lock)
 {
     open_window();

@@ -1,4 +1,4 @@
-/* An access to a window as it travels, and what both of its ends do to memory. */
+/* An RMA request as it travels to its target, and what both of its ends do to memory. */
 #pragma once
 
 #include "core/protocol/parcel.h"
@@ -13,12 +13,13 @@ typedef enum {
 } adjx_action_t;
 
 enum {
-    ADJX_ORDER_LOCKED = 1,    /* it is under a lock, so no fence will come to apply it */
-    ADJX_ORDER_RECORDED = 2,  /* it takes a ticket */
-    ADJX_ORDER_REVERSES = 4,  /* it waits for its ticket's turn */
-    ADJX_ORDER_MARK = 8,      /* it has no data, and stands for the origin's own loads and stores */
-    ADJX_ORDER_ACQUIRES = 16, /* a mark that takes a lock, which is exclusive if it writes */
-    ADJX_ORDER_RELEASES = 32
+    ADJX_RMA_LOCKED = 1,    /* it is under a lock, so no fence will come to apply it */
+    ADJX_RMA_RECORDED = 2,  /* it takes a ticket */
+    ADJX_RMA_REVERSES = 4,  /* it waits for its ticket's turn */
+    ADJX_RMA_MARK = 8,      /* it has no data, and stands for the origin's own loads and stores */
+    ADJX_RMA_ACQUIRES = 16, /* a mark that takes a lock, which is exclusive if it writes */
+    ADJX_RMA_RELEASES = 32, /* a mark that gives a lock back */
+    ADJX_RMA_REPLAYED = 64  /* adjx_tape_execute_entry made it */
 };
 
 /* The target's layout follows, and then any data. A reply is data alone. */
@@ -27,31 +28,32 @@ typedef struct {
     uint64_t count;
     uint64_t bytes[2]; /* of values, and of shadows */
     uint64_t op;
-    uint64_t ticket; /* the token of the order that it reverses */
-    /* So far, on the window's communicator. */
-    uint64_t meetings;
-    uint64_t collectives;
+    uint64_t ticket;      /* the token of the request that it reverses */
+    uint64_t barriers;    /* fences and blocking collectives that the origin has recorded */
+    uint64_t collectives; /* adjx_window_collectives, at the origin */
+    uint32_t sweeps;      /* adjx_window_sweep_count, at the origin */
+    int32_t label;        /* of the origin's sweep, for a request that reverses another */
     uint32_t width;
     int32_t origin;
     uint32_t window;
     uint32_t shadow_window; /* whose values are the shadows; 0 for the window's own */
     uint32_t action;
     uint32_t flags;
-} adjx_window_order_t;
+} adjx_rma_header_t;
 
-ADJX_INLINE const adjx_window_order_t *adjx_order_in(const adjx_arrival_t *arrival)
+ADJX_INLINE const adjx_rma_header_t *adjx_rma_header_of(const adjx_arrival_t *arrival)
 {
-    return (const adjx_window_order_t *)(const void *)arrival->data;
+    return (const adjx_rma_header_t *)(const void *)arrival->data;
 }
 
-ADJX_INLINE const adjx_layout_t *adjx_order_layout(const adjx_window_order_t *order)
+ADJX_INLINE const adjx_layout_t *adjx_rma_target_layout(const adjx_rma_header_t *rma)
 {
-    return (const adjx_layout_t *)(order + 1);
+    return (const adjx_layout_t *)(rma + 1);
 }
 
-ADJX_INLINE size_t adjx_order_bytes(const adjx_layout_t *layout)
+ADJX_INLINE size_t adjx_rma_header_bytes(const adjx_layout_t *layout)
 {
-    return sizeof(adjx_window_order_t) + sizeof *layout + layout->run_count * sizeof *layout->runs;
+    return sizeof(adjx_rma_header_t) + sizeof *layout + layout->run_count * sizeof *layout->runs;
 }
 
 ADJX_INLINE bool adjx_action_reads(adjx_action_t action)
