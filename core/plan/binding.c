@@ -127,7 +127,8 @@ static adjx_status_t hand_out_slots(const adjx_binding_object_t *binding, size_t
          link++)
         if (slots_bytes(link, ADJX_APPLY) + slots_bytes(link, ADJX_TRANSPOSE) != 0)
             (void)adjx_region_is_mapped_by(region, link->channels[ADJX_APPLY].peer);
-    ADJX_WAIT_UNTIL(region->unanswered == 0);
+    static const adjx_subject_t subject = {.what = "the plan's neighbours to map its memory"};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, region->unanswered == 0);
     char *memory = binding->slot_memory;
     for (size_t i = 0; i < binding->link_count * ADJX_DIRECTIONS; i++) {
         adjx_plan_link_t *const link = &binding->links[i / ADJX_DIRECTIONS];

@@ -66,6 +66,7 @@ typedef struct {
     adjx_status_t status;
     adjx_note_t misfit;
     uint32_t next_serial;
+    size_t records;         /* of its operations, on all tapes */
     adjx_request_t request; /* between the caller's begin and end */
 } adjx_flow_t;
 

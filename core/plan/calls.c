@@ -96,6 +96,7 @@ static adjx_status_t record(plan_request_t *run)
     adjx_tape_note_shadow(run->request.tape, head, run->shadows,
                           ADJX_RECORD_LATE_DX | ADJX_RECORD_LATE_DY);
     binding->references++;
+    run->flow->records++;
     return ADJX_OK;
 }
 
@@ -306,8 +307,11 @@ static adjx_status_t check_turn(const adjx_record_t *head, bool starts_now, cons
 static void release(adjx_record_t *head)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
+    adjx_flow_t *const flow = &run->binding->flows[run->direction];
     if (run->has_begun)
         adjx_flow_abandon(adjoint_flow(run));
+    if (--flow->records == 0)
+        adjx_fault_on_failure(adjx_flow_check_for_leftovers(flow));
     adjx_binding_release(run->binding);
 }
 

@@ -192,6 +192,36 @@ static void on_fetched(adjx_arrival_t *arrival)
         adjx_channel_release(arrival);
 }
 
+/* ---- Arriving ---- */
+
+static bool is_adjoint(const adjx_note_t *note)
+{
+    return note->stamp.mode == ADJX_FLOW_ADJOINT && !note->has_failed;
+}
+
+static ADJX_COLD adjx_status_t fail_for_leftover(const adjx_note_t *note)
+{
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %d reversed a plan's exchange more often than this rank, whose tape no "
+                     "longer holds it, so a derivative is lost; reverse the same tapes equally "
+                     "often on all ranks",
+                     note->rank);
+}
+
+adjx_status_t adjx_flow_check_for_leftovers(const adjx_flow_t *flow)
+{
+    EACH_LINK (link, flow->binding) {
+        const adjx_channel_t *const channel = &link->channels[adjx_opposite(flow->direction)];
+        size_t position = 0;
+        ADJX_LIST_EACH (arrival, &channel->arrivals) {
+            const adjx_note_t *const note = adjx_note_of((const adjx_arrival_t *)arrival);
+            if (position++ >= channel->unwanted && is_adjoint(note))
+                return fail_for_leftover(note);
+        }
+    }
+    return ADJX_OK;
+}
+
 static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
 {
     const adjx_direction_t direction = adjx_note_of(view)->direction;
@@ -203,9 +233,11 @@ static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
         land(flow, link, view);
         return ADJX_OK;
     }
+    const adjx_flow_t *const primal = &link->binding->flows[adjx_opposite(direction)];
+    const bool is_unrecorded = is_adjoint(adjx_note_of(view)) && primal->records == 0;
     ADJX_TRY(adjx_channel_keep(channel, view, link, on_fetched));
     land_link(flow, link);
-    return ADJX_OK;
+    return ADJX_UNLIKELY(is_unrecorded) ? adjx_flow_check_for_leftovers(primal) : ADJX_OK;
 }
 
 adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_bytes)
@@ -218,7 +250,9 @@ adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_byt
     if (ADJX_LIKELY(link != NULL))
         return take(link, &view);
     adjx_channel_release(&view);
-    return view.has_data ? ADJX_OK : adjx_rendezvous_discard(view.remote);
+    if (!view.has_data)
+        ADJX_TRY(adjx_rendezvous_discard(view.remote));
+    return is_adjoint(adjx_note_of(&view)) ? fail_for_leftover(adjx_note_of(&view)) : ADJX_OK;
 }
 
 /* ---- Beginning ---- */

@@ -38,6 +38,9 @@ void adjx_flow_describe(const void *object, adjx_subject_t *subject);
 /* Closes the flow, and drops the messages that it has not had. */
 void adjx_flow_abandon(adjx_flow_t *flow);
 
+/* For a flow of which no tape holds an operation. Fails if the adjoint of one is waiting. */
+adjx_status_t adjx_flow_check_for_leftovers(const adjx_flow_t *flow);
+
 adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_bytes);
 
 /* An apply or a transpose. `mode` is NULL for the communicator's, and `handle` in a blocking call.
