@@ -82,6 +82,7 @@ static adjx_status_t send_to_target(adjx_access_t *access, uint32_t peer, uint64
     access->may_be_overtaken = adjx_parcel_is_large(&parcel);
     adjx_parcel_send(&parcel, peer, NULL, NULL);
 
+    access->token = token;
     adjx_queue_map_push(&unanswered, token, &access->link);
     if ((access->flags & ADJX_RMA_RECORDED) != 0)
         access->ticket = token;
@@ -172,8 +173,8 @@ void adjx_detached_access_drop(adjx_detached_access_t *detached)
 adjx_status_t adjx_detached_access_await(const adjx_detached_access_t *detached, const char *what)
 {
     const adjx_target_t *const target = &detached->access.target;
-    const adjx_subject_t subject = {what, target->window->comm, target->rank,
-                                    .tag = ADJX_PROC_NULL};
+    const adjx_subject_t subject = {what, target->window->comm, target->rank, .tag = ADJX_PROC_NULL,
+                                    .number = detached->access.token};
     ADJX_WAIT_FOR(adjx_subject_copy, &subject, detached->is_done);
     return ADJX_OK;
 }

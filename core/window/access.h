@@ -32,6 +32,7 @@ typedef struct adjx_access {
     unsigned flags;                           /* of its RMA header */
     int32_t label;                            /* of the sweep, if it reverses a ticket */
     uint64_t ticket;                          /* that it reverses, or that its start has taken */
+    uint64_t token;                           /* of its request to the target; set by its start */
     bool may_be_overtaken;                    /* set by its start */
 } adjx_access_t;
 

@@ -119,8 +119,15 @@ static void destroy(adjx_request_object_t *request)
     adjx_rma_release(&rma->operation);
 }
 
-static const adjx_request_class_t rma_class = {start, conclude, destroy, .needs_its_wait = true,
-                                               .publish = publish};
+/* The target serves an access in any call, or by its progress thread, so this needs nothing. */
+static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+{
+    subject->what = "the completion of an access to the window of";
+    subject->rank = ((const rma_request_t *)request)->operation.target.rank;
+}
+
+static const adjx_request_class_t rma_class = {
+    start, conclude, destroy, describe, .needs_its_wait = true, .publish = publish};
 
 static adjx_status_t create(const adjx_rma_operation_t *operation, const void *buffer, void *shadow,
                             size_t width, adjx_request_object_t **request)
@@ -174,7 +181,8 @@ adjx_status_t adjx_window_flush_part(adjx_window_part_t *part)
         part->flushing--;
         ADJX_TRY(status);
     }
-    ADJX_WAIT_UNTIL(part->flushing == 0);
+    static const adjx_subject_t subject = {.what = "another thread's flush of the window"};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, part->flushing == 0);
     return ADJX_OK;
 }
 
@@ -219,7 +227,8 @@ static adjx_status_t hold_back(const rma_request_t *rma)
     const adjx_window_object_t *const window = rma->operation.target.window;
     if (rma->operation.action == ADJX_ACTION_ADD && rma->access.may_be_overtaken)
         return adjx_request_await(&rma->request);
-    ADJX_WAIT_UNTIL(window->unanswered < MOST_UNANSWERED);
+    static const adjx_subject_t subject = {.what = "the targets of earlier accesses to the window"};
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, window->unanswered < MOST_UNANSWERED);
     return ADJX_OK;
 }
 

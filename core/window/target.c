@@ -322,6 +322,50 @@ adjx_status_t adjx_target_take_back(const adjx_header_t *ticket)
     return ADJX_OK;
 }
 
+/* ---- For the search for deadlocks ---- */
+
+static bool is_request(const adjx_arrival_t *arrival, uint32_t peer, uint64_t token)
+{
+    return arrival != NULL && arrival->header.source == peer && arrival->header.token == token;
+}
+
+/* Locks are granted in order, so every waiter needs all present holders to unlock. */
+static int find_holder(const adjx_window_object_t *window)
+{
+    for (int rank = 0; rank < window->comm->group.size; rank++)
+        if (window->parts[rank].holds_our_lock)
+            return rank;
+    return ADJX_PROC_NULL;
+}
+
+static int find_blocker_in(const adjx_window_object_t *window, uint32_t peer, uint64_t token)
+{
+    ADJX_LIST_EACH (link, &window->locks.waiting)
+        if (is_request((const adjx_arrival_t *)link, peer, token))
+            return find_holder(window);
+    ADJX_LIST_EACH (link, &window->tickets) {
+        const adjx_ticket_t *const ticket = (const adjx_ticket_t *)link;
+        if (is_request(ticket->adjoint, peer, token))
+            return adjx_ticket_find_blocker(ticket);
+    }
+    return ADJX_PROC_NULL;
+}
+
+bool adjx_target_find_blocker(uint32_t peer, uint64_t token, uint32_t *blocker)
+{
+    for (uint32_t index = 0; index < adjx_windows.capacity && adjx_targets_are_idle(); index++) {
+        const adjx_window_object_t *const window = window_at(index);
+        const int rank = window != NULL ? find_blocker_in(window, peer, token) : ADJX_PROC_NULL;
+        if (rank == ADJX_PROC_NULL)
+            continue;
+        *blocker = adjx_group_peer(&window->comm->group, rank);
+        return true;
+    }
+    return false;
+}
+
+/* ---- Closing ---- */
+
 void adjx_target_abandon(adjx_window_object_t *window)
 {
     free_all(&window->additions);

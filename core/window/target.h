@@ -25,6 +25,10 @@ bool adjx_targets_catch_up(void);
 /* Whether all that has come here is either served, or waits for a lock or for its turn. */
 bool adjx_targets_are_idle(void);
 
+/* For a request of `peer` that is held here, waiting for a lock or for its turn: finds a peer that
+ * must make a further call before it can be served. Returns false if there is none for certain. */
+bool adjx_target_find_blocker(uint32_t peer, uint64_t token, uint32_t *blocker);
+
 /* By origin rank, and then in the order started. Calls MPI. */
 adjx_status_t adjx_additions_apply(adjx_window_object_t *window, bool includes_adjoints);
 void adjx_additions_discard(adjx_window_object_t *window);

@@ -22,7 +22,7 @@ static uint64_t key_of(uint32_t peer, uint64_t token)
     return (uint64_t)peer << (64 - ADJX_PEER_BITS) ^ token;
 }
 
-adjx_ticket_t *adjx_ticket_find(uint32_t peer, uint64_t token)
+static adjx_ticket_t *find(uint32_t peer, uint64_t token)
 {
     adjx_link_t *const link = adjx_queue_map_first(&tickets, key_of(peer, token));
     return link != NULL ? ADJX_CONTAINER_OF(link, adjx_ticket_t, in_map) : NULL;
@@ -149,8 +149,7 @@ adjx_arrival_t *adjx_ticket_take_due_adjoint(adjx_ticket_t *ticket)
 
 adjx_arrival_t *adjx_ticket_await_turn(adjx_arrival_t *adjoint)
 {
-    adjx_ticket_t *const ticket =
-        adjx_ticket_find(adjoint->header.source, adjx_rma_header_of(adjoint)->ticket);
+    adjx_ticket_t *const ticket = find(adjoint->header.source, adjx_rma_header_of(adjoint)->ticket);
     if (ticket == NULL)
         return adjoint;
     ticket->adjoint = adjoint;
@@ -160,7 +159,7 @@ adjx_arrival_t *adjx_ticket_await_turn(adjx_arrival_t *adjoint)
 adjx_status_t adjx_ticket_pass_turn(const adjx_arrival_t *adjoint, adjx_arrival_t **next)
 {
     const adjx_rma_header_t *const rma = adjx_rma_header_of(adjoint);
-    adjx_ticket_t *const ticket = adjx_ticket_find(adjoint->header.source, rma->ticket);
+    adjx_ticket_t *const ticket = find(adjoint->header.source, rma->ticket);
     *next = NULL;
     if (ticket == NULL)
         return ADJX_OK;
@@ -193,7 +192,7 @@ static void destroy(adjx_ticket_t *ticket)
 
 void adjx_ticket_take_back(const adjx_header_t *header, adjx_arrival_t *freed[2])
 {
-    adjx_ticket_t *const ticket = adjx_ticket_find(header->source, header->token);
+    adjx_ticket_t *const ticket = find(header->source, header->token);
     freed[0] = freed[1] = NULL;
     if (ticket == NULL)
         return;

@@ -44,9 +44,6 @@ void adjx_ticket_take_back(const adjx_header_t *header, adjx_arrival_t *freed[2]
 /* For an adjoint that is about to be applied. *next is the one that may follow it, or NULL. */
 adjx_status_t adjx_ticket_pass_turn(const adjx_arrival_t *adjoint, adjx_arrival_t **next);
 
-/* NULL if that peer has no such ticket here. */
-adjx_ticket_t *adjx_ticket_find(uint32_t peer, uint64_t token);
-
 /* The rank whose sweep must go on before the ticket's adjoint is applied, or ADJX_PROC_NULL. Valid
  * only while adjx_targets_are_idle. */
 int adjx_ticket_find_blocker(const adjx_ticket_t *ticket);
