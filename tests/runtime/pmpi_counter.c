@@ -1,17 +1,31 @@
-/* No point-to-point data goes through MPI. These definitions count every call of the test program
- * and of libadjx. */
+/* No point-to-point data goes through MPI, and a profiler sees none of the library's own calls.
+ * These definitions count every call of the test program and of libadjx. */
 #include "harness.h"
 
+#include <dlfcn.h>
 #include <stdatomic.h>
+#include <string.h>
 
 static atomic_int point_to_point_calls;
 static atomic_int allreduce_calls;
+static atomic_int profiled_calls;
 
+/* The MPI_ name is a profiler's, and the PMPI_ name is where every call ends up. */
 #define COUNTED(name, counter, parameters, arguments) \
     int MPI_##name parameters                         \
     {                                                 \
-        (counter)++;                                  \
+        profiled_calls++;                             \
         return PMPI_##name arguments;                 \
+    }                                                 \
+    int PMPI_##name parameters                        \
+    {                                                 \
+        static void *_Atomic found;                   \
+        __typeof__(PMPI_##name) *real = NULL;         \
+        if (found == NULL)                            \
+            found = dlsym(RTLD_NEXT, "PMPI_" #name);  \
+        memcpy(&real, &(void *){found}, sizeof real); \
+        (counter)++;                                  \
+        return real arguments;                        \
     }
 #define SEND(name)                                                                               \
     COUNTED(name, point_to_point_calls,                                                          \
@@ -53,7 +67,7 @@ TEST(message, no_mpi_point_to_point_call_in_either_sweep, 0)
 {
     double *const values = ramp(LARGE, 1, 1);
     double *const shadows = ramp(LARGE, 1, 0);
-    point_to_point_calls = allreduce_calls = 0;
+    point_to_point_calls = allreduce_calls = profiled_calls = 0;
     for (size_t n = 1; n <= LARGE; n += LARGE - 1)
         OK(adjx_sendrecv_replace(values, shadows, n, ADJX_F64, (rank + 1) % size, 0,
                                  (rank + size - 1) % size, 0, comm, NULL));
@@ -65,4 +79,5 @@ TEST(message, no_mpi_point_to_point_call_in_either_sweep, 0)
     EXPECT(point_to_point_calls == 0);
     /* So the counter does see the library's calls. The third compares the ranks' widths. */
     EXPECT(allreduce_calls == 3);
+    EXPECT(profiled_calls == 0);
 }
