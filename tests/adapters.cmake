@@ -87,6 +87,11 @@ foreach(scenario freed_type own_attribute inactive)
   add_job(${scenario} 2 borrowed callbacks ${scenario})
 endforeach()
 
+add_executable(costs bridge/costs.c)
+target_link_libraries(costs PRIVATE adjx Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(costs PROPERTIES ENABLE_EXPORTS ON)
+add_job(costs 1 own costs)
+
 # Without the plugin these compile, but cannot link.
 extract_program(enzyme enzyme.c)
 add_library(enzyme_sources OBJECT enzyme/calls.c enzyme/habits.cpp ${CMAKE_CURRENT_BINARY_DIR}/enzyme.c)

@@ -22,6 +22,7 @@ typedef struct {
     adjx_comm_t comm;
     MPI_Comm mpi; /* MPI_COMM_WORLD once the program has freed it */
     _Atomic size_t references;
+    bool is_equipped; /* see adjx_bridge_equip */
 } adjx_mpi_comm_t;
 
 /* NULL if it has none. */
@@ -30,8 +31,16 @@ adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi);
 /* Collective. adjx_comm_from_mpi, for a communicator that follows MPI's rules for types. */
 adjx_status_t adjx_bridge_open_comm(MPI_Comm mpi, adjx_comm_t *handle);
 
-/* Whether every rank of the job may call MPI from a second thread. */
-extern bool adjx_bridge_has_threads;
+/* Has libadjx_mpi hand this thread's next call on a communicator to MPI. Calls that an error
+ * handler makes inside that one are adjx's again. */
+extern ADJX_THREAD_LOCAL bool adjx_bridge_passes_next_call;
+
+/* Makes `handle` the twin of `mpi`, until that is freed. */
+adjx_status_t adjx_bridge_attach_twin(MPI_Comm mpi, adjx_comm_t handle, bool is_equipped);
+
+/* Collective, and it may block. A twin from MPI_Comm_idup lacks the private communicators of MPI's
+ * that windows, checks and differentiated collectives run on, until this call makes them. */
+adjx_status_t adjx_bridge_equip(adjx_mpi_comm_t *comm);
 
 /* `may_adopt` in a collective call, where a communicator that has no twin can be given one. */
 adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_t **comm);
@@ -125,6 +134,7 @@ typedef struct adjx_mpi_handle {
     bool is_active;
     bool is_receive;
     bool is_persistent;
+    bool wraps_mpi;   /* see adjx_bridge_wrap_request */
     bool is_finished; /* by MPI_Request_get_status, which left `envelope` for the wait */
     adjx_envelope_t envelope;
     /* Of a message, as it was posted. */
@@ -140,6 +150,10 @@ typedef struct adjx_mpi_handle {
     bool is_collective;
     void *output;
     void *output_shadow;
+    /* A persistent collective that was made outside any differentiation. `mpi` is then MPI's own
+     * request for it, and each start sets `request` to one of these two. */
+    adjx_request_t plain;
+    adjx_request_t differentiated;  /* null if adjx cannot describe the arguments */
     bool is_second_order;           /* its last start was */
     struct adjx_stand_in *stand_in; /* of its output, until it completes */
     adjx_mpi_planes_t planes;       /* that a persistent one was made with */
@@ -160,6 +174,9 @@ ADJX_INLINE adjx_mpi_handle_t *adjx_bridge_handle(MPI_Request request)
 adjx_status_t adjx_bridge_create_handle(adjx_mpi_comm_t *comm, adjx_mpi_handle_t **handle);
 adjx_status_t adjx_bridge_give_request(const adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
                                        adjx_status_t status);
+/* Makes a handle stand behind a persistent request of MPI's own, which it frees when it goes. */
+adjx_status_t adjx_bridge_wrap_request(adjx_mpi_comm_t *comm, MPI_Request mpi,
+                                       adjx_mpi_handle_t **handle);
 void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle);
 void adjx_bridge_close_handles(void);
 
@@ -207,6 +224,9 @@ adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call);
 /* Arguments that MPI ignores on a rank may hold anything, so they are never looked at. */
 void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *uses_y);
 
+/* The lengths of a collective's lists of counts. */
+adjx_status_t adjx_bridge_count_parts(const adjx_mpi_call_t *call, int *sent, int *received);
+
 adjx_status_t adjx_bridge_run_start(adjx_mpi_call_t *call);
 adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call);
 adjx_status_t adjx_bridge_run_window(adjx_mpi_call_t *call);
@@ -225,6 +245,12 @@ enum {
 ADJX_INLINE bool adjx_bridge_is_collective(int kind)
 {
     return kind >= ADJX_MPI_BARRIER && kind < ADJX_MPI_SENDRECV;
+}
+
+/* Whether it is a w form, with a type for each part. */
+ADJX_INLINE bool adjx_bridge_is_typed(int kind)
+{
+    return kind == ADJX_MPI_ALLTOALLW || kind == ADJX_MPI_NEIGHBOR_ALLTOALLW;
 }
 
 ADJX_INLINE bool adjx_bridge_differentiates(const adjx_mpi_call_t *call)

@@ -12,6 +12,16 @@ ADJX_DEFINE_EXPORTED(adjx_MPI_Init_thread, (int *argc, char ***argv, int require
     return adjx_mpi_start(MPI_Init_thread(argc, argv, required, provided));
 }
 
+ADJX_DEFINE_EXPORTED(adjx_MPI_Comm_free, (MPI_Comm * comm))
+{
+    return adjx_link_free_comm(MPI_Comm_free, comm);
+}
+
+ADJX_DEFINE_EXPORTED(adjx_MPI_Comm_disconnect, (MPI_Comm * comm))
+{
+    return adjx_link_free_comm(MPI_Comm_disconnect, comm);
+}
+
 #define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y) \
     ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                           \
     {                                                                           \

@@ -1,10 +1,16 @@
-/* MPI's collectives, as descriptors. */
+/* MPI's collectives, as descriptors. Those without derivatives need one only under ADJX_CHECK. */
 #include "core/base/array.h"
 #include "core/bridge/disguises.h"
+#include "core/bridge/plain_collectives.h"
 #include "core/bridge/reductions.h"
 #include "core/bridge/stand_ins.h"
 #include "core/runtime/descriptor.h"
 #include "transports/host.h"
+
+static bool reduces(int kind)
+{
+    return kind >= ADJX_MPI_REDUCE && kind <= ADJX_MPI_REDUCE_SCATTER;
+}
 
 static bool is_root(const adjx_mpi_call_t *call)
 {
@@ -12,11 +18,6 @@ static bool is_root(const adjx_mpi_call_t *call)
     if (!adjx_bridge_is_inter(call->comm))
         (void)PMPI_Comm_rank(call->comm, &rank);
     return rank == call->x.rank;
-}
-
-static bool is_typed(int kind)
-{
-    return kind == ADJX_MPI_ALLTOALLW || kind == ADJX_MPI_NEIGHBOR_ALLTOALLW;
 }
 
 void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *uses_y)
@@ -35,7 +36,7 @@ void adjx_bridge_find_sides(const adjx_mpi_call_t *call, bool *uses_x, bool *use
     *uses_y = gathers ? is_root(call) : kind >= ADJX_MPI_GATHER && call->buffers.y != MPI_IN_PLACE;
 }
 
-static adjx_status_t count_parts(const adjx_mpi_call_t *call, int *sent, int *received)
+adjx_status_t adjx_bridge_count_parts(const adjx_mpi_call_t *call, int *sent, int *received)
 {
     int topology = MPI_UNDEFINED;
     int rank = 0;
@@ -70,7 +71,7 @@ static adjx_status_t check_disguises(const adjx_mpi_call_t *call, const adjx_mpi
 {
     int sent = 0;
     int received = 0;
-    ADJX_TRY(count_parts(call, &sent, &received));
+    ADJX_TRY(adjx_bridge_count_parts(call, &sent, &received));
     const size_t parts = (size_t)(part.is_output ? received : sent);
     if (side->counts == NULL) {
         part.count = (size_t)side->count * (has_one_part(call->kind, part.is_output) ? 1 : parts);
@@ -89,11 +90,10 @@ static adjx_status_t describe_side(const adjx_mpi_call_t *call, const adjx_mpi_s
                                    size_t parts, const void **buffer, void **shadow,
                                    adjx_shape_t *shape, size_t **arrays)
 {
-    const bool reduces = call->kind > ADJX_MPI_BCAST && call->kind < ADJX_MPI_GATHER;
     adjx_mpi_type_t type = {0};
-    ADJX_TRY(reduces ? adjx_bridge_type_for(side->type, *buffer, *shadow, &type)
-                     : adjx_bridge_describe(call, side->type, buffer, shadow, &type));
-    if (!reduces && adjx_may_disguise(&type, *buffer, *shadow)) {
+    ADJX_TRY(reduces(call->kind) ? adjx_bridge_type_for(side->type, *buffer, *shadow, &type)
+                                 : adjx_bridge_describe(call, side->type, buffer, shadow, &type));
+    if (!reduces(call->kind) && adjx_may_disguise(&type, *buffer, *shadow)) {
         const bool is_output = side == &call->y || (call->kind == ADJX_MPI_BCAST && !is_root(call));
         ADJX_TRY(check_disguises(call, side, &type,
                                  (adjx_mpi_part_t){*buffer, *shadow, .is_output = is_output}));
@@ -173,16 +173,16 @@ static adjx_status_t describe(const adjx_mpi_call_t *call, adjx_descriptor_t *de
     int received = 0;
     adjx_bridge_find_sides(call, &uses_x, &uses_y);
     if (call->x.counts != NULL || call->y.counts != NULL)
-        ADJX_TRY(count_parts(call, &sent, &received));
+        ADJX_TRY(adjx_bridge_count_parts(call, &sent, &received));
     __typeof__(describe_side) *const describe_one =
-        is_typed(call->kind) ? describe_typed_side : describe_side;
+        adjx_bridge_is_typed(call->kind) ? describe_typed_side : describe_side;
     if (uses_x)
         ADJX_TRY(describe_one(call, &call->x, (size_t)sent, &buffers->x, &buffers->dx,
                               &descriptor->x, &arrays[0]));
     if (uses_y)
         ADJX_TRY(describe_one(call, &call->y, (size_t)received, &y, &buffers->dy, &descriptor->y,
                               &arrays[1]));
-    if (is_typed(call->kind)) {
+    if (adjx_bridge_is_typed(call->kind)) {
         descriptor->x_types =
             uses_x ? (const adjx_type_t *)(void *)(arrays[0] + 2 * (size_t)sent) : NULL;
         descriptor->y_types =
@@ -199,11 +199,8 @@ static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
 {
     adjx_mpi_handle_t *handle = NULL;
     adjx_mode_object_t mode;
-    if (call->form != ADJX_MPI_BLOCKING) {
-        if (call->requests == NULL)
-            return ADJX_FAIL_NULL("request");
+    if (call->form != ADJX_MPI_BLOCKING)
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
-    }
     adjx_status_t status = ADJX_UNLIKELY(call->tangents != NULL)
                                ? adjx_stand_ins_for_collective(call, descriptor, handle, buffers)
                                : ADJX_OK;
@@ -220,8 +217,8 @@ static adjx_status_t sum_up_types(const adjx_mpi_call_t *call, adjx_mpi_type_t *
 {
     bool uses[2] = {false, false};
     adjx_bridge_find_sides(call, &uses[0], &uses[1]);
-    *all = (adjx_mpi_type_t){.has_reals = is_typed(call->kind)};
-    for (size_t i = 0; i < 2 && !is_typed(call->kind); i++) {
+    *all = (adjx_mpi_type_t){.has_reals = adjx_bridge_is_typed(call->kind)};
+    for (size_t i = 0; i < 2 && !adjx_bridge_is_typed(call->kind); i++) {
         adjx_mpi_type_t type = {0};
         if (uses[i])
             ADJX_TRY(adjx_bridge_type_for((i == 0 ? call->x : call->y).type, NULL, NULL, &type));
@@ -232,57 +229,159 @@ static adjx_status_t sum_up_types(const adjx_mpi_call_t *call, adjx_mpi_type_t *
     return ADJX_OK;
 }
 
-/* Ranks may start persistent collectives in different orders, so each has a communicator. */
-static adjx_status_t persist(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
-                             adjx_descriptor_t *descriptor, const adjx_buffers_t *buffers)
+static void note_persistent(const adjx_mpi_call_t *call, const adjx_buffers_t *buffers,
+                            adjx_mpi_handle_t *handle)
+{
+    handle->is_persistent = handle->is_collective = true;
+    handle->tag = -call->kind;
+    handle->count = 1;
+    handle->epoch = call->epoch;
+    handle->buffer = buffers->x;
+    handle->shadow = buffers->dx;
+    handle->output = buffers->y;
+    handle->output_shadow = buffers->dy;
+}
+
+static adjx_status_t post_init(const adjx_mpi_call_t *call, const adjx_mpi_description_t *described,
+                               adjx_mpi_handle_t *handle, adjx_request_t *request)
+{
+    ADJX_TRY(sum_up_types(call, &handle->type));
+    return adjx_post_init(&described->descriptor, described->buffers.x, NULL, described->buffers.y,
+                          NULL, request);
+}
+
+static adjx_status_t persist_differentiated(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                                            const adjx_mpi_description_t *described)
 {
     adjx_mpi_handle_t *handle = NULL;
-    if (call->requests == NULL)
-        return ADJX_FAIL_NULL("request");
     ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
-    *handle = (adjx_mpi_handle_t){.comm = comm,
-                                  .mpi = handle->mpi,
-                                  .is_persistent = true,
-                                  .tag = -call->kind,
-                                  .buffer = buffers->x,
-                                  .count = 1,
-                                  .shadow = buffers->dx,
-                                  .epoch = call->epoch,
-                                  .is_collective = true,
-                                  .output = buffers->y,
-                                  .output_shadow = buffers->dy};
-    adjx_status_t status = sum_up_types(call, &handle->type);
-    if (status == ADJX_OK)
-        status = adjx_bridge_open_comm(call->comm, &descriptor->comm);
-    if (status == ADJX_OK) {
-        status = adjx_post_init(descriptor, buffers->x, NULL, buffers->y, NULL, &handle->request);
-        (void)adjx_comm_free(&descriptor->comm);
-    }
+    note_persistent(call, &described->buffers, handle);
+    return adjx_bridge_give_request(call, handle,
+                                    post_init(call, described, handle, &handle->request));
+}
+
+/* The program holds the request that MPI has made, because Open MPI 5's Fortran bindings store
+ * their arrays in it. A differentiated function may still start it, so adjx makes a request too. */
+static adjx_status_t persist_plain(adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                                   const adjx_mpi_description_t *described)
+{
+    adjx_mpi_handle_t *handle = NULL;
+    ADJX_TRY(adjx_bridge_wrap_request(comm, *call->requests, &handle));
+    note_persistent(call, &described->buffers, handle);
+    const adjx_status_t status =
+        adjx_bridge_submit_plain(call, handle->mpi, described->descriptor.comm,
+                                 adjx_is_checking ? described : NULL, &handle->plain);
+    handle->request = handle->plain;
+    if (status == ADJX_OK && described->is_complete)
+        (void)post_init(call, described, handle, &handle->differentiated);
     return adjx_bridge_give_request(call, handle, status);
+}
+
+/* Ranks may start persistent collectives in different orders, so each has a communicator. */
+static adjx_status_t persist(adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                             adjx_mpi_description_t *described)
+{
+    ADJX_TRY(adjx_bridge_open_comm(call->comm, &described->descriptor.comm));
+    const adjx_status_t status = adjx_bridge_differentiates(call)
+                                     ? persist_differentiated(call, comm, described)
+                                     : persist_plain(call, comm, described);
+    (void)adjx_comm_free(&described->descriptor.comm);
+    return status;
+}
+
+static adjx_status_t submit_plain(adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
+                                  const adjx_mpi_description_t *checked)
+{
+    adjx_mpi_handle_t *handle = NULL;
+    if (call->form != ADJX_MPI_BLOCKING)
+        ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
+    return adjx_bridge_give_request(
+        call, handle,
+        adjx_bridge_submit_plain(call, MPI_REQUEST_NULL, comm->comm, checked,
+                                 handle != NULL ? &handle->request : NULL));
+}
+
+static adjx_status_t describe_call(const adjx_mpi_call_t *call, const adjx_mpi_comm_t *comm,
+                                   adjx_op_t op, adjx_mpi_description_t *described,
+                                   size_t *arrays[2])
+{
+    *described = (adjx_mpi_description_t){{sizeof described->descriptor, (adjx_kind_t)call->kind,
+                                           .comm = comm->comm, .op = op, .rank = call->x.rank},
+                                          call->buffers,
+                                          false};
+    if (reduces(call->kind) && op == ADJX_OP_NULL)
+        return ADJX_OK;
+    ADJX_TRY(describe(call, &described->descriptor, &described->buffers, arrays));
+    described->is_complete = true;
+    return ADJX_OK;
+}
+
+static adjx_status_t run_described(adjx_mpi_call_t *call, adjx_mpi_comm_t *comm, adjx_op_t op,
+                                   bool is_plain)
+{
+    adjx_mpi_description_t described;
+    size_t *arrays[2] = {NULL, NULL};
+    adjx_status_t status = describe_call(call, comm, op, &described, arrays);
+    if (call->form == ADJX_MPI_PERSISTENT && (is_plain || status == ADJX_OK))
+        status = persist(call, comm, &described);
+    else if (status == ADJX_OK)
+        status = is_plain ? submit_plain(call, comm, &described)
+                          : submit(call, comm, &described.descriptor, &described.buffers);
+    free(arrays[0]);
+    free(arrays[1]);
+    return status;
+}
+
+/* Only in a blocking call can the ranks give a communicator its twin. */
+static bool may_adopt(const adjx_mpi_call_t *call)
+{
+    return call->form != ADJX_MPI_NONBLOCKING && !adjx_host.is_interposed;
+}
+
+static adjx_status_t run_plain(adjx_mpi_call_t *call)
+{
+    adjx_mpi_comm_t *comm = adjx_bridge_twin(call->comm);
+    adjx_op_t op = ADJX_OP_NULL;
+    /* An intercommunicator with no twin may lead to a job that has no adjx. */
+    if (ADJX_UNLIKELY(comm == NULL) && may_adopt(call) && call->comm != MPI_COMM_NULL &&
+        !adjx_bridge_is_inter(call->comm))
+        ADJX_TRY(adjx_bridge_find_comm(call->comm, true, &comm));
+    /* The progress thread must not be the one to run an operator of the program's. */
+    if (comm == NULL ||
+        (call->form != ADJX_MPI_BLOCKING &&
+         (call->requests == NULL || (reduces(call->kind) && adjx_bridge_is_users_op(call->op)))))
+        return adjx_bridge_call_collective(call, call->form, call->requests);
+    if (ADJX_UNLIKELY(adjx_is_checking) && call->form == ADJX_MPI_BLOCKING)
+        ADJX_TRY(adjx_bridge_equip(comm));
+    if (call->form != ADJX_MPI_PERSISTENT && ADJX_LIKELY(!adjx_is_checking || !comm->is_equipped))
+        return submit_plain(call, comm, NULL);
+    if (call->form == ADJX_MPI_PERSISTENT)
+        ADJX_TRY(adjx_bridge_call_collective(call, call->form, call->requests));
+    /* MPI has the words for a type that is no type. */
+    if (reduces(call->kind))
+        (void)adjx_bridge_choose_op(call, &op);
+    return run_described(call, comm, op, true);
 }
 
 adjx_status_t adjx_bridge_run_collective(adjx_mpi_call_t *call)
 {
-    adjx_descriptor_t descriptor = {sizeof descriptor, (adjx_kind_t)call->kind,
-                                    .rank = call->x.rank};
-    if (call->kind >= ADJX_MPI_REDUCE && call->kind <= ADJX_MPI_REDUCE_SCATTER) {
-        ADJX_TRY(adjx_bridge_choose_op(call, &descriptor.op));
-        if (descriptor.op == ADJX_OP_NULL)
-            return adjx_bridge_reduce_in_mpi(call);
+    adjx_mpi_comm_t *comm = NULL;
+    adjx_op_t op = ADJX_OP_NULL;
+    if (!adjx_bridge_differentiates(call))
+        return run_plain(call);
+    if (reduces(call->kind)) {
+        ADJX_TRY(adjx_bridge_choose_op(call, &op));
+        if (op == ADJX_OP_NULL)
+            return call->form == ADJX_MPI_PERSISTENT
+                       ? adjx_bridge_call_collective(call, call->form, call->requests)
+                       : run_plain(call);
         if (ADJX_UNLIKELY(call->tangents != NULL) && adjx_bridge_is_users_op(call->op))
             return adjx_refuse_second_order("users' operators, MPI_MINLOC and MPI_MAXLOC");
     }
-    adjx_mpi_comm_t *comm = NULL;
-    size_t *arrays[2] = {NULL, NULL};
-    ADJX_TRY(adjx_bridge_find_comm(
-        call->comm, call->form != ADJX_MPI_NONBLOCKING && !adjx_host.is_interposed, &comm));
-    descriptor.comm = comm->comm;
-    adjx_buffers_t buffers = call->buffers;
-    adjx_status_t status = describe(call, &descriptor, &buffers, arrays);
-    if (status == ADJX_OK)
-        status = call->form == ADJX_MPI_PERSISTENT ? persist(call, comm, &descriptor, &buffers)
-                                                   : submit(call, comm, &descriptor, &buffers);
-    free(arrays[0]);
-    free(arrays[1]);
-    return status;
+    if (call->form != ADJX_MPI_BLOCKING && call->requests == NULL)
+        return ADJX_FAIL_NULL("request");
+    ADJX_TRY(adjx_bridge_find_comm(call->comm, may_adopt(call), &comm));
+    if (ADJX_UNLIKELY(!comm->is_equipped) && call->form != ADJX_MPI_PERSISTENT)
+        ADJX_TRY(adjx_bridge_equip(comm));
+    return run_described(call, comm, op, false);
 }

@@ -2,6 +2,7 @@
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
 #include "core/bridge/strays.h"
+#include "core/collective/job.h"
 #include "core/diagnosis/leaks.h"
 #include "core/object/comm.h"
 #include "transports/host.h"
@@ -14,7 +15,17 @@ static int key = MPI_KEYVAL_INVALID;
 static adjx_address_map_t twins;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-bool adjx_bridge_has_threads;
+/* A communicator that this thread is freeing. MPI deletes the twin's attribute before those that
+ * the communicator inherited, and their callbacks may still communicate on it. */
+typedef struct freeing {
+    MPI_Comm mpi;
+    adjx_mpi_comm_t *twin;
+    const struct freeing *outer;
+} freeing_t;
+
+static ADJX_THREAD_LOCAL const freeing_t *being_freed;
+
+ADJX_THREAD_LOCAL bool adjx_bridge_passes_next_call;
 
 static adjx_status_t set_twin(MPI_Comm mpi, adjx_mpi_comm_t *comm)
 {
@@ -26,7 +37,13 @@ static adjx_status_t set_twin(MPI_Comm mpi, adjx_mpi_comm_t *comm)
 
 adjx_mpi_comm_t *adjx_bridge_twin(MPI_Comm mpi)
 {
-    return adjx_address_map_get(&twins, mpi);
+    adjx_mpi_comm_t *const twin = adjx_address_map_get(&twins, mpi);
+    if (ADJX_LIKELY(twin != NULL))
+        return twin;
+    const freeing_t *freeing = being_freed;
+    while (freeing != NULL && freeing->mpi != mpi)
+        freeing = freeing->outer;
+    return freeing != NULL ? freeing->twin : NULL;
 }
 
 bool adjx_bridge_is_inter(MPI_Comm mpi)
@@ -58,18 +75,32 @@ static int on_freed(MPI_Comm mpi, int keyval, void *value, void *state)
     (void)set_twin(mpi, NULL);
     if (mpi == MPI_COMM_SELF)
         adjx_bridge_close_handles();
-    comm->mpi = MPI_COMM_WORLD;
+    if (adjx_bridge_twin(mpi) == NULL)
+        comm->mpi = MPI_COMM_WORLD;
     adjx_bridge_release_comm(comm);
     return MPI_SUCCESS;
+}
+
+int adjx_link_free_comm(int (*free_in_mpi)(MPI_Comm *), MPI_Comm *comm)
+{
+    adjx_mpi_comm_t *const twin = comm != NULL ? adjx_bridge_twin(*comm) : NULL;
+    if (twin == NULL)
+        return free_in_mpi(comm);
+    const freeing_t freeing = {*comm, twin, being_freed};
+    twin->references++;
+    being_freed = &freeing;
+    const int result = free_in_mpi(comm);
+    being_freed = freeing.outer;
+    if (adjx_bridge_twin(freeing.mpi) != twin)
+        twin->mpi = MPI_COMM_WORLD;
+    adjx_bridge_release_comm(twin);
+    return result;
 }
 
 static adjx_status_t start(void)
 {
     ADJX_TRY(adjx_init_counted(NULL));
     adjx_keeps_handles = true;
-    int level = adjx_host.thread_level;
-    ADJX_TRY(ADJX_MPI(MPI_Allreduce, MPI_IN_PLACE, &level, 1, MPI_INT, MPI_MIN, adjx_host.world));
-    adjx_bridge_has_threads = level == MPI_THREAD_MULTIPLE;
     if (!adjx_host.is_interposed)
         adjx_strays_watch();
     return ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_freed, &key, NULL);
@@ -83,10 +114,73 @@ adjx_status_t adjx_bridge_open_comm(MPI_Comm mpi, adjx_comm_t *handle)
     return adjx_call_end(ADJX_OK);
 }
 
+adjx_status_t adjx_bridge_attach_twin(MPI_Comm mpi, adjx_comm_t handle, bool is_equipped)
+{
+    adjx_mpi_comm_t *comm = NULL;
+    ADJX_TRY(adjx_array_create(&comm, 1, sizeof *comm, "a communicator"));
+    *comm = (adjx_mpi_comm_t){handle, mpi, 1, is_equipped};
+    ADJX_TRY(set_twin(mpi, comm));
+    return ADJX_MPI(MPI_Comm_set_attr, mpi, key, comm);
+}
+
+/* Under the lock. The calls that make communicators cannot be diagnosed, so this wait goes first.
+ */
+static adjx_status_t await_all_ranks(adjx_comm_object_t *comm, MPI_Comm mpi)
+{
+    adjx_job_t job;
+    adjx_job_init(&job, false);
+    job.subject = adjx_collective_subject(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
+                                          ++comm->collectives[ADJX_SERIES_PRIMALS]);
+    adjx_status_t status =
+        adjx_job_add(&job, &(adjx_pattern_call_t){.pattern = ADJX_BARRIER, .comm = mpi});
+    if (status == ADJX_OK) {
+        adjx_job_detach(&job);
+        status = adjx_job_wait(&job);
+    }
+    (void)adjx_job_release(&job);
+    return status;
+}
+
+static void take_driver_lock(void)
+{
+    adjx_driver_enter();
+}
+
+static void release_driver_lock(void)
+{
+    adjx_driver_leave();
+}
+
+static adjx_status_t replace_group(const adjx_mpi_comm_t *comm)
+{
+    adjx_group_t group;
+    adjx_driver_enter();
+    adjx_comm_object_t *const object = adjx_handle_find(&adjx_comms, comm->comm);
+    ADJX_TRY(adjx_call_end(await_all_ranks(object, comm->mpi)));
+    ADJX_TRY(adjx_group_open(comm->mpi, take_driver_lock, release_driver_lock, &group));
+    adjx_driver_enter();
+    adjx_group_t replaced = object->group;
+    object->group = group;
+    adjx_driver_leave();
+    adjx_group_close(&replaced);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_bridge_equip(adjx_mpi_comm_t *comm)
+{
+    if (comm == NULL || comm->is_equipped)
+        return ADJX_OK;
+    MPI_Comm outer = adjx_host_borrowed_comm;
+    adjx_host_borrowed_comm = comm->mpi;
+    const adjx_status_t status = replace_group(comm);
+    adjx_host_borrowed_comm = outer;
+    comm->is_equipped = status == ADJX_OK;
+    return status;
+}
+
 static adjx_status_t adopt(MPI_Comm mpi)
 {
     adjx_comm_t handle = ADJX_COMM_NULL;
-    adjx_mpi_comm_t *comm = NULL;
     if (mpi == MPI_COMM_WORLD)
         ADJX_TRY(start());
     if (key == MPI_KEYVAL_INVALID)
@@ -95,10 +189,7 @@ static adjx_status_t adopt(MPI_Comm mpi)
             "MPI_Init was called in a file without adjx/mpi.h; include it there, or call "
             "adjx_mpi_adopt(MPI_COMM_WORLD)");
     ADJX_TRY(adjx_bridge_open_comm(mpi, &handle));
-    ADJX_TRY(adjx_array_create(&comm, 1, sizeof *comm, "a communicator"));
-    *comm = (adjx_mpi_comm_t){handle, mpi, 1};
-    ADJX_TRY(set_twin(mpi, comm));
-    return ADJX_MPI(MPI_Comm_set_attr, mpi, key, comm);
+    return adjx_bridge_attach_twin(mpi, handle, true);
 }
 
 adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_t **comm)
@@ -114,10 +205,8 @@ adjx_status_t adjx_bridge_find_comm(MPI_Comm mpi, bool may_adopt, adjx_mpi_comm_
     }
     if (ADJX_LIKELY(*comm != NULL))
         return ADJX_OK;
-    return ADJX_FAIL(
-        ADJX_ERR_UNSUPPORTED,
-        "comm comes from another job, a file without adjx/mpi.h, or MPI_Comm_idup below "
-        "MPI_THREAD_MULTIPLE; have all its ranks call adjx_mpi_adopt");
+    return ADJX_FAIL(ADJX_ERR_UNSUPPORTED, "comm comes from another job, or from a file without "
+                                           "adjx/mpi.h; have all its ranks call adjx_mpi_adopt");
 }
 
 int adjx_mpi_adopt(MPI_Comm comm)
@@ -126,7 +215,9 @@ int adjx_mpi_adopt(MPI_Comm comm)
     adjx_current_call = __func__;
     if (comm == MPI_COMM_NULL)
         return MPI_SUCCESS;
-    const adjx_status_t status = adjx_bridge_find_comm(comm, true, &twin);
+    adjx_status_t status = adjx_bridge_find_comm(comm, true, &twin);
+    if (status == ADJX_OK)
+        status = adjx_bridge_equip(twin);
     return status == ADJX_OK ? MPI_SUCCESS
                              : adjx_bridge_raise(comm, adjx_bridge_error_code(status));
 }
@@ -138,6 +229,10 @@ int adjx_mpi_start(int result_of_init)
 
 bool adjx_link_carries_comm(MPI_Comm comm)
 {
+    if (ADJX_UNLIKELY(adjx_bridge_passes_next_call)) {
+        adjx_bridge_passes_next_call = false;
+        return false;
+    }
     return adjx_bridge_twin(comm) != NULL && comm != adjx_host_borrowed_comm && adjx_is_running;
 }
 

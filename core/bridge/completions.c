@@ -5,14 +5,14 @@
 #include "core/object/request.h"
 #include "transports/host.h"
 
+#include <stdlib.h>
+
 /* ---- Statuses ---- */
 
 static void clear_status(MPI_Status *status)
 {
     adjx_bridge_fill_status(&(adjx_envelope_t){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG},
                             status);
-    if (status != MPI_STATUS_IGNORE)
-        status->MPI_ERROR = MPI_SUCCESS;
 }
 
 static MPI_Status *status_at(const adjx_mpi_call_t *call, int place)
@@ -47,7 +47,10 @@ ADJX_INLINE adjx_status_t finish(adjx_mpi_handle_t *handle, int *done)
     return handle->envelope.status == ADJX_OK
                ? ADJX_OK
                : ADJX_FAIL(handle->envelope.status,
-                           "the request has failed, as MPI_Request_get_status reported");
+                           "the request, with source %d and tag %d, had failed with %s when "
+                           "MPI_Request_get_status found it complete",
+                           handle->envelope.source, handle->envelope.tag,
+                           adjx_status_name(handle->envelope.status));
 }
 
 static adjx_status_t complete(adjx_mpi_call_t *call, MPI_Request *request, int *done,
@@ -83,7 +86,8 @@ static adjx_status_t get_status(adjx_mpi_call_t *call)
         adjx_bridge_fill_status(&handle->envelope, call->statuses);
     if (handle->comm != NULL)
         call->comm = handle->comm->mpi;
-    return outcome;
+    /* As in Open MPI, a request's own failure is left for its wait to report. */
+    return handle->is_finished && !adjx_bridge_differentiates(call) ? ADJX_OK : outcome;
 }
 
 /* In a call that completes several, each status holds its own code. */
@@ -91,7 +95,9 @@ static void note_outcome(adjx_mpi_call_t *call, adjx_status_t outcome, MPI_Statu
                          adjx_failure_t *first)
 {
     if (status != MPI_STATUS_IGNORE)
-        status->MPI_ERROR = adjx_bridge_error_code(outcome);
+        status->MPI_ERROR = outcome == ADJX_ERR_TRANSPORT && call->native_code != MPI_SUCCESS
+                                ? call->native_code
+                                : adjx_bridge_error_code(outcome);
     if (ADJX_UNLIKELY(outcome != ADJX_OK)) {
         adjx_failure_keep(first, outcome);
         call->has_failed_in_status = true;
@@ -150,53 +156,135 @@ static adjx_status_t test_all(adjx_mpi_call_t *call)
     return *call->flag ? wait_all(call) : ADJX_OK;
 }
 
-/* A test that tells an inactive request from one that it has completed, as MPI_Test cannot. */
-static adjx_status_t test_if_active(adjx_mpi_call_t *call, MPI_Request *request, bool *is_active,
-                                    int *done, MPI_Status *status)
+/* ---- Any or some of a list ----
+ * adjx's requests and MPI's own each go to their owner in one call, so a list costs one poll of
+ * each, however long it is. */
+
+/* The list as each owner sees it, with null in the other's places. */
+typedef struct {
+    adjx_envelope_t *envelopes; /* of those that adjx has completed; it heads the allocation */
+    size_t *places;             /* of those */
+    adjx_request_t *ours;
+    MPI_Request *mpis; /* NULL if MPI has none */
+} split_t;
+
+/* Reports a completed request as the call's next result. */
+static void report(adjx_mpi_call_t *call, int place, const adjx_envelope_t *envelope,
+                   int *completed)
 {
-    const adjx_mpi_handle_t *const handle = adjx_bridge_handle(*request);
-    *is_active = handle != NULL ? handle->is_active : *request != MPI_REQUEST_NULL;
-    if (!*is_active)
-        return ADJX_OK;
-    if (handle != NULL)
-        return complete(call, request, done, status);
-    int index = 0;
-    const adjx_status_t outcome =
-        adjx_bridge_native(call, MPI_Testany(1, request, &index, done, status));
-    *is_active = !*done || index != MPI_UNDEFINED;
-    *done &= *is_active;
-    return outcome;
+    MPI_Status *const status = status_at(call, *completed);
+    adjx_bridge_fill_status(envelope, status);
+    if (status != MPI_STATUS_IGNORE && call->completed != NULL)
+        status->MPI_ERROR = adjx_bridge_error_code(envelope->status);
+    call->has_failed_in_status |= envelope->status != ADJX_OK;
+    call->indices[(*completed)++] = place;
+    note_completion(call, adjx_bridge_handle(call->requests[place]), &call->requests[place],
+                    envelope->status);
 }
 
-/* Completes up to `limit` requests. *completed is MPI_UNDEFINED if none is active. */
-static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int limit, int *completed)
+/* It reports up to `limit` requests that MPI_Request_get_status has completed already. */
+static adjx_status_t split_list(adjx_mpi_call_t *call, int limit, split_t *split, int *completed)
 {
-    adjx_failure_t first;
-    first.status = ADJX_OK;
-    bool has_active = false;
-    adjx_wait_t wait = {0};
-    *completed = 0;
-    do {
-        if (has_active)
-            ADJX_TRY(adjx_timeout_check(&wait));
-        for (int i = 0; i < call->count && *completed < limit; i++) {
-            int done = 0;
-            bool is_active = false;
-            MPI_Status *const status = status_at(call, *completed);
-            const adjx_status_t outcome =
-                test_if_active(call, &call->requests[i], &is_active, &done, status);
-            has_active |= is_active;
-            if (!done) {
-                ADJX_TRY(outcome);
-                continue;
-            }
-            note_outcome(call, outcome, status, &first);
-            call->indices[(*completed)++] = i;
+    const size_t count = (size_t)call->count;
+    const size_t bytes = (size_t)limit * (sizeof(adjx_envelope_t) + sizeof(size_t)) +
+                         count * (sizeof(adjx_request_t) + sizeof(MPI_Request));
+    adjx_status_t status = ADJX_OK;
+    split->envelopes = malloc(adjx_max(bytes, 1));
+    if (split->envelopes == NULL)
+        return ADJX_FAIL_MEMORY(bytes, "a list of requests");
+    split->places = (size_t *)(void *)(split->envelopes + limit);
+    split->ours = (adjx_request_t *)(void *)(split->places + limit);
+    MPI_Request *const mpis = (MPI_Request *)(void *)(split->ours + count);
+    for (int i = 0; i < call->count && *completed < limit; i++) {
+        adjx_mpi_handle_t *const handle =
+            call->requests[i] != MPI_REQUEST_NULL ? adjx_bridge_handle(call->requests[i]) : NULL;
+        split->ours[i] = handle != NULL ? handle->request : ADJX_REQUEST_NULL;
+        mpis[i] = handle != NULL ? MPI_REQUEST_NULL : call->requests[i];
+        split->mpis = mpis[i] != MPI_REQUEST_NULL ? mpis : split->mpis;
+        if (handle != NULL && ADJX_UNLIKELY(handle->is_finished)) {
+            status = status == ADJX_OK ? finish(handle, NULL) : status;
+            report(call, i, &handle->envelope, completed);
         }
-    } while (waits && has_active && *completed == 0);
-    if (!has_active)
+    }
+    return status;
+}
+
+/* Adds to *completed, which stays MPI_UNDEFINED only if none of adjx's requests is active. */
+static adjx_status_t complete_ours(adjx_mpi_call_t *call, const split_t *split, bool waits,
+                                   int *completed)
+{
+    const size_t count = (size_t)call->count;
+    size_t done = 0;
+    adjx_status_t status = ADJX_OK;
+    if (call->completed != NULL) {
+        status = (waits ? adjx_waitsome : adjx_testsome)(count, split->ours, &done, split->places,
+                                                         split->envelopes);
+    } else {
+        int is_done = waits;
+        *split->places = ADJX_UNDEFINED;
+        status = waits
+                     ? adjx_waitany(count, split->ours, split->places, split->envelopes)
+                     : adjx_testany(count, split->ours, split->places, &is_done, split->envelopes);
+        done = *split->places != ADJX_UNDEFINED ? 1
+               : is_done && status == ADJX_OK   ? ADJX_UNDEFINED
+                                                : 0;
+    }
+    if (*completed == MPI_UNDEFINED && done != ADJX_UNDEFINED)
+        *completed = 0;
+    for (size_t i = 0; done != ADJX_UNDEFINED && i < done; i++) {
+        const size_t place = split->places[i];
+        adjx_bridge_handle(call->requests[place])->request = split->ours[place];
+        report(call, (int)place, &split->envelopes[i], completed);
+    }
+    return status;
+}
+
+/* Sets *completed, to MPI_UNDEFINED if none of MPI's requests is active. */
+static adjx_status_t test_mpis(adjx_mpi_call_t *call, const split_t *split, int *completed)
+{
+    int is_done = 0;
+    int code = MPI_SUCCESS;
+    if (call->completed != NULL) {
+        code = PMPI_Testsome(call->count, split->mpis, completed, call->indices, call->statuses);
+    } else {
+        code = PMPI_Testany(call->count, split->mpis, call->indices, &is_done, call->statuses);
+        *completed = *call->indices != MPI_UNDEFINED ? 1 : is_done ? MPI_UNDEFINED : 0;
+    }
+    for (int i = 0; i < *completed; i++)
+        call->requests[call->indices[i]] = split->mpis[call->indices[i]];
+    return adjx_bridge_native(call, code);
+}
+
+/* A list of both owners' requests can only be tested, again and again. A call for some requests
+ * reports those of both, so that neither kind starves. */
+static adjx_status_t complete_mixed(adjx_mpi_call_t *call, const split_t *split, bool waits,
+                                    int *completed)
+{
+    for (adjx_wait_t wait = {0};;) {
+        ADJX_TRY(test_mpis(call, split, completed));
+        if (*completed > 0 && call->completed == NULL)
+            return ADJX_OK;
+        ADJX_TRY(complete_ours(call, split, waits && *completed == MPI_UNDEFINED, completed));
+        if (*completed != 0 || !waits)
+            return ADJX_OK;
+        ADJX_TRY(adjx_timeout_check(&wait));
+    }
+}
+
+/* Completes one request, or all that are ready. *completed is MPI_UNDEFINED if none is active. */
+static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int *completed)
+{
+    split_t split = {0};
+    *completed = 0;
+    adjx_status_t status =
+        split_list(call, call->completed != NULL ? call->count : 1, &split, completed);
+    if (status == ADJX_OK && *completed == 0) {
         *completed = MPI_UNDEFINED;
-    return first.status == ADJX_OK ? ADJX_OK : adjx_failure_raise(&first);
+        status = split.mpis != NULL ? complete_mixed(call, &split, waits, completed)
+                                    : complete_ours(call, &split, waits, completed);
+    }
+    free(split.envelopes);
+    return status;
 }
 
 static adjx_status_t complete_any(adjx_mpi_call_t *call)
@@ -205,7 +293,7 @@ static adjx_status_t complete_any(adjx_mpi_call_t *call)
     if (call->indices == NULL)
         return ADJX_FAIL_NULL("index");
     *call->indices = MPI_UNDEFINED;
-    const adjx_status_t status = complete_some(call, call->kind == ADJX_MPI_WAITANY, 1, &completed);
+    const adjx_status_t status = complete_some(call, call->kind == ADJX_MPI_WAITANY, &completed);
     call->has_failed_in_status = false;
     if (completed == MPI_UNDEFINED)
         clear_status(call->statuses);
@@ -223,8 +311,12 @@ static adjx_status_t free_request(adjx_mpi_call_t *call, MPI_Request *request)
         return adjx_bridge_native(call, MPI_Request_free(request));
     if (handle->is_second_order && handle->is_active && !handle->is_finished)
         return adjx_refuse_second_order("requests that are freed while active");
+    adjx_request_t unused =
+        handle->request == handle->plain ? handle->differentiated : handle->plain;
     if (!handle->is_finished || handle->is_persistent)
         ADJX_TRY(adjx_request_free(&handle->request));
+    if (unused != ADJX_REQUEST_NULL)
+        (void)adjx_request_free(&unused);
     adjx_bridge_destroy_handle(handle);
     *request = MPI_REQUEST_NULL;
     return ADJX_OK;
@@ -245,6 +337,8 @@ static adjx_status_t cancel(adjx_mpi_call_t *call)
 adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call)
 {
     const int kind = call->kind;
+    if (ADJX_UNLIKELY(call->count < 0))
+        return ADJX_FAIL(ADJX_ERR_ARGUMENT, "count is %d; use 0 or more", call->count);
     if (call->count > 0 && call->requests == NULL)
         return ADJX_FAIL_NULL("request");
     if (call->flag == NULL && (kind == ADJX_MPI_TEST || kind == ADJX_MPI_TESTALL ||
@@ -269,8 +363,8 @@ adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call)
     case ADJX_MPI_TESTANY:
         return complete_any(call);
     default:
-        if (call->completed == NULL)
-            return ADJX_FAIL_NULL("outcount");
-        return complete_some(call, call->kind == ADJX_MPI_WAITSOME, call->count, call->completed);
+        if (call->completed == NULL || (call->indices == NULL && call->count > 0))
+            return ADJX_FAIL_NULL(call->completed == NULL ? "outcount" : "the array of indices");
+        return complete_some(call, call->kind == ADJX_MPI_WAITSOME, call->completed);
     }
 }

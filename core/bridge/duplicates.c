@@ -1,80 +1,220 @@
-/* MPI_Comm_idup in a file with adjx/mpi.h. Making a twin takes several blocking collectives, so a
- * thread makes it, and the program's request completes when that is done. Open MPI can deadlock if
- * the program makes another communicator meanwhile. */
+/* The twin of a communicator from MPI_Comm_idup. Nothing here may block, and Open MPI can deadlock
+ * if adjx makes communicators of its own, or polls from another thread, while a duplication is
+ * under way. So the twin starts with only what messages need: a context, on which the ranks agree
+ * by nonblocking reductions. Open MPI's polling loop drives those, and the program's request
+ * completes after the last. adjx_bridge_equip adds the private communicators when they are needed.
+ */
 #include "core/base/array.h"
+#include "core/base/list.h"
+#include "core/base/symbol.h"
 #include "core/bridge/errors.h"
+#include "core/object/comm.h"
 #include "transports/host.h"
 
 #include <pthread.h>
 
+/* The maximum of each member over the ranks is all that a round needs. */
 typedef struct {
-    MPI_Comm made;
-    MPI_Request duplication;
-    MPI_Request adoption;
-    pthread_t thread;
-    int result;
-} job_t;
+    int highest;
+    int negated_lowest;
+} proposal_t;
 
-static void *adopt(void *data)
+typedef struct {
+    adjx_link_t link;
+    MPI_Comm made;
+    MPI_Request awaited;  /* MPI's duplication, and then the latest reduction */
+    MPI_Request adoption; /* what the program waits for */
+    int result;
+    adjx_comm_object_t *comm;
+    adjx_comm_t handle;
+    bool has_proposed;   /* comm->context, which is reserved on this rank meanwhile */
+    bool has_wrapped;    /* the search has started again from context 0 */
+    int reductions_left; /* in this round */
+    proposal_t sent;
+    proposal_t received;
+} duplication_t;
+
+/* Whoever holds this lock drives the duplications. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static adjx_link_t duplications = ADJX_LIST_INIT(duplications);
+
+/* Far from where blocking constructors start, so that the two seldom want the same context. */
+static int next_context = ADJX_MAX_COMMS / 2;
+
+/* ---- Agreeing on a context ---- */
+
+/* Under the driver's lock. Proposes ADJX_MAX_COMMS if no context from `context` on is free. */
+static void propose(duplication_t *duplication, int context)
 {
-    job_t *const job = data;
-    job->result = PMPI_Wait(&job->duplication, MPI_STATUS_IGNORE);
-    if (job->result == MPI_SUCCESS)
-        job->result = adjx_mpi_adopt(job->made);
-    (void)PMPI_Grequest_complete(job->adoption);
-    return NULL;
+    while (context < ADJX_MAX_COMMS && adjx_comm_by_context[context] != NULL)
+        context++;
+    duplication->has_proposed = context < ADJX_MAX_COMMS;
+    if (duplication->has_proposed) {
+        duplication->comm->context = (uint16_t)context;
+        adjx_comm_by_context[context] = duplication->comm;
+    }
+    duplication->sent = duplication->received = (proposal_t){context, -context};
+    /* Between two groups, a rank hears of its own group only from the other's second reduction. */
+    duplication->reductions_left = duplication->comm->group.is_inter ? 2 : 1;
 }
 
-static int on_query(void *job, MPI_Status *status)
+/* Under the driver's lock, after a round. Returns whether that was the last. */
+static bool conclude_round(duplication_t *duplication)
+{
+    const int highest = duplication->sent.highest;
+    if (highest < ADJX_MAX_COMMS && highest == -duplication->sent.negated_lowest) {
+        next_context = highest + 1;
+        return true;
+    }
+    if (duplication->has_proposed)
+        adjx_comm_by_context[duplication->comm->context] = NULL;
+    if (highest == ADJX_MAX_COMMS && duplication->has_wrapped) {
+        duplication->result = MPI_ERR_INTERN;
+        return true;
+    }
+    duplication->has_wrapped |= highest == ADJX_MAX_COMMS;
+    propose(duplication, highest % ADJX_MAX_COMMS);
+    return false;
+}
+
+static int larger(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+/* Does what it can without waiting, and returns whether the duplication has ended. */
+static bool advance(duplication_t *duplication)
+{
+    int is_done = 0;
+    duplication->result = PMPI_Test(&duplication->awaited, &is_done, MPI_STATUS_IGNORE);
+    if (duplication->result != MPI_SUCCESS || !is_done)
+        return duplication->result != MPI_SUCCESS;
+    proposal_t *const sent = &duplication->sent;
+    *sent = (proposal_t){larger(sent->highest, duplication->received.highest),
+                         larger(sent->negated_lowest, duplication->received.negated_lowest)};
+    if (duplication->reductions_left <= 0) {
+        if (!adjx_lock_try())
+            return false;
+        bool has_ended = false;
+        if (duplication->reductions_left < 0)
+            propose(duplication, next_context);
+        else
+            has_ended = conclude_round(duplication);
+        adjx_lock_release();
+        if (has_ended)
+            return true;
+    }
+    duplication->reductions_left--;
+    duplication->result = PMPI_Iallreduce(sent, &duplication->received, 2, MPI_INT, MPI_MAX,
+                                          duplication->made, &duplication->awaited);
+    return duplication->result != MPI_SUCCESS;
+}
+
+/* Runs in Open MPI's polling loop, which a test in `advance` enters again. */
+static int on_poll(void)
+{
+    if (adjx_wire_is_driver || !adjx_is_running || pthread_mutex_trylock(&lock) != 0)
+        return 0;
+    ADJX_LIST_EACH (link, &duplications) {
+        duplication_t *const duplication = (duplication_t *)link;
+        if (!advance(duplication))
+            continue;
+        adjx_list_remove(link);
+        if (duplication->result == MPI_SUCCESS)
+            duplication->result = adjx_bridge_error_code(
+                adjx_bridge_attach_twin(duplication->made, duplication->handle, false));
+        (void)PMPI_Grequest_complete(duplication->adoption);
+    }
+    (void)pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+/* ---- The program's request ---- */
+
+static int on_query(void *duplication, MPI_Status *status)
 {
     adjx_bridge_fill_status(&(adjx_envelope_t){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG},
                             status);
-    return ((const job_t *)job)->result;
+    return ((const duplication_t *)duplication)->result;
 }
 
-/* The thread must have left MPI before the program finalizes it. */
-static int on_free(void *data)
+static int on_free(void *duplication)
 {
-    job_t *const job = data;
-    if (pthread_join(job->thread, NULL) != 0)
-        (void)pthread_detach(job->thread);
-    free(job);
+    free(duplication);
     return MPI_SUCCESS;
 }
 
-static int on_cancel(void *job, int is_complete)
+static int on_cancel(void *duplication, int is_complete)
 {
-    (void)job, (void)is_complete;
+    (void)duplication, (void)is_complete;
     return MPI_SUCCESS;
 }
 
-static adjx_status_t start(MPI_Comm made, MPI_Request *request)
+/* ---- Starting ---- */
+
+/* Under the driver's lock. The copy has the parent's members, and none of MPI's communicators. */
+static adjx_status_t copy_comm(adjx_comm_t parent, duplication_t *duplication)
 {
-    job_t *job = NULL;
-    ADJX_TRY(adjx_array_create(&job, 1, sizeof *job, "a communicator"));
-    *job = (job_t){made, *request, .result = MPI_SUCCESS};
-    const adjx_status_t status =
-        ADJX_MPI(PMPI_Grequest_start, on_query, on_free, on_cancel, job, &job->adoption);
-    if (status != ADJX_OK) {
-        free(job);
-        return status;
+    adjx_comm_object_t *original = NULL;
+    ADJX_TRY(adjx_comm_find(parent, &original));
+    const adjx_group_t *const from = &original->group;
+    adjx_group_t group = {MPI_COMM_NULL,
+                          MPI_COMM_NULL,
+                          MPI_COMM_NULL,
+                          MPI_COMM_NULL,
+                          {MPI_COMM_NULL, MPI_COMM_NULL},
+                          .is_inter = from->is_inter,
+                          .rank = from->rank,
+                          .size = from->size,
+                          .remote_size = from->remote_size,
+                          .members = from->members};
+    if (from->members.peers != NULL) {
+        const size_t count = (size_t)from->members.size;
+        ADJX_TRY(adjx_array_create(&group.members.peers, count, sizeof(uint32_t),
+                                   "the communicator's ranks"));
+        memcpy(group.members.peers, from->members.peers, count * sizeof(uint32_t));
+        group.peers = group.members.peers + group.members.first_remote;
     }
-    *request = job->adoption;
-    return pthread_create(&job->thread, NULL, adopt, job) == 0
-               ? ADJX_OK
-               : ADJX_FAIL(ADJX_ERR_NO_MEMORY, "no thread could be started; use MPI_Comm_dup");
+    ADJX_TRY(adjx_comm_create(&group, &duplication->comm, &duplication->handle));
+    duplication->comm->is_bridged = true;
+    return ADJX_OK;
+}
+
+/* Under this file's lock. */
+static adjx_status_t start(adjx_comm_t parent, MPI_Comm made, MPI_Request *request)
+{
+    static int (*add_hook)(int (*)(void));
+    duplication_t *duplication = NULL;
+    /* With the header and libadjx_mpi together, a call comes here twice. */
+    ADJX_LIST_EACH (link, &duplications) {
+        if (((const duplication_t *)link)->made == made)
+            return ADJX_OK;
+    }
+    if (add_hook == NULL) {
+        if (!adjx_find_function(RTLD_DEFAULT, "opal_progress_register", &add_hook))
+            return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                             "Open MPI's polling loop cannot be found; use MPI_Comm_dup");
+        (void)add_hook(on_poll);
+    }
+    ADJX_TRY(adjx_array_create(&duplication, 1, sizeof *duplication, "a communicator"));
+    *duplication = (duplication_t){.made = made, .awaited = *request, .reductions_left = -1};
+    adjx_list_append(&duplications, &duplication->link);
+    adjx_driver_enter();
+    ADJX_TRY(adjx_call_end(copy_comm(parent, duplication)));
+    ADJX_TRY(ADJX_MPI(PMPI_Grequest_start, on_query, on_free, on_cancel, duplication,
+                      &duplication->adoption));
+    *request = duplication->adoption;
+    return ADJX_OK;
 }
 
 int adjx_link_adopt_later(int result, MPI_Comm parent, const MPI_Comm *made, MPI_Request *request)
 {
-    if (result != MPI_SUCCESS || !adjx_link_carries_comm(parent))
-        return result;
-    /* Alone in the job, a rank can wait for nobody. */
-    if (adjx_host.size == 1)
-        return adjx_link_adopt_child(PMPI_Wait(request, MPI_STATUS_IGNORE), parent, made);
-    if (!adjx_bridge_has_threads)
+    if (result != MPI_SUCCESS || !adjx_link_carries_comm(parent) || adjx_link_carries_comm(*made))
         return result;
     adjx_current_call = "MPI_Comm_idup";
-    adjx_bridge_end_job_on(start(*made, request));
+    (void)pthread_mutex_lock(&lock);
+    /* The other ranks would wait for this one for good. */
+    adjx_bridge_end_job_on(start(adjx_bridge_twin(parent)->comm, *made, request));
+    (void)pthread_mutex_unlock(&lock);
     return MPI_SUCCESS;
 }

@@ -8,6 +8,39 @@
     [ADJX_MPI_##kind] = {"MPI_" #blocking, "MPI_" #nonblocking, "MPI_" #blocking "_init"}
 #define ONE(kind, name) [ADJX_MPI_##kind] = {"MPI_" #name}
 
+#define PLAIN(name) "undifferentiated MPI_" name
+#define PLAIN_FORMS(kind, blocking, nonblocking) \
+    [ADJX_MPI_##kind] = {PLAIN(#blocking), PLAIN(#nonblocking), PLAIN(#blocking "_init")}
+
+/* clang-format off */
+#define COLLECTIVES(X) \
+    X(BARRIER, Barrier, Ibarrier), \
+    X(BCAST, Bcast, Ibcast), \
+    X(REDUCE, Reduce, Ireduce), \
+    X(ALLREDUCE, Allreduce, Iallreduce), \
+    X(SCAN, Scan, Iscan), \
+    X(EXSCAN, Exscan, Iexscan), \
+    X(REDUCE_SCATTER_BLOCK, Reduce_scatter_block, Ireduce_scatter_block), \
+    X(REDUCE_SCATTER, Reduce_scatter, Ireduce_scatter), \
+    X(GATHER, Gather, Igather), \
+    X(GATHERV, Gatherv, Igatherv), \
+    X(SCATTER, Scatter, Iscatter), \
+    X(SCATTERV, Scatterv, Iscatterv), \
+    X(ALLGATHER, Allgather, Iallgather), \
+    X(ALLGATHERV, Allgatherv, Iallgatherv), \
+    X(ALLTOALL, Alltoall, Ialltoall), \
+    X(ALLTOALLV, Alltoallv, Ialltoallv), \
+    X(NEIGHBOR_ALLGATHER, Neighbor_allgather, Ineighbor_allgather), \
+    X(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, Ineighbor_allgatherv), \
+    X(NEIGHBOR_ALLTOALL, Neighbor_alltoall, Ineighbor_alltoall), \
+    X(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, Ineighbor_alltoallv), \
+    X(ALLTOALLW, Alltoallw, Ialltoallw), \
+    X(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, Ineighbor_alltoallw)
+/* clang-format on */
+
+const char *const adjx_bridge_plain_names[ADJX_MPI_NEIGHBOR_ALLTOALLW + 1][3] = {
+    COLLECTIVES(PLAIN_FORMS)};
+
 const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     FORMS(SEND, Send, Isend),
     FORMS(SSEND, Ssend, Issend),
@@ -19,28 +52,7 @@ const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     FORMS(SENDRECV_REPLACE, Sendrecv_replace, Isendrecv_replace),
     FORMS(PROBE, Probe, Iprobe),
     FORMS(MPROBE, Mprobe, Improbe),
-    FORMS(BARRIER, Barrier, Ibarrier),
-    FORMS(BCAST, Bcast, Ibcast),
-    FORMS(REDUCE, Reduce, Ireduce),
-    FORMS(ALLREDUCE, Allreduce, Iallreduce),
-    FORMS(SCAN, Scan, Iscan),
-    FORMS(EXSCAN, Exscan, Iexscan),
-    FORMS(REDUCE_SCATTER_BLOCK, Reduce_scatter_block, Ireduce_scatter_block),
-    FORMS(REDUCE_SCATTER, Reduce_scatter, Ireduce_scatter),
-    FORMS(GATHER, Gather, Igather),
-    FORMS(GATHERV, Gatherv, Igatherv),
-    FORMS(SCATTER, Scatter, Iscatter),
-    FORMS(SCATTERV, Scatterv, Iscatterv),
-    FORMS(ALLGATHER, Allgather, Iallgather),
-    FORMS(ALLGATHERV, Allgatherv, Iallgatherv),
-    FORMS(ALLTOALL, Alltoall, Ialltoall),
-    FORMS(ALLTOALLV, Alltoallv, Ialltoallv),
-    FORMS(NEIGHBOR_ALLGATHER, Neighbor_allgather, Ineighbor_allgather),
-    FORMS(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, Ineighbor_allgatherv),
-    FORMS(NEIGHBOR_ALLTOALL, Neighbor_alltoall, Ineighbor_alltoall),
-    FORMS(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, Ineighbor_alltoallv),
-    FORMS(ALLTOALLW, Alltoallw, Ialltoallw),
-    FORMS(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, Ineighbor_alltoallw),
+    COLLECTIVES(FORMS),
     [ADJX_MPI_REFUSAL] = {"adjx/enzyme.h"},
     ONE(GET_ADDRESS, Get_address),
     ONE(PACK, Pack),
@@ -134,12 +146,12 @@ static int explain_data(const adjx_mpi_side_t *side, const void *buffer)
 
 static int explain_envelope(const adjx_mpi_side_t *side, bool is_receive, int size)
 {
-    if (side->rank >= size || (side->rank < -is_receive && side->rank != MPI_PROC_NULL))
-        return MISTAKE(MPI_ERR_RANK, "%s is %d; use a rank from 0 to %d",
-                       is_receive ? "source" : "dest", side->rank, size - 1);
     if (side->tag < -is_receive)
         return MISTAKE(MPI_ERR_TAG, "tag is %d; use 0 or more%s", side->tag,
                        is_receive ? ", or MPI_ANY_TAG" : "");
+    if (side->rank >= size || (side->rank < -is_receive && side->rank != MPI_PROC_NULL))
+        return MISTAKE(MPI_ERR_RANK, "%s is %d; use a rank from 0 to %d",
+                       is_receive ? "source" : "dest", side->rank, size - 1);
     return 0;
 }
 
@@ -180,6 +192,8 @@ static int class_of(const adjx_mpi_call_t *call, adjx_status_t status)
         return 0;
     if (call->comm == MPI_COMM_NULL || call->comm == NULL)
         return MPI_ERR_COMM;
+    if (call->form != ADJX_MPI_BLOCKING && call->kind <= ADJX_MPI_RSEND && call->requests == NULL)
+        return MPI_ERR_REQUEST;
     const int size = adjx_bridge_remote_size(call->comm);
     return adjx_bridge_is_collective(call->kind) ? explain_collective(call, size)
                                                  : explain_message(call, size);
@@ -192,7 +206,9 @@ int adjx_bridge_fail(const adjx_mpi_call_t *call, adjx_status_t status)
         adjx_bridge_end_job("");
     if (call->native_code != MPI_SUCCESS)
         return call->has_failed_in_status ? MPI_ERR_IN_STATUS : call->native_code;
-    if (call->has_failed_in_status)
-        return adjx_bridge_raise(call->comm, MPI_ERR_IN_STATUS);
-    return adjx_bridge_raise(call->comm, class != 0 ? class : adjx_bridge_error_code(status));
+    /* The handler gets the code of the first request that failed, even where the caller does not.
+     */
+    const int code =
+        adjx_bridge_raise(call->comm, class != 0 ? class : adjx_bridge_error_code(status));
+    return call->has_failed_in_status ? MPI_ERR_IN_STATUS : code;
 }

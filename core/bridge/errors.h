@@ -6,6 +6,9 @@
 /* By kind and form. */
 extern const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3];
 
+/* The same for a collective that MPI runs, as the report of a deadlock names it. */
+extern const char *const adjx_bridge_plain_names[ADJX_MPI_NEIGHBOR_ALLTOALLW + 1][3];
+
 int adjx_bridge_error_code(adjx_status_t status);
 
 /* Calls the error handler, and returns the code. Before a fatal one, it prints the message. */

@@ -1,5 +1,6 @@
 /* The requests that a program holds. Each is a generalized request of MPI's, which serves again
- * and again. So Fortran's bindings can convert it, and MPI tells us if it is ever given one. */
+ * and again. So Fortran's bindings can convert it, and MPI tells us if it is ever given one. The
+ * exception is a plain persistent collective, which has a real request of MPI's. */
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
 #include "core/bridge/strays.h"
@@ -31,6 +32,23 @@ static int on_cancel(void *handle, int is_complete)
     return on_use(handle);
 }
 
+static adjx_status_t set_handle(MPI_Request request, adjx_mpi_handle_t *handle)
+{
+    (void)pthread_mutex_lock(&lock);
+    const adjx_status_t status = adjx_address_map_set(&adjx_bridge_handles, request, handle);
+    (void)pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static void discard(adjx_mpi_handle_t *handle)
+{
+    MPI_Request request = handle->mpi;
+    handle->mpi = MPI_REQUEST_NULL;
+    (void)set_handle(request, NULL);
+    (void)PMPI_Request_free(&request);
+    free(handle);
+}
+
 static ADJX_NOINLINE adjx_status_t make_handle(adjx_mpi_handle_t **made)
 {
     adjx_mpi_handle_t *handle = NULL;
@@ -42,9 +60,7 @@ static ADJX_NOINLINE adjx_status_t make_handle(adjx_mpi_handle_t **made)
         return status;
     }
     (void)PMPI_Grequest_complete(handle->mpi);
-    (void)pthread_mutex_lock(&lock);
-    status = adjx_address_map_set(&adjx_bridge_handles, handle->mpi, handle);
-    (void)pthread_mutex_unlock(&lock);
+    status = set_handle(handle->mpi, handle);
     *made = status == ADJX_OK ? handle : NULL;
     return status;
 }
@@ -63,12 +79,28 @@ adjx_status_t adjx_bridge_create_handle(adjx_mpi_comm_t *comm, adjx_mpi_handle_t
     return ADJX_OK;
 }
 
+adjx_status_t adjx_bridge_wrap_request(adjx_mpi_comm_t *comm, MPI_Request mpi,
+                                       adjx_mpi_handle_t **handle)
+{
+    ADJX_TRY(adjx_array_create(handle, 1, sizeof **handle, "a request"));
+    **handle = (adjx_mpi_handle_t){.comm = comm, .mpi = mpi, .wraps_mpi = true};
+    comm->references++;
+    const adjx_status_t status = set_handle(mpi, *handle);
+    if (status != ADJX_OK)
+        adjx_bridge_destroy_handle(*handle);
+    return status;
+}
+
 void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle)
 {
     if (handle == NULL || handle->comm == NULL)
         return;
     adjx_bridge_release_comm(handle->comm);
     handle->comm = NULL;
+    if (ADJX_UNLIKELY(handle->wraps_mpi)) {
+        discard(handle);
+        return;
+    }
     (void)pthread_mutex_lock(&lock);
     handle->next_free = first_free;
     first_free = handle;
@@ -79,12 +111,8 @@ void adjx_bridge_close_handles(void)
 {
     while (first_free != NULL) {
         adjx_mpi_handle_t *const handle = first_free;
-        MPI_Request request = handle->mpi;
         first_free = handle->next_free;
-        handle->mpi = MPI_REQUEST_NULL;
-        (void)adjx_address_map_set(&adjx_bridge_handles, request, NULL);
-        (void)PMPI_Request_free(&request);
-        free(handle);
+        discard(handle);
     }
 }
 
@@ -117,9 +145,12 @@ bool adjx_bridge_collect(const adjx_mpi_call_t *call, bool takes_null, adjx_mpi_
 
 bool adjx_link_carries_requests(int count, const MPI_Request *requests)
 {
-    for (int i = 0; i < count && requests != NULL; i++)
-        if (adjx_bridge_handle(requests[i]) != NULL)
-            return true;
+    for (int i = 0; i < count && requests != NULL; i++) {
+        const adjx_mpi_handle_t *const handle = adjx_bridge_handle(requests[i]);
+        /* The driver starts and tests a wrapped request through MPI itself. */
+        if (handle != NULL)
+            return !handle->wraps_mpi || !adjx_wire_is_driver;
+    }
     return false;
 }
 

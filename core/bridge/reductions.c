@@ -1,7 +1,6 @@
 #include "core/bridge/reductions.h"
 
 #include "core/bridge/operators.h"
-#include "transports/host.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -112,48 +111,4 @@ adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op)
     return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
                      "an operator from MPI_Op_create has no derivative for bytes; describe the "
                      "real numbers with MPI_DOUBLE or MPI_FLOAT");
-}
-
-#if OMPI_MAJOR_VERSION >= 5
-#define INIT(name, ...) MPI_##name##_init(__VA_ARGS__)
-#elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
-#define INIT(name, ...) MPIX_##name##_init(__VA_ARGS__)
-#else
-#define INIT(name, ...) MPI_ERR_UNSUPPORTED_OPERATION
-#endif
-
-static adjx_status_t reduce_in_mpi(adjx_mpi_call_t *call)
-{
-#define ARGUMENTS(...) call->buffers.x, call->buffers.y, __VA_ARGS__, call->comm
-#define REDUCE(blocking, nonblocking, ...)                                             \
-    adjx_bridge_native(                                                                \
-        call, call->form == ADJX_MPI_BLOCKING ? MPI_##blocking(ARGUMENTS(__VA_ARGS__)) \
-              : call->form == ADJX_MPI_NONBLOCKING                                     \
-                  ? MPI_##nonblocking(ARGUMENTS(__VA_ARGS__), call->requests)          \
-                  : INIT(blocking, ARGUMENTS(__VA_ARGS__), MPI_INFO_NULL, call->requests))
-    const adjx_mpi_side_t *const x = &call->x;
-    switch (call->kind) {
-    case ADJX_MPI_REDUCE:
-        return REDUCE(Reduce, Ireduce, x->count, x->type, call->op, x->rank);
-    case ADJX_MPI_ALLREDUCE:
-        return REDUCE(Allreduce, Iallreduce, x->count, x->type, call->op);
-    case ADJX_MPI_SCAN:
-        return REDUCE(Scan, Iscan, x->count, x->type, call->op);
-    case ADJX_MPI_EXSCAN:
-        return REDUCE(Exscan, Iexscan, x->count, x->type, call->op);
-    case ADJX_MPI_REDUCE_SCATTER_BLOCK:
-        return REDUCE(Reduce_scatter_block, Ireduce_scatter_block, x->count, x->type, call->op);
-    default:
-        return REDUCE(Reduce_scatter, Ireduce_scatter, x->counts, x->type, call->op);
-    }
-#undef REDUCE
-#undef ARGUMENTS
-}
-
-adjx_status_t adjx_bridge_reduce_in_mpi(adjx_mpi_call_t *call)
-{
-    adjx_host_borrowed_comm = call->comm;
-    const adjx_status_t status = reduce_in_mpi(call);
-    adjx_host_borrowed_comm = NULL;
-    return status;
 }

@@ -8,4 +8,3 @@ bool adjx_bridge_is_users_op(MPI_Op op);
 
 /* *op is ADJX_OP_NULL for a reduction that stays with MPI. All ranks choose alike. */
 adjx_status_t adjx_bridge_choose_op(const adjx_mpi_call_t *call, adjx_op_t *op);
-adjx_status_t adjx_bridge_reduce_in_mpi(adjx_mpi_call_t *call);

@@ -4,6 +4,8 @@
 #include "core/bridge/errors.h"
 #include "core/bridge/stand_ins.h"
 
+#include <pthread.h>
+
 /* A recorded call, as one pointer: its first entry, its kind, whether it is nonblocking, whether it
  * is of second order, and how many entries it has. */
 enum {
@@ -166,6 +168,12 @@ static ADJX_COLD adjx_status_t refuse_if_differentiated(const adjx_mpi_call_t *c
                                            "differentiated function, or into a custom rule");
 }
 
+static adjx_status_t run_window(adjx_mpi_call_t *call)
+{
+    ADJX_TRY(adjx_bridge_equip(adjx_bridge_twin(call->comm)));
+    return adjx_bridge_run_window(call);
+}
+
 ADJX_INLINE adjx_status_t dispatch(adjx_mpi_call_t *call)
 {
     const int kind = call->kind;
@@ -174,8 +182,7 @@ ADJX_INLINE adjx_status_t dispatch(adjx_mpi_call_t *call)
     if (kind == ADJX_MPI_START || kind == ADJX_MPI_STARTALL)
         return adjx_bridge_run_start(call);
     if (kind >= ADJX_MPI_PUT)
-        return kind < ADJX_MPI_WIN_CREATE ? adjx_bridge_run_one_sided(call)
-                                          : adjx_bridge_run_window(call);
+        return kind < ADJX_MPI_WIN_CREATE ? adjx_bridge_run_one_sided(call) : run_window(call);
     if (kind > ADJX_MPI_STARTALL)
         return adjx_bridge_run_completion(call);
     if (adjx_bridge_is_collective(kind))
@@ -266,6 +273,30 @@ int adjx_mpi_result(void)
     return this_thread.result;
 }
 
+/* ---- Each thread's tape ---- */
+
+static pthread_key_t tape_key;
+
+/* Runs when a thread ends. If adjx has ended first, it has freed the tape. */
+static void free_tape(void *thread)
+{
+    if (adjx_is_running)
+        (void)adjx_tape_free(&((thread_t *)thread)->tape);
+}
+
+static void create_tape_key(void)
+{
+    (void)pthread_key_create(&tape_key, free_tape);
+}
+
+static ADJX_COLD adjx_status_t create_tape(thread_t *thread)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, create_tape_key);
+    (void)pthread_setspecific(tape_key, thread);
+    return adjx_tape_create(&thread->tape);
+}
+
 static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
                                   const adjx_buffers_t *tangents, uintptr_t *recorded)
 {
@@ -274,8 +305,8 @@ static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
                            (tangents != NULL);
     adjx_entry_t begin = 0;
     adjx_entry_t end = 0;
-    if (thread->tape == ADJX_TAPE_NULL)
-        ADJX_TRY(adjx_tape_create(&thread->tape));
+    if (ADJX_UNLIKELY(thread->tape == ADJX_TAPE_NULL))
+        ADJX_TRY(create_tape(thread));
     ADJX_TRY(adjx_tape_mark(thread->tape, &begin));
     run_differentiated(thread, buffers, tangents, thread->tape);
     if (ADJX_UNLIKELY(tangents != NULL))

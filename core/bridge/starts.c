@@ -104,8 +104,23 @@ static adjx_status_t prepare(const adjx_mpi_call_t *call, int place, adjx_mpi_ha
                : ADJX_OK;
 }
 
+static ADJX_NOINLINE adjx_status_t choose_request(const adjx_mpi_call_t *call, int place,
+                                                  adjx_mpi_handle_t *handle,
+                                                  adjx_request_t *request)
+{
+    if (adjx_bridge_differentiates(call) && handle->differentiated == ADJX_REQUEST_NULL)
+        return ADJX_FAIL(
+            ADJX_ERR_UNSUPPORTED,
+            "request %d, from %s, has arguments that only a plain run accepts; make it "
+            "inside the differentiated function to learn which",
+            place, adjx_bridge_names[-handle->tag][ADJX_MPI_PERSISTENT]);
+    *request = handle->request =
+        adjx_bridge_differentiates(call) ? handle->differentiated : handle->plain;
+    return ADJX_OK;
+}
+
 static adjx_status_t start_batch(adjx_mpi_call_t *call, int first, size_t count,
-                                 adjx_mpi_handle_t *const *handles, const adjx_request_t *requests)
+                                 adjx_mpi_handle_t *const *handles, adjx_request_t *requests)
 {
     shadows_t shadows[ADJX_LONGEST_BATCH];
     adjx_mode_object_t mode;
@@ -114,6 +129,8 @@ static adjx_status_t start_batch(adjx_mpi_call_t *call, int first, size_t count,
         if (ADJX_UNLIKELY(handles[i]->is_active))
             return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
                              (size_t)first + i);
+        if (ADJX_UNLIKELY(handles[i]->wraps_mpi))
+            ADJX_TRY(choose_request(call, first + (int)i, handles[i], &requests[i]));
         if (adjx_bridge_differentiates(call))
             ADJX_TRY(prepare(call, first + (int)i, handles[i], &shadows[i]));
     }

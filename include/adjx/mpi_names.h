@@ -24,6 +24,8 @@ extern "C" {
 
 ADJX_MPI_RENAME(MPI_, Init)
 ADJX_MPI_RENAME(MPI_, Init_thread)
+ADJX_MPI_RENAME(MPI_, Comm_free)
+ADJX_MPI_RENAME(MPI_, Comm_disconnect)
 #define ADJX_MPI_ROW(prefix, name, ...) ADJX_MPI_RENAME(prefix, name)
 #define ADJX_MPI_PASSIVE(name, ...) ADJX_MPI_RENAME(MPI_, name)
 #define ADJX_MPI_CONSTRUCTOR(name, ...) ADJX_MPI_RENAME(MPI_, name)

@@ -1,34 +1,21 @@
 /* A plain MPI program that prints all that it can observe. It is built with adjx/mpi.h and without,
  * and MPI's own output is the right answer. */
-#include <mpi.h>
-#include <stdarg.h>
+#include "journal.h"
+
 #include <stddef.h>
-#include <stdio.h>
-#include <string.h>
 
 #define WORLD MPI_COMM_WORLD
 
 enum {
     RANKS = 3,
-    ROOM = 64,
-    LOG_BYTES = 1 << 16
+    ROOM = 64
 };
 
 static int rank;
 static int next;
 static int previous;
-static char journal[LOG_BYTES];
 static double x[ROOM];
 static double y[ROOM];
-
-__attribute__((format(printf, 1, 2))) static void note(const char *format, ...)
-{
-    const size_t used = strlen(journal);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(journal + used, sizeof journal - used, format, arguments);
-    va_end(arguments);
-}
 
 /* Notes y, and fills both buffers afresh. */
 static void note_y(const char *what)
@@ -41,18 +28,6 @@ static void note_y(const char *what)
         y[i] = -1;
     }
     note("\n");
-}
-
-static void note_status(const MPI_Status *status, MPI_Datatype type)
-{
-    int count = 0;
-    int elements = 0;
-    int cancelled = 0;
-    MPI_Get_count(status, type, &count);
-    MPI_Get_elements(status, type, &elements);
-    MPI_Test_cancelled(status, &cancelled);
-    note("from %d tag %d count %d elements %d cancelled %d\n", status->MPI_SOURCE, status->MPI_TAG,
-         count, elements, cancelled);
 }
 
 static void derived_types(void)
@@ -367,7 +342,6 @@ static void errors(void)
 
 int main(int argc, char **argv)
 {
-    static char journals[RANKS][LOG_BYTES];
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     next = (rank + 1) % RANKS;
@@ -384,8 +358,6 @@ int main(int argc, char **argv)
     two_groups();
     peek_at_a_request();
     errors();
-    MPI_Gather(journal, LOG_BYTES, MPI_CHAR, journals, LOG_BYTES, MPI_CHAR, 0, WORLD);
-    for (int i = 0; i < RANKS && rank == 0; i++)
-        printf("rank %d\n%s", i, journals[i]);
+    print_journals();
     return MPI_Finalize();
 }

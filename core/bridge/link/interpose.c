@@ -32,9 +32,33 @@ __attribute__((constructor)) static void check_order(void)
     _exit(1);
 }
 
-#define INTERPOSE(result, prefix, name, parameters, body)                                          \
-    ADJX_EXPORT result P##prefix##name parameters{body} ADJX_EXPORT result prefix##name parameters \
-        __attribute__((alias("P" #prefix #name)));
+/* A profiler defines a call's MPI_ name, and goes on to the PMPI_ name, which leads back here. One
+ * that comes after this library would never be called, so it is looked for. A library that defines
+ * both names, as MPI's own does, is no profiler. Returns whether it has stored a function. */
+static bool find_profiler(const char *pmpi_name, void *function)
+{
+    Dl_info outer = {0};
+    Dl_info inner = {0};
+    return dladdr(dlsym(RTLD_NEXT, pmpi_name + 1), &outer) != 0 &&
+           dladdr(dlsym(RTLD_NEXT, pmpi_name), &inner) != 0 && outer.dli_fbase != inner.dli_fbase &&
+           adjx_find_function(RTLD_NEXT, pmpi_name + 1, function);
+}
+
+/* Defines both names of a call. With no profiler, the MPI_ name goes on to `unprofiled`. */
+#define INTERPOSE_WITH(unprofiled, result, prefix, name, parameters, arguments, body)       \
+    static result run_##name parameters{body} ADJX_EXPORT result P##prefix##name parameters \
+        __attribute__((alias("run_" #name)));                                               \
+    ADJX_EXPORT result prefix##name parameters                                              \
+    {                                                                                       \
+        static __typeof__(run_##name) *_Atomic cached;                                      \
+        __typeof__(run_##name) *next = cached;                                              \
+        if (ADJX_UNLIKELY(next == NULL))                                                    \
+            cached = next = find_profiler("P" #prefix #name, &next) ? next : (unprofiled);  \
+        return next arguments;                                                              \
+    }
+
+#define INTERPOSE(result, prefix, name, ...) \
+    INTERPOSE_WITH(run_##name, result, prefix, name, __VA_ARGS__)
 
 #define UNLESS_CARRIED(prefix, name, arguments, is_carried) \
     if (!(is_carried)) {                                    \
@@ -49,7 +73,7 @@ __attribute__((constructor)) static void check_order(void)
 #define NOTHING() false
 
 #define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y) \
-    INTERPOSE(int, prefix, name, parameters, {                                  \
+    INTERPOSE(int, prefix, name, parameters, arguments, {                       \
         UNLESS_CARRIED(prefix, name, arguments, subject)                        \
         adjx_mpi_call_t call;                                                   \
         (void)(stage);                                                          \
@@ -57,39 +81,38 @@ __attribute__((constructor)) static void check_order(void)
     })
 
 #define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \
-    INTERPOSE(int, MPI_, name, parameters, {                               \
+    INTERPOSE(int, MPI_, name, parameters, arguments, {                    \
         UNLESS_CARRIED(MPI_, name, arguments, subject)                     \
         return expression;                                                 \
     })
 
-#define FOLLOWED_BY(name, parameters, expression) \
-    INTERPOSE(int, MPI_, name, parameters, {      \
-        ADJX_FIND_REAL(PMPI_##name, ADJX_LIBMPI)  \
-        return expression;                        \
+/* These go on to the process's first PMPI_ name, since the shim chooses the thread level there. */
+#define FOLLOWED_BY(name, parameters, arguments, expression)              \
+    INTERPOSE_WITH(PMPI_##name, int, MPI_, name, parameters, arguments, { \
+        ADJX_FIND_REAL(PMPI_##name, ADJX_LIBMPI)                          \
+        return expression;                                                \
     })
 
 #define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...) \
-    FOLLOWED_BY(name, parameters, hook(real arguments, __VA_ARGS__))
-
-/* Code without the header needs no derivatives, so it is spared the risk that duplicates.c names.
- */
-#define adjx_link_adopt_later(result, ...) (result)
+    FOLLOWED_BY(name, parameters, arguments, hook(real arguments, __VA_ARGS__))
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 #include "adjx/mpi_calls.h"
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-FOLLOWED_BY(Init, (int *argc, char ***argv), adjx_mpi_start(real(argc, argv)))
+FOLLOWED_BY(Init, (int *argc, char ***argv), (argc, argv), adjx_mpi_start(real(argc, argv)))
 FOLLOWED_BY(Init_thread, (int *argc, char ***argv, int required, int *provided),
-            adjx_mpi_start(real(argc, argv, required, provided)))
+            (argc, argv, required, provided), adjx_mpi_start(real(argc, argv, required, provided)))
+FOLLOWED_BY(Comm_free, (MPI_Comm * comm), (comm), adjx_link_free_comm(real, comm))
+FOLLOWED_BY(Comm_disconnect, (MPI_Comm * comm), (comm), adjx_link_free_comm(real, comm))
 
 /* A request needs no such calls, because its handle is a request of MPI's. */
-INTERPOSE(MPI_Fint, MPI_, Message_c2f, (MPI_Message message), {
+INTERPOSE(MPI_Fint, MPI_, Message_c2f, (MPI_Message message), (message), {
     UNLESS_CARRIED(MPI_, Message_c2f, (message), MESSAGE(&message))
     return adjx_link_message_c2f(message);
 })
 
-INTERPOSE(MPI_Message, MPI_, Message_f2c, (MPI_Fint message), {
+INTERPOSE(MPI_Message, MPI_, Message_f2c, (MPI_Fint message), (message), {
     MPI_Message ours = adjx_link_message_f2c(message);
     UNLESS_CARRIED(MPI_, Message_f2c, (message), ours != NULL)
     return ours;
