@@ -329,40 +329,39 @@ static int say_goodbye(MPI_Comm comm, int key, void *value, void *state)
     return MPI_SUCCESS;
 }
 
-static void free_with_goodbye(MPI_Comm *comm, int (*release)(MPI_Comm *))
-{
-    MPI_Send(&x[1], 1, MPI_DOUBLE, peer, 5, *comm);
-    release(comm);
-}
-
-static void attributes_of_copies(int is_nonblocking)
+/* The attribute passes from a communicator to its copy, and on to a copy of that. */
+static void free_copies(int (*copy)(MPI_Comm, MPI_Comm *), int (*release)(MPI_Comm *))
 {
     MPI_Comm comms[3] = {MPI_COMM_NULL, MPI_COMM_NULL, MPI_COMM_NULL};
-    MPI_Request request = MPI_REQUEST_NULL;
     int key = MPI_KEYVAL_INVALID;
     MPI_Comm_create_keyval(MPI_COMM_DUP_FN, say_goodbye, &key, NULL);
     MPI_Comm_dup(WORLD, &comms[0]);
     MPI_Comm_set_attr(comms[0], key, NULL);
-    for (int i = 1; i < 3; i++) {
-        if (is_nonblocking)
-            MPI_Comm_idup(comms[i - 1], &comms[i], &request);
-        else
-            MPI_Comm_dup(comms[i - 1], &comms[i]);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    copy(comms[0], &comms[1]);
+    copy(comms[1], &comms[2]);
+    for (int i = 0; i < 3; i++) {
+        MPI_Send(&x[i], 1, MPI_DOUBLE, peer, 5, comms[i]);
+        release(&comms[i]);
     }
-    for (int i = 0; i < 3; i++)
-        free_with_goodbye(&comms[i], MPI_Comm_free);
     MPI_Comm_free_keyval(&key);
 }
 
-static void attributes_after_dup(void)
+static int idup_and_wait(MPI_Comm comm, MPI_Comm *copy)
 {
-    attributes_of_copies(0);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_idup(comm, copy, &request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static void attributes_after_idup(void)
+static void attributes_at_free(void)
 {
-    attributes_of_copies(1);
+    free_copies(MPI_Comm_dup, MPI_Comm_free);
+    free_copies(idup_and_wait, MPI_Comm_free);
+}
+
+static void attributes_at_disconnect(void)
+{
+    free_copies(MPI_Comm_dup, MPI_Comm_disconnect);
 }
 
 int main(int argc, char **argv)
@@ -371,7 +370,7 @@ int main(int argc, char **argv)
         PART(extrema_of_nan),    PART(signed_zeros_and_infinities), PART(aliased_buffers),
         PART(generous_counts),   PART(repeated_elements),           PART(error_fields),
         PART(mixed_lists),       PART(truncated_receives),          PART(failed_completions),
-        PART(refused_arguments), PART(attributes_after_dup),        PART(attributes_after_idup)};
+        PART(refused_arguments), PART(attributes_at_free),          PART(attributes_at_disconnect)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     peer = 1 - rank;
