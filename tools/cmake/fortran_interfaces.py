@@ -1,7 +1,7 @@
 """Usage: fortran_interfaces.py ADJX_H FOLDER [--descriptors]
 
 Writes the parts of the Fortran module that follow from adjx.h, so that the two cannot drift apart.
-With --descriptors they are for gfortran alone, and take buffers as in core/fortran/arguments.h.
+With --descriptors they are for gfortran alone, and check their calls: see fortran_calls.py.
 """
 
 import re
@@ -9,6 +9,9 @@ import sys
 import textwrap
 from pathlib import Path
 from typing import NamedTuple
+
+import fortran_calls
+from fortran_calls import ROLES
 
 SCALARS = {
     "int": "integer(c_int)",
@@ -26,30 +29,11 @@ ARRAYS = re.compile(
     r"|symbols|types|ghosts|values|distributions)$"
 )
 BY_HAND = ("adjx_comm_from_mpi",)
-
-BLOCKING, NONBLOCKING, PERSISTENT = range(3)
-ROLES = ("x", "dx", "y", "dy")
-DESCRIPTOR_TYPES = """\
-type, bind(C) :: call_t
-integer(c_int) :: form = 0
-integer(c_intptr_t) :: owner = 0
-type(c_ptr) :: mode = c_null_ptr
-integer(c_intptr_t) :: types(2) = 0
-integer(c_size_t) :: counts(2) = 1
-type(c_ptr) :: addresses(4) = c_null_ptr, copies(4) = c_null_ptr
-end type""".splitlines()
-DESCRIPTOR_INTERFACES = """\
-integer(c_int) function adjx_fortran_enter(call, names, x, dx, y, dy)
+TRANSLATE_INTERFACE = """\
+type(c_ptr) function adjx_fortran_translate(address) bind(C)
 import
-type(call_t), intent(inout) :: call
-character(*), intent(in) :: names
-type(*), dimension(..), optional, target :: x, dx, y, dy
-end function
-subroutine adjx_fortran_leave(call, dx, y, dy)
-import
-type(call_t), intent(inout) :: call
-type(*), dimension(..), optional, target :: dx, y, dy
-end subroutine""".splitlines()
+type(c_ptr), value :: address
+end function""".splitlines()
 
 
 class Parameter(NamedTuple):
@@ -75,55 +59,13 @@ def roles_of(function: str, parameters: list[Parameter]) -> dict[str, str]:
     buffers = {each.name: each for each in parameters if each.base == "void" and each.stars == 1}
     if function.startswith("adjx_win_create"):
         return {"y": "base", "dy": "dbase"}
+    if function == "adjx_win_add_to_shadow":
+        return {"x": "adjoint"}
     if function == "adjx_op_create":
         return {"y": "data"}
     if "x" in buffers and not buffers["x"].is_const:
         return {"y": "x", "dy": "dx"}
     return {role: role for role in ROLES if role in buffers}
-
-
-def form_of(function: str, names: list[str]) -> int:
-    if re.search(r"_init$|_create", function):
-        return PERSISTENT
-    is_open = "request" in names or function in ("adjx_get", "adjx_tape_execute_entry")
-    return NONBLOCKING if is_open else BLOCKING
-
-
-def describe_call(function: str, names: list[str]) -> list[str]:
-    """Statements that fill in the first part of a call_t."""
-    steps = [f"call%form = {form_of(function, names)}"]
-    steps += [f"call%owner = {name}%handle" for name in ("comm", "win") if name in names][:1]
-    for place, own in enumerate(("send_type", "recv_type"), 1):
-        steps += [f"call%types({place}) = {name}%handle" for name in (own, "type") if name in names]
-    # A receive's count is only its room, so there one item is all that must fit.
-    for place, own in enumerate(("send_count", "recv_count"), 1):
-        if place == 1 or "envelope" not in names:
-            steps += [f"call%counts({place}) = {name}" for name in (own, "count") if name in names]
-    if "message" in names:
-        steps.append("if (present(message)) call%owner = message%handle")
-    if "descriptor" in names:
-        steps += [
-            "if (present(descriptor)) then",
-            "call%owner = descriptor%comm%handle",
-            "if (descriptor%message%handle /= 0) call%owner = descriptor%message%handle",
-            "end if",
-        ]
-    if "mode" in names:
-        steps.append("call%mode = mode_address")
-    return steps
-
-
-def surround(function: str, names: list[str], roles: dict[str, str], call: str) -> list[str]:
-    """Statements that make `call` with the addresses that its buffers' descriptors yield."""
-    texts = [f"'{text}' // c_null_char" for text in (function, "x", roles.get("y", "y"))]
-    given = "".join(f", {role}={name}" for role, name in roles.items())
-    written = "".join(f", {role}={name}" for role, name in roles.items() if role != "x")
-    return [
-        *describe_call(function, names),
-        f"status = adjx_fortran_enter(call, {' // '.join(texts)}{given})",
-        f"if (status == ADJX_OK) {call}",
-        f"call adjx_fortran_leave(call{written})",
-    ]
 
 
 class Module:
@@ -132,8 +74,9 @@ class Module:
         self.header = re.sub(r"/\*.*?\*/", "", header, flags=re.S)
         self.types = dict(SCALARS, callback="type(c_funptr)")
         self.sizes: dict[str, int] = {}
-        self.declarations = list(DESCRIPTOR_TYPES) if takes_descriptors else []
-        self.interfaces = list(DESCRIPTOR_INTERFACES) if takes_descriptors else []
+        self.kinds = set(re.findall(r"ADJX_KIND_\w+", self.header))
+        self.declarations: list[str] = []
+        self.interfaces = list(TRANSLATE_INTERFACE)
         self.procedures: list[str] = []
 
     def constant(self, kind: str, name: str, value: str) -> None:
@@ -211,7 +154,12 @@ class Module:
     ) -> None:
         is_narrow = specific.endswith("_int")
         places = {name: ROLES.index(role) + 1 for role, name in roles.items()}
-        dummies = ["type(call_t) :: call"] if roles else []
+        buffers = roles_of(function, parameters).values()
+        # The forms that take bare addresses in place of descriptors cannot check them.
+        is_checked = self.takes_descriptors and (bool(roles) or not buffers)
+        operation = fortran_calls.kind_of(function, self.kinds)
+        has_frame = is_checked and fortran_calls.has_frame(operation, roles)
+        dummies = ["type(call_t) :: call"] if has_frame else []
         steps: list[str] = []
         actuals: list[str] = []
         has_text = any(each.base == "char" and each.stars == 1 for each in parameters)
@@ -220,7 +168,9 @@ class Module:
             if parameter.stars == 0:
                 narrows = is_narrow and parameter.base in WIDE
                 kind = self.types[parameter.base]
-                dummies.append(f"{'integer(c_int)' if narrows else kind}, intent(in) :: {name}")
+                declared = "integer(c_int)" if narrows else kind
+                target = ", target" if name == "request" else ""
+                dummies.append(f"{declared}, intent(in){target} :: {name}")
                 actuals.append(f"int({name}, {kind[len('integer('):-1]})" if narrows else name)
                 continue
             if name in places:
@@ -243,15 +193,21 @@ class Module:
                 ]
             else:
                 dummies += self.declare_pointer(parameter, has_text)
-                steps.append(f"if (present({name})) {name}_address = c_loc({name})")
+                address = f"c_loc({name})"
+                if name in buffers:
+                    address = f"adjx_fortran_translate({address})"
+                steps.append(f"if (present({name})) {name}_address = {address}")
         names = [parameter.name for parameter in parameters]
         call = f"status = c_{function}({', '.join(actuals)})"
+        if is_checked:
+            steps += fortran_calls.surround(function, names, operation, roles, call)
+        else:
+            steps.append(call)
         self.procedures += [
             f"recursive function {specific}({', '.join(names)}) result(status)",
             "integer(c_int) :: status",
             *dummies,
             *steps,
-            *(surround(function, names, roles, call) if roles else [call]),
             "end function",
         ]
 
@@ -290,6 +246,10 @@ class Module:
         self.add_constants()
         for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", self.header, re.S):
             self.add_struct(name, [parse(field) for field in body.split(";")[:-1]])
+        if self.takes_descriptors:
+            self.declarations += fortran_calls.TYPES
+            self.interfaces += fortran_calls.INTERFACES
+            self.procedures += fortran_calls.PROCEDURES
         for function, text in re.findall(
             r"^adjx_status_t (\w+)\((.*?)\);", self.header, re.S | re.M
         ):
