@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -11,6 +13,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -349,20 +352,57 @@ TEST(heap, a_peer_sees_what_is_stored_in_remapped_pages, 2)
     free(block);
 }
 
+static void expect_on_stderr(void (*action)(void), const char *words)
+{
+    char message[512] = "";
+    FILE *const captured = tmpfile();
+    const int errors = dup(STDERR_FILENO);
+    EXPECT(captured != NULL && dup2(fileno(captured), STDERR_FILENO) == STDERR_FILENO);
+    action();
+    EXPECT(dup2(errors, STDERR_FILENO) == STDERR_FILENO && close(errors) == 0);
+    EXPECT(pread(fileno(captured), message, sizeof message - 1, 0) > 0 && fclose(captured) == 0);
+    EXPECT(strstr(message, words) != NULL);
+}
+
+static void try_to_move_pages(void)
+{
+    char *const block = valloc(MIB);
+    EXPECT(mremap(block, MIB, 2 * MIB, MREMAP_MAYMOVE) == MAP_FAILED && errno == EINVAL);
+    free(block);
+}
+
 TEST(heap, moving_its_pages_is_refused_with_a_reason, 1)
 {
-    char message[256] = "";
-    int channel[2];
-    char *const block = valloc(MIB);
-    const int errors = dup(STDERR_FILENO);
-    EXPECT(pipe(channel) == 0 && dup2(channel[1], STDERR_FILENO) == STDERR_FILENO);
-    const bool is_refused =
-        mremap(block, MIB, 2 * MIB, MREMAP_MAYMOVE) == MAP_FAILED && errno == EINVAL;
-    EXPECT(dup2(errors, STDERR_FILENO) == STDERR_FILENO && is_refused);
-    EXPECT(read(channel[0], message, sizeof message - 1) > 0 &&
-           strstr(message, "--shared-heap") != NULL);
-    EXPECT(close(errors) == 0 && close(channel[0]) == 0 && close(channel[1]) == 0);
-    free(block);
+    expect_on_stderr(try_to_move_pages, "--shared-heap");
+}
+
+/* The filter imitates a container that forbids ptrace. It binds only this thread and its children.
+ */
+static void *fork_without_ptrace(void *unused)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    const struct sock_fprog filter = {COUNT_OF(rules), rules};
+    EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
+           prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) == 0);
+    check_fork(test_memory(MIB), MIB, 1);
+    return unused;
+}
+
+static void fork_in_a_thread_without_ptrace(void)
+{
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, fork_without_ptrace, NULL) == 0 &&
+           pthread_join(thread, NULL) == 0);
+}
+
+TEST(heap, a_fork_says_so_if_it_cannot_pause_threads, 1)
+{
+    expect_on_stderr(fork_in_a_thread_without_ptrace, "cannot pause the other threads");
 }
 
 /* A shell's redirection can replace any descriptor. */

@@ -35,13 +35,18 @@
 /* Defines MPI_name for a call whose work is done in PMPI_name. MPI's library has one function under
  * both names. If the next library's two differ, the first is a profiler's: it gets the call as the
  * program made it, and comes back through PMPI_name. */
-#define ADJX_PROFILED(name, parameters, arguments)                             \
-    ADJX_EXPORT int MPI_##name parameters                                      \
-    {                                                                          \
-        ADJX_FIND_REAL(MPI_##name, ADJX_LIBMPI)                                \
-        const bool is_profiled =                                               \
-            dlsym(RTLD_NEXT, "MPI_" #name) != dlsym(RTLD_NEXT, "PMPI_" #name); \
-        return is_profiled ? real arguments : PMPI_##name arguments;           \
+#define ADJX_PROFILED(name, parameters, arguments)                                   \
+    ADJX_EXPORT int MPI_##name parameters                                            \
+    {                                                                                \
+        static __typeof__(MPI_##name) *_Atomic cached;                               \
+        __typeof__(MPI_##name) *next = cached;                                       \
+        if (ADJX_UNLIKELY(next == NULL)) {                                           \
+            if (dlsym(RTLD_NEXT, "MPI_" #name) == dlsym(RTLD_NEXT, "PMPI_" #name) || \
+                !adjx_find_function(RTLD_NEXT, "MPI_" #name, &next))                 \
+                next = PMPI_##name;                                                  \
+            cached = next;                                                           \
+        }                                                                            \
+        return next arguments;                                                       \
     }
 
 static inline bool adjx_is_set_to(const char *variable, const char *value)
