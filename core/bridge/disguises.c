@@ -5,11 +5,12 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* Memory that is read in 32-bit words. The upper half of a double looks like a float. */
 typedef struct {
-    const char *buffer;
+    const char *buffer; /* may have been freed by the time of the reverse sweep */
     char *shadow;
     size_t bytes;
     size_t step; /* between the words that matter; 0 for bytes, where all do */
@@ -45,18 +46,50 @@ static bool is_everyday_real(uint32_t word)
 }
 
 /* Bytes are suspect until shown to be integers, and integers only if they look like reals. */
-static bool holds_derivative(const suspect_t *suspect, bool excuses_copies)
+static bool is_suspicious(const suspect_t *suspect, uint32_t word)
+{
+    return word != 0 && (suspect->step == 0 || is_everyday_real(word));
+}
+
+/* `values` is what the buffer holds, or NULL if no word of the shadow can be a copy of that. */
+static bool holds_derivative(const suspect_t *suspect, const char *values)
 {
     const size_t step = adjx_max(suspect->step, sizeof(uint32_t));
     for (size_t at = step - sizeof(uint32_t); at < suspect->bytes; at += step) {
         const uint32_t word = word_at(suspect->shadow, at, suspect->bytes);
-        if (word == 0 || (suspect->step != 0 && !is_everyday_real(word)))
-            continue;
-        if (!excuses_copies || word != word_at(suspect->buffer, at, suspect->bytes) ||
-            (suspect->step == 0 && !is_small_integer(word)))
+        if (is_suspicious(suspect, word) &&
+            (values == NULL || word != word_at(values, at, suspect->bytes) ||
+             (suspect->step == 0 && !is_small_integer(word))))
             return true;
     }
     return false;
+}
+
+/* Only the buffer can tell whether large integers in its shadow are copies that the program has
+ * stored since the call. The kernel reads it, which is harmless even if it has been freed. */
+static ADJX_COLD bool differs_from_buffer(const suspect_t *suspect)
+{
+    char values[4096];
+    for (size_t at = 0; at < suspect->bytes; at += sizeof values) {
+        const suspect_t piece = {.shadow = suspect->shadow + at,
+                                 .bytes = adjx_min(suspect->bytes - at, sizeof values),
+                                 .step = suspect->step};
+        const struct iovec from = {(void *)((uintptr_t)suspect->buffer + at), piece.bytes};
+        const struct iovec to = {values, piece.bytes};
+        const bool is_read =
+            process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)piece.bytes;
+        if (holds_derivative(&piece, is_read ? values : NULL))
+            return true;
+    }
+    return false;
+}
+
+/* In the reverse sweep. Bytes are judged by their shadow alone: a small integer there is a copy. */
+static bool holds_adjoint(const suspect_t *suspect)
+{
+    if (suspect->step == 0)
+        return holds_derivative(suspect, suspect->shadow);
+    return holds_derivative(suspect, NULL) && differs_from_buffer(suspect);
 }
 
 /* The call overwrites the integers that these were copies of. */
@@ -124,9 +157,9 @@ adjx_status_t adjx_disguises_examine(const adjx_mpi_call_t *call, const adjx_mpi
     if (part.is_output && type->has_bytes)
         clear_copies(&suspect);
     if (call->has_tangents)
-        return holds_derivative(&suspect, true) ? refuse(type->has_bytes) : ADJX_OK;
+        return holds_derivative(&suspect, suspect.buffer) ? refuse(type->has_bytes) : ADJX_OK;
     /* Large integers that are there already could not be told from adjoints later. */
-    if (!part.is_output || (!type->has_bytes && holds_derivative(&suspect, false)))
+    if (!part.is_output || (!type->has_bytes && holds_derivative(&suspect, NULL)))
         return ADJX_OK;
     return watch(call, suspect);
 }
@@ -142,7 +175,7 @@ adjx_status_t adjx_disguises_check_adjoints(adjx_entry_t begin, adjx_entry_t end
     for (size_t i = kept; i < list->count; i++) {
         if (list->items[i].entry >= end)
             list->items[kept++] = list->items[i];
-        else if (holds_derivative(&list->items[i], true))
+        else if (holds_adjoint(&list->items[i]))
             return refuse(list->items[i].step == 0);
     }
     list->count = kept;

@@ -32,5 +32,5 @@ ADJX_INLINE adjx_status_t adjx_disguises_check(const adjx_mpi_call_t *call,
                : ADJX_OK;
 }
 
-/* Before the call that made these entries is reversed. */
+/* Before the call that made these entries is reversed. Its buffers need not exist any more. */
 adjx_status_t adjx_disguises_check_adjoints(adjx_entry_t begin, adjx_entry_t end);
