@@ -73,6 +73,28 @@ template <class Start> int start_taping(short tag, Start start)
     return result;
 }
 
+// The least `value` of all the ranks that the tape connects.
+inline int least_of_ranks(const tapes::tape &tape, int value)
+{
+    std::set<int> recorders;
+    for (const step &each : tape.steps)
+        recorders.insert(each.recorder);
+    for (const int id : recorders)
+        value = recorder::agree(id, value);
+    return value;
+}
+
+inline void compare_sweeps(const tapes::tape &tape, bool is_reverse, int width)
+{
+    const int sweep = is_reverse ? -width : width;
+    const int least = least_of_ranks(tape, sweep);
+    if (least != -least_of_ranks(tape, -sweep))
+        throw error(ADJX_ERR_MISMATCH,
+                    "adjx/adolc.hpp: jacobian has chosen different sweeps on different ranks, "
+                    "because their numbers of inputs or outputs differ; call fov_forward or "
+                    "fov_reverse with the same number of directions on all");
+}
+
 // Runs one of ADOL-C's sweeps. If that stops early here, this rank still takes part in the rest of
 // the communication. Then the ranks agree on the outcome.
 template <class Sweep> int evaluate(short tag, bool is_reverse, int width, Sweep sweep)
@@ -85,6 +107,8 @@ template <class Sweep> int evaluate(short tag, bool is_reverse, int width, Sweep
     tapes::tape &tape = found->second;
     if (is_reverse && tape.has_failed_forwards)
         return -1;
+    if (all.compares_sweeps)
+        compare_sweeps(tape, is_reverse, width);
 
     size_t begun = 0;
     size_t *const outer = std::exchange(all.steps_begun, &begun);
@@ -105,12 +129,7 @@ template <class Sweep> int evaluate(short tag, bool is_reverse, int width, Sweep
     }
     all.steps_begun = outer;
 
-    std::set<int> recorders;
-    for (const step &each : tape.steps)
-        recorders.insert(each.recorder);
-    int worst = result;
-    for (const int id : recorders)
-        worst = recorder::agree(id, worst);
+    const int worst = least_of_ranks(tape, result);
     tape.has_failed_forwards = !is_reverse && worst < 0;
     if (thrown)
         std::rethrow_exception(thrown);
@@ -157,6 +176,18 @@ ADJX_ADOLC_SWEEP(fos_reverse, (short tag, int m, int n, double *dy, double *dx),
 ADJX_ADOLC_SWEEP(fov_reverse, (short tag, int m, int n, int q, double **dy, double **dx),
                  (tag, m, n, q, dy, dx), true, q)
 // clang-format on
+
+extern "C" ADJX_ADOLC_INSTEAD int jacobian(short tag, int m, int n, const double *x,
+                                           double **result)
+{
+    static auto *const real =
+        adjx::detail::real_function<int(short, int, int, const double *, double **)>("jacobian");
+    const auto reset = [](bool *flag) { *flag = false; };
+    const std::unique_ptr<bool, decltype(reset)> compares(
+        &adjx::detail::tapes::get().compares_sweeps, reset);
+    *compares = true;
+    return real(tag, m, n, x, result);
+}
 
 ADJX_ADOLC_INSTEAD int trace_on(short tnum, int keepTaylors)
 {

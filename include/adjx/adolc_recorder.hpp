@@ -49,6 +49,7 @@ struct tapes {
     std::map<short, tape> known; // those that communicate, by tag
     std::vector<short> being_taped;
     size_t *steps_begun = nullptr; // in the innermost evaluation
+    bool compares_sweeps = false;  // inside a driver that chooses its sweeps by this rank's sizes
     // NOLINTEND(misc-non-private-*)
 
     static tapes &get()
@@ -199,13 +200,17 @@ private:
     const double *arrived = nullptr; // for the completion that is being taped
     std::map<adjx_request_t, std::shared_ptr<transfer>> in_flight;
 
-    // After an exception, requests may be left open. Receives are withdrawn, and the buffers of the
-    // rest are kept for good.
+    // After an exception, requests may be left open. Receives are withdrawn, and sends end by
+    // themselves. A collective cannot end without its wait, so its buffers are kept for good.
     void abandon() noexcept
     {
         for (const auto &open : in_flight) {
             adjx_request_t handle = open.first;
-            if (adjx_cancel(&handle) != ADJX_OK || adjx_wait(&handle, nullptr) != ADJX_OK)
+            if (adjx_cancel(&handle) == ADJX_OK && adjx_wait(&handle, nullptr) == ADJX_OK)
+                continue;
+            if (adjx_request_free(&handle) == ADJX_OK)
+                unfinished_transfers::get().add(open.second);
+            else
                 keep_for_good(open.second);
         }
         in_flight.clear();

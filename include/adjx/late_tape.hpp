@@ -75,6 +75,14 @@ public:
         return shared != nullptr ? static_cast<double *>(shared) : own.data();
     }
 
+    // Whether an operation whose request has gone may still read or write the array.
+    bool is_in_use()
+    {
+        int answer = 0;
+        return data() != nullptr && adjx_buffer_is_in_use(data(), &answer) == ADJX_OK &&
+               answer != 0;
+    }
+
     void clear()
     {
         if (shared != nullptr)
@@ -93,6 +101,40 @@ private:
 // What adjx reads and writes between a post and its completion.
 struct transfer {
     staging x, dx, y, dy;
+};
+
+// Keeps the transfers that nobody will wait for, such as that of a freed send, until they have
+// ended.
+class unfinished_transfers
+{
+public:
+    static unfinished_transfers &get()
+    {
+        static auto *const only = new unfinished_transfers; // it outlives static tapes
+        return *only;
+    }
+
+    void add(std::shared_ptr<transfer> data)
+    {
+        const std::lock_guard<std::mutex> held(lock);
+        kept.push_back(std::move(data));
+    }
+
+    void free_ended()
+    {
+        const std::lock_guard<std::mutex> held(lock);
+        kept.erase(std::remove_if(kept.begin(), kept.end(), has_ended), kept.end());
+    }
+
+private:
+    std::mutex lock;
+    std::vector<std::shared_ptr<transfer>> kept;
+
+    static bool has_ended(const std::shared_ptr<transfer> &data)
+    {
+        return !data->x.is_in_use() && !data->dx.is_in_use() && !data->y.is_in_use() &&
+               !data->dy.is_in_use();
+    }
 };
 
 // An adjx tape, with the tool's Note beside each entry. Sizes count doubles.
@@ -114,8 +156,8 @@ public:
     late_tape &operator=(const late_tape &) = delete;
     ~late_tape()
     {
-        forget(0);
         (void)adjx_tape_free(&tape); // fails harmlessly after adjx_finalize
+        forget(0);
     }
 
     adjx_tape_t handle() const
@@ -224,21 +266,18 @@ private:
         return count / 8 * 8 + 8;
     }
 
-    // Nothing will tell when a peer has read an unfinished transfer, so it is kept for good.
     static void abandon(entry &post)
     {
-        static auto *const kept = new std::vector<std::unique_ptr<transfer>>;
-        static std::mutex lock;
-        if (post.open == nullptr)
-            return;
-        const std::lock_guard<std::mutex> held(lock);
-        kept->push_back(std::move(post.open));
+        if (post.open != nullptr)
+            unfinished_transfers::get().add(std::move(post.open));
     }
 
+    // After adjx has dropped the entries.
     void forget(adjx_entry_t mark)
     {
         for (; entries.size() > mark; entries.pop_back())
             abandon(entries.back());
+        unfinished_transfers::get().free_ended();
     }
 };
 

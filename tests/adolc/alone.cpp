@@ -136,6 +136,42 @@ void failed_driver()
     EXPECT(gradient(1, 1, points, slopes) >= 0 && slopes[0] == 4);
 }
 
+// The sum of all the ranks' inputs.
+void tape_total(adjx::adolc_trace &trace, size_t inputs)
+{
+    double value = 0;
+    trace.clear();
+    trace_on(1);
+    std::vector<adouble> x(inputs);
+    adouble sum = 0;
+    for (adouble &each : x) {
+        each <<= 1;
+        sum += each;
+    }
+    trace.allreduce_replicated(&sum, &sum, 1, ADJX_SUM, comm);
+    sum >>= value;
+    trace_off();
+}
+
+// For one output, ADOL-C's jacobian sweeps forwards with one input, and in reverse with more.
+void jacobians()
+{
+    adjx::adolc_trace trace;
+    const double point[3] = {1, 1, 1};
+    double row[3] = {0, 0, 0};
+    double *rows = row;
+    bool is_refused = false;
+    tape_total(trace, rank == 0 ? 1 : 3);
+    try {
+        jacobian(1, 1, rank == 0 ? 1 : 3, point, &rows);
+    } catch (const adjx::error &error) {
+        is_refused = error.status() == ADJX_ERR_MISMATCH;
+    }
+    EXPECT(is_refused);
+    tape_total(trace, rank == 0 ? 2 : 3);
+    EXPECT(jacobian(1, 1, rank == 0 ? 2 : 3, point, &rows) >= 0 && row[0] == 1 && row[1] == 1);
+}
+
 } // namespace
 
 int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails the test
@@ -152,7 +188,8 @@ int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails
     std::map<std::string, void (*)()>{{"files", files},
                                       {"branch", branch},
                                       {"branch_downstream", branch_downstream},
-                                      {"failed_driver", failed_driver}}
+                                      {"failed_driver", failed_driver},
+                                      {"jacobians", jacobians}}
         .at(scenario)();
     return MPI_Finalize();
 }

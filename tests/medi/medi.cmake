@@ -23,6 +23,11 @@ add_failure(medi_refuses_one_tape "put both in the same mode" 2 medi_reverse one
 add_failure(medi_refuses_open_request "is still open" 2 medi_reverse open_request)
 add_failure(medi_refuses_bytes "put both in the same mode" 2 medi_reverse bytes)
 
+add_executable(medi_freed_sends medi/freed_sends.cpp)
+target_link_libraries(medi_freed_sends PRIVATE adjx::medi)
+target_compile_features(medi_freed_sends PRIVATE cxx_std_17)
+add_job(medi_freed_sends 2 borrowed medi_freed_sends)
+
 add_library(medi_module MODULE medi/module.cpp)
 target_link_libraries(medi_module PRIVATE adjx::medi)
 target_compile_options(medi_module PRIVATE -O0)
