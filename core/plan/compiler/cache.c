@@ -1,9 +1,11 @@
 #include "core/plan/compiler/cache.h"
 
 #include "core/base/array.h"
+#include "core/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,15 +74,16 @@ void adjx_cache_store(const char *folder, const char *source, const char *text, 
 {
     char path[PATH_MAX];
     char draft[PATH_MAX];
+    char suffix[48];
+    (void)snprintf(suffix, sizeof suffix, ".%d.%" PRIu64, getpid(), adjx_now());
     if (!name_entry(folder, source, text, bytes, "", path) ||
-        !name_entry(folder, source, text, bytes, ".XXXXXX", draft))
+        !name_entry(folder, source, text, bytes, suffix, draft))
         return;
     create_folders(path);
-    const int file = mkostemp(draft, O_CLOEXEC);
+    /* The user's umask decides who else may read it. */
+    const int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (file < 0)
         return;
-    /* Whoever may enter the folder may read it. */
-    (void)fchmod(file, 0644);
     const bool is_written = write(file, image->data, image->count) == (ssize_t)image->count &&
                             write(file, text, bytes) == (ssize_t)bytes;
     if (close(file) != 0 || !is_written || rename(draft, path) != 0)
