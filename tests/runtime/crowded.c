@@ -53,15 +53,20 @@ static bool imitate_control_groups(void)
     return mount(GROUPS "/membership", "/proc/self/cgroup", NULL, MS_BIND, NULL) == 0;
 }
 
+static void check_quota(const char *path, const char *enough, const char *too_little)
+{
+    put(path, enough);
+    EXPECT(!is_crowded());
+    put(path, too_little);
+    EXPECT(is_crowded());
+}
+
 static void check_version_2(void)
 {
     EXPECT(mkdir(GROUPS "/job", 0700) == 0 && mkdir(GROUPS "/job/step", 0700) == 0);
     put(GROUPS "/membership", "0::/job/step\n");
     put(GROUPS "/job/step/cpu.max", "max 100000\n");
-    put(GROUPS "/job/cpu.max", "200000 100000\n");
-    EXPECT(!is_crowded());
-    put(GROUPS "/job/cpu.max", "150000 100000\n");
-    EXPECT(is_crowded());
+    check_quota(GROUPS "/job/cpu.max", "200000 100000\n", "150000 100000\n");
 }
 
 /* As in Docker, where the container's group is mounted as the root. */
@@ -70,10 +75,7 @@ static void check_version_1(void)
     EXPECT(mkdir(GROUPS "/cpu", 0700) == 0);
     put(GROUPS "/membership", "5:cpuset:/\n4:cpu,cpuacct:/docker/1234\n");
     put(GROUPS "/cpu/cpu.cfs_period_us", "100000\n");
-    put(GROUPS "/cpu/cpu.cfs_quota_us", "-1\n");
-    EXPECT(!is_crowded());
-    put(GROUPS "/cpu/cpu.cfs_quota_us", "100000\n");
-    EXPECT(is_crowded());
+    check_quota(GROUPS "/cpu/cpu.cfs_quota_us", "-1\n", "100000\n");
 }
 
 int main(int argc, char **argv)

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <string.h>
 
+/* The linter reads this file with Open MPI 4 too. */
+#if OMPI_MAJOR_VERSION >= 5
+
 static bool sums_with_adjx(void)
 {
     int size = 0;
@@ -42,3 +45,5 @@ int main(int argc, char **argv)
         MPI_Finalize();
     return MPI_Session_finalize(&session) != MPI_SUCCESS || !is_right;
 }
+
+#endif
