@@ -238,6 +238,7 @@ typedef struct {
     double timeout;     /* seconds that one wait may last; if unset, the longest of any rank */
     double staging_mib; /* senders slow down so that this rank holds about this much of theirs */
     const char *thresholds; /* such as "eager=4K,network.packet=32K"; see adjx_get_threshold */
+    double stall_delay;     /* seconds after which a wait looks for a deadlock */
 } adjx_config_t;
 
 #ifdef __cplusplus

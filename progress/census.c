@@ -15,21 +15,42 @@
 #include <unistd.h>
 
 enum {
-    MPI_USERS_KEPT = 256 /* the newest */
+    THREADS_KEPT = 256
 };
+
+/* The newest threads of some kind. */
+typedef struct {
+    atomic_uint count;
+    _Atomic pid_t ids[THREADS_KEPT];
+} thread_list_t;
 
 ADJX_THREAD_LOCAL bool adjx_census_knows_my_calls;
 ADJX_THREAD_LOCAL bool adjx_census_knows_my_mpi;
 
-static atomic_uint threads;
-static atomic_uint callers;
-static atomic_uint mpi_user_count;
-static _Atomic pid_t mpi_users[MPI_USERS_KEPT];
+static atomic_uint adjx_callers;
+static thread_list_t callers; /* of adjx or of MPI */
+static thread_list_t older_than_adjx;
+
+/* Returns how many threads the list has had before. */
+static unsigned add(thread_list_t *list, pid_t thread)
+{
+    const unsigned earlier = atomic_fetch_add(&list->count, 1);
+    atomic_store(&list->ids[earlier % THREADS_KEPT], thread);
+    return earlier;
+}
+
+static bool holds(const thread_list_t *list, pid_t thread)
+{
+    for (size_t i = 0; i < THREADS_KEPT; i++)
+        if (atomic_load_explicit(&list->ids[i], memory_order_relaxed) == thread)
+            return true;
+    return false;
+}
 
 static void note_thread(void)
 {
     const bool is_new = !adjx_census_knows_my_calls && !adjx_census_knows_my_mpi;
-    if (is_new && atomic_fetch_add(&threads, 1) != 0)
+    if (is_new && add(&callers, gettid()) != 0)
         adjx_worker_guard_all_polls();
 }
 
@@ -37,29 +58,14 @@ void adjx_census_note_caller(void)
 {
     note_thread();
     adjx_census_knows_my_calls = true;
-    atomic_fetch_add(&callers, 1);
+    atomic_fetch_add(&adjx_callers, 1);
 }
 
 void adjx_census_note_mpi_user(void)
 {
-    if (!adjx_thread_is_current()) {
+    if (!adjx_thread_is_current())
         note_thread();
-        atomic_store(&mpi_users[atomic_fetch_add(&mpi_user_count, 1) % MPI_USERS_KEPT], gettid());
-    }
     adjx_census_knows_my_mpi = true;
-}
-
-bool adjx_census_has_several_callers(void)
-{
-    return atomic_load(&callers) > 1;
-}
-
-static bool is_mpi_user(pid_t thread)
-{
-    for (size_t i = 0; i < MPI_USERS_KEPT; i++)
-        if (atomic_load_explicit(&mpi_users[i], memory_order_relaxed) == thread)
-            return true;
-    return false;
 }
 
 typedef struct {
@@ -80,8 +86,15 @@ static thread_file_t read_thread_file(pid_t thread, const char *name)
     return file;
 }
 
+typedef enum {
+    RUNNING,
+    WAKES_BY_ITSELF,
+    WAITS_FOR_DESCRIPTOR,
+    WAITS_FOR_THREAD /* or has ended */
+} thread_state_t;
+
 /* The file says "running", or gives a system call's number and then its arguments. */
-static bool is_asleep(pid_t thread)
+static thread_state_t state_of(pid_t thread)
 {
     enum {
         FUTEX_TIMEOUT_ARGUMENT = 4
@@ -90,30 +103,62 @@ static bool is_asleep(pid_t thread)
     char *rest = NULL;
     const long call = strtol(file.text, &rest, 10);
     if (rest == file.text)
-        return file.is_gone;
+        return file.is_gone ? WAITS_FOR_THREAD : RUNNING;
     unsigned long timeout = 0;
     for (int argument = 0; argument < FUTEX_TIMEOUT_ARGUMENT; argument++)
         timeout = strtoul(rest, &rest, 16);
 #ifdef SYS_epoll_wait
     if (call == SYS_epoll_wait || call == SYS_poll)
-        return true;
+        return WAITS_FOR_DESCRIPTOR;
 #endif
-    return call == SYS_epoll_pwait || call == SYS_ppoll || (call == SYS_futex && timeout == 0);
+    if (call == SYS_epoll_pwait || call == SYS_ppoll)
+        return WAITS_FOR_DESCRIPTOR;
+    return call == SYS_futex && timeout == 0 ? WAITS_FOR_THREAD : WAKES_BY_ITSELF;
 }
 
-adjx_awake_t adjx_census_find_awake(void)
+/* Returns false if the threads cannot be listed. */
+static bool visit_other_threads(void (*visit)(pid_t thread, void *data), void *data)
 {
     DIR *const folder = opendir("/proc/self/task");
     if (folder == NULL)
-        return (adjx_awake_t){.has_stranger = true};
-    adjx_awake_t awake = {false, false};
+        return false;
     const pid_t self = gettid();
     for (const struct dirent *entry = readdir(folder); entry != NULL; entry = readdir(folder)) {
         const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (thread != 0 && thread != self && !is_asleep(thread) &&
-            strcmp(read_thread_file(thread, "comm").text, ADJX_THREAD_NAME "\n") != 0)
-            *(is_mpi_user(thread) ? &awake.has_mpi_user : &awake.has_stranger) = true;
+        if (thread != 0 && thread != self)
+            visit(thread, data);
     }
     (void)closedir(folder);
-    return awake;
+    return true;
+}
+
+static void add_to_list(pid_t thread, void *list)
+{
+    (void)add(list, thread);
+}
+
+void adjx_census_open(void)
+{
+    (void)visit_other_threads(add_to_list, &older_than_adjx);
+}
+
+/* A thread that waits for a descriptor may be woken from outside the process. Those that are older
+ * than adjx are taken for the libraries' helpers, which never call adjx. */
+static void count_thread(pid_t thread, void *data)
+{
+    adjx_census_t *const census = data;
+    const thread_state_t state = state_of(thread);
+    if (state == WAITS_FOR_THREAD ||
+        (state == WAITS_FOR_DESCRIPTOR && holds(&older_than_adjx, thread)) ||
+        strcmp(read_thread_file(thread, "comm").text, ADJX_THREAD_NAME "\n") == 0)
+        return;
+    census->may_any_call = true;
+    census->is_any_awake |= state != WAITS_FOR_DESCRIPTOR;
+    census->is_any_caller_running |= state == RUNNING && holds(&callers, thread);
+}
+
+adjx_census_t adjx_census_take(void)
+{
+    adjx_census_t census = {.may_any_call = atomic_load(&adjx_callers) > 1};
+    return visit_other_threads(count_thread, &census) ? census : (adjx_census_t){true, true, true};
 }

@@ -37,6 +37,9 @@ static bool is_inside_mpi; /* the driver is Open MPI's polling loop */
 /* A thread may still be on its way into the hook after that has been removed. */
 static atomic_bool serves_mpi_polls;
 
+/* Set by Open MPI's polling loop, in any thread, and cleared by has_mpi_to_itself. */
+static atomic_bool was_mpi_polled;
+
 void adjx_driver_kick(void)
 {
     if (atomic_load(&adjx_driver.parked) && atomic_exchange(&adjx_driver.parked, false))
@@ -112,18 +115,19 @@ adjx_status_t adjx_driver_poll(void)
 }
 
 /* Waits in adjx do not follow MPI's thread level, so below MPI_THREAD_MULTIPLE another thread may
- * be inside MPI. None is if all are asleep. Threads that have never used MPI, such as spinning
- * OpenMP workers, must not stall it for good, so beside those it is polled once a second. */
+ * be inside MPI. None is if all are asleep. A thread that computes must not stall MPI's requests
+ * for good, though. So beside one that is awake, this thread polls once nobody has for a second. */
 static bool has_mpi_to_itself(void)
 {
     static adjx_stopwatch_t unpolled;
     static uint64_t next_census;
+    if (atomic_exchange_explicit(&was_mpi_polled, false, memory_order_relaxed))
+        unpolled.elapsed = 0;
     const uint64_t elapsed = adjx_stopwatch_read(&unpolled);
     if (unpolled.last_reading < next_census)
         return false;
     next_census = unpolled.last_reading + CENSUS_INTERVAL;
-    const adjx_awake_t awake = adjx_census_find_awake();
-    if (awake.has_mpi_user || (awake.has_stranger && elapsed < ADJX_SECOND))
+    if (elapsed < ADJX_SECOND && adjx_census_take().is_any_awake)
         return false;
     unpolled.elapsed = 0;
     return true;
@@ -200,6 +204,7 @@ static int on_mpi_poll(void)
     static ADJX_THREAD_LOCAL unsigned polls;
     if (ADJX_UNLIKELY(!adjx_census_knows_my_mpi))
         adjx_census_note_mpi_user();
+    atomic_store_explicit(&was_mpi_polled, true, memory_order_relaxed);
     /* Even news can wait a few polls: a packet that came behind the end of this MPI call is
      * cheaper to handle once the caller has asked for it. */
     if (++polls % MPI_POLLS_PER_STEP != 0 || adjx_wire_is_driver || adjx_lock_is_contended() ||
@@ -216,9 +221,12 @@ static int on_mpi_poll(void)
             : 0;
     note_idleness();
     if (adjx_wait_in_mpi != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
-        (void)look_up(adjx_wait_in_mpi);
+        adjx_driver.on_wait_in_mpi(adjx_wait_in_mpi);
     else if (adjx_driver.on_mpi_pause != NULL && polls % MPI_POLLS_PER_IDLE_STEP == 0)
         adjx_driver.on_mpi_pause();
+    if (ADJX_UNLIKELY(adjx_driver.on_program_in_mpi != NULL) && adjx_wait_in_mpi == NULL &&
+        adjx_driver.callers_in_mpi == 0)
+        adjx_driver.on_program_in_mpi();
     /* This MPI call may be waiting for a peer that waits for us. */
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
         tell_peers_once();
@@ -245,6 +253,7 @@ adjx_status_t adjx_driver_open(unsigned (*dispatch)(void))
     adjx_driver.polled_expectations = 0;
     adjx_driver.fault.status = ADJX_OK;
     adjx_driver.has_told_peers = false;
+    adjx_census_open();
     if (!adjx_census_knows_my_mpi)
         adjx_census_note_mpi_user();
     atomic_store(&serves_mpi_polls, true);

@@ -16,14 +16,14 @@ typedef struct {
     const void *object;
     unsigned idle_rounds;
     unsigned busy_rounds;
-    /* The rest is on_long_wait's. */
+    /* The rest belongs to core/diagnosis. */
     adjx_stopwatch_t stopwatch;
-    uint64_t id;
+    uint64_t id;         /* 0 until the wait has stalled; later waits have greater ids */
     uint64_t next_probe; /* on the stopwatch */
 } adjx_wait_t;
 
-/* Set while this thread is in a blocking collective of MPI's, so that on_long_wait can run from
- * Open MPI's polling loop. Nothing can end such a wait. */
+/* Set while adjx has put this thread into a blocking collective of MPI's. Nothing can end such a
+ * wait, but Open MPI's polling loop can still diagnose it. */
 extern ADJX_THREAD_LOCAL adjx_wait_t *adjx_wait_in_mpi;
 
 /* Thread ownership. Whoever holds the lock is the driver: it alone touches adjx's state and polls
@@ -51,9 +51,13 @@ typedef struct {
     /* Set for good when a message was lost; nothing moves afterwards. Under the lock. */
     adjx_failure_t fault;
     bool has_told_peers;
-    /* Set at start-up. The first runs now and then in a wait, and may end it; it may be NULL. The
-     * second runs when a caller, or Open MPI's polling loop, first meets the fault. */
+    /* Runs now and then in a wait, and may end it. It is NULL in the daemon. */
     adjx_status_t (*on_long_wait)(adjx_wait_t *wait);
+    /* The same for adjx_wait_in_mpi. */
+    void (*on_wait_in_mpi)(adjx_wait_t *wait);
+    /* Unless NULL, it runs often while an MPI call that the program made itself is polling. */
+    void (*on_program_in_mpi)(void);
+    /* Runs when a caller, or Open MPI's polling loop, first meets the fault. */
     void (*tell_peers)(void);
     /* Unless NULL, it runs now and then while a caller waits, tests in vain, or polls MPI. */
     void (*on_idle)(void);

@@ -8,7 +8,7 @@ target_compile_definitions(harness PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # One program holds every suite, because starting a job takes longer than most suites.
 file(GLOB suite_sources CONFIGURE_DEPENDS message/*.c tape/*.c progress/*.c collective/*.c
-     window/*.c random/*.c plan/*.c diagnosis/checked.c hosts/*.c)
+     window/*.c random/*.c plan/*.c diagnosis/checked.c diagnosis/slow.c hosts/*.c)
 add_executable(suites ${suite_sources} runtime/pmpi_counter.c)
 target_link_libraries(suites PRIVATE harness adjx)
 
@@ -77,6 +77,7 @@ foreach(level single funneled serialized multiple)
   add_job(random 3 own-${level} suites programs_agree_with_the_model)
 endforeach()
 add_job(levels 2 own-serialized-inline-tcp suites levels)
+add_job(serialized 2 own-serialized suites serialized)
 
 add_job(plan 3 borrowed-local suites plan)
 add_job(plan 8 borrowed suites plan)

@@ -1,10 +1,15 @@
 # Diagnosis, faults, several hosts, many ranks and many threads.
 
 add_job(checked 3 borrowed-checked suites checked)
-add_job(checked 3 own-inline-tcp-checked suites checked)
+add_job(checked 3 own-inline-tcp-checked suites checked a_probe_does_not_overtake_a_flood)
 # Right programs raise no alarm, and get the same answers.
 add_job(random 4 borrowed-checked suites programs_agree_with_the_model)
 add_job(suites 3 borrowed-timed suites ${everywhere})
+add_job(slow 3 borrowed suites slow)
+add_job(naps 4 borrowed suites programs_agree_with_the_model)
+set_tests_properties(slow.borrowed.3 PROPERTIES ENVIRONMENT ADJX_STALL_DELAY=0.05)
+set_tests_properties(naps.borrowed.4 PROPERTIES ENVIRONMENT
+                     "ADJX_STALL_DELAY=0.002;RANDOM_NAP_MS=10;RANDOM_PROGRAMS=40")
 
 file(GLOB fatal_sources CONFIGURE_DEPENDS fatal/*.c)
 add_executable(fatal ${fatal_sources})
@@ -19,6 +24,28 @@ list(TRANSFORM scenarios REPLACE "SCENARIO\\(" "")
 foreach(scenario ${scenarios})
   add_failure(${scenario} verified 3 fatal ${scenario})
 endforeach()
+
+# Usage: add_ending(SCENARIO RANKS WORDS)
+macro(add_ending scenario ranks words)
+  add_failure(${scenario} "${words}" ${ranks} fatal ${scenario})
+  list(APPEND scenarios ${scenario})
+endmacro()
+add_ending(plain_time_loop_of_sums_skips_a_sweep 3 "rank 1 waits in adjx_allreduce for the allreduce")
+add_ending(plain_half_of_the_ranks_skip_a_sweep 4 "waits in adjx_tape_reverse for the allreduce's adjoint")
+add_ending(plain_one_rank_pauses_and_goes_on_to_mpi 3 "and rank 1 was plain")
+add_ending(plain_one_rank_pauses_before_a_product 3 "put all ranks in the same mode")
+add_ending(plain_one_rank_is_in_tangent_mode 3 "in tangent mode")
+add_ending(plain_ranks_call_different_collectives 3 "make the same collective calls")
+add_ending(plain_adjoint_is_left_in_mpi_finalize 3 "so an adjoint is lost")
+add_ending(plain_tangent_is_left_in_mpi_finalize 3 "1 of them had a derivative")
+add_ending(plain_fault_is_ignored_until_mpi_finalize 3 "this wait can never end")
+# One keeps the default delay. The time-outs' waits form circles, which must not be found first.
+set(timeouts ${scenarios})
+list(FILTER timeouts INCLUDE REGEX ^timeout_)
+list(REMOVE_ITEM scenarios plain_time_loop_of_messages_skips_a_sweep ${timeouts})
+set_tests_properties(${timeouts} PROPERTIES ENVIRONMENT ADJX_STALL_DELAY=100)
+set_tests_properties(${scenarios} PROPERTIES ENVIRONMENT ADJX_STALL_DELAY=0.1)
+
 add_failure(timeout_bridge "a message from rank 0 with tag 9" 1 rules waiting)
 set_tests_properties(timeout_bridge PROPERTIES ENVIRONMENT ADJX_TIMEOUT=0.5)
 add_failure(timeout_at_exit "the other ranks to finalize" 2 lifecycle absent_rank)

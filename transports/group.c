@@ -130,13 +130,10 @@ adjx_status_t adjx_group_open(MPI_Comm from, void (*lock)(void), void (*unlock)(
     if (from == MPI_COMM_NULL || from == NULL)
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "from is MPI_COMM_NULL; pass a communicator");
     ADJX_TRY(ADJX_MPI(MPI_Comm_test_inter, from, &is_inter));
-    *group = (adjx_group_t){MPI_COMM_NULL,
-                            MPI_COMM_NULL,
-                            MPI_COMM_NULL,
-                            MPI_COMM_NULL,
-                            {MPI_COMM_NULL, MPI_COMM_NULL},
-                            .is_inter = is_inter != 0};
+    *group = (adjx_group_t){ADJX_GROUP_WITHOUT_COMMS, .is_inter = is_inter != 0};
     adjx_status_t status = create_communicators(from, group);
+    if (status == ADJX_OK)
+        status = ADJX_MPI(MPI_Comm_dup, group->mpi, &group->checks);
     if (status == ADJX_OK)
         status = find_peers(group, lock, unlock);
     if (status != ADJX_OK)
@@ -146,8 +143,9 @@ adjx_status_t adjx_group_open(MPI_Comm from, void (*lock)(void), void (*unlock)(
 
 void adjx_group_close(adjx_group_t *group)
 {
-    MPI_Comm *const communicators[] = {&group->mpi,   &group->transposed, &group->descending,
-                                       &group->local, &group->between[0], &group->between[1]};
+    MPI_Comm *const communicators[] = {&group->mpi,       &group->transposed, &group->descending,
+                                       &group->checks,    &group->local,      &group->between[0],
+                                       &group->between[1]};
     for (size_t i = 0; i < ADJX_COUNT_OF(communicators); i++)
         if (*communicators[i] != MPI_COMM_NULL)
             (void)MPI_Comm_free(communicators[i]);

@@ -23,6 +23,9 @@ typedef struct {
     MPI_Comm mpi;        /* of all members */
     MPI_Comm transposed; /* the same, with every edge of the topology turned round */
     MPI_Comm descending; /* this group's ranks in reverse order */
+    /* A duplicate of `mpi`, for the check or barrier that precedes a primal collective in some
+     * modes. On `mpi`, that could match the data of a rank that is in another mode. */
+    MPI_Comm checks;
     /* Only if is_inter: this group's ranks, and the intercommunicators for primals and adjoints. */
     MPI_Comm local;
     MPI_Comm between[2];
@@ -36,6 +39,13 @@ typedef struct {
     const uint32_t *peers; /* that group's among the members' */
     adjx_members_t members;
 } adjx_group_t;
+
+/* Begins the initialiser of a group that has no MPI communicators yet. */
+#define ADJX_GROUP_WITHOUT_COMMS                                               \
+    MPI_COMM_NULL, MPI_COMM_NULL, MPI_COMM_NULL, MPI_COMM_NULL, MPI_COMM_NULL, \
+    {                                                                          \
+        MPI_COMM_NULL, MPI_COMM_NULL                                           \
+    }
 
 /* Collective. Called without the driver's lock, which `lock` and `unlock` take and release. */
 adjx_status_t adjx_group_open(MPI_Comm from, void (*lock)(void), void (*unlock)(void),

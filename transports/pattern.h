@@ -33,6 +33,12 @@ typedef struct {
 
 extern const adjx_pattern_info_t adjx_patterns[];
 
+ADJX_INLINE bool adjx_pattern_has_root(adjx_pattern_t pattern)
+{
+    return pattern == ADJX_BROADCAST || pattern == ADJX_REDUCE || pattern == ADJX_GATHER ||
+           pattern == ADJX_SCATTER;
+}
+
 /* Parts that lie end to end: one, or one for each rank or edge. */
 typedef struct {
     char *data;

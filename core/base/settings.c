@@ -2,6 +2,7 @@
 
 #include "core/base/sized.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 adjx_config_t adjx_settings;
 
 /* A setting's value is the position of its word in `choices`, counted from 1. One with no default
- * is a text, or NULL; one whose default is 0 is a number. */
+ * is a text, or NULL; one whose default begins with a digit is a number. */
 typedef struct {
     adjx_setting_t text;
     const char *field;
@@ -45,8 +46,8 @@ static const setting_t settings[] = {
     {{"ADJX_PLAN_CACHE", "a folder", "", "where to keep compiled plans between runs"},
      FIELD(plan_cache)},
     {{"ADJX_CHECK", "off|on|sync", "off",
-      "whether to look for mistakes that would hang or spoil a gradient; sync also finds what "
-      "buffering hides"},
+      "whether to run the checks that slow a correct program down; sync also finds what buffering "
+      "hides"},
      FIELD(check)},
     {{"ADJX_TIMEOUT", "seconds", "0", "how long one wait may last; 0 for ever"}, FIELD(timeout)},
     {{"ADJX_STAGING_MIB", "mebibytes", "0",
@@ -55,6 +56,8 @@ static const setting_t settings[] = {
     {{"ADJX_THRESHOLDS", "a list such as eager=4K,network.packet=32K", "",
       "the sizes at which the protocols change"},
      FIELD(thresholds)},
+    {{"ADJX_STALL_DELAY", "seconds", "3", "how long a wait lasts before it looks for a deadlock"},
+     FIELD(stall_delay)},
 };
 
 const adjx_setting_t *adjx_get_setting(size_t index)
@@ -114,6 +117,8 @@ static adjx_status_t resolve_number(const setting_t *setting, double *field)
         return ADJX_FAIL(ADJX_ERR_SETTING,
                          "%s is \"%.64s\"; set it to a number of %s, such as 30 or 0.5",
                          setting->text.variable, text, setting->text.choices);
+    if (*field == 0)
+        (void)read_number(setting->text.default_value, field);
     if (*field >= 0 && *field <= 1e9)
         return ADJX_OK;
     return ADJX_FAIL(ADJX_ERR_SETTING, "%s, or config->%s, is %g; use 0 to 10^9 %s",
@@ -135,7 +140,7 @@ static adjx_status_t resolve(const setting_t *setting, adjx_config_t *config)
         resolve_text(setting, field);
         return ADJX_OK;
     }
-    if (strcmp(setting->text.default_value, "0") == 0)
+    if (isdigit((unsigned char)*setting->text.default_value))
         return resolve_number(setting, (double *)(void *)field);
     int value = 0;
     memcpy(&value, field, sizeof value);

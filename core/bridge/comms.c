@@ -130,7 +130,7 @@ static adjx_status_t await_all_ranks(adjx_comm_object_t *comm, MPI_Comm mpi)
     adjx_job_t job;
     adjx_job_init(&job, false);
     job.subject = adjx_collective_subject(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
-                                          ++comm->collectives[ADJX_SERIES_PRIMALS]);
+                                          adjx_comm_begin_collective(comm, ADJX_SET_UP_CALL));
     adjx_status_t status =
         adjx_job_add(&job, &(adjx_pattern_call_t){.pattern = ADJX_BARRIER, .comm = mpi});
     if (status == ADJX_OK) {

@@ -158,16 +158,9 @@ static adjx_status_t copy_comm(adjx_comm_t parent, duplication_t *duplication)
     adjx_comm_object_t *original = NULL;
     ADJX_TRY(adjx_comm_find(parent, &original));
     const adjx_group_t *const from = &original->group;
-    adjx_group_t group = {MPI_COMM_NULL,
-                          MPI_COMM_NULL,
-                          MPI_COMM_NULL,
-                          MPI_COMM_NULL,
-                          {MPI_COMM_NULL, MPI_COMM_NULL},
-                          .is_inter = from->is_inter,
-                          .rank = from->rank,
-                          .size = from->size,
-                          .remote_size = from->remote_size,
-                          .members = from->members};
+    adjx_group_t group = {
+        ADJX_GROUP_WITHOUT_COMMS, .is_inter = from->is_inter,       .rank = from->rank,
+        .size = from->size,       .remote_size = from->remote_size, .members = from->members};
     if (from->members.peers != NULL) {
         const size_t count = (size_t)from->members.size;
         ADJX_TRY(adjx_array_create(&group.members.peers, count, sizeof(uint32_t),

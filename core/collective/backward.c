@@ -3,6 +3,7 @@
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
 #include "core/collective/precision.h"
+#include "core/collective/stamp.h"
 #include "progress/call.h"
 
 struct adjx_collective_adjoint {
@@ -16,6 +17,8 @@ struct adjx_collective_adjoint {
     adjx_pattern_call_t linear; /* from the seeds, in, to the adjoints of x, out */
     adjx_pattern_call_t extra;  /* a nonlinear reduction's suffixes, or a nonlinear scan's maps */
     char *room;                 /* for a chain's intermediate results */
+    adjx_seed_sketch_t seeds;   /* see adjx_collective_check_mode_t */
+    bool has_failed;            /* this rank's sweep; once the terms are compared, any rank's */
     bool runs_linear;
     bool is_widened;
     bool has_started;
@@ -61,7 +64,9 @@ ADJX_INLINE adjx_status_t prepare_linear(adjx_collective_adjoint_t *adjoint,
     if (pattern == ADJX_REDUCE && collective->y.layout == NULL && !collective->is_inter)
         call->in = call->out;
 
-    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, adjx_packed_bytes(&call->in), &call->in.data));
+    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, ADJX_CACHE_LINE + adjx_packed_bytes(&call->in),
+                              &call->in.data));
+    call->in.data += ADJX_CACHE_LINE; /* which leaves room for a stamp */
     if (!collective->is_inter && (pattern == ADJX_ALLREDUCE || is_scan ||
                                   ((pattern == ADJX_REDUCE || pattern == ADJX_BROADCAST) &&
                                    group->rank == collective->root)))
@@ -80,8 +85,7 @@ ADJX_INLINE void take_seeds(const adjx_collective_adjoint_t *adjoint, const adjx
     const adjx_packed_t *const seeds = &adjoint->linear.in;
     void *const dy = adjx_sweep_shadow(sweep, adjoint->record->dy, sweep->given);
     if (dy == NULL) {
-        memset(seeds->data, sweep->failure.status != ADJX_OK ? ADJX_POISON_BYTE : 0,
-               adjx_packed_bytes(seeds));
+        memset(seeds->data, 0, adjx_packed_bytes(seeds));
         return;
     }
     adjx_side_move(y, ADJX_MOVE_PACK_AND_ZERO, dy, sweep->width, seeds->data);
@@ -92,8 +96,22 @@ ADJX_INLINE void take_seeds(const adjx_collective_adjoint_t *adjoint, const adjx
                                 &adjx_record_comm(&adjoint->record->head)->group, seeds);
 }
 
+/* A broadcast's root has its seed in dx, which a late shadow does not give it yet. */
+static ADJX_COLD adjx_status_t sketch_seeds(adjx_collective_adjoint_t *adjoint,
+                                            const adjx_sweep_t *sweep)
+{
+    const adjx_collective_record_t *const record = adjoint->record;
+    const adjx_collective_t *const collective = &record->collective;
+    if (collective->y.layout != NULL)
+        return adjx_seeds_sketch(&collective->y, adjx_sweep_shadow(sweep, record->dy, sweep->given),
+                                 sweep->width, &adjoint->seeds);
+    return adjx_seeds_sketch(&collective->x,
+                             sweep->is_by_entry ? NULL : adjx_sweep_shadow(sweep, record->dx, NULL),
+                             sweep->width, &adjoint->seeds);
+}
+
 static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjoint,
-                                                 const adjx_group_t *group, bool has_failed)
+                                                 const adjx_group_t *group)
 {
     const adjx_collective_record_t *const record = adjoint->record;
     const adjx_collective_t *const collective = &record->collective;
@@ -116,11 +134,8 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
                    : adjx_reduction_for_mpi(&collective->reduction, true, &adjoint->job.batch,
                                             &call->reduction);
     }
-    if (has_failed)
-        memset(call->in.data, ADJX_POISON_BYTE, chain.count * unit);
-    else
-        adjx_maps_build(&adjoint->derivatives, &chain, adjoint->linear.in.data,
-                        collective->pattern == ADJX_SCAN, call->in.data);
+    adjx_maps_build(&adjoint->derivatives, &chain, adjoint->linear.in.data,
+                    collective->pattern == ADJX_SCAN, call->in.data);
     return adjx_batch_reduction(&adjoint->job.batch, adjx_maps_compose, &adjoint->derivatives, unit,
                                 false, &call->reduction);
 }
@@ -132,29 +147,49 @@ static adjx_subject_t subject_of(const adjx_collective_record_t *record)
                                    ADJX_SERIES_ADJOINTS, comm->collectives[ADJX_SERIES_ADJOINTS]);
 }
 
-static adjx_status_t begin_audit(const adjx_collective_record_t *record, size_t width,
-                                 int32_t label, adjx_collective_check_t **check)
+static adjx_status_t begin_check(const adjx_collective_record_t *record,
+                                 adjx_collective_check_mode_t mode, adjx_collective_check_t **check)
 {
     const adjx_subject_t subject = subject_of(record);
-    return adjx_collective_check_begin(
-        &subject, &record->collective,
-        (adjx_collective_check_mode_t){record->number, (uint32_t)width, label, true}, check);
+    mode.number = record->number;
+    mode.is_recorded = true;
+    return adjx_collective_check_begin(&subject, &record->collective, mode, check);
+}
+
+static adjx_status_t agree(const adjx_collective_record_t *record,
+                           adjx_collective_check_mode_t mode, bool *has_failed)
+{
+    adjx_collective_check_t *check = NULL;
+    const adjx_status_t status = begin_check(record, mode, &check);
+    if (status == ADJX_OK) {
+        *has_failed = adjx_collective_check_finds_failure(check);
+        adjx_record_comm(&record->head)->agreed_width = mode.width;
+    }
+    adjx_collective_check_release(check);
+    return status;
 }
 
 adjx_status_t adjx_adjoint_agree(const adjx_collective_record_t *record, size_t width,
-                                 int32_t label)
+                                 int32_t label, bool *has_failed)
 {
-    adjx_collective_check_t *check = NULL;
-    const adjx_status_t status = begin_audit(record, width, label, &check);
-    adjx_collective_check_release(check);
-    ADJX_TRY(status);
-    adjx_record_comm(&record->head)->agreed_width = (uint32_t)width;
-    adjx_record_comm(&record->head)->agreed_label = label;
-    return ADJX_OK;
+    return agree(record,
+                 (adjx_collective_check_mode_t){
+                     .width = (uint32_t)width, .label = label, .has_failed = *has_failed},
+                 has_failed);
 }
 
-/* The size of its seeds at the agreed width, if it agrees in band; otherwise 0. */
-static size_t in_band_bytes(const adjx_collective_adjoint_t *adjoint,
+adjx_status_t adjx_adjoint_explain_stamp(const adjx_collective_record_t *record, size_t width,
+                                         int32_t label, bool *has_failed)
+{
+    ADJX_TRY(adjx_adjoint_agree(record, width, label, has_failed));
+    if (*has_failed)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_MISMATCH, "the ranks gave the allreduce different counts or types; "
+                                        "make them agree, and record again");
+}
+
+/* The size of its seeds at the agreed width, if they travel with a stamp; otherwise 0. */
+static size_t stamped_bytes(const adjx_collective_adjoint_t *adjoint,
                             const adjx_comm_object_t *comm)
 {
     if (!adjoint->job.batch.is_blocking || !adjoint->runs_linear ||
@@ -162,46 +197,79 @@ static size_t in_band_bytes(const adjx_collective_adjoint_t *adjoint,
         return 0;
     const size_t bytes =
         adjx_packed_bytes(&adjoint->linear.in) / adjoint->derivatives.width * comm->agreed_width;
-    return bytes <= ADJX_IN_BAND_BYTES ? bytes : 0;
+    return bytes <= ADJX_STAMPED_BYTES ? bytes : 0;
 }
 
-/* Joins the allreduce at the agreed width, to make every rank agree anew. */
-static ADJX_COLD adjx_status_t announce_change(adjx_collective_adjoint_t *adjoint, size_t bytes)
+/* NOLINTNEXTLINE(readability-non-const-parameter): the sums replace the seeds */
+static adjx_status_t sum_with_stamp(adjx_collective_adjoint_t *adjoint, char *seeds, size_t bytes,
+                                    adjx_stamp_t stamp)
 {
     adjx_pattern_call_t call = adjoint->linear;
-    call.in = (adjx_packed_t){.parts = 1, .unit_bytes = bytes, .count = 1};
-    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, bytes, &call.in.data));
-    memset(call.in.data, ADJX_POISON_BYTE, bytes);
-    call.out = call.in;
+    adjx_stamp_write(seeds, stamp);
+    call.in = call.out =
+        (adjx_packed_t){seeds - ADJX_STAMP_BYTES, 1, ADJX_STAMP_BYTES + bytes, 1, NULL};
     return adjx_job_add(&adjoint->job, &call);
+}
+
+static ADJX_COLD adjx_status_t announce_new_width(adjx_collective_adjoint_t *adjoint, size_t bytes)
+{
+    char *zeros = NULL;
+    ADJX_TRY(adjx_scratch_get(&adjoint->job.scratch, ADJX_STAMP_BYTES + bytes, &zeros));
+    memset(zeros + ADJX_STAMP_BYTES, 0, bytes);
+    return sum_with_stamp(adjoint, zeros + ADJX_STAMP_BYTES, bytes, ADJX_STAMP_OF_CHANGE);
+}
+
+static adjx_status_t run_stamped(adjx_collective_adjoint_t *adjoint, size_t bytes, int ranks)
+{
+    const uint32_t primal = (uint32_t)adjoint->record->number;
+    const size_t real_bytes = adjoint->linear.reduction.bytes;
+    char *const seeds = adjoint->linear.in.data;
+    ADJX_TRY(sum_with_stamp(adjoint, seeds, bytes,
+                            adjoint->has_failed
+                                ? ADJX_STAMP_OF_CHANGE
+                                : adjx_stamp(primal, adjoint->label, real_bytes, ranks, 1)));
+    if (ADJX_LIKELY(
+            adjx_stamp_is(seeds, adjx_stamp(primal, adjoint->label, real_bytes, ranks, ranks))))
+        return ADJX_OK;
+    return adjx_adjoint_explain_stamp(adjoint->record, adjoint->derivatives.width, adjoint->label,
+                                      &adjoint->has_failed);
+}
+
+static adjx_status_t compare_terms(adjx_collective_adjoint_t *adjoint)
+{
+    const adjx_collective_check_mode_t mode = {.width = (uint32_t)adjoint->derivatives.width,
+                                               .label = adjoint->label,
+                                               .has_failed = adjoint->has_failed,
+                                               .seeds = adjoint->seeds};
+    return adjoint->record->collective.is_blocking
+               ? agree(adjoint->record, mode, &adjoint->has_failed)
+               : begin_check(adjoint->record, mode, &adjoint->check);
 }
 
 ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_comm_object_t *comm)
 {
     const adjx_collective_record_t *const record = adjoint->record;
     const adjx_collective_t *const collective = &record->collective;
-    const size_t width = adjoint->derivatives.width;
     const bool is_nonlinear = adjx_collective_has_chain(collective);
-    const bool needs_audit =
+    const bool has_terms =
         adjx_is_checking || (record->is_meeting && collective->pattern != ADJX_BARRIER) ||
         ((adjoint->runs_linear || is_nonlinear) && adjx_collective_has_terms(collective));
     adjoint->has_started = true;
-    comm->collectives[ADJX_SERIES_ADJOINTS] += needs_audit || collective->pattern == ADJX_BARRIER;
+    if (has_terms || collective->pattern == ADJX_BARRIER)
+        adjx_comm_begin_adjoint(comm, (uint32_t)record->number);
     adjoint->job.subject = subject_of(record);
 
-    const size_t in_band = in_band_bytes(adjoint, comm);
-    const bool is_unchanged = in_band != 0 && !adjx_terms_are_new(comm, width, adjoint->label);
-    if (in_band != 0 && !is_unchanged)
-        ADJX_TRY(announce_change(adjoint, in_band));
-    if (needs_audit && !is_unchanged)
-        ADJX_TRY(collective->is_blocking
-                     ? adjx_adjoint_agree(record, width, adjoint->label)
-                     : begin_audit(record, width, adjoint->label, &adjoint->check));
-    if (adjoint->runs_linear)
-        ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
-    if (is_unchanged &&
-        ADJX_UNLIKELY(adjx_is_nan(adjoint->linear.out.data, adjoint->linear.reduction.bytes)))
-        ADJX_TRY(adjx_adjoint_agree(record, width, adjoint->label));
+    const size_t stamped = stamped_bytes(adjoint, comm);
+    if (stamped != 0 && adjoint->derivatives.width == comm->agreed_width) {
+        ADJX_TRY(run_stamped(adjoint, stamped, comm->group.size));
+    } else {
+        if (stamped != 0)
+            ADJX_TRY(announce_new_width(adjoint, stamped));
+        if (has_terms)
+            ADJX_TRY(compare_terms(adjoint));
+        if (adjoint->runs_linear)
+            ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->linear));
+    }
     if (is_nonlinear)
         ADJX_TRY(adjx_job_add(&adjoint->job, &adjoint->extra));
     adjoint->job.check = adjx_collective_check_job(adjoint->check);
@@ -271,12 +339,16 @@ ADJX_INLINE adjx_status_t begin_adjoint(adjx_collective_record_t *record, const 
     adjoint->has_started = false;
     adjoint->check = NULL;
     adjoint->label = sweep->tape->label;
+    adjoint->has_failed = sweep->failure.status != ADJX_OK;
+    adjoint->seeds = (adjx_seed_sketch_t){0};
     adjx_job_init(&adjoint->job, record->collective.is_blocking);
 
     ADJX_TRY(prepare_linear(adjoint, &comm->group));
+    if (ADJX_UNLIKELY(adjx_is_checking) && record->collective.is_replicated)
+        ADJX_TRY(sketch_seeds(adjoint, sweep));
     take_seeds(adjoint, sweep);
     if (adjx_collective_has_chain(&record->collective))
-        ADJX_TRY(prepare_extra(adjoint, &comm->group, sweep->failure.status != ADJX_OK));
+        ADJX_TRY(prepare_extra(adjoint, &comm->group));
     adjoint->follows = find_unstarted_successor(sweep, comm);
     if (adjoint->follows == NULL)
         return start_in_turn(adjoint, comm);
@@ -298,36 +370,24 @@ static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep
     return status;
 }
 
-/* Each part may stem from another rank. */
-ADJX_INLINE bool has_poison(const adjx_packed_t *packed)
-{
-    const char *data = packed->data;
-    for (size_t part = 0; part < packed->parts; data += adjx_packed_part_bytes(packed, part++))
-        if (adjx_is_poison(data, adjx_packed_part_bytes(packed, part)))
-            return true;
-    return false;
-}
-
-static ADJX_NOINLINE adjx_status_t pull_back(const adjx_collective_adjoint_t *adjoint,
-                                             const adjx_group_t *group)
+static ADJX_NOINLINE void pull_back(const adjx_collective_adjoint_t *adjoint,
+                                    const adjx_group_t *group)
 {
     const adjx_collective_t *const collective = &adjoint->record->collective;
     const bool is_last = group->rank == group->size - 1;
     char *const adjoints = adjoint->linear.out.data;
     adjx_chain_t chain = chain_of(adjoint->record, group);
-    if (!adjx_collective_is_scan(collective)) {
+    if (!adjx_collective_is_scan(collective))
         chain.suffix = is_last ? NULL : adjoint->extra.out.data;
-    } else if (!is_last) {
+    else if (!is_last)
         adjx_maps_add(&adjoint->derivatives, adjoint->extra.out.data, adjoints, chain.count);
-        /* A zero derivative stops the poison, so any number may be the only one to show it. */
-        const adjx_packed_t operands = {
-            adjoints, chain.count * collective->reduction.reals * adjoint->derivatives.width,
-            collective->x.layout->active_part_bytes, 1, NULL};
-        if (has_poison(&operands))
-            return ADJX_FAIL_POISONED();
-    }
     adjx_chain_pull_back(&adjoint->derivatives, &chain, adjoint->room, adjoints);
-    return ADJX_OK;
+}
+
+/* Whether other ranks' seeds can reach this rank's dx. */
+ADJX_INLINE bool takes_others_seeds(const adjx_collective_t *collective)
+{
+    return !collective->is_replicated && adjx_side_bytes(&collective->x, 1) != 0;
 }
 
 ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const adjx_sweep_t *sweep)
@@ -348,10 +408,11 @@ ADJX_INLINE adjx_status_t end_adjoint(adjx_collective_record_t *record, const ad
     if (collective->pattern == ADJX_EXSCAN &&
         (!adjoint->runs_linear || comm->group.rank == comm->group.size - 1))
         memset(adjoints->data, 0, adjx_packed_bytes(adjoints));
-    if (ADJX_UNLIKELY(adjoint->runs_linear && has_poison(adjoints)))
-        return ADJX_FAIL_POISONED();
+    if (ADJX_UNLIKELY(adjoint->has_failed || adjx_collective_check_finds_failure(adjoint->check)) &&
+        takes_others_seeds(collective))
+        return ADJX_FAIL_FOR_PEERS_SWEEP();
     if (adjx_collective_has_chain(collective))
-        ADJX_TRY(pull_back(adjoint, &comm->group));
+        pull_back(adjoint, &comm->group);
     void *const dx = adjx_sweep_shadow(sweep, record->dx, sweep->given);
     if (dx == NULL)
         return ADJX_OK;

@@ -12,13 +12,15 @@ typedef struct {
     uint64_t bytes;      /* that it has for the other; UINT64_MAX if it has no x */
     uint64_t real_bytes; /* of those */
     uint64_t signature;
+    adjx_seed_sketch_t seeds;
     int32_t label;
     uint32_t width;
     int32_t root; /* -1 if there is none */
     uint32_t op;  /* a constant's number; 0 if there is none, and UINT32_MAX for a user's */
     uint8_t is_recorded;
     uint8_t has_shadowed_bytes;
-    char name[46];
+    uint8_t has_failed;
+    char name[45];
 } entry_t;
 
 struct adjx_collective_check {
@@ -61,18 +63,31 @@ static void add_real_bytes(const adjx_collective_t *collective, int rank, adjx_t
     }
 }
 
+/* Only where all parts are alike. A rank whose own two sides differ adds both signatures. */
+static void add_signature(const adjx_collective_t *collective, int rank, adjx_term_t *term)
+{
+    if (collective->is_irregular || collective->is_inter || collective->pattern == ADJX_NEIGHBOURS)
+        return;
+    const adjx_side_t *const sides[] = {&collective->x, &collective->y};
+    for (size_t i = 0; i < ADJX_COUNT_OF(sides); i++)
+        if (has_reals(sides[i]))
+            adjx_term_add(
+                term,
+                (int32_t)adjx_layout_real_signature(sides[i]->layout, part_bytes(sides[i], 0, 0)),
+                rank);
+}
+
 static entry_t describe(const adjx_collective_t *collective, adjx_collective_check_mode_t mode,
                         const char *name)
 {
-    const adjx_pattern_t pattern = collective->pattern;
-    const bool has_root = pattern == ADJX_BROADCAST || pattern == ADJX_REDUCE ||
-                          pattern == ADJX_GATHER || pattern == ADJX_SCATTER;
     const adjx_operator_t *const op = collective->reduction.op;
     entry_t entry = {.number = mode.number,
                      .bytes = UINT64_MAX,
+                     .seeds = mode.seeds,
+                     .has_failed = mode.has_failed,
                      .label = mode.label,
                      .width = mode.width,
-                     .root = has_root ? collective->root : -1,
+                     .root = adjx_pattern_has_root(collective->pattern) ? collective->root : -1,
                      .is_recorded = mode.is_recorded,
                      .has_shadowed_bytes = collective->has_shadowed_bytes};
     if (op != NULL)
@@ -135,7 +150,7 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int member)
         return adjx_fail_for_labels(subject->comm->group.rank, ours->label, rank, theirs->label);
     if (subject->series == ADJX_SERIES_ADJOINTS && ours->number != theirs->number)
         return FAIL("reverses collective %" PRIu64 " of the communicator, and this rank %" PRIu64
-                    "; reverse the same tapes and ranges on all ranks",
+                    "; " ADJX_REMEDY_FOR_SWEEPS,
                     theirs->number, ours->number);
     if (strcmp(ours->name, theirs->name) != 0)
         return FAIL("calls %s instead; make collective calls in the same order", theirs->name);
@@ -151,6 +166,10 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int member)
         return FAIL("is %s (width %u), and this rank %s (width %u); put all in the same mode",
                     adjx_mode_name(theirs->is_recorded, theirs->width), theirs->width,
                     adjx_mode_name(ours->is_recorded, ours->width), ours->width);
+    if (adjx_seeds_differ(&ours->seeds, &theirs->seeds))
+        return FAIL("has another seed than this rank; %s",
+                    "a replicated result needs the same, complete seed on every rank. Where each "
+                    "rank has only its own part of the seed, use the call without _replicated");
     const bool has_derivatives = ours->is_recorded || ours->width != 0;
     if (has_derivatives && check->collective.pattern == ADJX_NEIGHBOURS &&
         theirs->has_shadowed_bytes && (has_reals(&check->collective.x) || has_reals(y)))
@@ -191,6 +210,18 @@ static void on_exchanged(adjx_job_t *job)
     const adjx_status_t status = job->status == ADJX_OK ? judge(check) : job->status;
     adjx_current_call = call;
     adjx_fault_on_failure(status);
+}
+
+bool adjx_collective_check_finds_failure(const adjx_collective_check_t *check)
+{
+    if (check == NULL)
+        return false;
+    if (!adjx_is_checking)
+        return adjx_term_has_value(&check->terms->failure);
+    for (int member = 0; member < check->job.subject.comm->group.members.size; member++)
+        if (check->theirs[member].has_failed)
+            return true;
+    return false;
 }
 
 const adjx_job_t *adjx_collective_check_job(const adjx_collective_check_t *check)
@@ -235,6 +266,11 @@ static adjx_status_t prepare_terms(adjx_collective_check_t *check,
     adjx_term_add(&check->terms->label, mode.label, call->rank);
     if (check->collective.reduction.op == NULL)
         add_real_bytes(&check->collective, call->rank, &check->terms->real_bytes);
+    add_signature(&check->collective, call->rank, &check->terms->signature);
+    if (check->job.subject.series == ADJX_SERIES_ADJOINTS)
+        adjx_term_add(&check->terms->primal, (int32_t)(mode.number & INT32_MAX), call->rank);
+    if (mode.has_failed)
+        adjx_term_add(&check->terms->failure, 1, call->rank);
     call->pattern = ADJX_ALLREDUCE;
     call->in = call->out = (adjx_packed_t){(char *)check->terms, 1, sizeof *check->terms, 1, NULL};
     call->reduction = (adjx_mpi_reduction_t){MPI_INT64_T, MPI_MAX, sizeof(int64_t)};
@@ -254,7 +290,7 @@ adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
     adjx_job_init(&check->job, collective->is_blocking);
     check->job.subject = *subject;
     adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
-                                                                                : group->mpi,
+                                                                                : group->checks,
                                 .rank = group->members.rank,
                                 .size = group->members.size};
     ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(check, mode, &call));
@@ -280,8 +316,9 @@ void adjx_collective_check_release(adjx_collective_check_t *check)
 adjx_status_t adjx_collective_check_set_up(adjx_comm_object_t *comm)
 {
     adjx_collective_check_t *check = NULL;
-    const adjx_subject_t subject = adjx_collective_subject(
-        comm, adjx_call_name(), ADJX_SERIES_PRIMALS, ++comm->collectives[ADJX_SERIES_PRIMALS]);
+    const adjx_subject_t subject =
+        adjx_collective_subject(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
+                                adjx_comm_begin_collective(comm, ADJX_SET_UP_CALL));
     const adjx_status_t status = adjx_collective_check_begin(
         &subject, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
         (adjx_collective_check_mode_t){.number = subject.number}, &check);

@@ -7,12 +7,15 @@
 #pragma once
 
 #include "core/collective/collective.h"
+#include "core/collective/seeds.h"
 
 typedef struct {
     uint64_t number; /* of the collective on its communicator, or of the one being reversed */
     uint32_t width;
     int32_t label;
     bool is_recorded;
+    bool has_failed;          /* this rank's sweep */
+    adjx_seed_sketch_t seeds; /* of a replicated result, under ADJX_CHECK */
 } adjx_collective_check_mode_t;
 
 /* A blocking collective's check has passed when this returns. Any other must hold up the job of
@@ -22,7 +25,8 @@ adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
                                           adjx_collective_check_mode_t mode,
                                           adjx_collective_check_t **created);
 
-/* Both take NULL. */
+/* These take NULL. The first is for a check that is over. */
+bool adjx_collective_check_finds_failure(const adjx_collective_check_t *check);
 const adjx_job_t *adjx_collective_check_job(const adjx_collective_check_t *check);
 void adjx_collective_check_release(adjx_collective_check_t *check);
 

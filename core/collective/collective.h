@@ -116,25 +116,14 @@ ADJX_INLINE bool adjx_collective_has_terms(const adjx_collective_t *collective)
                : collective->pattern != ADJX_BARRIER;
 }
 
-/* Ranks agree on the terms of an adjoint before it runs, which costs a small allreduce. A blocking
- * allreduce up to this size saves that, as long as no rank's width or label changes. A rank with a
- * change first joins it at the agreed width, with seeds that are NaN. Every rank then finds a NaN
- * in the result, and only then do they agree anew. */
-#define ADJX_IN_BAND_BYTES ((size_t)32 << 10)
-
-ADJX_INLINE bool adjx_terms_are_new(const adjx_comm_object_t *comm, size_t width, int32_t label)
-{
-    return width != comm->agreed_width || label != comm->agreed_label;
-}
-
-ADJX_INLINE bool adjx_is_nan(const char *data, size_t real_bytes)
-{
-    return __builtin_isnan(adjx_load_real(data, real_bytes));
-}
-
-/* Collective, for the blocking adjoint that the communicator has just begun. */
+/* Collective, for the blocking adjoint that the communicator has just begun: compares the terms.
+ * *has_failed says whether this rank's sweep has failed, and then whether any rank's has. */
 adjx_status_t adjx_adjoint_agree(const adjx_collective_record_t *record, size_t width,
-                                 int32_t label);
+                                 int32_t label, bool *has_failed);
+
+/* The same after a stamp that did not add up, so that finding nothing is a failure too. */
+adjx_status_t adjx_adjoint_explain_stamp(const adjx_collective_record_t *record, size_t width,
+                                         int32_t label, bool *has_failed);
 
 /* A call with no data yet. */
 ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,
@@ -151,20 +140,7 @@ ADJX_INLINE void adjx_collective_call(const adjx_collective_t *collective,
     call->is_irregular = collective->is_irregular;
 }
 
-/* A rank whose sweep has failed still takes part, with every bit of its seeds set. That is a NaN in
- * both precisions, sums keep its bits, and it costs the other ranks no extra message. */
-#define ADJX_POISON_BYTE 0xFF
-
-#define ADJX_FAIL_POISONED()                                                                      \
+/* A rank whose sweep has failed still takes part, with seeds of 0, and says so in its terms. */
+#define ADJX_FAIL_FOR_PEERS_SWEEP()                                                               \
     ADJX_FAIL(ADJX_ERR_PEER, "a collective has no adjoint, because another rank's sweep failed; " \
                              "read that rank's message")
-
-ADJX_INLINE bool adjx_is_poison(const char *data, size_t bytes)
-{
-    uint64_t bits = UINT64_MAX;
-    if (bytes >= sizeof(double))
-        memcpy(&bits, data, sizeof(double));
-    else if (bytes >= sizeof(float))
-        memcpy(&bits, data, sizeof(float));
-    return bytes != 0 && bits == UINT64_MAX;
-}

@@ -4,6 +4,7 @@
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
 #include "progress/call.h"
+#include "transports/peer.h"
 
 /* Values or tangents on their way through the pattern. */
 typedef struct {
@@ -234,6 +235,33 @@ static bool needs_barrier(const adjx_collective_t *collective, const adjx_comm_o
             (!is_local_in_reverse && adjx_collective_has_terms(collective)));
 }
 
+static adjx_call_summary_t summarise(const collective_request_t *run)
+{
+    const adjx_collective_t *const collective = &run->collective;
+    const adjx_pattern_t pattern = collective->called_as;
+    const bool has_root = adjx_pattern_has_root(pattern) && !collective->is_inter;
+    const bool is_reversed_together =
+        pattern == ADJX_BARRIER ||
+        (adjx_collective_has_terms(collective) &&
+         (!collective->is_replicated || adjx_collective_is_nonlinear(collective)));
+    const adjx_packed_t *const side =
+        collective->x.layout != NULL ? &run->values.call.in : &run->values.call.out;
+    const bool has_equal_parts =
+        !collective->is_irregular && !collective->is_inter && pattern != ADJX_NEIGHBOURS;
+    return (adjx_call_summary_t){
+        .is_known = true,
+        .pattern = pattern & 0xF,
+        .is_blocking = collective->is_blocking,
+        .is_irregular = collective->is_irregular,
+        .is_recorded = run->request.tape != NULL && is_reversed_together,
+        .has_root = has_root,
+        .root = has_root ? (unsigned)collective->root % ADJX_MAX_PEERS : 0,
+        .width = run->derivatives.width & 0x1FFFF,
+        .bytes =
+            has_equal_parts ? adjx_packed_part_bytes(side, 0) % ADJX_SUMMARY_MODULUS & 0x1FFFF : 0,
+    };
+}
+
 static adjx_status_t start(adjx_request_object_t *request)
 {
     collective_request_t *const run = (collective_request_t *)request;
@@ -257,7 +285,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (collective->reduction.op != NULL)
         ADJX_TRY(adjx_reduction_for_mpi(&collective->reduction, false, &run->job.batch,
                                         &run->values.call.reduction));
-    const uint64_t number = ++request->comm->collectives[ADJX_SERIES_PRIMALS];
+    const uint64_t number = adjx_comm_begin_collective(request->comm, summarise(run));
     adjx_counters.collectives++;
     run->job.subject = adjx_collective_subject(
         request->comm, adjx_patterns[collective->called_as].name, ADJX_SERIES_PRIMALS, number);
@@ -275,8 +303,9 @@ static adjx_status_t start(adjx_request_object_t *request)
             &run->check));
     /* A check waits for all ranks already. */
     if (request->tape != NULL && run->check == NULL && needs_barrier(collective, request->comm))
-        ADJX_TRY(adjx_job_add(&run->job, &(adjx_pattern_call_t){.pattern = ADJX_BARRIER,
-                                                                .comm = request->comm->group.mpi}));
+        ADJX_TRY(
+            adjx_job_add(&run->job, &(adjx_pattern_call_t){.pattern = ADJX_BARRIER,
+                                                           .comm = request->comm->group.checks}));
     if (request->tape != NULL && adjx_collective_has_chain(collective))
         ADJX_TRY(save_operands(run));
     ADJX_TRY(run->derivatives.width == 0 ? adjx_job_add(&run->job, &run->values.call)

@@ -2,6 +2,7 @@
 
 #include "core/base/counters.h"
 #include "core/collective/collective.h"
+#include "core/collective/stamp.h"
 #include "progress/call.h"
 #include "transports/host.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     char *sums;     /* or the summed seeds, between calls that reverse it by entry */
     uint32_t width; /* of those */
     uint32_t count;
+    uint32_t number; /* among its communicator's collectives */
     uint8_t element;
     bool is_in_place;
 } sum_record_t;
@@ -71,17 +73,25 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
                          !are_apart(buffers->x, buffers->y, count * real_bytes(element))))
         return false;
     adjx_tape_object_t *const tape = adjx_comm_mode(comm, mode)->tape;
+    /* Windows must see that the sum is still running, by its missing completion. */
+    if (tape != NULL && (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)) || adjx_has_windows))
+        return false;
+    const uint64_t number = adjx_comm_begin_collective(
+        comm, (adjx_call_summary_t){.is_known = true,
+                                    .pattern = ADJX_ALLREDUCE,
+                                    .is_blocking = true,
+                                    .is_recorded = tape != NULL,
+                                    .bytes = count * real_bytes(element) % ADJX_SUMMARY_MODULUS &
+                                             0x1FFFF});
     if (tape != NULL) {
         void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
         void *const dx = is_in_place ? dy : buffers->dx != buffers->x ? buffers->dx : NULL;
-        /* Windows must see that the sum is still running, by its missing completion. */
-        if (!adjx_tape_is_ready_for(tape, sizeof(sum_record_t)) || adjx_has_windows)
-            return false;
         sum_record_t *const record = adjx_tape_append_completed(tape, sizeof *record);
         *record = (sum_record_t){{ADJX_RULE_SUM, ADJX_RECORD_COMPLETED, comm->context, 0},
                                  dx,
                                  dy,
                                  .count = (uint32_t)count,
+                                 (uint32_t)number,
                                  (uint8_t)element,
                                  is_in_place};
         adjx_tape_note_shadow(tape, &record->head, dx, ADJX_RECORD_LATE_DX);
@@ -89,7 +99,6 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
         comm->references++;
         comm->meetings++;
     }
-    comm->collectives[ADJX_SERIES_PRIMALS]++;
     adjx_counters.collectives++;
     adjx_driver_leave();
     *status = sum(is_in_place ? MPI_IN_PLACE : buffers->x, buffers->y, count, element, comm, false);
@@ -112,6 +121,7 @@ static void expand(const sum_record_t *record, adjx_collective_record_t *general
         .dx = record->dx,
         .dy = record->dy,
         .on_tape = &record->head,
+        .number = record->number,
     };
     (void)adjx_reduction_resolve(ADJX_SUM, layout, &general->collective.reduction);
 }
@@ -149,11 +159,14 @@ static void move_to_input(const sum_record_t *record, size_t bytes)
     }
 }
 
-static ADJX_NOINLINE adjx_status_t agree(const sum_record_t *record, const adjx_sweep_t *sweep)
+/* For a sweep that has not failed on this rank. */
+static ADJX_NOINLINE adjx_status_t agree(const sum_record_t *record, const adjx_sweep_t *sweep,
+                                         bool follows_stamp, bool *has_failed)
 {
     adjx_collective_record_t general;
     expand(record, &general);
-    const adjx_status_t status = adjx_adjoint_agree(&general, sweep->width, sweep->tape->label);
+    const adjx_status_t status = (follows_stamp ? adjx_adjoint_explain_stamp : adjx_adjoint_agree)(
+        &general, sweep->width, sweep->tape->label, has_failed);
     if (status != ADJX_ERR_MISMATCH)
         adjx_fault_on_failure(status);
     return status;
@@ -166,57 +179,75 @@ ADJX_INLINE size_t bytes_of(const sum_record_t *record, size_t width)
 
 static void drop_sums(sum_record_t *record)
 {
-    adjx_pool_put(record->sums, bytes_of(record, record->width));
+    adjx_pool_put(record->sums - ADJX_STAMP_BYTES,
+                  ADJX_STAMP_BYTES + bytes_of(record, record->width));
     record->sums = NULL;
 }
 
 /* Sums `seeds` where they lie, and moves them on if they are dy itself. */
-ADJX_INLINE adjx_status_t sum_seeds(const sum_record_t *record, const adjx_sweep_t *sweep,
-                                    void *seeds, bool is_in_band)
+static adjx_status_t sum_after_agreeing(const sum_record_t *record, const adjx_sweep_t *sweep,
+                                        void *seeds)
 {
-    adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
-    const size_t bytes = bytes_of(record, sweep->width);
-    comm->collectives[ADJX_SERIES_ADJOINTS]++;
-    if (!is_in_band)
-        ADJX_TRY(agree(record, sweep));
+    bool has_failed = false;
+    ADJX_TRY(agree(record, sweep, false, &has_failed));
     adjx_driver_step_into_mpi();
-    const adjx_status_t status =
-        sum(MPI_IN_PLACE, seeds, record->count * sweep->width, record->element, comm, true);
-    const bool is_nan = adjx_is_nan(seeds, real_bytes(record->element));
-    const bool is_poisoned = adjx_is_poison(seeds, bytes);
+    const adjx_status_t status = sum(MPI_IN_PLACE, seeds, record->count * sweep->width,
+                                     record->element, adjx_record_comm(&record->head), true);
     if (seeds == record->dy && record->dx != record->dy)
-        move_to_input(record, bytes);
+        move_to_input(record, bytes_of(record, sweep->width));
     adjx_driver_return_from_mpi();
-    if (ADJX_LIKELY(!is_nan) || status != ADJX_OK)
-        return status;
-    if (is_in_band)
-        ADJX_TRY(agree(record, sweep));
-    return is_poisoned ? ADJX_FAIL_POISONED() : ADJX_OK;
+    return status == ADJX_OK && has_failed ? ADJX_FAIL_FOR_PEERS_SWEEP() : status;
 }
 
-/* In a range the post comes next, so dy can be summed where it lies and then moved to dx. */
+ADJX_INLINE adjx_status_t sum_with_stamp(const sum_record_t *record, const adjx_sweep_t *sweep)
+{
+    const adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
+    const size_t unit = real_bytes(record->element);
+    const int32_t label = sweep->tape->label;
+    const int ranks = comm->group.size;
+    adjx_stamp_write(record->sums, adjx_stamp(record->number, label, unit, ranks, 1));
+    adjx_driver_step_into_mpi();
+    const adjx_status_t status =
+        sum(MPI_IN_PLACE, record->sums - ADJX_STAMP_BYTES,
+            record->count * sweep->width + ADJX_STAMP_BYTES / unit, record->element, comm, true);
+    adjx_driver_return_from_mpi();
+    if (status != ADJX_OK ||
+        ADJX_LIKELY(
+            adjx_stamp_is(record->sums, adjx_stamp(record->number, label, unit, ranks, ranks))))
+        return status;
+    bool has_failed = false;
+    ADJX_TRY(agree(record, sweep, true, &has_failed));
+    return ADJX_FAIL_FOR_PEERS_SWEEP();
+}
+
 static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     sum_record_t *const record = (sum_record_t *)head;
-    const adjx_comm_object_t *const comm = adjx_record_comm(head);
+    adjx_comm_object_t *const comm = adjx_record_comm(head);
     const size_t bytes = bytes_of(record, sweep->width);
-    const bool is_in_band = bytes_of(record, comm->agreed_width) <= ADJX_IN_BAND_BYTES;
-    if ((is_in_band && adjx_terms_are_new(comm, sweep->width, sweep->tape->label)) ||
-        comm->held_adjoints.keys != 0 || sweep->failure.status != ADJX_OK ||
-        adjx_driver.fault.status != ADJX_OK || record->dx == NULL || record->dy == NULL ||
-        bytes > adjx_largest_mpi_bytes)
+    const bool is_stamped = bytes_of(record, comm->agreed_width) <= ADJX_STAMPED_BYTES;
+    if ((is_stamped && sweep->width != comm->agreed_width) || comm->held_adjoints.keys != 0 ||
+        sweep->failure.status != ADJX_OK || adjx_driver.fault.status != ADJX_OK ||
+        record->dx == NULL || record->dy == NULL ||
+        ADJX_STAMP_BYTES + bytes > adjx_largest_mpi_bytes)
         return reverse_generally(record, sweep);
-    if (!sweep->is_by_entry &&
-        (record->dx == record->dy || are_apart(record->dx, record->dy, bytes)))
-        return sum_seeds(record, sweep, record->dy, is_in_band);
+    /* In a range the post comes next, so a large dy is summed where it lies, and moved to dx. */
+    if (!is_stamped && !sweep->is_by_entry &&
+        (record->dx == record->dy || are_apart(record->dx, record->dy, bytes))) {
+        adjx_comm_begin_adjoint(comm, record->number);
+        return sum_after_agreeing(record, sweep, record->dy);
+    }
 
-    record->sums = adjx_pool_get(bytes);
-    if (record->sums == NULL)
+    char *const room = adjx_pool_get(ADJX_STAMP_BYTES + bytes);
+    if (room == NULL)
         return reverse_generally(record, sweep);
+    record->sums = room + ADJX_STAMP_BYTES;
     record->width = (uint32_t)sweep->width;
     adjx_move_block(ADJX_MOVE_PACK_AND_ZERO, adjx_sweep_shadow(sweep, record->dy, sweep->given),
                     record->sums, bytes, real_bytes(record->element));
-    const adjx_status_t status = sum_seeds(record, sweep, record->sums, is_in_band);
+    adjx_comm_begin_adjoint(comm, record->number);
+    const adjx_status_t status = is_stamped ? sum_with_stamp(record, sweep)
+                                            : sum_after_agreeing(record, sweep, record->sums);
     if (ADJX_UNLIKELY(status != ADJX_OK))
         drop_sums(record);
     return status;

@@ -1,6 +1,8 @@
 #include "core/collective/terms.h"
 
+#include "core/object/subject.h"
 #include "core/object/tape.h"
+#include "progress/call.h"
 #include "transports/peer.h"
 
 typedef struct {
@@ -28,7 +30,7 @@ void adjx_term_add(adjx_term_t *term, int32_t value, int rank)
 
 static bool differs(const adjx_term_t *term, holder_t *least, holder_t *most)
 {
-    if (term->most == INT64_MIN)
+    if (!adjx_term_has_value(term))
         return false;
     *least = decode(-term->least_negated);
     *most = decode(term->most);
@@ -41,6 +43,13 @@ adjx_status_t adjx_terms_check(const adjx_terms_t *terms, const char *what)
     holder_t most;
     if (differs(&terms->label, &least, &most))
         return adjx_fail_for_labels(least.rank, least.value, most.rank, most.value);
+    if (differs(&terms->primal, &least, &most)) {
+        adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
+                                        "rank %d reverses the communicator's collective %d, and "
+                                        "rank %d its collective %d; " ADJX_REMEDY_FOR_SWEEPS,
+                                        least.rank, least.value, most.rank, most.value));
+        return adjx_driver_health();
+    }
     if (differs(&terms->width, &least, &most))
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "in the %s, rank %d has width %d and rank %d has width %d; use the same "
@@ -51,6 +60,12 @@ adjx_status_t adjx_terms_check(const adjx_terms_t *terms, const char *what)
             ADJX_ERR_MISMATCH,
             "in the %s, rank %d has bytes or integers where rank %d has real numbers, so their "
             "derivatives would be lost; describe the real numbers as such on all ranks",
+            what, least.rank, most.rank);
+    if (differs(&terms->signature, &least, &most))
+        return ADJX_FAIL(
+            ADJX_ERR_MISMATCH,
+            "in the %s, ranks %d and %d have their real numbers in different places or "
+            "precisions; use the same elements, in the same order, on all ranks",
             what, least.rank, most.rank);
     return ADJX_OK;
 }

@@ -14,13 +14,23 @@ typedef struct {
     adjx_term_t width;
     adjx_term_t label;
     adjx_term_t real_bytes; /* of a part, or anything else that tells reals from bytes */
+    adjx_term_t signature;  /* of a part's real numbers */
+    adjx_term_t primal;     /* for an adjoint: the number of the collective that it reverses */
+    adjx_term_t failure;    /* has a value if some rank's sweep has failed */
 } adjx_terms_t;
 
 #define ADJX_TERM_OPEN       \
     {                        \
         INT64_MIN, INT64_MIN \
     }
-#define ADJX_TERMS_OPEN ((adjx_terms_t){ADJX_TERM_OPEN, ADJX_TERM_OPEN, ADJX_TERM_OPEN})
+#define ADJX_TERMS_OPEN                                                             \
+    ((adjx_terms_t){ADJX_TERM_OPEN, ADJX_TERM_OPEN, ADJX_TERM_OPEN, ADJX_TERM_OPEN, \
+                    ADJX_TERM_OPEN, ADJX_TERM_OPEN})
+
+ADJX_INLINE bool adjx_term_has_value(const adjx_term_t *term)
+{
+    return term->most != INT64_MIN;
+}
 
 /* Adds this rank's value. A rank that adds none agrees with any. */
 void adjx_term_add(adjx_term_t *term, int32_t value, int rank);

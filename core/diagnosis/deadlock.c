@@ -1,17 +1,21 @@
 #include "core/diagnosis/deadlock.h"
 
+#include "core/diagnosis/mismatch.h"
 #include "core/message/signature_check.h"
 #include "core/object/attendance.h"
 #include "core/object/unreceived.h"
 #include "progress/call.h"
 #include "progress/task.h"
 #include "transports/host.h"
+#include "transports/pattern.h"
 #include "transports/peer.h"
 
+#include <stdio.h>
 #include <string.h>
 
-/* Without ADJX_CHECK, probes become rarer, up to this interval. */
-#define LONGEST_INTERVAL (4 * ADJX_SECOND)
+/* Besides a peer's number: who must begin a collective before the asker can leave it. */
+#define EVERY_RANK UINT32_MAX
+#define NO_CERTAIN_RANK (UINT32_MAX - 1)
 
 enum {
     MAILBOXES = 16
@@ -25,25 +29,35 @@ typedef enum {
     ASKED,
     ECHOED,
     CONFIRMED,
-    VERDICT /* from a holder that will never act; it arrives last too */
+    VERDICT, /* from a holder that will never act; it arrives last too */
+    REPORT   /* of a circle that proves nothing, to its lowest rank */
 } stage_t;
 
+/* A wait somewhere in the job. */
 typedef struct {
-    int32_t origin;
+    int32_t rank;
+    uint64_t id;
+} wait_name_t;
+
+typedef struct {
+    wait_name_t origin;
+    wait_name_t lowest; /* the wait of the lowest rank so far */
     int32_t hops;
-    uint64_t origin_wait;
+    bool has_other_threads; /* on some rank so far */
+    bool is_relayed;        /* a holder has become its origin; see read_question */
+    uint8_t stage;
+    /* The present edge. */
+    uint8_t need;
+    bool asker_is_in_mpi;
     uint64_t asker_wait;
     uint64_t holder_wait;
-    /* What the asker needs, as in its subject. */
-    uint64_t number;
-    int32_t asker_rank;
-    int32_t ranks_left; /* of the ring, for a collective */
+    int32_t asker_rank; /* in the communicator */
     uint16_t context;
-    uint8_t need;
-    uint8_t series;
-    uint8_t stage;
-    uint8_t asker_is_in_mpi;
-    adjx_text_t trail;
+    uint64_t token; /* of a message */
+    adjx_collective_id_t collective;
+    uint32_t needed_peer; /* for that collective */
+    int32_t ranks_left;   /* of its communicator's ring */
+    adjx_text_t trail;    /* who waits for whom, so far */
 } probe_t;
 
 typedef struct {
@@ -56,7 +70,7 @@ typedef struct {
 static struct {
     mail_t mail[MAILBOXES];
     size_t arrivals;
-    uint64_t waits;
+    uint64_t last_reported; /* the id of a wait of this rank's */
     bool is_leaving;
 } state;
 
@@ -82,20 +96,72 @@ static uint32_t peer_needed_by(const adjx_subject_t *subject)
                : adjx_group_peer(&subject->comm->group, subject->rank);
 }
 
+/* MPI lets any collective wait for all ranks, but a program that counts on a broadcast's root to go
+ * ahead does work. So only a rank whose data the asker must have is taken as needed. */
+static uint32_t peer_needed_for(adjx_call_summary_t call, const adjx_subject_t *subject)
+{
+    const adjx_group_t *const group = &subject->comm->group;
+    /* In these cases the collective waits for all ranks. */
+    if (subject->series != ADJX_SERIES_PRIMALS || adjx_is_checking || call.width != 0 ||
+        call.is_recorded || group->members.size == 2)
+        return EVERY_RANK;
+    if (!call.is_known || group->is_inter || call.is_irregular)
+        return NO_CERTAIN_RANK;
+    switch ((adjx_pattern_t)call.pattern) {
+    case ADJX_BROADCAST:
+    case ADJX_SCATTER:
+        return adjx_group_peer(group, (int)call.root);
+    case ADJX_REDUCE:
+    case ADJX_GATHER:
+        return (int)call.root == group->rank ? EVERY_RANK : NO_CERTAIN_RANK;
+    case ADJX_NEIGHBOURS:
+    case ADJX_SCAN:
+    case ADJX_EXSCAN:
+        return NO_CERTAIN_RANK;
+    default:
+        return EVERY_RANK;
+    }
+}
+
 static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *subject)
 {
+    if (probe->hops == 0)
+        probe->origin = (wait_name_t){adjx_host.rank, wait->id};
+    if (probe->hops == 0 || adjx_host.rank < probe->lowest.rank)
+        probe->lowest = (wait_name_t){adjx_host.rank, wait->id};
     adjx_text_add(&probe->trail, "%srank %d waits in %s for ", probe->hops++ == 0 ? "" : "; ",
                   adjx_host.rank, adjx_call_name());
     adjx_text_add_subject(&probe->trail, subject);
-    probe->asker_wait = wait->id;
-    probe->number = subject->number;
-    probe->asker_rank = subject->comm->group.rank;
-    probe->ranks_left = subject->comm->group.members.size - 1;
-    probe->context = subject->comm->context;
     probe->need = (uint8_t)subject->need;
-    probe->series = (uint8_t)subject->series;
     probe->asker_is_in_mpi = wait == adjx_wait_in_mpi;
+    probe->asker_wait = wait->id;
+    probe->asker_rank = subject->comm->group.rank;
+    probe->context = subject->comm->context;
+    probe->token = subject->number;
+    if (subject->need == ADJX_NEEDS_COLLECTIVE) {
+        probe->collective = adjx_collective_id_of(subject);
+        probe->needed_peer = peer_needed_for(probe->collective.call, subject);
+        probe->ranks_left = subject->comm->group.members.size - 1;
+    }
     send(peer_needed_by(subject), probe, ASKED);
+}
+
+static bool needs_one_rank(const adjx_subject_t *subject)
+{
+    return subject->need != ADJX_NEEDS_NOTHING && subject->need != ADJX_NEEDS_ANY_RANK;
+}
+
+bool adjx_deadlock_cannot_follow(const adjx_subject_t *subject)
+{
+    return subject->need == ADJX_NEEDS_COLLECTIVE
+               ? peer_needed_for(adjx_collective_id_of(subject).call, subject) != EVERY_RANK
+               : subject->need == ADJX_NEEDS_ANY_RANK;
+}
+
+void adjx_deadlock_probe(const adjx_wait_t *wait, const adjx_subject_t *subject)
+{
+    if (needs_one_rank(subject))
+        ask(&(probe_t){0}, wait, subject);
 }
 
 static adjx_status_t fail_for_good(const probe_t *probe)
@@ -106,10 +172,12 @@ static adjx_status_t fail_for_good(const probe_t *probe)
             "this wait can never end: %s. Under ADJX_CHECK=sync each send waits for its "
             "receive, as a large one always does; post the receives first",
             probe->trail.text);
-    return ADJX_FAIL(ADJX_ERR_MISMATCH,
-                     "this wait can never end: %s. Ranks may differ in their calls, their tapes or "
-                     "their number of sweeps, or a message may cross a checkpoint boundary",
-                     probe->trail.text);
+    return ADJX_FAIL(
+        ADJX_ERR_MISMATCH,
+        "this wait can never end: %s. Make the ranks' calls agree: one may have "
+        "skipped a sweep or paused its tape alone, or a message may cross a checkpoint "
+        "boundary",
+        probe->trail.text);
 }
 
 /* A plan's wait needs one rank after another. */
@@ -125,52 +193,72 @@ static adjx_status_t read_answer(mail_t *mail, const adjx_subject_t *subject)
 
 /* ---- The holder ---- */
 
-/* Whether the asker needs a further call of this rank's, as far as this end can tell. A probe for a
- * collective that has begun here goes on to the next rank, unless that gets this rank's own. */
-static bool is_needed(mail_t *mail, const adjx_subject_t *subject)
+/* Whether the probe came along the ring of the communicator that has its context here. */
+static bool came_by_ring(const mail_t *mail)
+{
+    return adjx_attendance_of(mail->probe.context).previous_peer == mail->peer;
+}
+
+/* Whether the asker's collective waits for this rank. If it does not, the probe goes on round the
+ * ring, unless this rank waits in the same collective and so sends probes of its own. `subject` is
+ * NULL in adjx_finalize, where any collective that this rank has skipped is a mistake. */
+static bool is_missing_from_collective(mail_t *mail, const adjx_subject_t *subject)
 {
     probe_t *const probe = &mail->probe;
-    if (probe->need == ADJX_NEEDS_RECEIVE)
-        return adjx_unreceived_fate(probe->context, probe->asker_rank, probe->number) !=
-               ADJX_FATE_MATCHED;
-    if (probe->need != ADJX_NEEDS_COLLECTIVE)
-        return true;
+    const adjx_collective_id_t *const collective = &probe->collective;
     const adjx_attendance_t attendance = adjx_attendance_of(probe->context);
-    /* The context may have gone to a communicator of other ranks. */
-    if (attendance.previous_peer != mail->peer)
+    if (!came_by_ring(mail))
         return false;
-    if (attendance.collectives[probe->series] < probe->number)
+    if (attendance.collectives[collective->series] < collective->number &&
+        (subject == NULL || probe->needed_peer == EVERY_RANK ||
+         probe->needed_peer == (uint32_t)adjx_host.rank))
         return true;
-    const bool asks_the_same = subject != NULL && subject->need == ADJX_NEEDS_COLLECTIVE &&
-                               subject->comm->context == probe->context &&
-                               subject->series == probe->series && probe->hops == 1;
+    const bool asks_the_same =
+        subject != NULL && subject->need == ADJX_NEEDS_COLLECTIVE &&
+        subject->comm->context == probe->context && subject->series == collective->series &&
+        subject->number == collective->number && probe->hops == 1 && !probe->is_relayed;
     if (--probe->ranks_left > 0 && !asks_the_same)
         send(attendance.next_peer, probe, ASKED);
     return false;
 }
 
-/* Nothing but the end of this wait can make the rank act again. */
-static bool is_stuck(const adjx_subject_t *subject)
+/* Whether the asker needs a further call of this rank's, as far as this end can tell. */
+static bool is_needed(mail_t *mail, const adjx_subject_t *subject)
 {
-    return subject->need != ADJX_NEEDS_NOTHING && adjx_list_is_empty(&adjx_tasks) &&
-           !adjx_census_has_several_callers() && !adjx_census_find_awake().has_stranger;
+    const probe_t *const probe = &mail->probe;
+    if (probe->need == ADJX_NEEDS_RECEIVE)
+        return adjx_unreceived_fate(probe->context, probe->asker_rank, probe->token) !=
+               ADJX_FATE_MATCHED;
+    return probe->need != ADJX_NEEDS_COLLECTIVE || is_missing_from_collective(mail, subject);
 }
 
 static adjx_status_t read_question(mail_t *mail, const adjx_wait_t *wait,
                                    const adjx_subject_t *subject)
 {
     probe_t *const probe = &mail->probe;
-    if (!is_needed(mail, subject) || !adjx_is_checking || !is_stuck(subject))
+    if (!is_needed(mail, subject) || !needs_one_rank(subject) || !adjx_list_is_empty(&adjx_tasks))
         return ADJX_OK;
     if (probe->stage == ASKED &&
         (probe->need == ADJX_NEEDS_MESSAGE || probe->need == ADJX_NEEDS_ADJOINT)) {
         probe->holder_wait = wait->id;
         send(mail->peer, probe, ECHOED);
-    } else if (probe->stage == ASKED || probe->holder_wait == wait->id) {
-        if (probe->origin == adjx_host.rank && probe->origin_wait == wait->id)
-            return fail_for_good(probe);
-        if (probe->hops < adjx_host.size)
+        return ADJX_OK;
+    }
+    if (probe->stage != ASKED && probe->holder_wait != wait->id)
+        return ADJX_OK;
+    /* A collective's probe stands for many ranks, and its sender may not be on the circle. */
+    if (probe->need == ADJX_NEEDS_COLLECTIVE && probe->hops == 1 && !probe->is_relayed) {
+        ask(&(probe_t){.is_relayed = true}, wait, subject);
+        return ADJX_OK;
+    }
+    probe->has_other_threads = probe->has_other_threads || adjx_census_take().may_any_call;
+    if (probe->origin.rank != adjx_host.rank || probe->origin.id != wait->id) {
+        if (probe->hops < (int32_t)adjx_peer_count())
             ask(probe, wait, subject);
+    } else if (probe->has_other_threads) {
+        send((uint32_t)probe->lowest.rank, probe, REPORT);
+    } else {
+        return fail_for_good(probe);
     }
     return ADJX_OK;
 }
@@ -182,7 +270,7 @@ static const char *find_obstacle(const probe_t *probe, uint32_t peer)
         return NULL;
     if (probe->need == ADJX_NEEDS_RECEIVE) {
         const adjx_fate_t fate =
-            adjx_unreceived_fate(probe->context, probe->asker_rank, probe->number);
+            adjx_unreceived_fate(probe->context, probe->asker_rank, probe->token);
         if (fate == ADJX_FATE_MATCHED)
             return NULL;
         if (fate == ADJX_FATE_DROPPED && !state.is_leaving)
@@ -191,14 +279,37 @@ static const char *find_obstacle(const probe_t *probe, uint32_t peer)
     if (state.is_leaving)
         return "called adjx_finalize";
     const bool is_dropped = adjx_is_checking && probe->need == ADJX_NEEDS_ADJOINT &&
-                            !adjx_signature_check_holds(peer, probe->number);
+                            !adjx_signature_check_holds(peer, probe->token);
     return is_dropped ? "taken that receive off its tape" : NULL;
+}
+
+/* Every rank on the circle finds it, again and again. It is printed once. */
+static void report_circle(const probe_t *probe)
+{
+    if (probe->lowest.id <= state.last_reported)
+        return;
+    state.last_reported = probe->lowest.id;
+    (void)fprintf(stderr,
+                  "adjx: possible deadlock: %s. Only another thread of these ranks can end these "
+                  "waits; if none will, end the job and make the ranks' calls agree\n",
+                  probe->trail.text);
+}
+
+bool adjx_deadlock_was_reported(const adjx_wait_t *wait)
+{
+    return wait->id == state.last_reported;
 }
 
 adjx_status_t adjx_deadlock_on_packet(const adjx_header_t *header)
 {
     mail_t mail = {.peer = header->source};
     memcpy(&mail.probe, header + 1, sizeof mail.probe);
+    if (mail.probe.stage == REPORT) {
+        report_circle(&mail.probe);
+        return ADJX_OK;
+    }
+    if (mail.probe.need == ADJX_NEEDS_COLLECTIVE && mail.probe.hops == 1 && came_by_ring(&mail))
+        ADJX_TRY(adjx_mismatch_check(&mail.probe.collective, mail.probe.trail.text));
     const char *const obstacle = find_obstacle(&mail.probe, mail.peer);
     if (obstacle == NULL) {
         state.mail[state.arrivals++ % MAILBOXES] = mail;
@@ -216,10 +327,8 @@ static bool is_answer(const mail_t *mail)
     return mail->probe.stage == ECHOED || mail->probe.stage == VERDICT;
 }
 
-adjx_status_t adjx_deadlock_look(adjx_wait_t *wait, const adjx_subject_t *subject)
+adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_subject_t *subject)
 {
-    if (wait->id == 0)
-        wait->id = ++state.waits;
     for (mail_t *box = state.mail; box < state.mail + MAILBOXES; box++) {
         /* An answer may be for another thread's wait. */
         if (box->probe.stage == EMPTY || (is_answer(box) && box->probe.asker_wait != wait->id))
@@ -228,12 +337,6 @@ adjx_status_t adjx_deadlock_look(adjx_wait_t *wait, const adjx_subject_t *subjec
         box->probe.stage = EMPTY;
         ADJX_TRY(is_answer(&mail) ? read_answer(&mail, subject)
                                   : read_question(&mail, wait, subject));
-    }
-    const uint64_t elapsed = wait->stopwatch.elapsed;
-    if (subject->need != ADJX_NEEDS_NOTHING && elapsed >= wait->next_probe) {
-        wait->next_probe = elapsed + (adjx_is_checking ? ADJX_PROBE_INTERVAL
-                                                       : adjx_min(elapsed, LONGEST_INTERVAL));
-        ask(&(probe_t){.origin = adjx_host.rank, .origin_wait = wait->id}, wait, subject);
     }
     return ADJX_OK;
 }
@@ -247,7 +350,7 @@ adjx_status_t adjx_deadlock_look_while_leaving(void)
             continue;
         mail_t mail = *box;
         box->probe.stage = EMPTY;
-        if (!is_needed(&mail, NULL))
+        if (!is_missing_from_collective(&mail, NULL))
             continue;
         adjx_text_add(&mail.probe.trail, "; rank %d has called adjx_finalize", adjx_host.rank);
         adjx_fault_on_failure(fail_for_good(&mail.probe));

@@ -1,19 +1,27 @@
-/* Finding waits that can never end. A rank that has waited long sends a probe to the rank that it
- * needs, which answers if it will never act: it is in adjx_finalize, for example. Under ADJX_CHECK,
- * a rank that waits too passes the probe on, and one that comes home proves a deadlock. That is the
- * edge chasing of Chandy, Misra and Haas. */
+/* Finding waits that can never end, by the edge chasing of Chandy, Misra and Haas.
+ *
+ * A rank whose wait has stalled, the asker, sends a probe to the rank that it needs, the holder. A
+ * holder that will never act says so: it is in adjx_finalize, for example. A holder that is stalled
+ * itself passes the probe on. A probe that comes home has gone round a circle of waits. That proves
+ * a deadlock, unless a rank on the circle has another thread that might still end a wait. */
 #pragma once
 
 #include "core/object/subject.h"
 #include "core/protocol/packet.h"
 
-/* A shorter wait takes no part. */
-#define ADJX_PROBE_INTERVAL (300 * ADJX_MILLISECOND)
-
 void adjx_deadlock_open(void);
 
-/* For a caller that has waited long. Fails once it is sure that the wait will never end. */
-adjx_status_t adjx_deadlock_look(adjx_wait_t *wait, const adjx_subject_t *subject);
+/* For a stalled wait: sends a probe of its own. */
+void adjx_deadlock_probe(const adjx_wait_t *wait, const adjx_subject_t *subject);
+
+/* Whether probes may miss a circle through this wait, because it needs no certain rank. */
+bool adjx_deadlock_cannot_follow(const adjx_subject_t *subject);
+
+/* Whether a circle through this wait has been printed. */
+bool adjx_deadlock_was_reported(const adjx_wait_t *wait);
+
+/* For a stalled wait: acts on the probes that have come. Fails if the wait will never end. */
+adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_subject_t *subject);
 
 /* For adjx_finalize, again and again: this rank will never send, receive or join anything more.
  * Fails if that leaves a peer inside MPI for good, so that the job cannot end. */

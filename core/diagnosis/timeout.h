@@ -1,10 +1,13 @@
-/* What a long wait does: it looks for a deadlock, and ends at ADJX_TIMEOUT. */
+/* Ending a wait at ADJX_TIMEOUT. */
 #pragma once
 
 #include "core/object/subject.h"
 
-/* Collective. */
-adjx_status_t adjx_timeout_open(void);
+/* Whether the wait is long enough for the next call to have anything to do. */
+bool adjx_timeout_watches(const adjx_wait_t *wait);
 
-/* For a loop of tests, without the lock. *wait starts zeroed. */
+/* Fails, with a fault, once the wait has lasted too long. */
+adjx_status_t adjx_timeout_look(const adjx_wait_t *wait, const adjx_subject_t *subject);
+
+/* For a wait that is a loop of tests, in each round and without the lock. *wait starts zeroed. */
 adjx_status_t adjx_timeout_check(adjx_wait_t *wait);

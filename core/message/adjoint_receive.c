@@ -2,6 +2,7 @@
 
 #include "core/base/pool.h"
 #include "core/base/queue_map.h"
+#include "core/object/subject.h"
 #include "core/protocol/chunk.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/parcel.h"
@@ -16,6 +17,9 @@ static adjx_queue_map_t open_receives;
 
 /* An exchange's tokens are adjacent, so most open receives find their place here. No token is 0. */
 static adjx_adjoint_receive_t nearby[64];
+
+/* No tape holds a send whose token has a lower number. */
+static uint64_t least_live_token;
 
 ADJX_INLINE adjx_adjoint_receive_t *place_for(uint64_t token)
 {
@@ -132,8 +136,43 @@ static void on_fetched(adjx_arrival_t *fragment)
         add_waiting_fragments(adjoint);
 }
 
+/* A failure that stands in for an adjoint has been reported on its own rank, and loses nothing. */
+static ADJX_COLD adjx_status_t check_not_needed(const adjx_header_t *header)
+{
+    if (header->failure != ADJX_OK)
+        return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %u has reversed a message more often than this rank, which sent it and "
+                     "has dropped it from its tape, so an adjoint is lost; " ADJX_REMEDY_FOR_SWEEPS,
+                     (unsigned)header->sender);
+}
+
+void adjx_adjoint_receive_retire_below(uint64_t token)
+{
+    least_live_token = token;
+}
+
+void adjx_adjoint_receive_retire(uint64_t token)
+{
+    const adjx_arrival_t *const fragment =
+        (const adjx_arrival_t *)adjx_queue_map_first(&waiting_fragments, token);
+    if (ADJX_UNLIKELY(fragment != NULL))
+        adjx_fault_on_failure(check_not_needed(&fragment->header));
+}
+
+adjx_status_t adjx_adjoint_receives_check_none_left(void)
+{
+    for (size_t i = 0; waiting_fragments.keys != 0 && i <= waiting_fragments.mask; i++)
+        if (waiting_fragments.buckets[i].first != NULL)
+            ADJX_TRY(check_not_needed(
+                &((const adjx_arrival_t *)waiting_fragments.buckets[i].first)->header));
+    return ADJX_OK;
+}
+
 static ADJX_NOINLINE adjx_status_t keep_fragment(const adjx_header_t *header, size_t packet_bytes)
 {
+    if (ADJX_UNLIKELY(adjx_token_number(header->token) < least_live_token))
+        ADJX_TRY(check_not_needed(header));
     adjx_arrival_t view;
     adjx_arrival_t *fragment = NULL;
     adjx_arrival_view(header->sender, header, packet_bytes, 0, &view);

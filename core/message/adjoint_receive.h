@@ -30,5 +30,17 @@ adjx_adjoint_receive_t *adjx_adjoint_receive_find(uint64_t token);
 bool adjx_adjoint_receive_has_begun(uint64_t token);
 void adjx_adjoint_receive_close(adjx_adjoint_receive_t *adjoint);
 
+/* ---- Adjoints that nobody will take ----
+ * One is left over if its receiver has reversed a message more often than its sender. The ranks'
+ * sweeps are then out of step, so that is a fault. */
+
+/* These say that no tape holds the send with this token, or any with an earlier one. The first
+ * finds the adjoints that have come already, and the second those that are still to come. */
+void adjx_adjoint_receive_retire(uint64_t token);
+void adjx_adjoint_receive_retire_below(uint64_t token);
+
+/* For adjx_finalize, once no more adjoints can come. */
+adjx_status_t adjx_adjoint_receives_check_none_left(void);
+
 adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t packet_bytes);
 void adjx_adjoint_receives_close(void);

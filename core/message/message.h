@@ -97,6 +97,7 @@ _Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,
 extern const adjx_rule_t adjx_send_rule;
 extern const adjx_rule_t adjx_receive_rule;
 extern uint64_t adjx_next_token;
+extern size_t adjx_recorded_sends; /* on all tapes */
 extern adjx_handle_table_t adjx_probed_messages;
 
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
@@ -186,6 +187,15 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     return ADJX_OK;
 }
 
+/* The signature that the other end's must agree with; 0 for any. A field of bytes may stand for any
+ * elements, unless derivatives travel. */
+ADJX_INLINE uint32_t adjx_message_signature(const adjx_message_request_t *message, size_t bytes)
+{
+    return message->layout->has_raw_bytes && !message->is_recorded && message->width == 0
+               ? 0
+               : adjx_layout_real_signature(message->layout, bytes);
+}
+
 ADJX_INLINE adjx_layout_t *adjx_record_layout(const adjx_message_record_t *record)
 {
     return adjx_handle_object(&adjx_layouts, record->layout);
@@ -238,6 +248,7 @@ ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, ad
             };
             request->comm->references++;
             message->layout->references++;
+            adjx_recorded_sends += rule == ADJX_RULE_SEND;
             adjx_tape_note_shadow(request->tape, head, message->shadow,
                                   rule == ADJX_RULE_SEND ? ADJX_RECORD_LATE_DX
                                                          : ADJX_RECORD_LATE_DY);

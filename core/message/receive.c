@@ -33,6 +33,19 @@ ADJX_INLINE bool is_lenient(const adjx_message_request_t *receive)
     return adjx_comm_is_lenient(receive->request.comm, receive->is_recorded, receive->width);
 }
 
+/* For a message or a receive with several kinds of element. */
+static ADJX_NOINLINE bool fields_differ(const adjx_message_request_t *receive)
+{
+    const adjx_element_t sent = receive->found.kind;
+    const uint64_t theirs =
+        sent == ADJX_ELEMENT_MIXED
+            ? receive->found.token >> ADJX_TOKEN_NUMBER_BITS
+            : adjx_layout_real_signature(adjx_handle_object(&adjx_layouts, sent),
+                                         receive->found_bytes);
+    return !is_too_long(receive) &&
+           !adjx_signatures_agree(theirs, adjx_message_signature(receive, receive->found_bytes));
+}
+
 ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
 {
     const adjx_element_t sent = receive->found.kind;
@@ -40,9 +53,10 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
     if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) &&
         !adjx_signature_check_agrees(receive))
         return true;
-    return sent != wanted && receive->found_bytes != 0 && !is_lenient(receive) &&
-           sent != ADJX_ELEMENT_BYTE && wanted != ADJX_ELEMENT_BYTE && sent != ADJX_ELEMENT_MIXED &&
-           wanted != ADJX_ELEMENT_MIXED;
+    if (ADJX_LIKELY(sent == wanted && sent != ADJX_ELEMENT_MIXED) || receive->found_bytes == 0 ||
+        sent == ADJX_ELEMENT_BYTE || wanted == ADJX_ELEMENT_BYTE || is_lenient(receive))
+        return false;
+    return (sent != ADJX_ELEMENT_MIXED && wanted != ADJX_ELEMENT_MIXED) || fields_differ(receive);
 }
 
 /* Both ends have a shadow, and only one has a type whose derivatives can travel. */
@@ -446,9 +460,9 @@ static void destroy(adjx_request_object_t *request)
 static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
 {
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
-    *subject = (adjx_subject_t){
-        "a message from", request->comm, receive->rank, receive->tag,
-        .need = receive->is_posted && receive->rank >= 0 ? ADJX_NEEDS_MESSAGE : ADJX_NEEDS_NOTHING};
+    const adjx_need_t need = receive->rank >= 0 ? ADJX_NEEDS_MESSAGE : ADJX_NEEDS_ANY_RANK;
+    *subject = (adjx_subject_t){"a message from", request->comm, receive->rank, receive->tag,
+                                .need = receive->is_posted ? need : ADJX_NEEDS_NOTHING};
 }
 
 static const adjx_request_class_t receive_class = {start,    conclude,           destroy,

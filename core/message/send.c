@@ -20,6 +20,8 @@
 /* Starts just short of 2^32, so that every program would show a token cut to 32 bits. */
 uint64_t adjx_next_token = UINT32_MAX - 16;
 
+size_t adjx_recorded_sends;
+
 /* ---- Forwards ---- */
 
 ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer,
@@ -91,6 +93,9 @@ ADJX_INLINE adjx_header_t make_header(adjx_message_request_t *send)
 {
     const adjx_comm_object_t *const comm = send->request.comm;
     send->token = adjx_next_token++;
+    if (ADJX_UNLIKELY(send->layout->element == ADJX_ELEMENT_MIXED))
+        send->token |= (uint64_t)adjx_message_signature(send, send->count * send->layout->bytes)
+                       << ADJX_TOKEN_NUMBER_BITS;
     return (adjx_header_t){
         .kind = (uint8_t)send->layout->element,
         .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
@@ -347,10 +352,19 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
                             adjx_request_object_t **request)
 {
     const adjx_message_record_t *const send = (const adjx_message_record_t *)record;
+    adjx_adjoint_receive_retire(send->token); /* the repeated send gets a new one */
     ADJX_TRY(adjx_message_repeat(&send_class, send, buffers->x, "x", buffers->dx, width, request));
     ((adjx_message_request_t *)*request)->mode =
         (record->flags & ADJX_RECORD_FREED_EARLY) != 0 ? (uint8_t)ADJX_SEND_BUFFERED : send->mode;
     return ADJX_OK;
+}
+
+static void release(adjx_record_t *record)
+{
+    adjx_adjoint_receive_retire(((const adjx_message_record_t *)record)->token);
+    if (--adjx_recorded_sends == 0)
+        adjx_adjoint_receive_retire_below(adjx_next_token);
+    adjx_message_release_record(record);
 }
 
 const adjx_rule_t adjx_send_rule = {
@@ -358,7 +372,7 @@ const adjx_rule_t adjx_send_rule = {
     .reverse_post = reverse_post,
     .reverse_run = adjx_messages_reverse,
     .repeat = repeat,
-    .release = adjx_message_release_record,
+    .release = release,
     .before_range = adjx_signature_check_before_range,
     .after_range = adjx_signature_check_after_range,
 };

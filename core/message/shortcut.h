@@ -59,6 +59,7 @@ ADJX_INLINE void adjx_shortcut_record(const adjx_shortcut_t *shortcut,
                           rule == ADJX_RULE_SEND ? ADJX_RECORD_LATE_DX : ADJX_RECORD_LATE_DY);
     shortcut->comm->references++;
     shortcut->layout->references++;
+    adjx_recorded_sends += rule == ADJX_RULE_SEND;
 }
 
 ADJX_INLINE bool adjx_shortcut_send(const adjx_message_arguments_t *arguments, adjx_comm_t handle,

@@ -9,6 +9,8 @@ static adjx_attendance_t attendance_of(const adjx_comm_object_t *comm)
 {
     const adjx_members_t *const all = &comm->group.members;
     adjx_attendance_t attendance = {
+        .is_known = true,
+        .first_peer = adjx_member_peer(all, 0),
         .previous_peer = adjx_member_peer(all, (all->rank + all->size - 1) % all->size),
         .next_peer = adjx_member_peer(all, (all->rank + 1) % all->size)};
     memcpy(attendance.collectives, comm->collectives, sizeof attendance.collectives);

@@ -6,6 +6,8 @@
 /* A communicator's ranks form a ring, round which a question about a collective travels. */
 typedef struct {
     uint64_t collectives[ADJX_SERIES_END];
+    bool is_known;       /* this rank has had a communicator with the context */
+    uint32_t first_peer; /* with the context, it tells the communicator from all others */
     uint32_t previous_peer;
     uint32_t next_peer;
 } adjx_attendance_t;

@@ -16,6 +16,26 @@ typedef enum {
     ADJX_SERIES_END
 } adjx_series_t;
 
+/* What all ranks of a collective must agree on, in one word. */
+typedef struct {
+    uint64_t is_known : 1;
+    uint64_t pattern : 4; /* an adjx_pattern_t */
+    uint64_t is_blocking : 1;
+    uint64_t is_irregular : 1;
+    uint64_t is_recorded : 1; /* and its adjoint needs the other ranks */
+    uint64_t has_root : 1;
+    uint64_t root : 21;
+    uint64_t width : 17;
+    uint64_t
+        bytes : 17; /* of one part, modulo ADJX_SUMMARY_MODULUS; 0 where ranks may differ in that */
+} adjx_call_summary_t;
+
+/* For adjx's own set-up, which waits for all ranks as a recorded call does, and is not compared. */
+#define ADJX_SET_UP_CALL ((adjx_call_summary_t){.is_known = false, .is_recorded = true})
+
+#define ADJX_SUMMARY_MODULUS ((1U << 17) - 1)
+#define ADJX_CALLS_KEPT 64
+
 typedef struct adjx_comm_object {
     adjx_group_t group;
     adjx_mode_object_t mode;
@@ -32,11 +52,13 @@ typedef struct adjx_comm_object {
     uint64_t meetings;
     bool has_had_windows;
     adjx_tape_t barrier_tape; /* the tape of the latest of them; a sum's shortcut leaves it alone */
-    /* When the ranks last agreed on a blocking adjoint: their width, and this rank's label. */
-    uint32_t agreed_width;
-    int32_t agreed_label;
-    uint64_t bindings; /* made so far, which numbers them alike on all ranks */
+    uint32_t agreed_width;    /* when the ranks last compared the terms of a blocking adjoint */
+    uint64_t bindings;        /* made so far, which numbers them alike on all ranks */
     struct adjx_comm_object *next_dead;
+    /* For a stalled rank to compare with: the primal collective whose adjoint began last, and the
+     * latest primal collectives, by their number modulo ADJX_CALLS_KEPT. */
+    uint32_t latest_reversed;
+    adjx_call_summary_t calls[ADJX_CALLS_KEPT];
 } adjx_comm_object_t;
 
 extern adjx_handle_table_t adjx_comms;
@@ -71,6 +93,21 @@ ADJX_INLINE bool adjx_comm_is_lenient(const adjx_comm_object_t *comm, bool is_re
                                       size_t width)
 {
     return comm->is_bridged && !is_recorded && width == 0;
+}
+
+/* Counts a primal collective that begins now, and returns its number, from 1. */
+ADJX_INLINE uint64_t adjx_comm_begin_collective(adjx_comm_object_t *comm, adjx_call_summary_t call)
+{
+    const uint64_t number = ++comm->collectives[ADJX_SERIES_PRIMALS];
+    comm->calls[number % ADJX_CALLS_KEPT] = call;
+    return number;
+}
+
+/* Counts an adjoint that begins now: that of the primal collective with this number. */
+ADJX_INLINE void adjx_comm_begin_adjoint(adjx_comm_object_t *comm, uint32_t primal)
+{
+    comm->collectives[ADJX_SERIES_ADJOINTS]++;
+    comm->latest_reversed = primal;
 }
 
 ADJX_INLINE void adjx_comm_release(adjx_comm_object_t *comm)

@@ -211,6 +211,26 @@ static size_t first_ready(size_t count, const adjx_request_t *requests)
     return i;
 }
 
+typedef struct {
+    size_t count;
+    const adjx_request_t *requests;
+} list_t;
+
+/* The wait needs another rank's call only if each of its requests does. */
+static void describe_list(const void *object, adjx_subject_t *subject)
+{
+    const list_t *const list = object;
+    *subject = (adjx_subject_t){.what = "any request of a list", .need = ADJX_NEEDS_ANY_RANK};
+    for (size_t i = 0; i < list->count; i++) {
+        const adjx_request_object_t *const request = active_request(list->requests[i]);
+        adjx_subject_t its = {.need = ADJX_NEEDS_ANY_RANK};
+        if (request != NULL && request != &adjx_finished_send)
+            adjx_request_describe(request, &its);
+        if (its.need == ADJX_NEEDS_NOTHING || its.need == ADJX_NEEDS_COLLECTIVE)
+            subject->need = ADJX_NEEDS_NOTHING;
+    }
+}
+
 /* Completes up to `limit` ready requests. *completed is ADJX_UNDEFINED if none is active. */
 static adjx_status_t finish_some(patience_t patience, size_t limit, size_t count,
                                  adjx_request_t *requests, size_t *completed, size_t *indices,
@@ -230,9 +250,8 @@ static adjx_status_t finish_some(patience_t patience, size_t limit, size_t count
         ADJX_TRY(adjx_driver_poll());
         i = first_ready(count, requests);
     }
-    const adjx_subject_t subject = {.what = "any request of a list"};
-    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject};
-         i == count && patience == WAIT;) {
+    const list_t list = {count, requests};
+    for (adjx_wait_t wait = {describe_list, .object = &list}; i == count && patience == WAIT;) {
         for (const uint64_t events = adjx_request_events; adjx_request_events == events;)
             ADJX_TRY(adjx_driver_wait_step(&wait));
         i = first_ready(count, requests);

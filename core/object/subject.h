@@ -15,8 +15,9 @@ typedef enum {
     ADJX_NEEDS_NOTHING,
     ADJX_NEEDS_MESSAGE,
     ADJX_NEEDS_ADJOINT,
-    ADJX_NEEDS_RECEIVE,   /* unless that rank has matched the message already */
-    ADJX_NEEDS_COLLECTIVE /* of any rank that has not begun it */
+    ADJX_NEEDS_RECEIVE,    /* unless that rank has matched the message already */
+    ADJX_NEEDS_COLLECTIVE, /* of any rank that has not begun it */
+    ADJX_NEEDS_ANY_RANK    /* any of several ranks could end the wait, as with a wildcard */
 } adjx_need_t;
 
 /* What a wait or a request is for. */
@@ -39,6 +40,11 @@ ADJX_INLINE adjx_subject_t adjx_collective_subject(const adjx_comm_object_t *com
 
 /* For ADJX_WAIT_FOR, where the object is a subject itself. */
 void adjx_subject_copy(const void *object, adjx_subject_t *subject);
+
+/* Ends a message about ranks whose sweeps do not fit together. */
+#define ADJX_REMEDY_FOR_SWEEPS                                                                    \
+    "reverse the same tapes equally often on all ranks, even with seeds of 0, and pause them at " \
+    "the same places"
 
 const char *adjx_mode_name(bool is_recorded, uint32_t width);
 

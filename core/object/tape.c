@@ -163,14 +163,27 @@ void adjx_tape_adjoint_departed(adjx_tape_object_t *tape)
         free(tape);
 }
 
+/* Dropping a send whose adjoint has come, and was never taken, is a fault. This takes in what has
+ * arrived, so that the call which drops the entries is the one to report it. */
+static adjx_status_t drop_and_check(adjx_tape_object_t *tape, adjx_entry_t mark, bool destroys)
+{
+    const bool was_healthy = adjx_driver.fault.status == ADJX_OK;
+    if (tape->count > mark)
+        adjx_driver_catch_up();
+    if (destroys)
+        destroy(tape);
+    else
+        adjx_tape_drop_entries(tape, mark);
+    return was_healthy && adjx_driver.fault.status != ADJX_OK ? adjx_driver_health() : ADJX_OK;
+}
+
 static adjx_status_t tape_free(adjx_tape_t *tape)
 {
     ADJX_REQUIRE(tape);
     adjx_tape_object_t *object = NULL;
     ADJX_TRY(adjx_tape_find_idle(*tape, &object));
     *tape = ADJX_TAPE_NULL;
-    destroy(object);
-    return ADJX_OK;
+    return drop_and_check(object, 0, true);
 }
 
 adjx_status_t adjx_tape_free(adjx_tape_t *tape)
@@ -192,8 +205,7 @@ static adjx_status_t tape_truncate(adjx_tape_t handle, adjx_entry_t mark)
     adjx_tape_object_t *tape = NULL;
     ADJX_TRY(adjx_tape_find_idle(handle, &tape));
     ADJX_TRY(adjx_tape_check_range(tape, mark, tape->count));
-    adjx_tape_drop_entries(tape, mark);
-    return ADJX_OK;
+    return drop_and_check(tape, mark, false);
 }
 
 adjx_status_t adjx_tape_truncate(adjx_tape_t tape, adjx_entry_t mark)

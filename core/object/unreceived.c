@@ -2,8 +2,6 @@
 
 #include "core/base/pool.h"
 
-#include <stdio.h>
-
 /* Only messages whose senders wait are kept, so they are no more than the open sends. */
 typedef struct dropped {
     struct dropped *next;
@@ -24,9 +22,12 @@ static const adjx_header_t *header_of(adjx_link_t *link)
 
 static void count(const adjx_header_t *header)
 {
+    const bool has_derivative = (header->flags & ADJX_PACKET_TANGENT) != 0;
+    if (!has_derivative && !adjx_is_checking)
+        return;
     if (dropped.count++ == 0)
         dropped.first = *header;
-    dropped.derivatives += (header->flags & ADJX_PACKET_TANGENT) != 0;
+    dropped.derivatives += has_derivative;
 }
 
 void adjx_unreceived_keep(const adjx_header_t *header)
@@ -80,21 +81,16 @@ static void count_unmatched(void)
 void adjx_unreceived_describe(adjx_text_t *text)
 {
     count_unmatched();
-    if (dropped.count != 0)
-        adjx_text_add(
-            text, "%snever received: %zu message(s), among them a send from rank %d with tag %d",
-            text->length != 0 ? "; " : "", dropped.count, (int)dropped.first.source,
-            dropped.first.tag);
-}
-
-void adjx_unreceived_warn(int rank)
-{
-    count_unmatched();
+    if (dropped.count == 0)
+        return;
+    adjx_text_add(
+        text, "%snever received: %zu message(s), among them a send from rank %d with tag %d",
+        text->length != 0 ? "; " : "", dropped.count, (int)dropped.first.source, dropped.first.tag);
     if (dropped.derivatives != 0)
-        (void)fprintf(stderr,
-                      "adjx: rank %d never received %zu message(s) with a derivative, so its own "
-                      "may be incomplete; every rank must run each forward and backward pass\n",
-                      rank, dropped.derivatives);
+        adjx_text_add(text,
+                      "; %zu of them had a derivative, so this rank's own may be incomplete; every "
+                      "rank must run each forward and backward pass",
+                      dropped.derivatives);
 }
 
 void adjx_unreceived_close(void)

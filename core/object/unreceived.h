@@ -16,8 +16,7 @@ typedef enum {
 
 adjx_fate_t adjx_unreceived_fate(uint16_t context, int source, uint64_t token);
 
-/* For adjx_finalize: says how many there are, if any, and names one. */
+/* For adjx_finalize: says how many there are, if any, and names one. MPI tolerates a message that
+ * nobody receives, so without ADJX_CHECK only those with a derivative count. */
 void adjx_unreceived_describe(adjx_text_t *text);
-/* Without ADJX_CHECK: warns if one carries a derivative, which some result then lacks. */
-void adjx_unreceived_warn(int rank);
 void adjx_unreceived_close(void);

@@ -29,6 +29,7 @@ enum {
     ADJX_PACKET_MANIFEST,
     ADJX_PACKET_ALARM,
     ADJX_PACKET_PROBE,
+    ADJX_PACKET_SURVEY,
     ADJX_PACKET_ROLL_CALL,
     ADJX_PACKET_PRESENT,
     ADJX_PACKET_BALLOT,
@@ -70,10 +71,18 @@ typedef struct __attribute__((packed, aligned(4))) {
             uint32_t failure : 8; /* the status that stands in for it, if any */
         };
     };
-    /* The message's identity. The sender counts it up and never reuses it; the adjoint returns it.
-     */
+    /* The message's identity, which its adjoint returns. The sender counts the low bits up, and
+     * never reuses a number. If the message has several kinds of element, the bits above hold the
+     * signature of its real numbers. */
     uint64_t token;
 } adjx_header_t;
+
+#define ADJX_TOKEN_NUMBER_BITS 48
+
+ADJX_INLINE uint64_t adjx_token_number(uint64_t token)
+{
+    return token & ((UINT64_C(1) << ADJX_TOKEN_NUMBER_BITS) - 1);
+}
 
 typedef struct {
     adjx_header_t header;

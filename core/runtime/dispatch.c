@@ -6,6 +6,7 @@
 #include "core/diagnosis/alarm.h"
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/roll_call.h"
+#include "core/diagnosis/survey.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/message.h"
 #include "core/message/signature_check.h"
@@ -88,6 +89,9 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
         return adjx_alarm_on_packet(header);
     case ADJX_PACKET_PROBE:
         return adjx_deadlock_on_packet(header);
+    case ADJX_PACKET_SURVEY:
+        adjx_survey_on_packet(header);
+        return ADJX_OK;
     case ADJX_PACKET_ROLL_CALL:
     case ADJX_PACKET_PRESENT:
         return adjx_roll_call_on_packet(header);

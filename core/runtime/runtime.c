@@ -4,9 +4,8 @@
 #include "core/collective/collective.h"
 #include "core/collective/operator.h"
 #include "core/diagnosis/agreement.h"
-#include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/leaks.h"
-#include "core/diagnosis/timeout.h"
+#include "core/diagnosis/stall.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/adjoint_send.h"
 #include "core/message/signature_check.h"
@@ -30,21 +29,35 @@
 #include "transports/worker.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 /* Why adjx_finalize could not end adjx, if it could not. */
 static adjx_failure_t failed_ending;
 
-/* No caller can be handed a status here. So what ADJX_CHECK and ADJX_TIMEOUT were asked to find is
- * printed, and a job that MPI_Finalize could not end is aborted. */
+static adjx_wait_t wait_for_finalize;
+
+/* glibc lets an exit handler call exit again. It then runs the other handlers, which flush
+ * Fortran's files for example, and ends with the new status. */
+static void fail_at_exit(int status, void *process)
+{
+    if (status == EXIT_SUCCESS && (uintptr_t)process == (uintptr_t)getpid())
+        exit(EXIT_FAILURE);
+}
+
+/* No caller can be handed a status here, so a failure is printed, and shows in the exit status. The
+ * program goes on and can save its results, unless the job cannot end at all. */
 static void finalize_with_mpi(void)
 {
-    const adjx_status_t status = adjx_is_running ? adjx_finalize() : failed_ending.status;
-    const bool cannot_end = failed_ending.status != ADJX_OK;
-    if (cannot_end || (adjx_is_diagnosing && status != ADJX_OK))
-        (void)fprintf(stderr, "adjx: %s\n",
-                      cannot_end ? failed_ending.message : adjx_error_message());
-    if (cannot_end || (adjx_is_diagnosing && adjx_driver.fault.status != ADJX_OK))
-        (void)MPI_Abort(MPI_COMM_WORLD, 1);
+    const bool has_failed = adjx_is_running && adjx_finalize() != ADJX_OK;
+    if (failed_ending.status != ADJX_OK) {
+        (void)fprintf(stderr, "adjx: %s\n", failed_ending.message);
+        (void)fflush(NULL);
+        (void)PMPI_Abort(MPI_COMM_WORLD, 1);
+    } else if (has_failed) {
+        (void)fprintf(stderr, "adjx: %s\n", adjx_error_message());
+        (void)on_exit(fail_at_exit, (void *)(uintptr_t)getpid());
+    }
 }
 
 /* Safe after any part of the start-up. */
@@ -108,7 +121,7 @@ static adjx_status_t open_all(adjx_status_t loaded)
 {
     ADJX_TRY(adjx_host_agree(adjx_host.world, loaded == ADJX_OK ? open_locally() : loaded));
     ADJX_TRY(adjx_bootstrap_open());
-    ADJX_TRY(adjx_timeout_open());
+    ADJX_TRY(adjx_stall_open());
     ADJX_TRY(adjx_credit_open());
     ADJX_TRY(adjx_host_agree(adjx_host.world, adjx_driver_open(adjx_dispatch)));
     return adjx_trace_open();
@@ -138,7 +151,7 @@ adjx_status_t adjx_init(const adjx_config_t *config)
 
 static adjx_status_t serve_peers(void)
 {
-    ADJX_TRY(adjx_deadlock_look_while_leaving());
+    ADJX_TRY(adjx_stall_look_while_leaving(&wait_for_finalize));
     if (adjx_driver_step() == 0)
         adjx_driver_give_way();
     return ADJX_OK;
@@ -167,13 +180,14 @@ adjx_status_t adjx_finalize(void)
         adjx_leaks_describe(&loose_ends);
     adjx_tapes_close();
     /* A late rank may still need what this one has sent. */
+    wait_for_finalize = (adjx_wait_t){0};
     adjx_status_t ended = adjx_host_barrier(serve_peers);
     if (ended == ADJX_OK)
         adjx_failure_keep(&failure, adjx_driver_poll());
-    if (ended == ADJX_OK && adjx_is_checking)
+    if (ended == ADJX_OK)
+        adjx_failure_keep(&failure, adjx_adjoint_receives_check_none_left());
+    if (ended == ADJX_OK)
         adjx_unreceived_describe(&loose_ends);
-    else if (ended == ADJX_OK)
-        adjx_unreceived_warn(adjx_host.rank);
     if (ended == ADJX_OK && loose_ends.length != 0)
         adjx_failure_keep(&failure, ADJX_FAIL(ADJX_ERR_STATE, "%s", loose_ends.text));
     adjx_is_running = false;

@@ -100,7 +100,7 @@ static void summarise(adjx_layout_t *layout)
     layout->active_element = ADJX_ELEMENT_MIXED;
     layout->active_part_bytes = sizeof(double);
     layout->alignment = 1;
-    layout->overlaps = false;
+    layout->overlaps = layout->has_raw_bytes = false;
     layout->first_byte = layout->end_byte = layout->run_count > 0 ? first->offset : 0;
     layout->element = layout->run_count > 0 ? first->element : ADJX_ELEMENT_MIXED;
     for (const adjx_run_t *run = first; run < first + layout->run_count; run++) {
@@ -111,6 +111,7 @@ static void summarise(adjx_layout_t *layout)
         if (element->can_be_active)
             add_active_run(layout, run);
         layout->alignment = (uint8_t)adjx_max(layout->alignment, element->part_bytes);
+        layout->has_raw_bytes |= run->element == ADJX_ELEMENT_BYTE;
         if (run->element != first->element)
             layout->element = ADJX_ELEMENT_MIXED;
     }
@@ -125,6 +126,7 @@ static void summarise(adjx_layout_t *layout)
 adjx_status_t adjx_layout_publish(adjx_layout_t *layout, adjx_type_t *type)
 {
     summarise(layout);
+    adjx_layout_prepare_signature(layout);
     adjx_status_t status = find_overlap(layout);
     if (status == ADJX_OK)
         status = adjx_handle_insert(&adjx_layouts, layout, &layout->index);

@@ -20,6 +20,12 @@ typedef struct {
     adjx_element_t element;
 } adjx_run_t;
 
+/* The hash of some packed bytes, in a form that can be joined with others. See signature.c. */
+typedef struct {
+    uint64_t sum;
+    uint64_t power; /* the base, to the number of bytes */
+} adjx_stretch_t;
+
 typedef struct {
     size_t bytes;        /* of one item, packed */
     size_t active_bytes; /* of those, in elements that can be active */
@@ -35,7 +41,9 @@ typedef struct {
     uint8_t active_part_bytes;     /* their precision; 0 if they have both */
     bool is_dense;                 /* one kind of element, and items are their own packed form */
     bool overlaps;
+    bool has_raw_bytes; /* in some field */
     uint8_t alignment;
+    adjx_stretch_t reals; /* of one item, for adjx_layout_real_signature */
     size_t run_count;
     adjx_run_t runs[];
 } adjx_layout_t;
@@ -64,6 +72,15 @@ size_t adjx_layout_active_bytes(const adjx_layout_t *layout, size_t bytes);
 /* A hash of the sequence of elements in the first `bytes` packed bytes, however they are grouped.
  * It is 0 where that agrees with any other: for no bytes, and for ADJX_BYTE. */
 uint64_t adjx_layout_signature(const adjx_layout_t *layout, size_t bytes);
+
+/* The same for the real and complex numbers alone, and cheap enough for every message: it tells
+ * where they lie and of what kind they are, and takes all integers and bytes as alike. It is never
+ * 0, and has ADJX_REAL_SIGNATURE_BITS bits. */
+#define ADJX_REAL_SIGNATURE_BITS 15
+uint32_t adjx_layout_real_signature(const adjx_layout_t *layout, size_t bytes);
+
+/* For a new layout whose size is known. */
+void adjx_layout_prepare_signature(adjx_layout_t *layout);
 
 /* For messages. */
 const char *adjx_element_name(adjx_element_t element);

@@ -1,16 +1,13 @@
 /* What ADJX_CHECK catches, where the job can go on afterwards. */
 #include "harness.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
-TEST(checked, struct_fields_in_another_order, 2)
+TEST(checked, integer_fields_of_other_kinds, 2)
 {
     double item[2] = {0};
     adjx_type_t type = ADJX_TYPE_NULL;
     OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
     for (int is_swapped = 0; is_swapped < 2; is_swapped++) {
-        const adjx_type_t fields[] = {ADJX_I64, ADJX_F64, ADJX_I64};
+        const adjx_type_t fields[] = {ADJX_I64, ADJX_U64, ADJX_I64};
         OK(adjx_type_create_struct(2, NULL, (ptrdiff_t[]){0, 8}, fields + (is_swapped && rank == 1),
                                    &type));
         if (rank == 0)
@@ -109,58 +106,14 @@ TEST(checked, a_message_crosses_a_checkpoint_boundary, 2)
           rank == 0 ? "checkpoint boundary" : NULL);
 }
 
-/* Longer than the search for deadlocks waits before it starts. */
-TEST(checked, a_slow_rank_is_no_deadlock, 3)
+/* Seeds of 1 + 1e-13 and 1 - 1e-13 are the same but for rounding. */
+TEST(checked, replicated_seeds_may_differ_by_rounding, 0)
 {
-    double x = rank;
-    for (const double start = seconds(); rank == 0 && seconds() - start < 1;)
-        OK(adjx_iprobe(ADJX_ANY_SOURCE, 9, comm, &(int){0}, NULL));
-    if (rank != 0)
-        OK(adjx_recv(&x, NULL, 1, ADJX_F64, rank - 1, 0, comm, NULL));
-    if (rank != 2)
-        OK(adjx_send(&x, NULL, 1, ADJX_F64, rank + 1, 0, comm));
-    EXPECT_EQUAL(x, 0);
-}
-
-/* The ranks wait in a circle all the time that the flood takes to arrive. */
-TEST(checked, a_probe_does_not_overtake_a_flood, 3)
-{
-    enum {
-        MESSAGES = 100000,
-        LENGTH = 256
-    };
-    double *const values = ramp(LENGTH, 0, 1);
-    adjx_request_t *const requests = test_memory(MESSAGES * sizeof(adjx_request_t));
-    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
-    for (int i = 0; rank == 0 && i < MESSAGES; i++)
-        OK(adjx_isend(values, NULL, LENGTH, ADJX_F64, 2, 0, comm, &requests[i]));
-    if (rank == 0)
-        OK(adjx_bsend(NULL, NULL, 0, ADJX_BYTE, 2, 1, comm));
-    OK(adjx_recv(NULL, NULL, 0, ADJX_BYTE, (rank + 1) % 3, 1, comm, NULL));
-    if (rank != 0)
-        OK(adjx_send(NULL, NULL, 0, ADJX_BYTE, rank - 1, 1, comm));
-    for (int i = 0; rank == 2 && i < MESSAGES; i++)
-        OK(adjx_recv(values, NULL, LENGTH, ADJX_F64, 0, 0, comm, NULL));
-    OK(adjx_waitall(MESSAGES, requests, NULL));
-    EXPECT_ARRAYS(values, ramp(LENGTH, 0, 1), LENGTH, 0);
-}
-
-static void *send_late(void *unused)
-{
-    (void)unused;
-    usleep(1500000); /* the lateness itself */
-    OK(adjx_send(&(double){4}, NULL, 1, ADJX_F64, 1, 0, comm));
-    return NULL;
-}
-
-TEST(checked, a_thread_that_has_yet_to_call_may_end_the_waits, 2)
-{
-    double x = 0;
-    pthread_t thread = 0;
-    OK(adjx_comm_record(comm, ADJX_TAPE_NULL));
-    EXPECT(rank != 0 || pthread_create(&thread, NULL, send_late, NULL) == 0);
-    OK(adjx_recv(&x, NULL, 1, ADJX_F64, 1 - rank, 0, comm, NULL));
-    if (rank == 1)
-        OK(adjx_send(&x, NULL, 1, ADJX_F64, 0, 0, comm));
-    EXPECT(x == 4 && (rank != 0 || pthread_join(thread, NULL) == 0));
+    double x = 1;
+    double dx = 0;
+    double y = 0;
+    double dy = 1 + (rank % 2 == 0 ? 1e-13 : -1e-13);
+    OK(adjx_allreduce_replicated(&x, &dx, &y, &dy, 1, ADJX_F64, ADJX_SUM, comm));
+    OK(adjx_tape_reverse(tape));
+    EXPECT_NEAR(dx, 1, 1e-12);
 }

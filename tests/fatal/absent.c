@@ -88,7 +88,9 @@ SCENARIO(plain_plan_is_skipped)
 SCENARIO(plain_last_sweep_of_a_message)
 {
     OK(adjx_comm_record(comm, tapes[0]));
-    shift(4);
+    if (rank < 2)
+        OK(rank == 0 ? adjx_send(x, x + 1, 1, ADJX_F64, 1, 4, comm)
+                     : adjx_recv(y, y + 1, 1, ADJX_F64, 0, 4, comm, NULL));
     OK(adjx_tape_reverse(tapes[0]));
     ALONE(adjx_tape_reverse(tapes[0]),
           "the adjoint of the send to rank 1 with tag 4; rank 1 has called adjx_finalize");

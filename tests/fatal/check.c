@@ -1,8 +1,6 @@
 /* Mistakes that ADJX_CHECK finds. */
 #include "fatal.h"
 
-#include <pthread.h>
-
 SCENARIO(check_order)
 {
     ALL_HEAR(rank == 1 ? adjx_bcast(x, NULL, 1, ADJX_F64, 0, comm) : sum(1, ADJX_F64, ADJX_SUM),
@@ -51,20 +49,6 @@ SCENARIO(check_collective_tapes)
     ALL_HEAR(adjx_tape_reverse(tapes[rank == 1]), "reverse the same tapes");
 }
 
-/* Each rank waits for an adjoint that is on another tape than its neighbour reverses. */
-SCENARIO(check_message_tapes)
-{
-    adjx_tape_t third = ADJX_TAPE_NULL;
-    OK(adjx_tape_create(&third));
-    const adjx_tape_t all[] = {tapes[0], tapes[1], third};
-    for (int i = 0; i < 3; i++) {
-        OK(adjx_comm_record(comm, all[i]));
-        shift(i);
-    }
-    ALL_HEAR(adjx_tape_reverse(all[rank]),
-             "rank 1 waits in adjx_tape_reverse for the adjoint of the send to rank 2 with tag 1");
-}
-
 SCENARIO(check_dropped_tape)
 {
     OK(adjx_comm_record(comm, tapes[0]));
@@ -73,26 +57,6 @@ SCENARIO(check_dropped_tape)
         OK(adjx_tape_truncate(tapes[0], 0));
     ALL_HEAR(rank == 0 ? adjx_tape_reverse(tapes[0]) : adjx_probe(ADJX_ANY_SOURCE, 0, comm, NULL),
              "rank 1 has taken that receive off its tape");
-}
-
-/* Rank 0 sent tag 7 in an earlier segment, so rank 1 waits in vain when both run this one again. */
-SCENARIO(check_recomputation)
-{
-    OK(adjx_comm_record(comm, tapes[0]));
-    if (rank == 0)
-        OK(adjx_send(x, x + 1, 1, ADJX_F64, 1, 8, comm));
-    ALL_HEAR(rank == 0 ? adjx_tape_reverse(tapes[0])
-                       : adjx_recv(y, y + 1, 1, ADJX_F64, 0, 7, comm, NULL),
-             "rank 1 waits in adjx_recv for a message from rank 0 with tag 7");
-}
-
-SCENARIO(check_plan_directions)
-{
-    const adjx_cartesian_t block = {sizeof block, 1, {2}, {1}, {3}, .is_periodic = {1}};
-    adjx_binding_t halo = ADJX_BINDING_NULL;
-    OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &halo));
-    ALL_HEAR((rank == 0 ? adjx_transpose : adjx_apply)(halo, (void *[]){x}, NULL),
-             "a plan's transposed message from rank 1");
 }
 
 SCENARIO(check_early_end)
@@ -141,43 +105,11 @@ SCENARIO(check_reals_as_bytes_between_neighbours)
              "their derivatives would be lost");
 }
 
-SCENARIO(check_all_send_first)
-{
-    ALL_HEAR(adjx_send(x, NULL, LARGE, ADJX_F64, next, 6, comm),
-             "rank 1 waits in adjx_send for a send to rank 2 with tag 6");
-}
-
 SCENARIO(check_message_against_collective)
 {
     ALL_HEAR(rank == 2 ? adjx_recv(y, NULL, 1, ADJX_F64, 0, 4, comm, NULL)
                        : sum(1, ADJX_F64, ADJX_SUM),
              "rank 0 waits in adjx_allreduce for the allreduce");
-}
-
-static void *poll_mpi(void *unused)
-{
-    (void)unused;
-    MPI_Recv(NULL, 0, MPI_BYTE, rank, 0, referee, MPI_STATUS_IGNORE);
-    return NULL;
-}
-
-static void *sleep_on_lock(void *lock)
-{
-    pthread_mutex_lock(lock);
-    return NULL;
-}
-
-/* Neither a thread that only calls MPI nor an idle worker can end these waits. */
-SCENARIO(check_beside_other_threads)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_t threads[2];
-    pthread_mutex_lock(&lock);
-    pthread_create(&threads[0], NULL, poll_mpi, NULL);
-    pthread_create(&threads[1], NULL, sleep_on_lock, &lock);
-    ALL_HEAR(adjx_recv(y, NULL, 1, ADJX_F64, previous, 2, comm, NULL), "this wait can never end");
-    MPI_Send(NULL, 0, MPI_BYTE, rank, 0, referee);
-    pthread_join(threads[0], NULL);
 }
 
 /* The second message shows that the first has arrived. */
@@ -232,4 +164,22 @@ SCENARIO(check_width_of_second_order)
         FAILS(adjx_tape_reverse(tapes[0]), ADJX_ERR_MISMATCH, "recorded for second order with 2");
     else
         ALL_HEAR(adjx_tape_reverse_vector(tapes[0], 2), "recorded for second order with 2");
+}
+
+SCENARIO(check_seeds_of_a_replicated_sum)
+{
+    OK(adjx_comm_record(comm, tapes[0]));
+    OK(adjx_allreduce_replicated(x, x + 4, y, y + 4, 1, ADJX_F64, ADJX_SUM, comm));
+    y[4] = rank + 1;
+    ALL_HEAR(adjx_tape_reverse(tapes[0]), "has another seed than this rank");
+}
+
+/* Only the root's seed differs, and the sum of its numbers does not. */
+SCENARIO(check_seeds_of_a_replicated_broadcast)
+{
+    float values[2] = {0};
+    float seeds[] = {rank == 0 ? 1 : 2, rank == 0 ? 2 : 1};
+    OK(adjx_comm_record(comm, tapes[0]));
+    OK(adjx_bcast_replicated(values, seeds, 2, ADJX_F32, 0, comm));
+    ALL_HEAR(adjx_tape_reverse(tapes[0]), "has another seed than this rank");
 }

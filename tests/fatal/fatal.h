@@ -1,6 +1,7 @@
 /* Mistakes after which a job can only be ended, on 3 ranks. Every rank checks its error, and rank 0
  * then says "verified" and aborts the job. The first word of a scenario's name gives its setting:
- * check, sync, timeout, or none for fault and plain. */
+ * check, sync, timeout, or none for fault and plain. tests/trust.cmake shortens ADJX_STALL_DELAY.
+ */
 #pragma once
 
 #include <adjx.h>
@@ -20,6 +21,9 @@
         register_scenario(#name, name);                            \
     }                                                              \
     static void name(void)
+
+/* A scenario in which adjx itself must end the job. tests/trust.cmake lists it, with the words. */
+#define ENDING SCENARIO
 
 enum {
     LARGE = 1 << 18

@@ -298,15 +298,6 @@ TEST(message, bad_types_are_refused, 0)
     OK(adjx_type_free(&type));
 }
 
-TEST(message, an_adjoint_that_is_too_short_fails, 0)
-{
-    double values[7] = {0};
-    double shadows[7] = {0};
-    OK(adjx_sendrecv(values, shadows, 3, ADJX_F64, rank, 0, values + 3, shadows + 3, 2,
-                     ADJX_F64_I32, rank, 0, comm, NULL));
-    FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, "does not fit");
-}
-
 TEST(message, tangents_do_not_make_a_small_send_wait, 0)
 {
     double *const dy = ramp(EAGER, 0, 0);

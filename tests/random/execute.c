@@ -1,6 +1,8 @@
 /* Runs one rank's steps through adjx. */
 #include "program.h"
 
+#include <unistd.h>
+
 typedef struct {
     const program_t *program;
     const runner_t *runner;
@@ -351,6 +353,11 @@ static void maybe_pause(run_t *run)
 {
     if (run->runner->delays == 0 || next_random(&run->delays) % 4 != 0)
         return;
+    if (run->runner->nap != 0) {
+        if (next_random(&run->delays) % 32 == 0)
+            usleep((useconds_t)(1e6 * run->runner->nap));
+        return;
+    }
     for (const double end = seconds() + 1e-6 * (double)(next_random(&run->delays) % 100);
          seconds() < end;) {
     }

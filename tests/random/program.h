@@ -216,6 +216,7 @@ typedef struct {
     MPI_Comm native;
     int rank;
     uint64_t delays; /* the seed of random pauses; 0 for none */
+    double nap;      /* unless 0, the pauses are instead a few sleeps of so many seconds */
 } runner_t;
 
 /* Runs this rank's steps, and in the last two modes the reverse sweep, from the initial values. */

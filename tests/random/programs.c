@@ -1,4 +1,5 @@
-/* Random programs against the serial model. RANDOM_SEED and RANDOM_PROGRAMS choose which. */
+/* Random programs against the serial model. RANDOM_SEED and RANDOM_PROGRAMS choose which. With
+ * RANDOM_NAP_MS, ranks sleep for so long now and then. */
 #include "program.h"
 
 #include <malloc.h>
@@ -99,9 +100,11 @@ TEST(random, programs_agree_with_the_model, 0)
     open_runners();
     for (uint64_t seed = first; seed < first + count; seed++) {
         generate(seed, most_ranks(), &program);
-        const runner_t *const runner = &runners[program.ranks];
+        runner_t *const runner = &runners[program.ranks];
         if (runner->rank < 0)
             continue;
+        runner->nap = 1e-3 * (double)number_from("RANDOM_NAP_MS", 0);
+        runner->delays = runner->nap != 0 ? seed * MOST_RANKS + (uint64_t)rank : 0;
         double *const memory = memories[program.shared_ranks >> runner->rank & 1];
         check_program(&program, runner, memory, memory + most_doubles);
     }

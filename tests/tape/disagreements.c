@@ -133,7 +133,8 @@ TEST(tape, reals_that_travel_as_bytes_with_a_shadow_are_refused, 2)
         set_context("case %zu", i);
         OK(adjx_comm_record(comm, is_recorded ? tape : ADJX_TAPE_NULL));
         OK(adjx_comm_tangent(comm, !is_recorded));
-        for (int is_passive = 1; is_passive >= 0; is_passive--) {
+        /* Integers never match real numbers, and bytes do unless they have a shadow. */
+        for (int is_passive = i % COUNT_OF(ends) != 2; is_passive >= 0; is_passive--) {
             if (rank == 0)
                 OK(adjx_send(item, shadow, count, type, 1, 0, comm));
             else

@@ -1,0 +1,104 @@
+/* Mistakes that default settings find, where the job can go on afterwards. */
+#include "harness.h"
+
+/* An 8-byte field of each given type. */
+static adjx_type_t pair_of(adjx_type_t first, adjx_type_t second)
+{
+    adjx_type_t type = ADJX_TYPE_NULL;
+    OK(adjx_type_create_struct(2, NULL, (ptrdiff_t[]){0, 8}, (adjx_type_t[]){first, second},
+                               &type));
+    return type;
+}
+
+static void pass_items(adjx_type_t type, size_t count, adjx_status_t wanted)
+{
+    double *const shadow = ramp(2 * LARGE, 0, 0);
+    if (rank == 0)
+        OK(adjx_send(ramp(2 * LARGE, 0, 0), shadow, count, type, 1, 4, comm));
+    else
+        FAILS(adjx_recv(ramp(2 * LARGE, 0, 0), shadow, count, type, 0, 4, comm, NULL), wanted,
+              wanted != ADJX_OK ? "use the same elements, in the same order" : NULL);
+    FAILS(adjx_tape_reverse(tape), wanted, NULL);
+    clear_tape();
+}
+
+TEST(tape, structs_of_one_size_must_have_their_reals_in_one_place, 2)
+{
+    adjx_type_t type = rank == 0 ? pair_of(ADJX_I64, ADJX_F64) : pair_of(ADJX_F64, ADJX_I64);
+    pass_items(type, 1, ADJX_ERR_MISMATCH);
+    pass_items(type, LARGE, ADJX_ERR_MISMATCH);
+    pass_items(rank == 0 ? ADJX_F64 : type, rank == 0 ? 2 : 1, ADJX_ERR_MISMATCH);
+    pass_items(rank == 0 ? type : ADJX_F64, rank == 0 ? 1 : 2, ADJX_ERR_MISMATCH);
+    OK(adjx_type_free(&type));
+}
+
+TEST(tape, the_same_fields_may_be_grouped_differently, 2)
+{
+    adjx_type_t pair = pair_of(ADJX_I64, ADJX_F64);
+    adjx_type_t three = ADJX_TYPE_NULL;
+    OK(adjx_type_contiguous(3, pair, &three));
+    pass_items(rank == 0 ? pair : three, rank == 0 ? 6 : 2, ADJX_OK);
+    pass_items(rank == 0 ? pair : three, rank == 0 ? 4 : 2, ADJX_OK);
+    pass_items(rank == 0 ? ADJX_I64 : pair, 1, ADJX_OK);
+    OK(adjx_type_free(&three));
+    OK(adjx_type_free(&pair));
+}
+
+TEST(tape, a_collective_of_structs_with_swapped_fields_has_no_gradient, 2)
+{
+    adjx_type_t type = rank == 0 ? pair_of(ADJX_I64, ADJX_F64) : pair_of(ADJX_F64, ADJX_I64);
+    OK(adjx_bcast(ramp(2, 0, 0), ramp(2, 1, 0), 1, type, 0, comm));
+    FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, "real numbers in different places");
+    OK(adjx_type_free(&type));
+}
+
+static adjx_status_t fail(void *unused)
+{
+    (void)unused;
+    return ADJX_ERR_CALLBACK;
+}
+
+/* Each rank's sweep fails in turn, while the others' seeds are NaN. */
+static void fail_beside_nans(adjx_kind_t kind, adjx_op_t op, size_t n, bool is_blocking)
+{
+    const adjx_descriptor_t descriptor = {sizeof descriptor,
+                                          kind,
+                                          0,
+                                          comm,
+                                          op,
+                                          .x = {.type = ADJX_F64, .count = n},
+                                          .y = {.type = ADJX_F64, .count = n}};
+    for (int culprit = 0; culprit < 2; culprit++) {
+        set_context("kind %d, %zu items, rank %d fails", (int)kind, n, culprit);
+        adjx_request_t request = ADJX_REQUEST_NULL;
+        double *const x = ramp(n, 1, 0);
+        double *const y = ramp(2 * n, 0, 0);
+        OK(is_blocking
+               ? adjx_execute(&descriptor, x, ramp(n, 0, 0), y, ramp(2 * n, NAN, 0), NULL)
+               : adjx_post(&descriptor, x, ramp(n, 0, 0), y, ramp(2 * n, NAN, 0), &request));
+        OK(adjx_wait(&request, NULL));
+        if (rank == culprit)
+            OK(adjx_tape_push(tape, fail, NULL, 0));
+        FAILS(adjx_tape_reverse(tape), rank == culprit ? ADJX_ERR_CALLBACK : ADJX_ERR_PEER, NULL);
+        clear_tape();
+    }
+}
+
+TEST(tape, a_nan_does_not_hide_that_another_sweep_failed, 2)
+{
+    fail_beside_nans(ADJX_KIND_ALLREDUCE, ADJX_SUM, 1, true);
+    fail_beside_nans(ADJX_KIND_ALLREDUCE, ADJX_SUM, LARGE, true);
+    fail_beside_nans(ADJX_KIND_ALLREDUCE, ADJX_PROD, SMALL, true);
+    fail_beside_nans(ADJX_KIND_ALLREDUCE, ADJX_SUM, SMALL, false);
+    fail_beside_nans(ADJX_KIND_ALLGATHER, ADJX_OP_NULL, SMALL, true);
+}
+
+TEST(tape, no_seed_reads_as_a_failed_sweep, 0)
+{
+    double dx = 0;
+    double dy = 0;
+    memset(&dy, 0xFF, sizeof dy); /* a NaN with every bit set */
+    OK(adjx_allreduce(&(double){1}, &dx, &(double){0}, &dy, 1, ADJX_F64, ADJX_SUM, comm));
+    OK(adjx_tape_reverse(tape));
+    EXPECT(isnan(dx));
+}
