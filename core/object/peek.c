@@ -13,6 +13,8 @@ typedef struct {
 
 static adjx_queue_map_t peeks;
 
+uint64_t adjx_peek_count;
+
 static peek_t *peek_of(const adjx_record_t *record)
 {
     return (peek_t *)adjx_queue_map_first(&peeks, (uintptr_t)record);
@@ -30,12 +32,11 @@ static void update_held_place(adjx_tape_object_t *tape)
 
 adjx_status_t adjx_peek_note(adjx_tape_object_t *tape, adjx_entry_t post)
 {
-    static uint64_t serial;
     peek_t *const peek = adjx_queue_map_reserve(&peeks, 1) ? adjx_pool_get(sizeof *peek) : NULL;
     if (peek == NULL)
         return ADJX_FAIL_MEMORY(sizeof *peek, "a tape entry");
     adjx_record_t *const record = adjx_tape_record(tape, post);
-    *peek = (peek_t){.post = post, .place = tape->count, .serial = serial++};
+    *peek = (peek_t){.post = post, .place = tape->count, .serial = ++adjx_peek_count};
     adjx_list_init(&peek->held);
     adjx_queue_map_push(&peeks, (uintptr_t)record, &peek->by_record);
     record->flags |= ADJX_RECORD_PEEKED;
@@ -63,6 +64,11 @@ static void let_go(adjx_tape_object_t *tape, peek_t *peek)
     adjx_list_remove(&peek->held);
     adjx_list_init(&peek->held);
     update_held_place(tape);
+}
+
+uint64_t adjx_peek_next_serial(const adjx_tape_object_t *tape)
+{
+    return held_at(tape->held.next)->serial;
 }
 
 adjx_entry_t adjx_peek_release_next(adjx_tape_object_t *tape)

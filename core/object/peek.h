@@ -13,6 +13,10 @@ adjx_entry_t adjx_peek_place(const adjx_record_t *record);
 void adjx_peek_hold(adjx_tape_object_t *tape, const adjx_record_t *record);
 void adjx_peek_forget(adjx_tape_object_t *tape, const adjx_record_t *record);
 
+/* The peeks so far, on any tape, and what that count became with the one at tape->held_place. */
+extern uint64_t adjx_peek_count;
+uint64_t adjx_peek_next_serial(const adjx_tape_object_t *tape);
+
 /* Lets go of the held completion at tape->held_place, and returns the id of its post. */
 adjx_entry_t adjx_peek_release_next(adjx_tape_object_t *tape);
 

@@ -84,6 +84,9 @@ static ADJX_NOINLINE void reverse_held(adjx_sweep_t *sweep, adjx_entry_t place)
     adjx_tape_object_t *const tape = sweep->tape;
     sweep->given = NULL;
     while (tape->held_place != 0 && tape->held_place >= place) {
+        if (adjx_has_windows)
+            adjx_sweep_keep_failure(
+                sweep, adjx_rules[ADJX_RULE_LOCK]->between_entries(sweep, place, false));
         sweep->entry = tape->held_place;
         sweep->post = adjx_peek_release_next(tape);
         adjx_record_t *const record = adjx_tape_record(tape, sweep->post);

@@ -109,7 +109,7 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
 
 ADJX_INLINE unsigned do_background_work(void)
 {
-    if (ADJX_UNLIKELY(!adjx_list_is_empty(&adjx_deferred_orders)) && adjx_targets_catch_up())
+    if (ADJX_UNLIKELY(adjx_has_windows) && adjx_targets_catch_up())
         return ADJX_MOVED_OURS;
     if (ADJX_LIKELY(adjx_list_is_empty(&adjx_tasks)))
         return ADJX_LIKELY(adjx_driver.polled_expectations == 0) ? 0 : adjx_jobs_poll();
