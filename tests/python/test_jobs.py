@@ -66,6 +66,32 @@ def test_a_forgotten_backward_pass_is_reported():
     assert "rank 0 never received 1 message(s) with a derivative" in job.stderr
 
 
+@pytest.mark.parametrize("framework, ranks, cases", [("jax", 2, 14), ("torch", 3, 9)])
+def test_correct_programs_get_right_results(framework, ranks, cases):
+    output = succeed(HERE / "safe_results.py", framework, ranks=ranks)
+    assert output.count("passed") == ranks * cases
+
+
+@pytest.mark.parametrize("framework, cases", [("jax", 6), ("torch", 8)])
+def test_mistakes_raise(framework, cases):
+    job = run(HERE / "safe_errors.py", framework, ranks=2)
+    assert job.stdout.count("passed") == 2 * cases, job.stdout + job.stderr
+
+
+def test_finalize_waits_for_a_running_step():
+    succeed(HERE / "safe_endings.py", "jax", "finalize_during_a_slow_step", ranks=2)
+
+
+@pytest.mark.parametrize("framework, mistake, words", [
+    ("jax", "an_error_that_nobody_reads", "adjx: .*differ in the call, shape"),
+    ("torch", "seeds_differ_in_the_last_call", "adjx: .*different seeds"),
+])
+def test_a_fault_that_no_call_reports_fails_the_job(framework, mistake, words):
+    job = run(HERE / "safe_endings.py", framework, mistake, ranks=2)
+    assert job.returncode not in (0, 124, 137)
+    assert re.search(words, job.stderr), job.stderr
+
+
 def test_a_pipeline_trains_like_the_serial_model():
     assert succeed(HERE / "pipeline.py", ranks=3).count("agrees") == 3
 

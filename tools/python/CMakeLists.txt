@@ -3,11 +3,12 @@ find_package(Python REQUIRED COMPONENTS Interpreter)
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(*jaxlib.__path__, end='')"
                 OUTPUT_VARIABLE jaxlib COMMAND_ERROR_IS_FATAL ANY)
 
-add_library(adjx_python MODULE native/agreement.c native/exchange.c native/messages.c
-            native/serials.c native/wait.c native/xla.c)
+add_library(adjx_python MODULE native/agreement.c native/channels.c native/exchange.c native/halos.c
+            native/messages.c native/seeds.c native/serials.c native/table.c native/wait.c
+            native/xla.c)
 adjx_strict_warnings(adjx_python)
 target_include_directories(adjx_python SYSTEM PRIVATE ${jaxlib}/include)
-target_link_libraries(adjx_python PRIVATE adjx Threads::Threads)
+target_link_libraries(adjx_python PRIVATE adjx Threads::Threads m)
 set_target_properties(adjx_python PROPERTIES INSTALL_RPATH $ORIGIN C_VISIBILITY_PRESET hidden)
 
 add_dependencies(adjx_python adjx_mpi ${preloaded_libraries})

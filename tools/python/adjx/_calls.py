@@ -134,6 +134,7 @@ class Calls(LinearCalls[Array]):
     def _neighbor(self, given: Array, comm: MPI.Topocomm, is_alltoall: bool) -> Array:
         if not isinstance(comm, MPI.Topocomm):
             raise TypeError("comm has no topology; pass one from Create_cart or Create_dist_graph")
+        self.adopt(comm)
         channels = channels_of(comm)
         x, shape, _ = self._take(given)
         sources, dests = comm.inoutedges

@@ -1,34 +1,50 @@
-"""The adjx communicators behind one of mpi4py's."""
+"""The adjx communicators behind one of mpi4py's, from their first use until they are freed."""
 
-import ctypes
+import atexit
+import os
+import sys
+from collections.abc import Callable
 from typing import cast
 
 from mpi4py import MPI
 
 from . import Error
-from ._library import Handle, check, library
+from ._library import check_message, end_job, library
+
+# Each waits for the calls that a framework runs in the background, and raises their error.
+barriers: list[Callable[[], None]] = []
 
 
-def _open(comm: MPI.Comm) -> int:
-    handle = Handle()
-    check(library.adjx_comm_from_fortran(comm.py2f(), ctypes.byref(handle)))
-    return handle.value
+def wait_for_calls() -> None:
+    for barrier in barriers:
+        barrier()
 
 
 class Channels:
-    """All are made at once, because a rule that runs on some ranks only must not make one."""
+    """The channels_t of native/native.h. Making one is local, and opening it is collective."""
 
-    def __init__(self, comm: MPI.Intracomm) -> None:
+    def __init__(self, comm: MPI.Comm) -> None:
         self.rank = comm.rank
         self.size = comm.size
-        self.values = _open(comm)
-        # A wildcard for values would otherwise take an adjoint from a rank that is ahead.
-        self.derivatives = _open(comm)
-        self.private = _open(comm)
-        backwards = comm.Split(0, self.size - self.rank)
-        self.backwards = _open(backwards)  # a scan on it is a scan's transpose
-        backwards.Free()
+        self.number: int = library.adjx_python_add_channels(comm.py2f())
+        if self.number == 0:
+            raise MemoryError("there is no memory for another communicator")
         self._exchanges = 0
+        _unclosed[self.number] = self
+
+    @property
+    def private(self) -> int:
+        """The handle of the communicator for adjx's own messages, or 0 unless it is open."""
+        return int(library.adjx_python_private_comm(self.number))
+
+    @property
+    def awaits_opening(self) -> bool:
+        return self.number in _unclosed and self.private == 0
+
+    def open(self) -> None:
+        """Returns when the calls before this one have run, so that set-up can follow in order."""
+        wait_for_calls()
+        check_message(library.adjx_python_open_channels(self.number))
 
     def count_exchange(self) -> int:
         """A number for a new halo or plan, which is the same on all ranks."""
@@ -36,15 +52,40 @@ class Channels:
         return self._exchanges
 
     def close(self) -> None:
-        for handle in self.values, self.derivatives, self.private, self.backwards:
-            library.adjx_comm_free(ctypes.byref(Handle(handle)))
+        if _unclosed.pop(self.number, None) is not None:
+            check_message(library.adjx_python_close_channels(self.number))
 
 
+def _close(*closing: Channels) -> None:
+    """No caller could catch an error from here, so one ends the job."""
+    if not closing or os.getpid() != _PROCESS:
+        return
+    try:
+        wait_for_calls()
+        for channels in closing:
+            channels.close()
+    except RuntimeError as error:
+        print(f"adjx: {error}", file=sys.stderr)
+        end_job()
+
+
+def _close_all() -> None:
+    _close(*_unclosed.values())
+
+
+_PROCESS = os.getpid()  # a forked child shares MPI's state, and must leave it alone
+_unclosed: dict[int, Channels] = {}
 _WORLD = Channels(MPI.COMM_WORLD)
-_KEY = MPI.Comm.Create_keyval(delete_fn=lambda comm, key, channels: channels.close())
+_WORLD.open()
+_KEY = MPI.Comm.Create_keyval(delete_fn=lambda comm, key, channels: _close(channels))
+# MPI_Finalize first deletes the attributes of COMM_SELF, the newest first. So this one goes before
+# the one that ends the C library. Where mpi4py finalizes at exit, Python has ended by then.
+MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: _close_all()), True)
+atexit.register(_close_all)
 
 
 def channels_of(comm: MPI.Comm | None, is_collective: bool = True) -> Channels:
+    """It never communicates, because a framework may only be tracing the call."""
     if comm is None:
         return _WORLD
     if not isinstance(comm, MPI.Comm) or comm == MPI.COMM_NULL or comm.Is_inter():
@@ -54,10 +95,5 @@ def channels_of(comm: MPI.Comm | None, is_collective: bool = True) -> Channels:
     if comm.Get_attr(_KEY) is None:
         if not is_collective and comm.size > 1:
             raise Error("this communicator is new to adjx; call adopt(comm) on all its ranks")
-        comm.Set_attr(_KEY, Channels(MPI.Intracomm(comm)))
+        comm.Set_attr(_KEY, Channels(comm))
     return cast(Channels, comm.Get_attr(_KEY))
-
-
-def adopt(comm: MPI.Comm) -> None:
-    """Prepares a communicator for messages. All its ranks call this, or any collective."""
-    channels_of(comm)

@@ -35,14 +35,34 @@ class _Step(ctypes.Structure):
                 ("extents", POINTER(c_int64))]
 
 
+class _Binding(ctypes.Structure):
+    """The halo_t of native/native.h."""
+
+    _fields_ = [("binding", Handle), ("items", POINTER(Handle)), ("block", POINTER(_Cartesian)),
+                ("owned", c_size_t), ("ghost_count", c_size_t), ("ghosts", POINTER(ctypes.c_char))]
+
+
+# A compiled program may run after its halo has been deleted.
+_bindings: list[_Binding] = []
+
+
+def _enter(binding: _Binding) -> int:
+    _bindings.append(binding)
+    number = int(library.adjx_python_enter(byref(binding)))
+    if number == 0:
+        raise MemoryError("there is no memory for another halo or plan")
+    return number
+
+
 class Exchange:
-    """What `exchange` takes. Making one is collective, and so is its first use with a type."""
+    """What `exchange` takes. All ranks make theirs in one order."""
 
     def __init__(self, comm: MPI.Comm | None) -> None:
         self.channels = channels_of(comm)
         self.serial = self.channels.count_exchange()
 
     def bind(self, fields: Fields) -> int:
+        """The number of the halo_t for these fields. It never communicates."""
         raise NotImplementedError
 
 
@@ -53,7 +73,7 @@ class _Halo(Exchange):
         super().__init__(comm)
         self._bindings: dict[Fields, int] = {}
 
-    def _create(self, *arguments: object) -> int:
+    def _describe(self) -> _Binding:
         raise NotImplementedError
 
     def bind(self, fields: Fields) -> int:
@@ -62,16 +82,13 @@ class _Halo(Exchange):
                 raise ValueError(f"a field has the shape {shape}, and this halo needs "
                                  f"{self.shape}, with any further axes after those")
         if fields not in self._bindings:
-            items, binding = (Handle * len(fields))(), Handle()
+            items, binding = (Handle * len(fields))(), self._describe()
             for i, (shape, dtype) in enumerate(fields):
                 components = c_size_t(math.prod(shape[len(self.shape):]))
                 check(library.adjx_type_contiguous(components, Handle(TYPES[dtype]),
                                                    byref(items, 8 * i)))
-            check(self._create(c_size_t(len(fields)), items, Handle(self.channels.private),
-                               byref(binding)))
-            for i in range(len(fields)):
-                check(library.adjx_type_free(byref(items, 8 * i)))
-            self._bindings[fields] = binding.value
+            binding.items = items
+            self._bindings[fields] = _enter(binding)
         return self._bindings[fields]
 
 
@@ -109,8 +126,8 @@ class CartesianHalo(_Halo):
         self._block = _Cartesian(ctypes.sizeof(_Cartesian), axes, tuple(owned), tuple(ghosts),
                                  self.ranks, tuple(wraps), corners)
 
-    def _create(self, *arguments: object) -> int:
-        return int(library.adjx_halo_cartesian(byref(self._block), *arguments))
+    def _describe(self) -> _Binding:
+        return _Binding(block=ctypes.pointer(self._block))
 
 
 class UnstructuredHalo(_Halo):
@@ -126,10 +143,9 @@ class UnstructuredHalo(_Halo):
         self._ghosts["f0"], self._ghosts["f1"] = owners, indices
         self.shape = (owned + len(self._ghosts),)
 
-    def _create(self, *arguments: object) -> int:
-        return int(library.adjx_halo_unstructured(
-            c_size_t(self._owned), c_size_t(len(self._ghosts)),
-            c_void_p(self._ghosts.ctypes.data), *arguments))
+    def _describe(self) -> _Binding:
+        return _Binding(owned=self._owned, ghost_count=len(self._ghosts),
+                        ghosts=self._ghosts.ctypes.data_as(POINTER(ctypes.c_char)))
 
 
 def _symbol(name: str, value: int | ArrayLike) -> _Symbol:
@@ -145,12 +161,14 @@ def _symbol(name: str, value: int | ArrayLike) -> _Symbol:
 class Plan(Exchange):
     """A plan's text, or its file as a Path, bound to this rank's symbols.
 
-    `fields` gives the shape and the type of each, in the order of their declarations.
+    Making one is collective. `fields` gives the shape and the type of each, in the order of
+    their declarations.
     """
 
     def __init__(self, text: str | os.PathLike[str], /, *, comm: MPI.Comm | None = None,
                  **symbols: int | ArrayLike) -> None:
         super().__init__(comm)
+        self.channels.open()
         plan, binding, on = Handle(), Handle(), Handle(self.channels.private)
         values = (_Symbol * len(symbols))(*(_symbol(*each) for each in symbols.items()))
         if isinstance(text, str):
@@ -177,7 +195,7 @@ class Plan(Exchange):
         finally:
             library.adjx_plan_free(byref(plan))
         self.fields: Fields = tuple(fields)
-        self._binding = binding.value
+        self._binding = _enter(_Binding(binding))
 
     def bind(self, fields: Fields) -> int:
         if fields != self.fields:

@@ -71,6 +71,16 @@ class LinearCalls(ABC, Generic[Array]):
     def tie(self, x: Array, *others: object) -> Array:
         """x, made to depend on `others`, with a derivative of 0 by them."""
 
+    @abstractmethod
+    def _open(self, channels: Channels) -> None:
+        """Opens the channels at this place in the program."""
+
+    def adopt(self, comm: MPI.Comm) -> None:
+        """Prepares a communicator for messages. All its ranks call this, or any collective."""
+        channels = channels_of(comm)
+        if channels.awaits_opening:
+            self._open(channels)
+
     def _take(self, x: object) -> tuple[Array, Shape, str]:
         if isinstance(x, Mapping):
             raise TypeError("a call takes one array, and this is a dict; map it over the entries")

@@ -18,12 +18,15 @@ Parts = int | tuple[int, ...]  # numbers from or for each rank
 NOTHING: Shape = (0,)
 SUM = 1
 TAG_LIMIT = 1 << 30
-ROUTE_WORDS = 3  # in the route_t of native/native.h
+TAG_DROPPED = TAG_LIMIT - 2  # on the private communicator, below native.h's TAG_SEEDS
+ROUTE_HEAD = 3  # the words of native.h's route_t; two for each field's absence_t follow
 
 
 class Kind(IntEnum):
-    """The values of adjx_kind_t, and a copy."""
+    """The values of adjx_kind_t, and three of native/native.h."""
 
+    OPEN = -2
+    MASK = -1
     COPY = 0
     MESSAGE = 1
     BARRIER = 5
@@ -44,6 +47,15 @@ class Kind(IntEnum):
     ALLTOALLV = 20
     APPLY = 38
     TRANSPOSE = 39
+
+
+class Use(IntEnum):
+    """Which of a Channels' communicators carries a call."""
+
+    VALUES = 0
+    DERIVATIVES = 1
+    PRIVATE = 2
+    BACKWARDS = 3
 
 
 class Phase(IntEnum):
@@ -92,7 +104,7 @@ class Operation:
     source: int = MPI.PROC_NULL
     send_tag: int = 0
     recv_tag: int = 0
-    binding: int = 0
+    binding: int = 0  # the number of a halo_t
     is_replicated: bool = False
     is_private: bool = False  # a message within a collective
     phase: Phase = Phase.WHOLE
@@ -115,6 +127,19 @@ class Operation:
         if self.level.count("T") % 2 == 0:
             return Route.WRITE
         return Route.NONE if self.phase == Phase.END else Route.READ
+
+    @property
+    def route_words(self) -> int:
+        return ROUTE_HEAD + 2 * len(self.dtypes)
+
+    @property
+    def tracks_use(self) -> bool:
+        """Whether it is a transpose that finds out if any rank had an adjoint for its result."""
+        return self.has_route and self.level.rstrip("p").endswith("T")
+
+    @property
+    def is_backwards_scan(self) -> bool:
+        return self.kind in (Kind.SCAN, Kind.EXSCAN) and self.level.count("T") % 2 == 1
 
     @property
     def results(self) -> list[tuple[Shape, str]]:
@@ -149,24 +174,22 @@ class Operation:
                             "exchange those in a call of their own")
         return replace(self, batch=(*self.batch, size))
 
-    def _envelope(self) -> tuple[int, int, int, int, int]:
+    def _envelope(self) -> tuple[Use, int, int, int, int]:
         """The communicator, and the tag and the level of each end."""
         is_derivative = self.level.strip("p") != ""
         level = 1 + _hash(self.level) if self.level else 0
         if self.kind != Kind.MESSAGE:
-            is_backwards = self.kind in (Kind.SCAN, Kind.EXSCAN) and self.level.count("T") % 2
-            comm = self.channels.backwards if is_backwards else self.channels.values
-            return comm, 0, level, 0, level
+            return Use.BACKWARDS if self.is_backwards_scan else Use.VALUES, 0, level, 0, level
         if self.is_private:  # tag 0 there is for comparing calls
             send, recv = (1 + 2 * tag + is_derivative for tag in (self.send_tag, self.recv_tag))
-            return self.channels.private, send, level, recv, level
+            return Use.PRIVATE, send, level, recv, level
         if self.level.startswith("T"):
             # No value has travelled, so a wildcard is taken to mean the call's own other tag.
             own = max(self.send_tag, self.recv_tag)
             send, recv = (1 + _hash(self.level, own if tag == MPI.ANY_TAG else tag)
                           for tag in (self.send_tag, self.recv_tag))
-            return self.channels.private, TAG_LIMIT, send, TAG_LIMIT, recv
-        comm = self.channels.derivatives if is_derivative else self.channels.values
+            return Use.PRIVATE, TAG_LIMIT, send, TAG_LIMIT, recv
+        comm = Use.DERIVATIVES if is_derivative else Use.VALUES
         return comm, self.send_tag, level, self.recv_tag, level
 
     @cached_property
@@ -178,14 +201,17 @@ class Operation:
         comm, send_tag, send_level, recv_tag, recv_level = self._envelope()
         sides = self.x_parts, self.y_parts
         parts = max(len(side) if isinstance(side, tuple) else 0 for side in sides)
+        first_user = self.channels.rank + (self.kind == Kind.EXSCAN)
+        axes = tuple(size for size in self.batch if size != 1)
         words = [
-            kind, self.phase, comm, self.channels.private, TYPES[self.dtypes[0]], self.op,
+            kind, self.phase, self.channels.number, comm, TYPES[self.dtypes[0]], self.op,
             self.dest if kind == Kind.MESSAGE else self.root, self.source, send_tag, recv_tag,
-            self.route, send_level, recv_level,
+            self.route, "T" in self.level, self.tracks_use,
+            first_user if self.is_backwards_scan else 0, send_level, recv_level,
             _hash(int(self.kind), self.dtypes, self.root, self.op, self.common, self.batch,
                   self.is_replicated, self.phase == Phase.WHOLE),
-            self.binding, width if self.batch else 0, (self.share or 0) * item,
-            math.prod(self.outputs[0]) * item,
+            self.binding, width if self.batch else 0, _hash(axes) if axes else 0,
+            (self.share or 0) * item, math.prod(self.outputs[0]) * item,
             *(-1 if isinstance(side, tuple) else side * width for side in sides), parts,
             *(count * width for side in sides
               for count in (side if isinstance(side, tuple) else parts * (0,))),

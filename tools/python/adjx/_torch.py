@@ -17,13 +17,15 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 from torch.utils import _pytree as pytree
 
-from . import Error
+from . import Error, _torch_checkpoints as checkpoints
 from ._calls import Calls
-from ._library import library
+from ._channels import Channels
+from ._library import check_message, library
 from ._linear import Pending
-from ._operation import ROUTE_WORDS, Operation
-from ._torch_links import (empty, has_derivative, is_active, link_arguments, link_to, tensors_in,
-                           tie_results, tie_to)
+from ._operation import Operation, Phase
+from ._torch_graphs import Trail
+from ._torch_links import (empty, has_derivative, is_active, link_arguments, link_others,
+                           tensors_in, tie_results, tie_to)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -46,24 +48,41 @@ def _buffers(arrays: Sequence[torch.Tensor]) -> Any:
     return (ctypes.c_size_t * len(words))(*words)
 
 
+def _execute(operation: Operation, trail: Trail,
+             given: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    # An absent derivative may be a tensor of zeros without memory.
+    xs = [torch.zeros(x.shape, dtype=x.dtype) if x._is_zerotensor()
+          else x.resolve_conj().resolve_neg().contiguous() for x in given]
+    ys = [torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
+          for shape, dtype in operation.results]
+    trail.before(operation)
+    check_message(library.adjx_python_run(operation.words.ctypes.data, max(len(xs), len(ys)),
+                                          _buffers(xs), _buffers(ys), trail.words))
+    trail.after(operation)
+    return ys
+
+
+def _is_absent(transposed: Operation, trail: Trail, field: int, cotangents: Sequence[Any]) -> bool:
+    """Whether no rank had an adjoint for this result of a transpose that has just run."""
+    if transposed.phase == Phase.BEGIN:
+        return False
+    if 0 in transposed.outputs[field]:  # the call took its argument only as a model
+        return True
+    if transposed.share is not None:
+        return cotangents[0] is None
+    return transposed.tracks_use and trail.found_absent(field)
+
+
 class _Call(torch.autograd.Function):
     @staticmethod
-    def forward(operation: Operation, route: object, token: torch.Tensor,
+    def forward(operation: Operation, trail: Trail, token: torch.Tensor,
                 anchor: torch.Tensor, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        # An absent derivative may be a tensor of zeros without memory.
-        xs = [torch.zeros(x.shape, dtype=x.dtype) if x._is_zerotensor()
-              else x.resolve_conj().resolve_neg().contiguous() for x in given]
-        ys = [torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
-              for shape, dtype in operation.results]
-        failure = library.adjx_python_run(operation.words.ctypes.data, max(len(xs), len(ys)),
-                                          _buffers(xs), _buffers(ys), route)
-        if failure is not None:
-            raise Error(failure.decode(errors="replace"))
-        return empty(), *ys
+        return empty(), *checkpoints.run(operation, lambda call: _execute(call, trail, given))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
-        context.operation, context.route = inputs[:2]
+        context.operation, context.trail = inputs[:2]
+        context.set_materialize_grads(False)
         context.inputs = [(x.shape, x.dtype) for x in inputs[4:]]
         context.outputs = [(y.shape, y.dtype) for y in outputs[1:]]
         context.mark_non_differentiable(*(
@@ -73,35 +92,43 @@ class _Call(torch.autograd.Function):
         context.save_for_forward(outputs[0])
 
     @staticmethod
-    def backward(context: Any, token: torch.Tensor, *cotangents: Any) -> tuple[Any, ...]:
+    def backward(context: Any, token: torch.Tensor | None, *cotangents: Any) -> tuple[Any, ...]:
         anchor, = context.saved_tensors
+        token = empty() if token is None else token
         if not context.operation.is_linear:
             return None, None, token, token, *[None for _ in context.inputs]
-        token, *results = _call(context.operation.differentiated("t").transposed(), context.route,
-                                token, anchor, *_fill(cotangents, context.outputs))
-        return None, None, token, token, *(x if has_derivative(x) else None for x in results)
+        transposed = context.operation.differentiated("t").transposed()
+        for field, cotangent in enumerate(cotangents):
+            context.trail.set_absent(field, cotangent is None)
+        token, *results = _call(transposed, context.trail, token, anchor,
+                                *_fill(cotangents, context.outputs))
+        # With None, PyTorch skips the slopes before the call. Zeros times an infinite one is NaN.
+        return None, None, token, token, *(
+            x if has_derivative(x) and not _is_absent(transposed, context.trail, field, cotangents)
+            else None for field, x in enumerate(results))
 
     @staticmethod
     def jvp(context: Any, *tangents: Any) -> tuple[Any, ...]:
-        _, _, token, anchor, *xs = tangents
+        token, anchor = (empty() if link is None else link for link in tangents[2:4])
+        xs = tangents[4:]
         # PyTorch turns forward mode off here, and an outer jvp would silently see zeros.
         with forward_ad._set_fwd_grad_enabled(True):
             token = token + anchor
             if not context.operation.is_linear:
                 return token, *[None for _ in context.outputs]
             anchor = forward_ad.unpack_dual(context.saved_tensors[0]).primal
-            token, *results = _call(context.operation.differentiated("t"), context.route, token,
+            token, *results = _call(context.operation.differentiated("t"), context.trail, token,
                                     anchor, *_fill(xs, context.inputs))
         return token, *(y if has_derivative(y) else None for y in results)
 
     @staticmethod
     def vmap(batch: Any, axes: tuple[int | None, ...], operation: Operation,
-             route: object, token: torch.Tensor, anchor: torch.Tensor,
+             trail: Trail, token: torch.Tensor, anchor: torch.Tensor,
              *given: torch.Tensor) -> tuple[Any, ...]:
         size = batch.batch_size
         xs = [x[..., None].expand(*x.shape, size) if axis is None else x.movedim(axis, -1)
               for x, axis in zip(given, axes[4:])]
-        token, *ys = _call(operation.batched(size), route, token.reshape(0), anchor.reshape(0), *xs)
+        token, *ys = _call(operation.batched(size), trail, token.reshape(0), anchor.reshape(0), *xs)
         return (token.reshape(0, size), *ys), (1, *(y.ndim - 1 for y in ys))
 
 
@@ -111,12 +138,6 @@ _call = cast(Callable[..., tuple[torch.Tensor, ...]], _Call.apply)
 def _fill(derivatives: Sequence[Any], likes: Sequence[Any]) -> list[torch.Tensor]:
     return [torch.zeros(shape, dtype=dtype, device="cpu") if x is None else x
             for x, (shape, dtype) in zip(derivatives, likes)]
-
-
-def _is_recomputing() -> bool:
-    """Whether a checkpoint with use_reentrant=False is running its function again."""
-    return (torch._C._current_graph_task_id() != -1 and torch.is_grad_enabled()
-            and torch._C._autograd._top_saved_tensors_default_hooks(True) is not None)
 
 
 def differentiable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -166,10 +187,14 @@ class TorchCalls(Calls[torch.Tensor]):
     def _detach(self, x: torch.Tensor) -> torch.Tensor:
         return x.detach()
 
+    def _open(self, channels: Channels) -> None:
+        channels.open()
+
     def _apply(self, operation: Operation, xs: Sequence[torch.Tensor],
                like: torch.Tensor | None = None) -> tuple[list[torch.Tensor], torch.Tensor]:
         token = empty() if _chain.token is None else _chain.token
-        if _is_recomputing():
+        checkpoints.refuse_reentrant()
+        if checkpoints.is_recomputing() and torch.is_grad_enabled():
             token = token if token.requires_grad else empty().requires_grad_()
         elif _chain.token is None and operation.is_linear and any(map(is_active, xs)):
             raise Error("a tensor with a derivative is sent outside a @differentiable function, "
@@ -179,11 +204,11 @@ class TorchCalls(Calls[torch.Tensor]):
         if operation.is_linear and any(map(is_active, [token, *xs])):
             # Ranks compare levels, so one in forward mode must not look like one that is not.
             operation = operation.differentiated("pp" if any(map(_is_dual, [token, *xs])) else "p")
-        token, *ys = _call(operation, (ctypes.c_int32 * ROUTE_WORDS)(), token, empty(), *xs)
+        token, *ys = _call(operation, Trail(operation), token, empty(), *xs)
         if _chain.token is not None and (is_active(token) or not _chain.token.requires_grad):
             _chain.token = token
         return ys, token
 
     def tie(self, x: torch.Tensor, *others: object) -> torch.Tensor:
         """x, made to depend on the tensors and modules in `others`, with a derivative of 0."""
-        return tie_to(self._convert(x), link_to(tensors_in(others)))
+        return tie_to(self._convert(x), link_others(others))

@@ -61,15 +61,26 @@ def _takes_zeros(x: torch.Tensor) -> bool:
     return x.is_leaf and not isinstance(x, torch.nn.Parameter)
 
 
+def _link_silently(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
+    """A link that gives the tensors no gradient, rather than one of zeros."""
+    silent = link_to(tensors)
+    if silent.grad_fn is not None:  # a second derivative needs the zeros
+        silent.grad_fn.register_prehook(lambda zeros: zeros if torch.is_grad_enabled() else (None,))
+    return silent
+
+
 def link_arguments(*arguments: object) -> torch.Tensor:
     tensors = tensors_in(arguments)
     others = [x for x in tensors if not _takes_zeros(x) and not torch.nn.parameter.is_lazy(x)]
     if any(isinstance(x, torch.nn.Parameter) for x in tensors):
         others.append(_TRAINABLE)  # a frozen stage passes adjoints on
-    silent = link_to(others)
-    if silent.grad_fn is not None:  # a second derivative needs the zeros
-        silent.grad_fn.register_prehook(lambda zeros: zeros if torch.is_grad_enabled() else (None,))
-    return silent + link_to(filter(_takes_zeros, tensors))
+    return _link_silently(others) + link_to(filter(_takes_zeros, tensors))
+
+
+def link_others(others: object) -> torch.Tensor:
+    tensors = tensors_in(others)
+    return (_link_silently(x for x in tensors if not x.is_leaf)
+            + link_to(x for x in tensors if x.is_leaf))
 
 
 def tie_to(x: torch.Tensor, link: torch.Tensor) -> torch.Tensor:

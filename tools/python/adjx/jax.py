@@ -1,14 +1,14 @@
 """Differentiable message passing for JAX. All ranks import this, because it starts adjx."""
 
-from . import _channels, _halos, _jax, _linear
+from . import _halos, _jax, _linear
 
 CartesianHalo = _halos.CartesianHalo
 UnstructuredHalo = _halos.UnstructuredHalo
 Plan = _halos.Plan
 Pending = _linear.Pending
-adopt = _channels.adopt
 
 _calls = _jax.JaxCalls()
+adopt = _calls.adopt
 tie = _calls.tie
 send = _calls.send
 recv = _calls.recv

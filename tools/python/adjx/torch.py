@@ -1,15 +1,15 @@
 """Differentiable message passing for PyTorch. All ranks import this, because it starts adjx."""
 
-from . import _channels, _halos, _linear, _torch
+from . import _halos, _linear, _torch
 
 CartesianHalo = _halos.CartesianHalo
 UnstructuredHalo = _halos.UnstructuredHalo
 Plan = _halos.Plan
 Pending = _linear.Pending
-adopt = _channels.adopt
 differentiable = _torch.differentiable
 
 _calls = _torch.TorchCalls()
+adopt = _calls.adopt
 tie = _calls.tie
 send = _calls.send
 recv = _calls.recv

@@ -1,75 +1,43 @@
 /* Ranks trace their programs apart, so they compare each collective before they trust it. */
 #include "native.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 enum {
     DIFFERS_IN_LEVEL = 1,
     DIFFERS_IN_SIGNATURE = 2,
     DIFFERS_IN_HISTORY = 4,
-    DIFFERS_IN_SERIAL = 8
+    DIFFERS_IN_SERIAL = 8,
+    DIFFERS_IN_MASK = 16,
+    DIFFERS_IN_PASS = 32
 };
-
-typedef struct history {
-    struct history *next;
-    int64_t checks;
-    int64_t begins;
-    uint64_t ends; /* a hash of their order */
-} history_t;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static history_t *_Atomic histories;
-
-/* NULL until the communicator's first begin. */
-static history_t *find_history(const call_t *call)
-{
-    history_t *found = histories;
-    while (found != NULL && found->checks != call->checks)
-        found = found->next;
-    return found;
-}
-
-int64_t note_begin(const call_t *call)
-{
-    (void)pthread_mutex_lock(&lock);
-    history_t *history = find_history(call);
-    if (history == NULL && (history = malloc(sizeof *history)) != NULL) {
-        *history = (history_t){histories, call->checks, 0, 0};
-        histories = history;
-    }
-    (void)pthread_mutex_unlock(&lock);
-    return history != NULL ? ++history->begins : 0;
-}
-
-void note_end(const call_t *call, int64_t begun)
-{
-    history_t *const history = find_history(call);
-    if (history != NULL)
-        history->ends = history->ends * 1000003 + (uint64_t)begun;
-}
 
 static const char *make_claim(const call_t *call, route_t *route, claim_t *claim)
 {
-    const history_t *const history = find_history(call);
-    const stream_t stream = {call->checks, call->send_level, ADJX_PROC_NULL, ADJX_PROC_NULL, 0};
-    *claim =
-        (claim_t){call->send_level, call->signature, history != NULL ? (int64_t)history->ends : 0,
-                  call->route == ROUTE_READ ? route->sent : 0, 0};
+    const channels_t *const channels = channels_of(call);
+    const stream_t stream = {channels->comms[COMM_PRIVATE], call->send_level, ADJX_PROC_NULL,
+                             ADJX_PROC_NULL, 0};
+    *claim = (claim_t){.level = call->send_level,
+                       .signature = call->signature,
+                       .history = (int64_t)channels->ends,
+                       .mask = channels->mask,
+                       .is_backward = call->is_backward,
+                       .last_user = call->tracks_use && absences_of(route)->x ? -1 : channels->rank,
+                       .serial = call->route == ROUTE_READ ? route->sent : 0};
     return call->route == ROUTE_WRITE ? next_serial(&stream, &route->sent) : NULL;
 }
 
 static const char *start_round(const call_t *call, int distance, comparison_t *comparison)
 {
-    adjx_comm_t comm = (adjx_comm_t)call->checks;
-    int rank = 0;
-    int size = 0;
-    TRY(check(adjx_comm_rank(comm, &rank)));
-    TRY(check(adjx_comm_size(comm, &size)));
+    const channels_t *const channels = channels_of(call);
+    adjx_comm_t comm = channels->comms[COMM_PRIVATE];
+    const int rank = channels->rank;
+    const int size = channels->size;
     TRY(check(adjx_send(&comparison->mine, NULL, sizeof(claim_t), ADJX_BYTE,
-                        (rank + distance) % size, 0, comm)));
+                        (rank + distance) % size, TAG_CLAIMS, comm)));
     return check(adjx_irecv(&comparison->theirs, NULL, sizeof(claim_t), ADJX_BYTE,
-                            (rank + size - distance % size) % size, 0, comm, &comparison->request));
+                            (rank + size - distance % size) % size, TAG_CLAIMS, comm,
+                            &comparison->request));
 }
 
 static const char *finish_round(comparison_t *comparison)
@@ -80,19 +48,30 @@ static const char *finish_round(comparison_t *comparison)
     mine->verdict |= theirs->verdict | (theirs->level != mine->level ? DIFFERS_IN_LEVEL : 0) |
                      (theirs->signature != mine->signature ? DIFFERS_IN_SIGNATURE : 0) |
                      (theirs->history != mine->history ? DIFFERS_IN_HISTORY : 0) |
-                     (theirs->serial != mine->serial ? DIFFERS_IN_SERIAL : 0);
+                     (theirs->serial != mine->serial ? DIFFERS_IN_SERIAL : 0) |
+                     (theirs->mask != mine->mask ? DIFFERS_IN_MASK : 0) |
+                     (theirs->is_backward != mine->is_backward ? DIFFERS_IN_PASS : 0);
+    if (theirs->last_user > mine->last_user)
+        mine->last_user = theirs->last_user;
     return NULL;
 }
 
 static const char *judge(int64_t verdict)
 {
+    if ((verdict & DIFFERS_IN_PASS) != 0)
+        return describe("some ranks are in a backward pass, and others have gone on to a new "
+                        "call. " UNEQUAL_SWEEPS);
+    if ((verdict & DIFFERS_IN_MASK) != 0)
+        return describe(
+            "the ranks make this call for different members of a batch. " UNEQUAL_MASKS);
     if ((verdict & DIFFERS_IN_LEVEL) != 0)
         return describe("the ranks do not differentiate this call alike, " UNEQUAL_DERIVATIVES);
     if ((verdict & DIFFERS_IN_SERIAL) != 0)
         return describe("the ranks are reversing different collectives. " UNEQUAL_SWEEPS);
     if ((verdict & DIFFERS_IN_SIGNATURE) != 0)
         return describe("the ranks differ in the call, shape, type, operator or root of a "
-                        "collective; make the same call on all. " UNEQUAL_BATCHES);
+                        "collective; make the same call on all, and in PyTorch put it under a "
+                        "checkpoint on all or on none. " UNEQUAL_BATCHES);
     if (verdict != 0)
         return describe("the ranks have ended collectives or halos in different orders; call end "
                         "at the same place on all");
@@ -107,8 +86,8 @@ static const char *compare_counts(const call_t *call)
     int64_t *const coming = calloc((size_t)call->parts, sizeof *coming);
     if (coming == NULL)
         return describe("there is no memory for the counts");
-    const char *failure = check(
-        adjx_alltoall(sent, NULL, 1, ADJX_I64, coming, NULL, 1, ADJX_I64, (adjx_comm_t)call->comm));
+    const char *failure =
+        check(adjx_alltoall(sent, NULL, 1, ADJX_I64, coming, NULL, 1, ADJX_I64, comm_of(call)));
     for (int rank = 0; rank < call->parts && failure == NULL; rank++)
         if (coming[rank] != expected[rank])
             failure = describe("rank %d sends %zu numbers, and this rank expects %zu; make "
@@ -121,14 +100,15 @@ static const char *compare_counts(const call_t *call)
 const char *agree(const call_t *call, route_t *route)
 {
     comparison_t comparison = {0};
-    int size = 0;
+    const int size = channels_of(call)->size;
     TRY(make_claim(call, route, &comparison.mine));
-    TRY(check(adjx_comm_size((adjx_comm_t)call->checks, &size)));
     for (int distance = 1; distance < size; distance *= 2) {
         TRY(start_round(call, distance, &comparison));
         TRY(finish_round(&comparison));
     }
     TRY(judge(comparison.mine.verdict));
+    if (call->tracks_use)
+        absences_of(route)->y = comparison.mine.last_user < call->first_user;
     return call->kind == ADJX_KIND_ALLTOALLV ? compare_counts(call) : NULL;
 }
 

@@ -14,7 +14,8 @@ typedef struct exchange {
     call_t call;
     int32_t name;
     int64_t begun;
-    route_t route; /* as its begin left it */
+    route_t route;          /* as its begin left it */
+    uint64_t absent_fields; /* a bit for each field for which this rank had no adjoint */
     adjx_request_t request;
     comparison_t comparison;
     size_t fields;
@@ -44,14 +45,15 @@ static adjx_shape_t shape_of(const call_t *call, int64_t count, int64_t side)
 
 static adjx_descriptor_t descriptor_of(const call_t *call)
 {
+    const halo_t *const halo = call->binding != 0 ? look_up(call->binding) : NULL;
     return (adjx_descriptor_t){sizeof(adjx_descriptor_t),
                                (adjx_kind_t)call->kind,
-                               .comm = (adjx_comm_t)call->comm,
+                               .comm = comm_of(call),
                                .op = (adjx_op_t)call->op,
                                .rank = (int)call->dest,
                                .x = shape_of(call, call->x_count, 0),
                                .y = shape_of(call, call->y_count, 1),
-                               .binding = (adjx_binding_t)call->binding};
+                               .binding = halo != NULL ? halo->binding : ADJX_BINDING_NULL};
 }
 
 static const char *run_collective(const call_t *call, const buffer_t *x, const buffer_t *y,
@@ -72,7 +74,7 @@ static const char *run_collective(const call_t *call, const buffer_t *x, const b
 /* The transposes of messages match in the order of their ends. */
 static bool share_a_stream(const call_t *first, const call_t *second)
 {
-    if (!is_message(first) || first->comm != second->comm ||
+    if (!is_message(first) || comm_of(first) != comm_of(second) ||
         first->send_level != second->send_level)
         return false;
     const bool may_meet = first->recv_tag == second->recv_tag || first->recv_tag == ADJX_ANY_TAG ||
@@ -132,6 +134,10 @@ static const char *start(exchange_t *exchange, const buffer_t *x, route_t *route
     const call_t *const call = &exchange->call;
     if (is_message(call))
         return message_start(call, x->data, exchange->y[0], route, &exchange->request);
+    for (size_t i = 0; call->tracks_use && i < exchange->fields; i++)
+        exchange->absent_fields |= (uint64_t)(absences_of(route)[i].x != 0) << i;
+    if (call->binding != 0)
+        TRY(prepare_binding(call, exchange->fields));
     TRY(comparison_start(call, route, &exchange->comparison));
     if (call->binding != 0)
         return start_binding(exchange, x);
@@ -141,12 +147,22 @@ static const char *start(exchange_t *exchange, const buffer_t *x, route_t *route
         adjx_post(&descriptor, ADJX_IN_PLACE, NULL, exchange->y[0], NULL, &exchange->request));
 }
 
-static const char *finish(exchange_t *exchange, route_t *route)
+static bool is_zero(const unsigned char *bytes, size_t count)
+{
+    return count == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, count - 1) == 0);
+}
+
+static const char *finish(exchange_t *exchange, const buffer_t *y, route_t *route)
 {
     if (is_message(&exchange->call))
-        return message_finish(&exchange->call, &exchange->request, route);
+        return message_finish(&exchange->call, exchange->y[0], &exchange->request, route);
     TRY(comparison_finish(&exchange->comparison));
-    return check_wait(await(&exchange->request, NULL));
+    TRY(check_wait(await(&exchange->request, NULL)));
+    /* These calls wait for no agreement, so only the sum shows whether others had an adjoint. */
+    for (size_t i = 0; exchange->call.tracks_use && i < exchange->fields; i++)
+        absences_of(route)[i].y =
+            (exchange->absent_fields >> i & 1) != 0 && is_zero(exchange->y[i], y[i].bytes);
+    return NULL;
 }
 
 static exchange_t *create(const call_t *call, size_t fields)
@@ -177,7 +193,7 @@ static const char *run_binding(const call_t *call, size_t fields, const buffer_t
     for (size_t i = 0; i < fields; i++)
         exchange->y[i] = y[i].data;
     TRY(start(exchange, x, route));
-    TRY(finish(exchange, route));
+    TRY(finish(exchange, y, route));
     destroy(exchange);
     return NULL;
 }
@@ -196,7 +212,7 @@ static const char *begin(const call_t *call, size_t fields, const buffer_t *x, c
     TRY(start(exchange, x, route));
     if (call->route == ROUTE_WRITE)
         exchange->route = *route;
-    exchange->begun = is_message(call) ? 0 : note_begin(call);
+    exchange->begun = is_message(call) ? 0 : ++channels_of(call)->begins;
 
     (void)pthread_mutex_lock(&lock);
     exchange->name = last_name = last_name % (NAMES - 1) + 1;
@@ -239,21 +255,35 @@ static const char *end(const call_t *call, const buffer_t *name, const buffer_t 
                         "in the same batch");
     TRY(check_turn(&exchange->call, exchange));
     (void)find(exchange->name, true);
+    /* Ranks must begin and end in one order, or their transposes would meet the wrong ones. */
+    channels_t *const channels = channels_of(call);
     if (!is_message(call))
-        note_end(call, exchange->begun);
-    TRY(finish(exchange, &exchange->route));
+        channels->ends = channels->ends * 1000003 + (uint64_t)exchange->begun;
     if (call->route == ROUTE_WRITE)
         *route = exchange->route;
+    /* The caller may differentiate the end of an exchange, and not its begin. */
+    exchange->call.tracks_use = exchange->call.tracks_use && call->tracks_use;
+    TRY(finish(exchange, y,
+               call->route == ROUTE_WRITE || call->tracks_use ? route : &exchange->route));
     for (size_t i = 0; i < exchange->fields; i++)
         copy(y[i].data, exchange->y[i], y[i].bytes);
     destroy(exchange);
     return NULL;
 }
 
-const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *y,
-                            route_t *route)
+/* Masks nest, so their hashes add up. One with every member active changes nothing. */
+static void change_mask(const call_t *call, const buffer_t *is_active)
 {
-    note_start_of_call();
+    uint32_t hash = 0;
+    for (size_t i = 0; i < is_active->bytes; i++)
+        if (!((const bool *)is_active->data)[i])
+            hash = (hash + (uint32_t)i + 1) * 2654435761U;
+    channels_of(call)->mask += call->op > 0 ? hash : 0 - hash;
+}
+
+static const char *communicate(const call_t *call, size_t fields, const buffer_t *x,
+                               const buffer_t *y, route_t *route)
+{
     if (call->route == ROUTE_WRITE)
         *route = (route_t){0};
     if (call->phase == PHASE_BEGIN)
@@ -262,14 +292,44 @@ const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x
         return end(call, x, y, route);
     if (call->binding != 0)
         return run_binding(call, fields, x, y, route);
-    if (call->kind == KIND_COPY) {
-        copy(y->data, (const char *)x->data + call->offset, y->bytes);
-        return NULL;
-    }
     if (!is_message(call))
         return run_collective(call, x, y, route);
     adjx_request_t receive = ADJX_REQUEST_NULL;
     TRY(check_turn(call, NULL));
     TRY(message_start(call, x->data, y->data, route, &receive));
-    return message_finish(call, &receive, route);
+    return message_finish(call, y->data, &receive, route);
+}
+
+static const char *run(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *y,
+                       route_t *route)
+{
+    TRY(prepare_channels(call));
+    if (call->kind == KIND_OPEN)
+        return NULL;
+    if (call->kind == KIND_MASK) {
+        change_mask(call, x);
+        return NULL;
+    }
+    if (call->kind == KIND_COPY) {
+        copy(y->data, (const char *)x->data + call->offset, y->bytes);
+        return note_seed(call, x);
+    }
+    TRY(send_seeds(channels_of(call)));
+    TRY(communicate(call, fields, x, y, route));
+    /* After a collective, all that the previous rank sent ahead of it has arrived. */
+    return compare_seeds(channels_of(call));
+}
+
+const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *y,
+                            route_t *route)
+{
+    channels_t *const channels = channels_of(call);
+    note_start_of_call();
+    channels->running_calls++;
+    const char *const failure = run(call, fields, x, y, route);
+    channels->running_calls--;
+    /* The route goes on to higher derivatives, which have adjoints of their own. */
+    for (size_t i = 0; call->tracks_use && i < fields; i++)
+        absences_of(route)[i].x = false;
+    return failure;
 }

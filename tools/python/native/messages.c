@@ -1,6 +1,7 @@
 /* Sends and receives. A send never waits for its receive: a transpose or a batch may be far larger
  * than the message that the program was written for. A level travels as the mode's width, with no
- * shadow, so adjx compares both ends' for nothing. A transpose adds its serial to that. */
+ * shadow, so adjx compares both ends' for nothing. A transpose adds its serial to that, and a
+ * batch its shape and its mask. An adjoint that is absent travels as an empty message. */
 #include "native.h"
 
 #include <pthread.h>
@@ -58,10 +59,11 @@ static const char *send_copy(const adjx_descriptor_t *send, const adjx_mode_t *m
     return check(adjx_post_with_mode(send, mode, copy + 1, NULL, NULL, NULL, &copy->request, NULL));
 }
 
-static adjx_mode_t mode_of(int64_t level, uint32_t serial)
+static adjx_mode_t mode_of(const call_t *call, int64_t level, uint32_t serial)
 {
+    const size_t terms = (size_t)level + (size_t)call->batch_shape + channels_of(call)->mask;
     return (adjx_mode_t){sizeof(adjx_mode_t),
-                         .width = level != 0 ? 1 + ((size_t)level + serial) % LEVELS : 0};
+                         .width = terms != 0 ? 1 + (terms + serial) % LEVELS : 0};
 }
 
 static const char *send(const call_t *call, const void *x, route_t *route)
@@ -69,17 +71,18 @@ static const char *send(const call_t *call, const void *x, route_t *route)
     const bool is_transpose = call->route == ROUTE_READ;
     const int tag =
         is_transpose && call->send_tag == ADJX_ANY_TAG ? route->tag : (int)call->send_tag;
-    const stream_t stream = {call->comm, call->send_level, call->dest, ADJX_PROC_NULL, tag};
+    const stream_t stream = {comm_of(call), call->send_level, call->dest, ADJX_PROC_NULL, tag};
     if (call->route == ROUTE_WRITE)
         TRY(next_serial(&stream, &route->sent));
+    const bool is_absent = call->tracks_use && absences_of(route)->x;
     const adjx_descriptor_t descriptor = {
         sizeof descriptor,
         ADJX_KIND_SEND,
-        .comm = (adjx_comm_t)call->comm,
+        .comm = comm_of(call),
         .rank = (int)call->dest,
         .tag = tag,
-        .x = {.type = (adjx_type_t)call->type, .count = (size_t)call->x_count}};
-    const adjx_mode_t mode = mode_of(call->send_level, is_transpose ? route->received : 0);
+        .x = {.type = (adjx_type_t)call->type, .count = is_absent ? 0 : (size_t)call->x_count}};
+    const adjx_mode_t mode = mode_of(call, call->send_level, is_transpose ? route->received : 0);
     size_t bytes = 0;
     TRY(check(adjx_type_size(descriptor.x.type, &bytes)));
     bytes *= descriptor.x.count;
@@ -98,11 +101,12 @@ const char *message_start(const call_t *call, const void *x, void *y, route_t *r
     const adjx_descriptor_t descriptor = {
         sizeof descriptor,
         ADJX_KIND_RECV,
-        .comm = (adjx_comm_t)call->comm,
+        .comm = comm_of(call),
         .rank = (int)call->source,
         .tag = (int)call->recv_tag,
         .y = {.type = (adjx_type_t)call->type, .count = (size_t)call->y_count}};
-    const adjx_mode_t mode = mode_of(call->recv_level, call->route == ROUTE_READ ? route->sent : 0);
+    const adjx_mode_t mode =
+        mode_of(call, call->recv_level, call->route == ROUTE_READ ? route->sent : 0);
     /* Posted first, the receive takes its message with no copy in between. */
     if (call->source != ADJX_PROC_NULL)
         TRY(check(adjx_post_with_mode(&descriptor, &mode, NULL, NULL, y, NULL, receive, NULL)));
@@ -116,21 +120,38 @@ const char *message_start(const call_t *call, const void *x, void *y, route_t *r
     return failure;
 }
 
-const char *message_finish(const call_t *call, adjx_request_t *receive, route_t *route)
+/* A mode is a hash, so this rank cannot tell which of its terms differs. */
+static const char *describe_modes(const call_t *call, int source)
+{
+    if (channels_of(call)->mask != 0)
+        return describe("this rank and rank %d pass their message for different members of a "
+                        "batch. " UNEQUAL_MASKS,
+                        source);
+    if (call->route == ROUTE_READ)
+        return describe("this rank and rank %d are reversing different messages, or different "
+                        "batches. " UNEQUAL_SWEEPS ". " UNEQUAL_BATCHES,
+                        source);
+    return describe(
+        "this rank and rank %d do not differentiate their message alike, " UNEQUAL_DERIVATIVES
+        ". Or else they do not batch it alike. " UNEQUAL_BATCHES ". " UNEQUAL_MASKS,
+        source);
+}
+
+const char *message_finish(const call_t *call, void *y, adjx_request_t *receive, route_t *route)
 {
     adjx_envelope_t envelope = {0};
+    const adjx_status_t status =
+        call->source != ADJX_PROC_NULL ? await(receive, &envelope) : ADJX_OK;
+    if (status == ADJX_ERR_MISMATCH && strstr(adjx_error_message(), "the same mode") != NULL)
+        return describe_modes(call, envelope.source);
+    if (call->tracks_use)
+        absences_of(route)->y = envelope.bytes == 0;
     if (call->source == ADJX_PROC_NULL)
         return NULL;
-    const adjx_status_t status = await(receive, &envelope);
-    const bool modes_differ =
-        status == ADJX_ERR_MISMATCH && strstr(adjx_error_message(), "the same mode") != NULL;
-    if (modes_differ && call->route == ROUTE_READ)
-        return describe("this rank and rank %d are reversing different messages. " UNEQUAL_SWEEPS,
-                        envelope.source);
-    if (modes_differ)
-        return describe(
-            "this rank and rank %d do not differentiate their message alike, " UNEQUAL_DERIVATIVES,
-            envelope.source);
+    if (status == ADJX_OK && call->tracks_use && envelope.bytes == 0 && call->y_bytes != 0) {
+        envelope.bytes = (size_t)call->y_bytes;
+        memset(y, 0, envelope.bytes);
+    }
     if (status == ADJX_ERR_TRUNCATED ||
         (status == ADJX_OK && envelope.bytes != (size_t)call->y_bytes))
         return describe("rank %d sent %zu bytes with tag %d, and this rank expects %zu; use one "
@@ -139,7 +160,7 @@ const char *message_finish(const call_t *call, adjx_request_t *receive, route_t 
     TRY(check_wait(status));
     if (call->route != ROUTE_WRITE)
         return NULL;
-    const stream_t stream = {call->comm, call->recv_level, ADJX_PROC_NULL, envelope.source,
+    const stream_t stream = {comm_of(call), call->recv_level, ADJX_PROC_NULL, envelope.source,
                              envelope.tag};
     route->tag = envelope.tag;
     return next_serial(&stream, &route->received);

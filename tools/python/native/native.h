@@ -4,6 +4,7 @@
 
 #include <adjx.h>
 
+#include <pthread.h>
 #include <stdbool.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -17,7 +18,24 @@
 
 /* Beside those of adjx_kind_t. */
 enum {
-    KIND_COPY = 0 /* y is x, from `offset` */
+    KIND_OPEN = -2, /* only opens the channels */
+    KIND_MASK = -1, /* x says which members of a batch are active; `op` is 1 before, and -1 after */
+    KIND_COPY = 0   /* the transpose of a replicated call: y is x, from `offset` */
+};
+
+/* The communicators behind one of mpi4py's. */
+enum {
+    COMM_VALUES,
+    COMM_DERIVATIVES, /* A wildcard for values would otherwise take an adjoint that comes early. */
+    COMM_PRIVATE,     /* comparisons between ranks, halos, and messages within collectives */
+    COMM_BACKWARDS,   /* the ranks in reverse order: a scan on it is a scan's transpose */
+    COMMS
+};
+
+/* On COMM_PRIVATE. adjx/_operation.py has the other tags. */
+enum {
+    TAG_CLAIMS = 0,
+    TAG_SEEDS = (1 << 30) - 1
 };
 
 enum {
@@ -32,6 +50,13 @@ enum {
     ROUTE_WRITE
 };
 
+/* An unused result has no adjoint. That differs from an adjoint of zeros, which an infinite slope
+ * would turn into NaN. So a transpose tells its framework when no rank had an adjoint for it. */
+typedef struct {
+    int32_t x; /* given: this rank has no adjoint, and x is zeros */
+    int32_t y; /* found: no rank has added anything to y, which is zeros */
+} absence_t;
+
 /* What a call notes for its transpose. */
 typedef struct {
     int32_t tag;       /* that was received */
@@ -39,12 +64,18 @@ typedef struct {
     uint32_t received; /* that of the received message */
 } route_t;
 
+/* An entry for each field follows the route. Only a call with `tracks_use` touches them. */
+static inline absence_t *absences_of(route_t *route)
+{
+    return (absence_t *)(route + 1);
+}
+
 /* As adjx/_operation.py writes it. Any message has the kind ADJX_KIND_SEND, and both ends. */
 typedef struct {
     int64_t kind;
     int64_t phase;
-    int64_t comm;
-    int64_t checks; /* the communicator on which ranks compare their calls */
+    int64_t channels; /* a number for look_up */
+    int64_t comm;     /* COMM_VALUES, or another */
     int64_t type;
     int64_t op;
     int64_t dest; /* or the root */
@@ -52,12 +83,16 @@ typedef struct {
     int64_t send_tag;
     int64_t recv_tag;
     int64_t route;
+    int64_t is_backward; /* it is part of a backward pass */
+    int64_t tracks_use;  /* it is a transpose that reads and writes absence_t */
+    int64_t first_user;  /* Adjoints of the ranks below this one do not reach y, as in a scan. */
     /* Hashes of how the call was differentiated, or 0 if it was not. */
     int64_t send_level;
     int64_t recv_level;
-    int64_t signature; /* a hash of what else all ranks must agree on */
-    int64_t binding;
-    int64_t batch; /* of a binding's fields; 0 if they have none */
+    int64_t signature;   /* a hash of what else all ranks must agree on */
+    int64_t binding;     /* the number of a halo_t, or 0 */
+    int64_t batch;       /* of a binding's fields; 0 if they have none */
+    int64_t batch_shape; /* a hash, or 0 if there is no batch */
     int64_t offset;
     int64_t y_bytes;
     int64_t x_count; /* -1 if ragged */
@@ -77,6 +112,96 @@ EXPORT const char *adjx_python_run(const call_t *call, size_t fields, const buff
 /* From now on SIGINT also ends waits. */
 EXPORT void adjx_python_catch_interrupts(void);
 
+/* ---- table.c ---- */
+
+/* Gives the object a number for good. Returns 0 if there is no memory. */
+EXPORT int64_t adjx_python_enter(void *object);
+void *look_up(int64_t number);
+
+/* ---- channels.c ---- */
+
+typedef struct fingerprint fingerprint_t;
+
+typedef struct {
+    fingerprint_t *items;
+    size_t count;
+    size_t capacity;
+} fingerprints_t;
+
+/* The seeds of replicated results that have not been compared yet, the oldest first. */
+typedef struct {
+    fingerprints_t mine;
+    fingerprints_t theirs; /* from the previous rank */
+    size_t unsent;         /* how many at the end of `mine` the next rank has not been sent */
+    _Atomic bool is_due;   /* `mine` is not empty */
+} seeds_t;
+
+/* It outlives its communicator, because a compiled program may still name it. */
+typedef struct {
+    MPI_Comm from;
+    int rank;
+    int size;
+    adjx_comm_t comms[COMMS];
+    _Atomic bool is_open;
+    _Atomic bool is_closed;
+    _Atomic int running_calls;
+    _Atomic uint32_t mask; /* a hash of the batch members that sit out the current calls, or 0 */
+    int64_t begins;        /* of collectives and halos */
+    uint64_t ends;         /* a hash of the order in which those have ended */
+    pthread_mutex_t lock;  /* for opening, and for `seeds` */
+    seeds_t seeds;
+} channels_t;
+
+/* Local. Returns the channels' number, or 0 if there is no memory. */
+EXPORT int64_t adjx_python_add_channels(MPI_Fint comm);
+
+/* Collective, unless the channels are open already. */
+EXPORT const char *adjx_python_open_channels(int64_t number);
+
+/* ADJX_COMM_NULL unless the channels are open. */
+EXPORT adjx_comm_t adjx_python_private_comm(int64_t number);
+
+/* Waits for the calls that other threads are in, and finishes the comparison of seeds. */
+EXPORT const char *adjx_python_close_channels(int64_t number);
+
+/* Opens the call's channels if it is their first collective. */
+const char *prepare_channels(const call_t *call);
+
+static inline channels_t *channels_of(const call_t *call)
+{
+    return look_up(call->channels);
+}
+
+static inline adjx_comm_t comm_of(const call_t *call)
+{
+    return channels_of(call)->comms[call->comm];
+}
+
+/* ---- halos.c ---- */
+
+/* A halo for one list of fields, or a plan, which has only its binding. adjx/_halos.py owns it. */
+typedef struct {
+    adjx_binding_t binding;        /* null until the first exchange */
+    adjx_type_t *items;            /* the type of a cell, for each field */
+    const adjx_cartesian_t *block; /* NULL in an unstructured halo, which has the rest */
+    size_t owned;
+    size_t ghost_count;
+    const adjx_ghost_t *ghosts;
+} halo_t;
+
+const char *prepare_binding(const call_t *call, size_t fields);
+
+/* ---- seeds.c ---- */
+
+const char *note_seed(const call_t *call, const buffer_t *seed);
+
+/* These go before and after each call that communicates, and never wait for another rank. */
+const char *send_seeds(channels_t *channels);
+const char *compare_seeds(channels_t *channels);
+
+/* Waits until all of this rank's seeds are compared. */
+const char *finish_seeds(channels_t *channels);
+
 /* ---- wait.c ---- */
 
 const char *describe(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -95,12 +220,15 @@ const char *check_wait(adjx_status_t status);
 #define UNEQUAL_BATCHES                                                                        \
     "Under vmap or a Jacobian, every rank needs the same batch: tie(x, batched) gives x one, " \
     "and tie(output, unused) covers a result that a rank does not use"
+#define UNEQUAL_MASKS                                                                         \
+    "Under vmap, each member of the batch must take the same branch of a cond, and the same " \
+    "number of steps of a while_loop, on every rank: decide from an allreduce"
 
 /* ---- serials.c ---- */
 
 /* Calls that match in the order in which they are made. */
 typedef struct {
-    int64_t comm;
+    adjx_comm_t comm;
     int64_t level;
     int64_t dest; /* in a collective, both are ADJX_PROC_NULL */
     int64_t source;
@@ -113,7 +241,7 @@ const char *next_serial(const stream_t *stream, uint32_t *serial);
 
 const char *message_start(const call_t *call, const void *x, void *y, route_t *route,
                           adjx_request_t *receive);
-const char *message_finish(const call_t *call, adjx_request_t *receive, route_t *route);
+const char *message_finish(const call_t *call, void *y, adjx_request_t *receive, route_t *route);
 
 /* ---- agreement.c ---- */
 
@@ -121,8 +249,11 @@ typedef struct {
     int64_t level;
     int64_t signature;
     int64_t history;
-    int64_t serial;  /* of the call that a transpose reverses */
-    int64_t verdict; /* what the sender knows to differ */
+    int64_t mask;
+    int64_t is_backward;
+    int64_t last_user; /* the highest rank that the sender knows to have an adjoint, or -1 */
+    int64_t serial;    /* of the call that a transpose reverses */
+    int64_t verdict;   /* what the sender knows to differ */
 } claim_t;
 
 typedef struct {
@@ -138,8 +269,3 @@ const char *agree(const call_t *call, route_t *route);
  */
 const char *comparison_start(const call_t *call, route_t *route, comparison_t *comparison);
 const char *comparison_finish(comparison_t *comparison);
-
-/* Ranks must begin and end in one order, or their transposes would meet the wrong ones. The first
- * returns what the second takes. */
-int64_t note_begin(const call_t *call);
-void note_end(const call_t *call, int64_t begun);

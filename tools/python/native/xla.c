@@ -1,7 +1,9 @@
 /* XLA's way in. The one attribute is a call_t. The operands are a token, the route if it is read,
- * and x. The results are a token, the route if it is written, and y. */
+ * and x. The results are a token, the route if it is written, and y. A call that tracks
+ * use does both. */
 #include "native.h"
 
+#include <string.h>
 #include <xla/ffi/api/c_api.h>
 
 enum {
@@ -26,11 +28,11 @@ static buffer_t view(const XLA_FFI_Buffer *buffer)
 
 /* Returns how many follow the token and the route. */
 static size_t view_all(void *const *buffers, int64_t count, bool has_route, buffer_t *views,
-                       route_t **route)
+                       buffer_t *route)
 {
     size_t viewed = 0;
     if (has_route)
-        *route = view(buffers[1]).data;
+        *route = view(buffers[1]);
     for (int64_t i = 1 + has_route; i < count && viewed < MOST_FIELDS; i++)
         views[viewed++] = view(buffers[i]);
     return viewed;
@@ -51,13 +53,19 @@ XLA_FFI_Error *adjx_python_xla(XLA_FFI_CallFrame *frame)
     const call_t *const call = ((const XLA_FFI_Array *)frame->attrs.attrs[0])->data;
     buffer_t x[MOST_FIELDS];
     buffer_t y[MOST_FIELDS];
-    route_t *route = NULL;
-    const size_t inputs =
-        view_all(frame->args.args, frame->args.size, call->route == ROUTE_READ, x, &route);
-    const size_t outputs =
-        view_all(frame->rets.rets, frame->rets.size, call->route == ROUTE_WRITE, y, &route);
-    const char *const failure =
-        adjx_python_run(call, inputs > outputs ? inputs : outputs, x, y, route);
+    buffer_t read = {NULL, 0};
+    buffer_t written = {NULL, 0};
+    y[0] = (buffer_t){NULL, 0};
+    const size_t inputs = view_all(frame->args.args, frame->args.size,
+                                   call->route == ROUTE_READ || call->tracks_use, x, &read);
+    const size_t outputs = view_all(frame->rets.rets, frame->rets.size,
+                                    call->route == ROUTE_WRITE || call->tracks_use, y, &written);
+    if (written.data != NULL && read.data != NULL)
+        memcpy(written.data, read.data, written.bytes);
+    else if (written.data != NULL)
+        memset(written.data, 0, written.bytes);
+    const char *const failure = adjx_python_run(call, inputs > outputs ? inputs : outputs, x, y,
+                                                written.data != NULL ? written.data : read.data);
     if (failure == NULL)
         return NULL;
     XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL, failure,

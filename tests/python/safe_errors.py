@@ -1,0 +1,150 @@
+"""Usage: safe_errors.py jax|torch [CASE...]. Mistakes on 2 ranks that must raise an error.
+
+Ranks are out of step after a mistake, so each case has a communicator of its own. It also has a
+thread of its own, because a call that fails in the background fails its thread's later calls too.
+"""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from framework import IS_JAX, WORLD, R, adjx, gradient, run_cases, xp
+
+if IS_JAX:
+    import jax
+else:
+    from torch.utils.checkpoint import checkpoint
+
+CASES = []
+
+
+def mistake(words, applies=True, ranks=(0, 1)):
+    """The case must raise an error with these words on `ranks`."""
+    def add(function):
+        comm = WORLD.Dup()
+        adjx.adopt(comm)
+
+        def run():
+            result = function(comm)
+            if IS_JAX:
+                jax.block_until_ready(result)
+                jax.effects_barrier()
+
+        @functools.wraps(function)
+        def case():
+            with ThreadPoolExecutor(1) as pool:
+                outcome = pool.submit(run)
+            if R in ranks:
+                pytest.raises(RuntimeError, outcome.result).match(words)
+            else:
+                outcome.result()
+            WORLD.Barrier()
+
+        CASES.append(case)
+
+    return add if applies else lambda function: None
+
+
+# It comes first, because Free ends the job once a call has failed in the background.
+@mistake("communicator has been freed", IS_JAX)
+def compiled_for_a_freed_communicator(comm):
+    f = jax.jit(lambda x: adjx.allreduce(x, comm=comm))
+    f(1.0)
+    comm.Free()
+    return f(1.0)
+
+
+@mistake("different seeds.*norms were [12] and [12].*without _replicated")
+def replicated_seeds_differ(comm):
+    gradient(lambda x: adjx.allreduce_replicated(x, comm=comm) * (R + 1), 1.0)
+    adjx.barrier(comm=comm)
+
+
+@mistake("different seeds")
+def replicated_seeds_are_permuted(comm):
+    def loss(x):
+        return adjx.allgather_replicated(x, comm=comm)[R, 300]
+
+    gradient(loss, [1.0] * 500)
+    adjx.barrier(comm=comm)
+
+
+@mistake("different members of a batch.*same branch", IS_JAX)
+def batched_branches_differ(comm):
+    def f(x):
+        return jax.lax.cond(x > R, lambda: adjx.allreduce(x, comm=comm),
+                            lambda: adjx.allreduce(2 * x, comm=comm))
+
+    return jax.vmap(f)(xp.asarray([0.5, 3.0]))
+
+
+@mistake("same number of steps of a while_loop", IS_JAX)
+def batched_loops_differ(comm):
+    def halve(x):
+        return jax.lax.while_loop(
+            lambda x: x > 1, lambda x: x / 2 + 0 * adjx.sendrecv(x, x, 1 - R, 1 - R, comm=comm), x)
+
+    return jax.vmap(halve)(xp.asarray([4.0, 1.0 + R]))
+
+
+@mistake("do not batch it alike", ranks=[1])
+def only_the_sender_batches(comm):
+    x = xp.ones((3, 2))
+    if R == 1:
+        return adjx.recv(x, 0, comm=comm)
+    return (jax if IS_JAX else xp).vmap(lambda row: adjx.send(row, 1, comm=comm) or row)(x)
+
+
+def stage(w, comm):
+    return adjx.recv(w, 0, comm=comm) ** 2 if R else adjx.send(w, 1, comm=comm) or 0 * w
+
+
+@mistake("dropped the message's graph.*Every rank must call backward", not IS_JAX, ranks=[1])
+def only_the_last_stage_goes_backward(comm):
+    w = xp.ones((), requires_grad=True)
+    for _ in range(3):  # of any number: the error has come by then
+        loss = adjx.differentiable(stage)(w, comm)
+        if R == 1:
+            loss.backward()
+
+
+@mistake("dropped the message's graph", not IS_JAX, ranks=[1])
+def a_graph_is_dropped_before_the_receiver_goes_backward(comm):
+    w = xp.ones((), requires_grad=True)
+
+    @adjx.differentiable
+    def swap(w):
+        return adjx.end(adjx.sendrecv_begin(w, w, 1 - R, 1 - R, comm=comm))
+
+    first = swap(w) if R == 1 else swap(w).detach()
+    swap(w)
+    if R == 1:
+        first.backward()
+
+
+@mistake("some ranks are in a backward pass.*each forward pass", not IS_JAX)
+def one_backward_of_three_is_skipped_in_a_collective(comm):
+    w = xp.ones((), requires_grad=True)
+    for step in range(3):
+        loss = adjx.differentiable(adjx.allreduce)(w, comm=comm)
+        if (R, step) != (0, 1):
+            loss.backward()
+
+
+@mistake("under a checkpoint on all or on none", not IS_JAX)
+def checkpoints_repeat_different_collectives(comm):
+    @adjx.differentiable
+    def f(w):
+        return checkpoint(lambda w: adjx.allreduce(w, comm=comm) ** 2, w, use_reentrant=False)
+
+    losses = [f(xp.full((), scale, requires_grad=True)) for scale in (1.0, 2.0)]
+    losses[R].backward()
+
+
+@mistake("use_reentrant=False", not IS_JAX)
+def reentrant_checkpoint(comm):
+    swap = adjx.differentiable(lambda w: adjx.sendrecv(w, w, 1 - R, 1 - R, comm=comm))
+    checkpoint(swap, xp.ones((), requires_grad=True), use_reentrant=True).backward()
+
+
+run_cases(CASES)
