@@ -1,54 +1,26 @@
 #include "core/window/owner.h"
 
-#include "core/base/array.h"
 #include "core/collective/collective.h"
+#include "core/object/peek.h"
 #include "core/window/access.h"
+#include "core/window/gap.h"
 #include "core/window/target.h"
 #include "progress/call.h"
+#include "transports/host.h"
 
-/* Where on the owner's tape an access arrived. */
-typedef struct {
-    /* The entries from here on were recorded later. In a call, this is the call's post. */
-    adjx_entry_t entry;
-    bool is_in_call;
-    /* The entry below is a barrier that the origin had passed too, so the sweep need not wait. */
-    bool follows_barrier;
-} place_t;
+#include <stdio.h>
 
-/* The accesses to one window that arrived at one place. */
-typedef struct adjx_gap {
-    place_t place;
-    const adjx_tape_object_t *tape;
-    const adjx_window_object_t *window; /* valid only while the gap has tickets */
-    adjx_link_t tickets;
-    uint64_t barriers; /* that the origins had recorded on the window's communicator */
-    uint64_t passes;   /* how many of the owner's sweeps have reached the gap */
-    size_t awaited;    /* tickets that have been reversed less often than that */
-    int32_t label;     /* of the latest of those sweeps */
-    /* A rank whose adjoint was applied when nothing was above the gap yet, or ADJX_PROC_NULL. */
-    int early_rank;
-    uint16_t context; /* of the window's communicator */
-} gap_t;
-
-/* A tape's gaps, sorted by place. */
-typedef struct adjx_gaps {
-    gap_t **items;
-    size_t count;
-    size_t capacity;
-    adjx_entry_t stopped_at; /* where the latest call that reversed entries ended, or NOWHERE */
-} gaps_t;
-
-#define NOWHERE ((adjx_entry_t)ADJX_UNDEFINED)
+/* How long a callback may wait for other ranks while an adjoint is held for it. */
+#define CALLBACK_PATIENCE ADJX_SECOND
 
 #define REMEDY \
     "record a barrier on the window's communicator after the last access, unlock and sync"
 
 static adjx_link_t windows = ADJX_LIST_INIT(windows);
-static size_t tapes_with_gaps;
 
 static void update_has_windows(void)
 {
-    adjx_has_windows = !adjx_list_is_empty(&windows) || tapes_with_gaps != 0;
+    adjx_has_windows = !adjx_list_is_empty(&windows) || !adjx_list_is_empty(&adjx_all_gaps);
 }
 
 void adjx_owner_add_window(adjx_window_object_t *window)
@@ -87,6 +59,12 @@ static bool is_barrier_of(const adjx_record_t *record, uint16_t context)
     return is_barrier(record) && record->context == context;
 }
 
+/* Whether its reversed completion waits for what other ranks did while the call ran. */
+static bool is_blocking_call(const adjx_record_t *record)
+{
+    return record->rule == ADJX_RULE_LOCK || is_barrier(record);
+}
+
 /* Accesses and locks have tickets of their own. */
 static bool has_ticket(const adjx_record_t *record)
 {
@@ -105,7 +83,8 @@ static bool may_use_part(const adjx_tape_object_t *tape, adjx_entry_t first, adj
     return !has_ticket(record) && !is_barrier_of(record, context);
 }
 
-/* The post of the blocking collective, fence or lock call that the owner is inside, or NOWHERE. */
+/* The post of the blocking collective, fence or lock call that the owner is inside, or
+ * ADJX_NO_ENTRY. */
 static adjx_entry_t find_running_call(const adjx_tape_object_t *tape)
 {
     const adjx_entry_t posts[] = {tape->count - 1, tape->last_window_sync};
@@ -113,101 +92,24 @@ static adjx_entry_t find_running_call(const adjx_tape_object_t *tape)
         if (posts[i] >= tape->count)
             continue;
         const adjx_record_t *const record = adjx_tape_record(tape, posts[i]);
-        if ((record->flags & ADJX_RECORD_COMPLETED) == 0 &&
-            (record->rule == ADJX_RULE_LOCK || is_barrier(record)))
+        if ((record->flags & ADJX_RECORD_COMPLETED) == 0 && is_blocking_call(record))
             return posts[i];
     }
-    return NOWHERE;
+    return ADJX_NO_ENTRY;
 }
 
-static place_t find_place(const adjx_tape_object_t *tape, const adjx_comm_object_t *comm,
-                          const adjx_rma_header_t *rma)
+static adjx_place_t find_place(const adjx_tape_object_t *tape, const adjx_comm_object_t *comm,
+                               const adjx_rma_header_t *rma)
 {
     const adjx_entry_t post = find_running_call(tape);
-    const adjx_entry_t latest = post != NOWHERE ? post : tape->count - 1;
+    const adjx_entry_t latest = post != ADJX_NO_ENTRY ? post : tape->count - 1;
     if (tape->count != 0 && rma->barriers == comm->meetings &&
         is_barrier_of(adjx_tape_record(tape, latest), comm->context))
         /* If the owner has yet to leave the barrier, its completion is the next entry. */
-        return (place_t){tape->count + (post != NOWHERE), .follows_barrier = true};
-    return post != NOWHERE ? (place_t){post, .is_in_call = true} : (place_t){.entry = tape->count};
-}
-
-/* ---- Gaps ---- */
-
-static adjx_ticket_t *ticket_at(adjx_link_t *link)
-{
-    return ADJX_CONTAINER_OF(link, adjx_ticket_t, in_gap);
-}
-
-/* The index of the first gap at `entry` or above. */
-static size_t find_gaps_from(const gaps_t *gaps, adjx_entry_t entry)
-{
-    size_t low = 0;
-    for (size_t high = gaps->count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (gaps->items[middle]->place.entry < entry)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool can_join(const gap_t *gap, const gap_t *wanted)
-{
-    return gap->place.is_in_call == wanted->place.is_in_call &&
-           gap->place.follows_barrier == wanted->place.follows_barrier &&
-           (adjx_list_is_empty(&gap->tickets) ||
-            (gap->window == wanted->window && gap->barriers == wanted->barriers &&
-             gap->passes == 0));
-}
-
-static adjx_status_t insert_gap(gaps_t *gaps, size_t index, const gap_t *wanted)
-{
-    static const char purpose[] = "the order of a window's accesses";
-    ADJX_TRY(adjx_array_reserve(&gaps->items, &gaps->capacity, gaps->count + 1, sizeof(gap_t *),
-                                purpose));
-    gap_t *const gap = adjx_pool_get(sizeof *gap);
-    if (gap == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *gap, purpose);
-    *gap = *wanted;
-    adjx_list_init(&gap->tickets);
-    memmove(gaps->items + index + 1, gaps->items + index,
-            (gaps->count++ - index) * sizeof(gap_t *));
-    gaps->items[index] = gap;
-    return ADJX_OK;
-}
-
-static adjx_status_t open_gap(adjx_tape_object_t *tape, const gap_t *wanted, gap_t **opened)
-{
-    if (tape->gaps == NULL) {
-        ADJX_TRY(adjx_array_create(&tape->gaps, 1, sizeof(gaps_t), "a window's accesses"));
-        tape->gaps->stopped_at = NOWHERE;
-        tapes_with_gaps++;
-    }
-    gaps_t *const gaps = tape->gaps;
-    const size_t end = find_gaps_from(gaps, wanted->place.entry + 1);
-    size_t index = find_gaps_from(gaps, wanted->place.entry);
-    while (index < end && !can_join(gaps->items[index], wanted))
-        index++;
-    if (index == end)
-        ADJX_TRY(insert_gap(gaps, index, wanted));
-    gap_t *const gap = *opened = gaps->items[index];
-    gap->window = wanted->window;
-    gap->context = wanted->context;
-    gap->barriers = wanted->barriers;
-    gap->passes = 0;
-    return ADJX_OK;
-}
-
-/* Lets go of the adjoints that were held for the owner. The caller serves them. */
-static void close_gap(gap_t *gap)
-{
-    ADJX_LIST_EACH (link, &gap->tickets) {
-        ticket_at(link)->gap = NULL;
-        adjx_target_defer(adjx_ticket_take_due_adjoint(ticket_at(link)));
-    }
-    adjx_pool_put(gap, sizeof *gap);
+        return (adjx_place_t){tape->count + (post != ADJX_NO_ENTRY), .follows_barrier = true,
+                              .peeks = adjx_peek_count};
+    return (adjx_place_t){post != ADJX_NO_ENTRY ? post : tape->count, post != ADJX_NO_ENTRY,
+                          .peeks = adjx_peek_count};
 }
 
 /* ---- Tickets ---- */
@@ -239,13 +141,13 @@ adjx_status_t adjx_owner_add_ticket(adjx_ticket_t *ticket, const adjx_rma_header
                    : ADJX_OK;
     if (tape == NULL)
         return ADJX_OK;
-    const gap_t wanted = {find_place(tape, comm, rma),
-                          tape,
-                          window,
-                          .barriers = rma->barriers,
-                          .early_rank = ADJX_PROC_NULL,
-                          .context = comm->context};
-    ADJX_TRY(open_gap(tape, &wanted, &ticket->gap));
+    const adjx_gap_t wanted = {find_place(tape, comm, rma),
+                               tape,
+                               window,
+                               .barriers = rma->barriers,
+                               .early_rank = ADJX_PROC_NULL,
+                               .context = comm->context};
+    ADJX_TRY(adjx_gap_open(tape, &wanted, &ticket->gap));
     adjx_list_append(&ticket->gap->tickets, &ticket->in_gap);
     return ADJX_OK;
 }
@@ -265,13 +167,13 @@ void adjx_owner_remove_ticket(adjx_ticket_t *ticket)
 
 bool adjx_owner_has_passed(const adjx_ticket_t *ticket)
 {
-    const gap_t *const gap = ticket->gap;
+    const adjx_gap_t *const gap = ticket->gap;
     return gap == NULL || is_awaited(ticket) || gap->place.entry >= gap->tape->count;
 }
 
 adjx_status_t adjx_owner_note_adjoint(adjx_ticket_t *ticket, const adjx_rma_header_t *rma)
 {
-    gap_t *const gap = ticket->gap;
+    adjx_gap_t *const gap = ticket->gap;
     if (gap == NULL)
         return ADJX_OK;
     const bool was_awaited = is_awaited(ticket);
@@ -314,50 +216,58 @@ static void note_start(const adjx_sweep_t *sweep, adjx_entry_t end)
     }
 }
 
-/* The origins cannot tell that the owner's shadow is incomplete, so any failure is a fault. */
-static adjx_status_t pass_gap(gap_t *gap, const adjx_sweep_t *sweep)
+/* Releases the gap's adjoints. The caller serves them. */
+static adjx_status_t pass_gap(adjx_gap_t *gap)
 {
-    const adjx_tape_object_t *const tape = sweep->tape;
+    const adjx_tape_object_t *const tape = gap->tape;
     if (gap->early_rank != ADJX_PROC_NULL && gap->place.entry < tape->count &&
-        may_use_part(tape, gap->place.entry, tape->count - 1, gap->context)) {
-        adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_STATE,
-                                        "rank %d reversed an access to this rank's part of a "
-                                        "window while this rank was still recording; " REMEDY,
-                                        gap->early_rank));
-        return adjx_driver_health();
-    }
-    if (sweep->failure.status != ADJX_OK && !adjx_list_is_empty(&gap->tickets))
-        return adjx_ticket_fail(&sweep->failure);
+        may_use_part(tape, gap->place.entry, tape->count - 1, gap->context))
+        return ADJX_FAIL(ADJX_ERR_STATE,
+                         "rank %d reversed an access to this rank's part of a window while this "
+                         "rank was still recording; " REMEDY,
+                         gap->early_rank);
     gap->early_rank = ADJX_PROC_NULL;
     gap->label = tape->label;
     gap->passes++;
     gap->awaited = 0;
     ADJX_LIST_EACH (link, &gap->tickets) {
-        gap->awaited += is_awaited(ticket_at(link));
-        adjx_target_defer(adjx_ticket_take_due_adjoint(ticket_at(link)));
+        gap->awaited += is_awaited(adjx_gap_ticket(link));
+        adjx_target_defer(adjx_ticket_take_due_adjoint(adjx_gap_ticket(link)));
     }
     return ADJX_OK;
 }
 
-static adjx_status_t pass_gaps_at(const adjx_sweep_t *sweep, adjx_entry_t entry, bool is_in_call)
+/* The highest gap that the sweep has yet to pass, or NULL. */
+static adjx_gap_t *next_gap(const adjx_gaps_t *gaps)
 {
-    const gaps_t *const gaps = sweep->tape->gaps;
-    for (size_t i = find_gaps_from(gaps, entry);
-         i < gaps->count && gaps->items[i]->place.entry == entry; i++)
-        if (gaps->items[i]->place.is_in_call == is_in_call)
-            ADJX_TRY(pass_gap(gaps->items[i], sweep));
+    return gaps->passed_from != 0 ? gaps->items[gaps->passed_from - 1] : NULL;
+}
+
+/* The origins cannot tell that the owner's shadow is incomplete, so any failure is a fault. */
+static adjx_status_t pass_gaps_from(const adjx_sweep_t *sweep, adjx_place_t place)
+{
+    adjx_gaps_t *const gaps = sweep->tape->gaps;
+    for (; next_gap(gaps) != NULL && !adjx_place_precedes(next_gap(gaps)->place, place);
+         gaps->passed_from--) {
+        if (sweep->failure.status != ADJX_OK && !adjx_list_is_empty(&next_gap(gaps)->tickets))
+            return adjx_ticket_fail(&sweep->failure);
+        const adjx_status_t status = pass_gap(next_gap(gaps));
+        adjx_fault_on_failure(status);
+        if (status != ADJX_OK)
+            return adjx_driver_health();
+    }
     (void)adjx_targets_catch_up();
     return ADJX_OK;
 }
 
 static void describe_gap(const void *object, adjx_subject_t *subject)
 {
-    const gap_t *const gap = object;
+    const adjx_gap_t *const gap = object;
     *subject = (adjx_subject_t){.what = "the adjoints of accesses to its part of a window"};
     ADJX_LIST_EACH (link, &gap->tickets) {
         const adjx_comm_object_t *const comm = gap->window->comm;
-        const int rank = is_awaited(ticket_at(link)) && adjx_targets_are_idle()
-                             ? adjx_ticket_find_blocker(ticket_at(link))
+        const int rank = is_awaited(adjx_gap_ticket(link)) && adjx_targets_are_idle()
+                             ? adjx_ticket_find_blocker(adjx_gap_ticket(link))
                              : ADJX_PROC_NULL;
         if (rank == ADJX_PROC_NULL || rank == comm->group.rank)
             continue;
@@ -367,11 +277,12 @@ static void describe_gap(const void *object, adjx_subject_t *subject)
     }
 }
 
-static adjx_status_t await_gaps_at(const gaps_t *gaps, adjx_entry_t entry)
+static adjx_status_t await_gaps_from(adjx_gaps_t *gaps, adjx_place_t place)
 {
-    for (size_t i = find_gaps_from(gaps, entry);
-         i < gaps->count && gaps->items[i]->place.entry == entry; i++) {
-        const gap_t *const gap = gaps->items[i];
+    for (; gaps->awaited_from != 0; gaps->awaited_from--) {
+        const adjx_gap_t *const gap = gaps->items[gaps->awaited_from - 1];
+        if (adjx_place_precedes(gap->place, place))
+            break;
         if (!gap->place.follows_barrier)
             ADJX_WAIT_FOR(describe_gap, gap, gap->awaited == 0);
     }
@@ -382,67 +293,119 @@ static adjx_status_t await_gaps_at(const gaps_t *gaps, adjx_entry_t entry)
 static bool leaves_tape_order(const adjx_sweep_t *sweep, adjx_entry_t end)
 {
     const adjx_entry_t stopped_at = sweep->tape->gaps->stopped_at;
-    return sweep->is_by_entry && end != sweep->tape->count && stopped_at != NOWHERE &&
+    return sweep->is_by_entry && end != sweep->tape->count && stopped_at != ADJX_NO_ENTRY &&
            stopped_at != 0 && end != stopped_at;
+}
+
+static void begin_call(const adjx_sweep_t *sweep, adjx_entry_t end)
+{
+    adjx_tape_object_t *const tape = sweep->tape;
+    note_start(sweep, end);
+    if (tape->gaps != NULL && leaves_tape_order(sweep, end))
+        adjx_owner_before_drop(tape, 0, true);
+    /* A call may go on where the last one ended. */
+    if (tape->gaps != NULL && (end != tape->gaps->stopped_at || end == tape->count))
+        tape->gaps->passed_from = tape->gaps->awaited_from =
+            adjx_gaps_find_from(tape->gaps, (adjx_place_t){end, .is_in_call = true});
+}
+
+/* Ends the sweep's next run of entries at the next gap. A callback directly above runs alone. */
+static void set_stop(adjx_sweep_t *sweep, adjx_entry_t end)
+{
+    adjx_gaps_t *const gaps = sweep->tape->gaps;
+    const adjx_gap_t *const gap = next_gap(gaps);
+    const bool is_next = gap != NULL && gap->place.entry >= sweep->begin && gap->place.entry < end;
+    sweep->stop = is_next ? gap->place.entry : sweep->begin;
+    if (!is_next || !adjx_tape_is_callback(sweep->tape, sweep->stop))
+        return;
+    gaps->is_in_callback = sweep->stop + 1 == end;
+    gaps->polling = (adjx_stopwatch_t){0};
+    sweep->stop += !gaps->is_in_callback;
 }
 
 adjx_status_t adjx_owner_between_entries(adjx_sweep_t *sweep, adjx_entry_t end, bool is_start)
 {
-    adjx_tape_object_t *const tape = sweep->tape;
+    const adjx_tape_object_t *const tape = sweep->tape;
     if (is_start)
-        note_start(sweep, end);
-    if (is_start && tape->gaps != NULL && leaves_tape_order(sweep, end))
-        adjx_owner_before_drop(tape, 0, true);
-    gaps_t *const gaps = tape->gaps;
-    if (gaps == NULL)
+        begin_call(sweep, end);
+    if (tape->gaps == NULL)
         return ADJX_OK;
-    const size_t below = find_gaps_from(gaps, end);
-    sweep->stop = adjx_max(sweep->begin, below != 0 ? gaps->items[below - 1]->place.entry : 0);
-    /* A call that goes on where the last one ended has passed the gaps there already. */
-    const bool has_passed = is_start && end == gaps->stopped_at && end != tape->count;
-    gaps->stopped_at = end;
-    if (!has_passed)
-        ADJX_TRY(pass_gaps_at(sweep, end, false));
-    if (end == sweep->begin)
+    const bool peek_is_next = tape->held_place != 0 && tape->held_place >= end;
+    const adjx_place_t here = {end, .peeks = peek_is_next ? adjx_peek_next_serial(tape) : 0};
+    tape->gaps->stopped_at = end;
+    tape->gaps->is_in_callback = false;
+    sweep->stop = sweep->begin;
+    ADJX_TRY(pass_gaps_from(sweep, here));
+    if (end == sweep->begin && !peek_is_next)
         return ADJX_OK;
-    ADJX_TRY(await_gaps_at(gaps, end));
-    return adjx_tape_is_completion(tape, end - 1)
-               ? pass_gaps_at(sweep, adjx_tape_post_of(tape, end - 1), true)
-               : ADJX_OK;
+    ADJX_TRY(await_gaps_from(tape->gaps, here));
+    if (peek_is_next)
+        return ADJX_OK;
+    if (adjx_tape_is_completion(tape, end - 1) && is_blocking_call(adjx_tape_record(tape, end - 1)))
+        ADJX_TRY(pass_gaps_from(
+            sweep, (adjx_place_t){adjx_tape_post_of(tape, end - 1), .is_in_call = true}));
+    set_stop(sweep, end);
+    return ADJX_OK;
 }
 
-/* The accesses of an epoch that is still being recorded stay above the entries that remain. */
-static bool outlasts_drop(const gap_t *gap)
+/* ---- Callbacks that wait for other ranks ----
+ * A program pushes the adjoint of a parallel solver after the solver has ended. A faster rank may
+ * access the window in between. That rank's sweep then waits for the access's adjoint, while the
+ * owner's callback waits for that rank. adjx cannot see whom a callback waits for, so after a while
+ * it takes the callback as concurrent with the access. */
+
+static const adjx_ticket_t *find_held_ticket(const adjx_gap_t *gap)
 {
-    if (adjx_list_is_empty(&gap->tickets) || gap->passes != 0 ||
-        gap->barriers != gap->window->comm->meetings)
-        return false;
     ADJX_LIST_EACH (link, &gap->tickets)
-        if (ticket_at(link)->adjoint != NULL || ticket_at(link)->reversals != 0)
-            return false;
-    return true;
+        if (adjx_gap_ticket(link)->adjoint != NULL)
+            return adjx_gap_ticket(link);
+    return NULL;
+}
+
+static ADJX_COLD void report_waiting_callback(adjx_entry_t entry, int origin)
+{
+    (void)fprintf(stderr,
+                  "adjx: rank %d: the callback at entry %zu waits for other ranks, while rank %d "
+                  "waits for it to end, to reverse an access to a window. Such accesses now go "
+                  "first; if the code that the callback reverses used their data, call "
+                  "adjx_win_sync before that code\n",
+                  adjx_host.rank, entry, origin);
+}
+
+static void watch_callback(adjx_gaps_t *gaps)
+{
+    const adjx_entry_t entry = gaps->stopped_at - 1;
+    const adjx_ticket_t *held = NULL;
+    size_t first = gaps->passed_from;
+    for (; first != 0 && gaps->items[first - 1]->place.entry == entry; first--)
+        held = held != NULL ? held : find_held_ticket(gaps->items[first - 1]);
+    if (held == NULL)
+        return;
+    if (!held->window->sweeps.has_waiting_callbacks) {
+        if (adjx_stopwatch_read(&gaps->polling) < CALLBACK_PATIENCE)
+            return;
+        report_waiting_callback(entry, held->origin);
+        held->window->sweeps.has_waiting_callbacks = true;
+    }
+    gaps->is_in_callback = false;
+    for (; gaps->passed_from != first; gaps->passed_from--)
+        adjx_fault_on_failure(pass_gap(next_gap(gaps)));
+}
+
+void adjx_owner_on_poll(void)
+{
+    if (adjx_calling_sweep == NULL)
+        return;
+    ADJX_LIST_EACH (link, &adjx_all_gaps) {
+        adjx_gaps_t *const gaps = (adjx_gaps_t *)link;
+        if (gaps->is_in_callback && gaps->tape->caller == &adjx_calling_sweep)
+            watch_callback(gaps);
+    }
 }
 
 void adjx_owner_before_drop(adjx_tape_object_t *tape, adjx_entry_t mark, bool is_freed)
 {
-    gaps_t *const gaps = tape->gaps;
-    size_t kept = find_gaps_from(gaps, mark);
-    for (size_t i = kept; i < gaps->count; i++) {
-        gap_t *const gap = gaps->items[i];
-        if (is_freed || !outlasts_drop(gap)) {
-            close_gap(gap);
-            continue;
-        }
-        gap->place = (place_t){mark, .follows_barrier = gap->place.follows_barrier};
-        gaps->items[kept++] = gap;
-    }
-    gaps->count = kept;
-    if (kept == 0) {
-        free((void *)gaps->items);
-        free(gaps);
-        tape->gaps = NULL;
-        tapes_with_gaps--;
-        update_has_windows();
-    }
+    adjx_gaps_drop(tape, mark, is_freed);
+    update_has_windows();
     (void)adjx_targets_catch_up();
 }

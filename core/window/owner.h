@@ -34,6 +34,9 @@ bool adjx_owner_has_passed(const adjx_ticket_t *ticket);
  * owner's. */
 adjx_status_t adjx_owner_note_adjoint(adjx_ticket_t *ticket, const adjx_rma_header_t *rma);
 
+/* For a thread that polls and finds no packet. May release adjoints, which the caller serves. */
+void adjx_owner_on_poll(void);
+
 /* The hooks of adjx_rule_t with these names. */
 adjx_status_t adjx_owner_between_entries(adjx_sweep_t *sweep, adjx_entry_t end, bool is_start);
 void adjx_owner_before_drop(adjx_tape_object_t *tape, adjx_entry_t mark, bool is_freed);

@@ -10,7 +10,8 @@
 
 #include <stdlib.h>
 
-adjx_link_t adjx_deferred_orders = ADJX_LIST_INIT(adjx_deferred_orders);
+/* RMA requests that wait for a thread of the application, or for its adjoint code to pause. */
+static adjx_link_t deferred = ADJX_LIST_INIT(deferred);
 size_t adjx_rma_fetches;
 
 static adjx_window_object_t *window_at(uint32_t index)
@@ -232,7 +233,7 @@ static adjx_status_t change_lock(adjx_window_object_t *window, adjx_arrival_t *a
  * AD tool between two calls that reverse entries. */
 static bool is_reversed_elsewhere(const adjx_window_object_t *window)
 {
-    const adjx_tape_object_t *const tape = window != NULL ? adjx_owner_tape(window) : NULL;
+    const adjx_tape_object_t *const tape = adjx_owner_tape(window);
     if (tape == NULL || tape->count == 0)
         return false;
     const void *const thread = tape->is_busy ? tape->caller : window->sweeps.tool_thread;
@@ -243,9 +244,12 @@ static bool is_reversed_elsewhere(const adjx_window_object_t *window)
  * that rank's adjoint comes. And an operator of MPI's needs a thread that may call MPI. */
 static bool must_wait(const adjx_rma_header_t *rma)
 {
+    const adjx_window_object_t *const window = window_at(rma->window);
+    if (window == NULL)
+        return false;
     if ((rma->flags & ADJX_RMA_REVERSES) != 0)
         return (rma->action == ADJX_ACTION_ADD || reverses_mark(rma)) &&
-               (adjx_thread_is_current() || is_reversed_elsewhere(window_at(rma->window)));
+               (adjx_thread_is_current() || is_reversed_elsewhere(window));
     return adjx_thread_is_current() && adjx_host.thread_level != MPI_THREAD_MULTIPLE &&
            ((adjx_op_t)(uintptr_t)rma->op != ADJX_SUM ||
             adjx_rma_target_layout(rma)->active_bytes == 0);
@@ -254,7 +258,7 @@ static bool must_wait(const adjx_rma_header_t *rma)
 void adjx_target_defer(adjx_arrival_t *arrival)
 {
     if (arrival != NULL)
-        adjx_list_append(&adjx_deferred_orders, &arrival->link);
+        adjx_list_append(&deferred, &arrival->link);
 }
 
 static adjx_status_t serve_adjoint(adjx_arrival_t *arrival)
@@ -270,7 +274,7 @@ static adjx_status_t serve_adjoint(adjx_arrival_t *arrival)
 
 bool adjx_targets_are_idle(void)
 {
-    return adjx_rma_fetches == 0 && adjx_list_is_empty(&adjx_deferred_orders);
+    return adjx_rma_fetches == 0 && adjx_list_is_empty(&deferred);
 }
 
 /* Accumulates keep their order. Adjoints whose turn has come need none among themselves. */
@@ -278,8 +282,8 @@ bool adjx_targets_catch_up(void)
 {
     bool has_served = false;
     bool holds_accumulates = false;
-    for (adjx_link_t *kept = &adjx_deferred_orders;
-         adjx_is_running && kept->next != &adjx_deferred_orders;) {
+    adjx_owner_on_poll();
+    for (adjx_link_t *kept = &deferred; adjx_is_running && kept->next != &deferred;) {
         adjx_arrival_t *const arrival = (adjx_arrival_t *)kept->next;
         const bool reverses = (adjx_rma_header_of(arrival)->flags & ADJX_RMA_REVERSES) != 0;
         if (must_wait(adjx_rma_header_of(arrival)) || (holds_accumulates && !reverses)) {
@@ -374,7 +378,7 @@ void adjx_target_abandon(adjx_window_object_t *window)
 
 void adjx_targets_close(void)
 {
-    free_all(&adjx_deferred_orders);
+    free_all(&deferred);
     adjx_rma_fetches = 0;
     adjx_tickets_close();
 }

@@ -6,9 +6,6 @@
 
 #include "core/window/rma_header.h"
 
-/* RMA requests that wait for a thread of the application, or for another's callback to end. */
-extern adjx_link_t adjx_deferred_orders;
-
 /* How many large requests and replies this rank is fetching. */
 extern size_t adjx_rma_fetches;
 

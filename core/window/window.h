@@ -37,6 +37,7 @@ typedef struct {
     uint64_t barriers;    /* when the latest began, as in an RMA header */
     uint64_t collectives; /* likewise */
     bool has_used_part;   /* the latest began with entries that may use this rank's own part */
+    bool has_waiting_callbacks; /* see "Callbacks that wait for other ranks" in owner.c */
     /* Stands for the thread of an AD tool that is part of the way through the tape, or is NULL. */
     const void *tool_thread;
 } adjx_window_sweeps_t;

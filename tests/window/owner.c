@@ -4,6 +4,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
 
 /* The adjoint of `*target = factor * *source`. */
 typedef struct {
@@ -305,6 +307,79 @@ TEST(owner, a_readers_sync_orders_the_owners_store, 2)
     OK(adjx_barrier(comm));
     OK(adjx_tape_reverse(tape));
     EXPECT_EQUAL(dx, rank == 0 && shares_memory() ? 10 : 0);
+    OK(adjx_win_free(&window.win));
+}
+
+/* ---- Requests that are complete before their wait ---- */
+
+/* Rank 0 receives w = x into its part. It uses no wait before rank 1 gets w. */
+TEST(owner, a_receive_found_complete_comes_before_a_get, 2)
+{
+    window_t window = open_window(ALLOCATED, 1, 1);
+    adjx_request_t request = ADJX_REQUEST_NULL;
+    double dx = 0;
+    double y = 0;
+    double dy = 3;
+    OK(adjx_barrier(comm));
+    if (rank == 1)
+        OK(adjx_send(&(double){5}, &dx, 1, ADJX_F64, 0, 0, comm));
+    else
+        OK(adjx_irecv(window.values, window.shadow, 1, ADJX_F64, 1, 0, comm, &request));
+    for (int is_complete = rank; !is_complete;)
+        OK(adjx_request_is_complete(request, &is_complete));
+    MPI_Barrier(world);
+    if (rank == 1)
+        access_under_lock(ADJX_KIND_GET, &y, &dy, 0, window.win);
+    MPI_Barrier(world);
+    OK(adjx_wait(&request, NULL));
+    OK(adjx_barrier(comm));
+    OK(adjx_tape_reverse(tape));
+    EXPECT_EQUAL(dx, rank == 1 ? 3 : 0);
+    OK(adjx_win_free(&window.win));
+}
+
+/* ---- Callbacks that wait for other ranks ---- */
+
+static adjx_status_t reverse_solver(void *data)
+{
+    (void)data;
+    return MPI_Barrier(world) == MPI_SUCCESS ? ADJX_OK : ADJX_ERR_CALLBACK;
+}
+
+/* Rank 1 leaves a parallel solver and puts, before rank 0 has pushed that solver's adjoint. */
+static void put_before_the_owner_pushes(const window_t *window)
+{
+    double x = 1;
+    double dx = 0;
+    OK(adjx_barrier(comm));
+    if (rank == 1) {
+        OK(adjx_tape_push(tape, reverse_solver, NULL, 0));
+        access_under_lock(ADJX_KIND_PUT, &x, &dx, 0, window->win);
+    }
+    MPI_Barrier(world);
+    if (rank == 0)
+        OK(adjx_tape_push(tape, reverse_solver, NULL, 0));
+    OK(adjx_barrier(comm));
+    window->shadow[0] = 4;
+    OK(adjx_tape_reverse(tape));
+    EXPECT_EQUAL(dx, rank == 1 ? 4 : 0);
+    clear_tape();
+}
+
+TEST(owner, a_callback_that_waits_for_the_origin_lets_it_go_first, 2)
+{
+    window_t window = open_window(ALLOCATED, 1, 1);
+    char said[1024] = "";
+    FILE *const capture = tmpfile();
+    const int original = dup(STDERR_FILENO);
+    EXPECT(capture != NULL && original >= 0 && dup2(fileno(capture), STDERR_FILENO) >= 0);
+    for (int round = 0; round < 3; round++)
+        put_before_the_owner_pushes(&window);
+    EXPECT(dup2(original, STDERR_FILENO) >= 0 && close(original) == 0);
+    EXPECT(pread(fileno(capture), said, sizeof said - 1, 0) >= 0 && fclose(capture) == 0);
+    if (rank == 0)
+        EXPECT(strstr(said, "waits for other ranks, while rank 1") != NULL &&
+               strchr(said, '\n') == strrchr(said, '\n'));
     OK(adjx_win_free(&window.win));
 }
 
