@@ -3,6 +3,8 @@
 #include "core/base/array.h"
 #include "core/window/target.h"
 
+#define PURPOSE "the order of a window's accesses"
+
 adjx_link_t adjx_all_gaps = ADJX_LIST_INIT(adjx_all_gaps);
 
 bool adjx_place_precedes(adjx_place_t place, adjx_place_t other)
@@ -34,14 +36,12 @@ static bool can_join(const adjx_gap_t *gap, const adjx_gap_t *wanted)
              gap->passes == 0));
 }
 
+/* The array has room. */
 static adjx_status_t insert_gap(adjx_gaps_t *gaps, size_t index, const adjx_gap_t *wanted)
 {
-    static const char purpose[] = "the order of a window's accesses";
-    ADJX_TRY(adjx_array_reserve(&gaps->items, &gaps->capacity, gaps->count + 1,
-                                sizeof(adjx_gap_t *), purpose));
     adjx_gap_t *const gap = adjx_pool_get(sizeof *gap);
     if (gap == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *gap, purpose);
+        return ADJX_FAIL_MEMORY(sizeof *gap, PURPOSE);
     *gap = *wanted;
     adjx_list_init(&gap->tickets);
     memmove(gaps->items + index + 1, gaps->items + index,
@@ -53,12 +53,14 @@ static adjx_status_t insert_gap(adjx_gaps_t *gaps, size_t index, const adjx_gap_
 adjx_status_t adjx_gap_open(adjx_tape_object_t *tape, const adjx_gap_t *wanted, adjx_gap_t **opened)
 {
     if (tape->gaps == NULL) {
-        ADJX_TRY(adjx_array_create(&tape->gaps, 1, sizeof(adjx_gaps_t), "a window's accesses"));
+        ADJX_TRY(adjx_array_create(&tape->gaps, 1, sizeof(adjx_gaps_t), PURPOSE));
         tape->gaps->stopped_at = ADJX_NO_ENTRY;
         tape->gaps->tape = tape;
         adjx_list_append(&adjx_all_gaps, &tape->gaps->link);
     }
     adjx_gaps_t *const gaps = tape->gaps;
+    ADJX_TRY(adjx_array_reserve(&gaps->items, &gaps->capacity, gaps->count + 1,
+                                sizeof(adjx_gap_t *), PURPOSE));
     adjx_place_t next = wanted->place;
     next.peeks++;
     const size_t end = adjx_gaps_find_from(gaps, next);

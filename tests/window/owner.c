@@ -7,26 +7,17 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* The adjoint of `*target = factor * *source`. */
-typedef struct {
-    double *dtarget;
-    double factor;
-    double *dsource;
-} assignment_t;
-
-static adjx_status_t reverse_assignment(void *data)
+static adjx_status_t zero_shadow(void *data)
 {
-    const assignment_t *const assignment = data;
-    *assignment->dsource += assignment->factor * *assignment->dtarget;
-    *assignment->dtarget = 0;
+    **(double **)data = 0;
     return ADJX_OK;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the callback writes through both */
+/* Pushes the adjoint of `target = factor * source`. */
 static void push_assignment(double *dtarget, double factor, double *dsource)
 {
-    const assignment_t assignment = {dtarget, factor, dsource};
-    OK(adjx_tape_push(tape, reverse_assignment, &assignment, sizeof assignment));
+    OK(adjx_tape_push(tape, zero_shadow, (const void *)&dtarget, sizeof dtarget));
+    push_axpy(dtarget, factor, dsource);
 }
 
 static void access_under_lock(adjx_kind_t kind, double *value, double *shadow, int target,
