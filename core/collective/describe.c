@@ -255,7 +255,12 @@ static adjx_status_t check_kind(const adjx_descriptor_t *descriptor, const kind_
 
 static adjx_status_t check_output(const adjx_side_t *y)
 {
-    ADJX_TRY(adjx_check_writable(y->layout, y->items));
+    /* Parts with places of their own need not follow each other, unless they cannot move apart. */
+    const bool is_one_row = y->list == NULL || adjx_side_is_typed(y) || y->layout->extent == 0;
+    size_t longest = is_one_row ? y->items : 0;
+    for (size_t part = 0; !is_one_row && part < y->parts; part++)
+        longest = adjx_max(longest, y->list->counts[part]);
+    ADJX_TRY(adjx_check_writable(y->layout, longest));
     return y->list != NULL && !adjx_side_is_typed(y) && !y->is_contiguous && y->layout->bytes != 0
                ? check_parts_are_apart(y)
                : ADJX_OK;

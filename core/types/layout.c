@@ -23,58 +23,6 @@ const char *adjx_element_name(adjx_element_t element)
     return ADJX_OR_MPI(adjx_elements[element].name, mpi_names[element]);
 }
 
-typedef struct {
-    ptrdiff_t begin;
-    ptrdiff_t end;
-} span_t;
-
-static int compare_spans(const void *a, const void *b)
-{
-    const ptrdiff_t left = ((const span_t *)a)->begin;
-    const ptrdiff_t right = ((const span_t *)b)->begin;
-    return (left > right) - (left < right);
-}
-
-static span_t block_span(const adjx_run_t *run, size_t block)
-{
-    const ptrdiff_t begin = run->offset + (ptrdiff_t)block * run->stride;
-    return (span_t){begin, begin + (ptrdiff_t)run->block_bytes};
-}
-
-/* Most layouts ascend, which settles the question without listing their blocks. */
-static bool runs_ascend(const adjx_layout_t *layout)
-{
-    for (size_t i = 0; i < layout->run_count; i++) {
-        const adjx_run_t *const run = &layout->runs[i];
-        if (run->blocks > 1 && run->stride < (ptrdiff_t)run->block_bytes)
-            return false;
-        if (i > 0 && run->offset < block_span(run - 1, run[-1].blocks - 1).end)
-            return false;
-    }
-    return true;
-}
-
-static adjx_status_t find_overlap(adjx_layout_t *layout)
-{
-    if (runs_ascend(layout))
-        return ADJX_OK;
-    size_t count = 0;
-    for (size_t i = 0; i < layout->run_count; i++)
-        count += layout->runs[i].blocks;
-    span_t *const spans = calloc(count + 1, sizeof *spans);
-    if (spans == NULL)
-        return ADJX_FAIL_MEMORY(count * sizeof *spans, "checking the type");
-    span_t *next = spans;
-    for (size_t i = 0; i < layout->run_count; i++)
-        for (size_t block = 0; block < layout->runs[i].blocks; block++)
-            *next++ = block_span(&layout->runs[i], block);
-    qsort(spans, count, sizeof *spans, compare_spans);
-    for (size_t i = 1; i < count; i++)
-        layout->overlaps |= spans[i].begin < spans[i - 1].end;
-    free(spans);
-    return ADJX_OK;
-}
-
 static void add_active_run(adjx_layout_t *layout, const adjx_run_t *run)
 {
     const bool is_first = layout->active_bytes == 0;
@@ -86,7 +34,7 @@ static void add_active_run(adjx_layout_t *layout, const adjx_run_t *run)
     layout->active_bytes += run->blocks * run->block_bytes;
 }
 
-static void include_span(adjx_layout_t *layout, span_t span)
+static void include_span(adjx_layout_t *layout, adjx_block_t span)
 {
     layout->first_byte = span.begin < layout->first_byte ? span.begin : layout->first_byte;
     layout->end_byte = span.end > layout->end_byte ? span.end : layout->end_byte;
@@ -100,14 +48,14 @@ static void summarise(adjx_layout_t *layout)
     layout->active_element = ADJX_ELEMENT_MIXED;
     layout->active_part_bytes = sizeof(double);
     layout->alignment = 1;
-    layout->overlaps = layout->has_raw_bytes = false;
+    layout->has_raw_bytes = false;
     layout->first_byte = layout->end_byte = layout->run_count > 0 ? first->offset : 0;
     layout->element = layout->run_count > 0 ? first->element : ADJX_ELEMENT_MIXED;
     for (const adjx_run_t *run = first; run < first + layout->run_count; run++) {
         const adjx_element_info_t *const element = &adjx_elements[run->element];
         layout->bytes += run->blocks * run->block_bytes;
-        include_span(layout, block_span(run, 0));
-        include_span(layout, block_span(run, run->blocks - 1));
+        include_span(layout, adjx_run_block(run, 0));
+        include_span(layout, adjx_run_block(run, run->blocks - 1));
         if (element->can_be_active)
             add_active_run(layout, run);
         layout->alignment = (uint8_t)adjx_max(layout->alignment, element->part_bytes);
@@ -127,7 +75,7 @@ adjx_status_t adjx_layout_publish(adjx_layout_t *layout, adjx_type_t *type)
 {
     summarise(layout);
     adjx_layout_prepare_signature(layout);
-    adjx_status_t status = find_overlap(layout);
+    adjx_status_t status = adjx_layout_find_overlap(layout);
     if (status == ADJX_OK)
         status = adjx_handle_insert(&adjx_layouts, layout, &layout->index);
     if (status != ADJX_OK) {

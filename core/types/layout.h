@@ -20,6 +20,18 @@ typedef struct {
     adjx_element_t element;
 } adjx_run_t;
 
+/* Offsets from an item's address, from `begin` up to `end`. */
+typedef struct {
+    ptrdiff_t begin;
+    ptrdiff_t end;
+} adjx_block_t;
+
+ADJX_INLINE adjx_block_t adjx_run_block(const adjx_run_t *run, size_t block)
+{
+    const ptrdiff_t begin = run->offset + (ptrdiff_t)block * run->stride;
+    return (adjx_block_t){begin, begin + (ptrdiff_t)run->block_bytes};
+}
+
 /* The hash of some packed bytes, in a form that can be joined with others. See signature.c. */
 typedef struct {
     uint64_t sum;
@@ -30,6 +42,7 @@ typedef struct {
     size_t bytes;        /* of one item, packed */
     size_t active_bytes; /* of those, in elements that can be active */
     size_t max_count;
+    size_t writable_count; /* so many items in a row are known to name no element twice */
     ptrdiff_t lower_bound;
     ptrdiff_t extent;
     ptrdiff_t first_byte; /* what one item touches */
@@ -40,8 +53,8 @@ typedef struct {
     adjx_element_t active_element; /* among the elements that can be active */
     uint8_t active_part_bytes;     /* their precision; 0 if they have both */
     bool is_dense;                 /* one kind of element, and items are their own packed form */
-    bool overlaps;
-    bool has_raw_bytes; /* in some field */
+    bool overlaps;                 /* one item names an element twice */
+    bool has_raw_bytes;            /* in some field */
     uint8_t alignment;
     adjx_stretch_t reals; /* of one item, for adjx_layout_real_signature */
     size_t run_count;
@@ -162,12 +175,18 @@ ADJX_INLINE adjx_status_t adjx_check_buffer(const void *buffer, const char *name
     return ADJX_OK;
 }
 
-ADJX_INLINE adjx_status_t adjx_check_writable(const adjx_layout_t *layout, size_t count)
+/* For a new layout whose bounds are known. Sets `overlaps` and `writable_count`. */
+adjx_status_t adjx_layout_find_overlap(adjx_layout_t *layout);
+
+/* Raises the layout's writable_count to `count`, or fails. */
+adjx_status_t adjx_layout_check_more_items(adjx_layout_t *layout, size_t count) ADJX_COLD;
+
+/* Fails if `count` items name an element twice, because a sweep could not tell which write won. */
+ADJX_INLINE adjx_status_t adjx_check_writable(adjx_layout_t *layout, size_t count)
 {
-    if (ADJX_UNLIKELY(layout->overlaps || (layout->extent == 0 && count > 1 && layout->bytes != 0)))
-        return ADJX_FAIL(ADJX_ERR_ARGUMENT,
-                         "the receiving type names an element twice; remove the duplicates");
-    return ADJX_OK;
+    return ADJX_LIKELY(count <= layout->writable_count && !layout->overlaps)
+               ? ADJX_OK
+               : adjx_layout_check_more_items(layout, count);
 }
 
 /* The shadow if it is active, and otherwise NULL. */

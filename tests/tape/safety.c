@@ -102,3 +102,21 @@ TEST(tape, no_seed_reads_as_a_failed_sweep, 0)
     OK(adjx_tape_reverse(tape));
     EXPECT(isnan(dx));
 }
+
+/* A column of a 2 by 3 matrix. Three lie side by side, and a fourth would overlap the first. */
+TEST(tape, items_that_interleave_may_not_overlap_in_a_receive, 1)
+{
+    adjx_type_t column = ADJX_TYPE_NULL;
+    adjx_type_t narrow = ADJX_TYPE_NULL;
+    double matrix[7] = {0};
+    OK(adjx_type_vector(2, 1, 3, ADJX_F64, &column));
+    OK(adjx_type_create_resized(column, 0, 8, &narrow));
+    OK(adjx_sendrecv(ramp(6, 1, 1), NULL, 6, ADJX_F64, 0, 0, matrix, NULL, 3, narrow, 0, 0, comm,
+                     NULL));
+    EXPECT_VALUES(matrix, 1, 3, 5, 2, 4, 6, 0);
+    FAILS(adjx_recv(matrix, NULL, 4, narrow, 0, 0, comm, NULL), ADJX_ERR_ARGUMENT, "twice among");
+    FAILS(adjx_allgather(ramp(8, 1, 1), NULL, 8, ADJX_F64, matrix, NULL, 4, narrow, comm),
+          ADJX_ERR_ARGUMENT, "twice among");
+    OK(adjx_type_free(&narrow));
+    OK(adjx_type_free(&column));
+}
