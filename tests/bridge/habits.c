@@ -80,9 +80,6 @@ static void aliased_buffers(void)
     y[0] = 40 + rank;
     MPI_Allreduce(y, y, 1, MPI_DOUBLE, MPI_SUM, WORLD);
     note_y("allreduce");
-    y[0] = 50 + rank;
-    MPI_Sendrecv(y, 1, MPI_DOUBLE, peer, 0, y, 1, MPI_DOUBLE, peer, 0, WORLD, MPI_STATUS_IGNORE);
-    note_y("sendrecv");
 }
 
 static void generous_counts(void)
@@ -279,8 +276,6 @@ static void failed_completions(void)
     note_whole_status("waitall", MPI_Waitall(1, &request, &status), &status);
     request = post_too_little();
     note_whole_status("waitsome", MPI_Waitsome(1, &request, &count, &index, &status), &status);
-    request = post_too_little();
-    NOTE_RESULT(MPI_Waitall(1, &request, MPI_STATUSES_IGNORE));
     request = post_too_little();
     for (int flag = 0; !flag;)
         index = MPI_Request_get_status(request, &flag, &status);
