@@ -39,6 +39,9 @@ else()
   add_job(fwi 4 borrowed fwi --check --shots 1 --steps 200)
 endif()
 
+get_directory_property(earlier_targets BUILDSYSTEM_TARGETS)
+get_directory_property(earlier_tests TESTS)
+
 foreach(program faithful habits)
   add_executable(${program}_mpi bridge/${program}.c)
   target_link_libraries(${program}_mpi PRIVATE MPI::MPI_C)
@@ -99,6 +102,15 @@ add_executable(freed_buffers enzyme/freed_buffers.c)
 target_link_libraries(freed_buffers PRIVATE adjx Threads::Threads m)
 add_job(freed_buffers 2 borrowed freed_buffers)
 add_failure(refuses_freed_reals "drop its derivative" 2 freed_buffers real)
+
+# The bridge's tests so far have the label "bridge", and the target bridge_tests builds them alone.
+get_directory_property(bridge_targets BUILDSYSTEM_TARGETS)
+get_directory_property(bridge_tests TESTS)
+list(REMOVE_ITEM bridge_targets ${earlier_targets})
+list(REMOVE_ITEM bridge_tests ${earlier_tests})
+add_custom_target(bridge_tests)
+add_dependencies(bridge_tests ${bridge_targets} adjx_mpi ${preloaded_libraries})
+set_tests_properties(${bridge_tests} PROPERTIES LABELS bridge)
 
 # Without the plugin these compile, but cannot link.
 extract_program(enzyme enzyme.c)
