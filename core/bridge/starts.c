@@ -104,6 +104,20 @@ static adjx_status_t prepare(const adjx_mpi_call_t *call, int place, adjx_mpi_ha
                : ADJX_OK;
 }
 
+/* Open MPI 4.1 starts a message again if it has ended, even though nobody has waited for it. */
+static ADJX_COLD adjx_status_t end_earlier_start(const adjx_mpi_call_t *call, int place,
+                                                 adjx_mpi_handle_t *handle)
+{
+    int has_ended = 0;
+    if (OMPI_MAJOR_VERSION < 5 && !adjx_bridge_differentiates(call) && handle->is_persistent &&
+        !handle->is_collective)
+        ADJX_TRY(adjx_test(&handle->request, &has_ended, NULL));
+    if (!has_ended)
+        return ADJX_FAIL(ADJX_ERR_STATE, "request %d is already active; wait for it first", place);
+    handle->is_active = handle->is_finished = false;
+    return ADJX_OK;
+}
+
 static ADJX_NOINLINE adjx_status_t choose_request(const adjx_mpi_call_t *call, int place,
                                                   adjx_mpi_handle_t *handle,
                                                   adjx_request_t *request)
@@ -127,8 +141,7 @@ static adjx_status_t start_batch(adjx_mpi_call_t *call, int first, size_t count,
     call->comm = handles[0]->comm->mpi;
     for (size_t i = 0; i < count; i++) {
         if (ADJX_UNLIKELY(handles[i]->is_active))
-            return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
-                             (size_t)first + i);
+            ADJX_TRY(end_earlier_start(call, first + (int)i, handles[i]));
         if (ADJX_UNLIKELY(handles[i]->wraps_mpi))
             ADJX_TRY(choose_request(call, first + (int)i, handles[i], &requests[i]));
         if (adjx_bridge_differentiates(call))

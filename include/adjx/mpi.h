@@ -1,7 +1,8 @@
 /* Turns the MPI point-to-point, persistent and collective calls of a C or C++ source into adjx
  * calls. Include it before the first of them, or compile with -include adjx/mpi.h. MPI_Init starts
  * adjx. Link adjx::mpi too if any file or library makes such calls without this header.
- * docs/bridge.md has the details.
+ * The calls get other symbols, so a PMPI profiler does not see them. docs/bridge.md has the
+ * details.
  *
  * It includes no header of the C library, so a file's own feature macros still take effect. */
 #ifndef ADJX_MPI_H

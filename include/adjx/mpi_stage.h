@@ -18,9 +18,10 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
-/* Collective over `comm`. Needed only for a communicator that a file without adjx/mpi.h made, or
- * MPI_Comm_idup below MPI_THREAD_MULTIPLE; for MPI_COMM_WORLD, it also starts adjx. Returns an MPI
- * error code. */
+/* Collective over `comm`, and it blocks. Lets adjx carry a communicator that a file without
+ * adjx/mpi.h made; for MPI_COMM_WORLD, it also starts adjx. For a communicator from MPI_Comm_idup,
+ * it does the set-up for which the first differentiated collective would otherwise block. Returns
+ * an MPI error code. */
 int adjx_mpi_adopt(MPI_Comm comm);
 
 /* Gives a persistent request the shadow of its buffer, for every later start in a differentiated

@@ -113,6 +113,28 @@ static void repeated_elements(void)
     MPI_Type_free(&repeating);
 }
 
+/* Open MPI 4.1 accepts the later starts, and Open MPI 5 refuses them. */
+static void starts_without_waits(void)
+{
+    MPI_Comm lenient = MPI_COMM_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_dup(WORLD, &lenient);
+    MPI_Comm_set_errhandler(lenient, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Send_init(x, 1, MPI_DOUBLE, peer, 0, lenient, &request);
+    for (int i = 0; i < 3; i++) {
+        x[0] = i;
+        if (MPI_Start(&request) == MPI_SUCCESS)
+            MPI_Recv(y + i, 1, MPI_DOUBLE, peer, 0, lenient, MPI_STATUS_IGNORE);
+        MPI_Barrier(WORLD);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_free(&lenient);
+    note_y("starts");
+}
+
 /* ---- Statuses ---- */
 
 static void note_whole_status(const char *what, int result, MPI_Status *status)
@@ -361,11 +383,19 @@ static void attributes_at_disconnect(void)
 
 int main(int argc, char **argv)
 {
-    static const part_t parts[] = {
-        PART(extrema_of_nan),    PART(signed_zeros_and_infinities), PART(aliased_buffers),
-        PART(generous_counts),   PART(repeated_elements),           PART(error_fields),
-        PART(mixed_lists),       PART(truncated_receives),          PART(failed_completions),
-        PART(refused_arguments), PART(attributes_at_free),          PART(attributes_at_disconnect)};
+    static const part_t parts[] = {PART(extrema_of_nan),
+                                   PART(signed_zeros_and_infinities),
+                                   PART(aliased_buffers),
+                                   PART(generous_counts),
+                                   PART(repeated_elements),
+                                   PART(starts_without_waits),
+                                   PART(error_fields),
+                                   PART(mixed_lists),
+                                   PART(truncated_receives),
+                                   PART(failed_completions),
+                                   PART(refused_arguments),
+                                   PART(attributes_at_free),
+                                   PART(attributes_at_disconnect)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     peer = 1 - rank;

@@ -234,6 +234,11 @@ static void use_persistent_collectives(void)
     MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, copy);
     make_sums(&sums[0], copy);
     make_sums(&sums[1], copy);
+    /* A request serves plain starts and differentiated ones. */
+    sums[0].x[0] = 5;
+    MPI_Start(&sums[0].requests[0]);
+    MPI_Wait(&sums[0].requests[0], MPI_STATUS_IGNORE);
+    expect(sums[0].y[0], 15);
     for (is_forward_mode = 1; is_forward_mode >= 0; is_forward_mode--) {
         for (int i = 0; i < 2; i++) {
             const int which = (i + rank) % 2;
@@ -253,6 +258,28 @@ static void use_persistent_collectives(void)
     expect(sums[1].x[1], 24.0 / (rank + 2));
     for (int i = 0; i < 4; i++)
         MPI_Request_free(&sums[i / 2].requests[i % 2]);
+    MPI_Comm_free(&copy);
+}
+
+/* The sum of r + 1 over the ranks up to this one. The copy has no private communicators yet, and
+ * the scan's adjoint needs those. */
+static void scan_on_a_nonblocking_copy(void)
+{
+    double y = 0;
+    double dx = 0;
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_idup(WORLD, &copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Barrier(copy);
+    adjx_mpi_stage(ADJX_MPI_SCAN, ADJX_MPI_NONBLOCKING, copy, MPI_SUM, &request, NULL);
+    adjx_mpi_stage_side(ADJX_MPI_X, 1, NULL, NULL, MPI_DOUBLE, 0, 0);
+    adjx_mpi_stage_side(ADJX_MPI_Y, 0, NULL, NULL, MPI_DATATYPE_NULL, 0, 0);
+    run(&(double){rank + 1}, &dx, &y, &(double){1});
+    run_on_requests(ADJX_MPI_WAIT, 1, &request);
+    reverse();
+    expect(y, (rank + 1) * (rank + 2) / 2.0);
+    expect(dx, 3 - rank);
     MPI_Comm_free(&copy);
 }
 
@@ -377,6 +404,7 @@ int main(int argc, char **argv)
     }
     use_requests_from_a_constructor();
     use_persistent_collectives();
+    scan_on_a_nonblocking_copy();
     adjx_enzyme_begin();
     locate_a_tie();
     swap_between_groups();
