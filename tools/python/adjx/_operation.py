@@ -4,7 +4,7 @@ import math
 import zlib
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from mpi4py import MPI
@@ -132,7 +132,7 @@ class Operation:
     def route_words(self) -> int:
         return ROUTE_HEAD + 2 * len(self.dtypes)
 
-    @property
+    @cached_property
     def tracks_use(self) -> bool:
         """Whether it is a transpose that finds out if any rank had an adjoint for its result."""
         return self.has_route and self.level.rstrip("p").endswith("T")
@@ -156,11 +156,14 @@ class Operation:
             return sum(self.x_parts[:self.channels.rank])
         return self.x_parts * self.channels.rank if self.kind == Kind.REDUCE_SCATTER_BLOCK else 0
 
+    # PyTorch asks again in every call. From these caches it gets an Operation that has its words.
+    @lru_cache(maxsize=1024)
     def differentiated(self, letter: str) -> "Operation":
         if self.source == MPI.ANY_SOURCE:
             raise ValueError("a receive from ANY_SOURCE has no derivative here; name its source")
         return replace(self, level=self.level + letter)
 
+    @lru_cache(maxsize=1024)
     def transposed(self) -> "Operation":
         return replace(
             self.differentiated("T"), kind=_TRANSPOSES.get(self.kind, self.kind),
