@@ -143,16 +143,21 @@ def gradient_of_a_batched_branch():
 
 
 def custom(forward, backward):
+    if not IS_JAX:
+        return type("Custom", (xp.autograd.Function,), {
+            "forward": staticmethod(lambda _, x: forward(x)),
+            "backward": staticmethod(lambda _, seed: backward(seed))}).apply
     f = jax.custom_vjp(forward)
     f.defvjp(lambda x: (forward(x), None), lambda _, seed: (backward(seed),))
     return f
 
 
-@case(IS_JAX)
+@case()
 def unused_custom_vjp():
     shift = custom(lambda x: adjx.sendrecv(x, x, LEFT, RIGHT),
                    lambda seed: adjx.sendrecv(seed, seed, RIGHT, LEFT))
     check(gradient(lambda x: [x + 3 * shift(x), x][R == 1], 1.0), 1 if RIGHT == 1 else 4)
+    check_unused(shift)
 
 
 @case(IS_JAX)

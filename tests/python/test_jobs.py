@@ -66,7 +66,7 @@ def test_a_forgotten_backward_pass_is_reported():
     assert "rank 0 never received 1 message(s) with a derivative" in job.stderr
 
 
-@pytest.mark.parametrize("framework, ranks, cases", [("jax", 2, 14), ("torch", 3, 9)])
+@pytest.mark.parametrize("framework, ranks, cases", [("jax", 2, 14), ("torch", 3, 10)])
 def test_correct_programs_get_right_results(framework, ranks, cases):
     output = succeed(HERE / "safe_results.py", framework, ranks=ranks)
     assert output.count("passed") == ranks * cases

@@ -121,6 +121,13 @@ class _Pass:
         elif eqn.primitive is nesting.exit_p:
             for i, atom in enumerate(eqn.invars[1:]):
                 self.add(atom, _Cotangent(values[1 + i], values[0][i] == 0))
+        elif eqn.primitive is ad.custom_lin_p:
+            # Its messages carry no flags, so only its results show whether others had a cotangent.
+            is_absent = reduce(_both, absences, True)
+            for variable, value in self.delegate(eqn, values).items():
+                is_known = is_absent is False or _is_zero(value)
+                self.add(variable, _Cotangent(
+                    value, False if is_known else _both(is_absent, jnp.all(value == 0))))
         else:
             self.reverse_nested(eqn, values, absences)
 

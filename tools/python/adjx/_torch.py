@@ -24,8 +24,8 @@ from ._library import check_message, library
 from ._linear import Pending
 from ._operation import Operation, Phase
 from ._torch_graphs import Trail
-from ._torch_links import (empty, has_derivative, is_active, link_arguments, link_others,
-                           tensors_in, tie_results, tie_to)
+from ._torch_links import (empty, has_derivative, is_active, link_arguments, link_function,
+                           link_others, tensors_in, tie_results, tie_to)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -33,6 +33,7 @@ Result = TypeVar("Result")
 
 class _Chain(threading.local):
     token: torch.Tensor | None = None  # None outside a @differentiable function
+    calls = 0  # made so far
 
 
 _chain = _Chain()
@@ -166,6 +167,27 @@ def differentiable(function: Callable[Arguments, Result]) -> Callable[Arguments,
     return linked
 
 
+_apply_function: Any = vars(torch.autograd.Function)["apply"].__func__
+
+
+@functools.wraps(_apply_function)
+def _apply_and_link(function: type, *arguments: Any, **keywords: Any) -> Any:
+    """Adds to the chain a program's own autograd function that communicates.
+
+    Its backward will communicate too, so it must run even on a rank that ignores its results.
+    """
+    if _chain.token is None:
+        return _apply_function(function, *arguments, **keywords)
+    calls = _chain.calls
+    results = _apply_function(function, *arguments, **keywords)
+    if _chain.calls != calls and torch.is_grad_enabled():
+        _chain.token = _chain.token + link_function(results)
+    return results
+
+
+setattr(torch.autograd.Function, "apply", classmethod(_apply_and_link))
+
+
 def _rebuild(arrays: Iterable[Any], operation: Operation) -> Pending[torch.Tensor]:
     name, fallback = arrays
     return Pending(name, fallback, operation)
@@ -194,6 +216,7 @@ class TorchCalls(Calls[torch.Tensor]):
                like: torch.Tensor | None = None) -> tuple[list[torch.Tensor], torch.Tensor]:
         token = empty() if _chain.token is None else _chain.token
         checkpoints.refuse_reentrant()
+        _chain.calls += 1
         if checkpoints.is_recomputing() and torch.is_grad_enabled():
             token = token if token.requires_grad else empty().requires_grad_()
         elif _chain.token is None and operation.is_linear and any(map(is_active, xs)):

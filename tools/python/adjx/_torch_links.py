@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -81,6 +81,21 @@ def link_others(others: object) -> torch.Tensor:
     tensors = tensors_in(others)
     return (_link_silently(x for x in tensors if not x.is_leaf)
             + link_to(x for x in tensors if x.is_leaf))
+
+
+def _drop_zeros(gradients: Sequence[Any], seeds: Sequence[Any]) -> tuple[Any, ...] | None:
+    """A function's messages carry no flags, so only zeros show that no rank had a seed."""
+    if torch.is_grad_enabled() or any(seed is not None for seed in seeds):
+        return None
+    return tuple(x if x is not None and x.any() else None for x in gradients)
+
+
+def link_function(results: object) -> torch.Tensor:
+    """A link that makes the autograd function with these results run backwards."""
+    tensors = [x for x in tensors_in(results) if x.grad_fn is not None]
+    for node in {x.grad_fn for x in tensors if x.grad_fn is not None}:
+        node.register_hook(_drop_zeros)
+    return _link_silently(tensors)
 
 
 def tie_to(x: torch.Tensor, link: torch.Tensor) -> torch.Tensor:
