@@ -1,26 +1,10 @@
 ! The Fortran module on 3 ranks: each kind of argument, with answers worked out by hand.
 module checks
-  use, intrinsic :: iso_c_binding
-  use adjx
+  use checking
   implicit none
-  type(adjx_comm_t) :: comm
-  type(adjx_tape_t) :: tape
-  integer :: rank, next, previous
+  integer :: next, previous
 
 contains
-
-  subroutine ok(status)
-    integer(c_int), intent(in) :: status
-    call expect(status == ADJX_OK, adjx_error_message())
-  end subroutine
-
-  subroutine expect(holds, what)
-    logical, intent(in) :: holds
-    character(*), intent(in) :: what
-    if (holds) return
-    print *, 'FAILED on rank', rank, what
-    error stop 1
-  end subroutine
 
   integer(c_int) function double_it(data) bind(C)
     type(c_ptr), intent(in) :: data

@@ -1,4 +1,4 @@
-! What the tests of the module's checks share.
+! What the tests of the Fortran module share.
 module checking
   use, intrinsic :: iso_c_binding
   use adjx

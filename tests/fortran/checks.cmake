@@ -1,11 +1,18 @@
-# The checks that the module makes with gfortran's descriptors.
-if(NOT fortran_link_flag)
-  add_skipped(fortran_checks "they need the Fortran module, and gfortran 12 or later")
+if(NOT TARGET adjx_fortran)
   return()
 endif()
 
 add_library(fortran_checking OBJECT fortran/checking.f90)
 target_link_libraries(fortran_checking PUBLIC adjx::fortran)
+target_link_libraries(fortran_calls PRIVATE fortran_checking)
+target_link_libraries(fortran_sections PRIVATE fortran_checking)
+
+# The checks that the module makes with gfortran's descriptors.
+if(NOT fortran_link_flag)
+  add_skipped(fortran_checks "they need gfortran 12 or later")
+  return()
+endif()
+
 add_executable(fortran_arguments fortran/arguments.f90)
 target_link_libraries(fortran_arguments PRIVATE fortran_checking)
 add_job(fortran_arguments 2 borrowed fortran_arguments)

@@ -1,12 +1,8 @@
 ! Sections and expressions, on 2 ranks: each works, or is refused where adjx would keep its address.
 module section_checks
-  use, intrinsic :: iso_c_binding
-  use adjx
+  use checking
   implicit none
   integer, parameter :: large = 40000
-  type(adjx_comm_t) :: comm
-  type(adjx_tape_t) :: tape
-  integer :: rank, other
 
   type :: cell_t
     real(c_double) :: density, pressure
@@ -19,26 +15,6 @@ module section_checks
   end type
 
 contains
-
-  subroutine expect(holds, what)
-    logical, intent(in) :: holds
-    character(*), intent(in) :: what
-    if (holds) return
-    print *, 'FAILED on rank', rank, what
-    error stop 1
-  end subroutine
-
-  subroutine ok(status)
-    integer(c_int), intent(in) :: status
-    call expect(status == ADJX_OK, adjx_error_message())
-  end subroutine
-
-  subroutine refused(status, words)
-    integer(c_int), intent(in) :: status
-    character(*), intent(in) :: words
-    call expect(status == ADJX_ERR_ARGUMENT, 'not refused: ' // words)
-    call expect(index(adjx_error_message(), words) > 0, adjx_error_message())
-  end subroutine
 
   subroutine kept_addresses()
     real(c_double), target :: u(3, 4), du(3, 4), v(4), dv(4)
@@ -164,23 +140,14 @@ contains
 end module
 
 program sections
-  use mpi_f08, only: MPI_COMM_WORLD, MPI_Init, MPI_Finalize
   use section_checks
   implicit none
   type(grid_t) :: grid
-  call MPI_Init()
-  call ok(adjx_init())
-  call ok(adjx_comm_from_mpi(MPI_COMM_WORLD, comm))
-  call ok(adjx_comm_rank(comm, rank))
-  other = 1 - rank
-  call ok(adjx_tape_create(tape))
+  call start_test()
   call kept_addresses()
   call blocking_calls()
   call nonblocking_inputs()
   call variables(grid)
   deallocate (grid%owned)
-  call ok(adjx_tape_free(tape))
-  call ok(adjx_comm_free(comm))
-  call ok(adjx_finalize())
-  call MPI_Finalize()
+  call end_test()
 end program
