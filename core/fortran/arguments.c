@@ -158,6 +158,12 @@ static size_t width_of(const adjx_fortran_call_t *call)
     return adjx_max(call->frame.tangent_width, call->frame.recording != ADJX_TAPE_NULL ? 1 : 0);
 }
 
+/* A persistent request keeps its shadows for the modes of later starts. */
+static bool ignores_shadows(const adjx_fortran_call_t *call)
+{
+    return width_of(call) == 0 && call->form != ADJX_FORM_PERSISTENT;
+}
+
 /* Whether the call uses a buffer, or would use a shadow in a mode that has derivatives. */
 static bool is_used(const adjx_fortran_call_t *call, size_t index)
 {
@@ -181,10 +187,9 @@ static adjx_status_t check_constant(const adjx_fortran_call_t *call,
 {
     const char *const name =
         array->base == ADJX_IN_PLACE ? "adjx_in_place()" : adjx_fortran_constant_name(array->base);
-    const bool is_ignored = is_shadow(index)
-                                ? width_of(call) == 0 && call->form != ADJX_FORM_PERSISTENT
-                                : call->family == ADJX_FAMILY_REPLAY;
-    if (name == NULL || is_ignored || !is_used(call, index))
+    /* An operation that was recorded in place is replayed with the same marker. */
+    const bool is_replayed = call->family == ADJX_FAMILY_REPLAY && !is_shadow(index);
+    if (name == NULL || is_replayed || !is_used(call, index))
         return ADJX_OK;
     const adjx_argument_t argument = argument_of(call, index);
     return ADJX_FAIL(ADJX_ERR_ARGUMENT, ADJX_ARGUMENT_FORMAT " is %s, which cannot stand here; %s",
@@ -207,35 +212,44 @@ static bool keeps_address(const adjx_fortran_call_t *call, size_t index)
             (is_open && index == DY && call->frame.tangent_width != 0));
 }
 
-static ADJX_COLD adjx_status_t refuse_fleeting(const adjx_argument_t *argument, bool is_section)
+static ADJX_COLD adjx_status_t refuse_fleeting(adjx_argument_t argument, bool is_section)
 {
     return ADJX_FAIL(
         ADJX_ERR_ARGUMENT,
         ADJX_ARGUMENT_FORMAT " is %s, and adjx must keep its address; pass a contiguous variable, "
                              "or a first element with a type such as adjx_type_vector's",
-        ADJX_ARGUMENT_NAME(argument),
+        ADJX_ARGUMENT_NAME(&argument),
         is_section
             ? "a section with gaps"
             : "the compiler's temporary copy of an expression, a component or a vector subscript");
+}
+
+static ADJX_COLD adjx_status_t refuse_variable(const adjx_fortran_call_t *call,
+                                               const adjx_fortran_array_t *array, size_t index,
+                                               size_t width)
+{
+    const adjx_argument_t argument = argument_of(call, index);
+    return adjx_footprint_refuse(&call->frame.footprints[index / 2], array, width, &argument);
 }
 
 static adjx_status_t check_variable(adjx_fortran_call_t *call, const adjx_fortran_array_t *array,
                                     size_t index)
 {
     const adjx_footprint_t *const footprint = &call->frame.footprints[index / 2];
-    const adjx_argument_t argument = argument_of(call, index);
     const size_t width = is_shadow(index) ? width_of(call) : 1;
     if (call->frame.is_fleeting[index] && keeps_address(call, index))
-        return refuse_fleeting(&argument, adjx_fortran_array_has_gaps(array));
+        return refuse_fleeting(argument_of(call, index), adjx_fortran_array_has_gaps(array));
     if (is_shadow(index) && width != 0 && adjx_footprint_hides_reals(footprint, array))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                          "%s holds real numbers with a shadow, and as ADJX_BYTE they would lose "
                          "their derivatives; use a type such as ADJX_F64, or leave the shadow out",
-                         argument.buffer);
+                         argument_of(call, index).buffer);
     if (!is_used(call, index))
         return ADJX_OK;
     call->frame.rooms[index] = adjx_footprint_room(footprint, array);
-    return adjx_footprint_check(footprint, array, width, &argument);
+    return ADJX_LIKELY(call->frame.rooms[index] >= width)
+               ? ADJX_OK
+               : refuse_variable(call, array, index, width);
 }
 
 /* A binding takes lists of addresses, and copies them. Its entries have no footprint. */
@@ -276,7 +290,7 @@ adjx_status_t adjx_fortran_enter_(adjx_fortran_call_t *call, const char *names,
                                   const adjx_fortran_array_t *y, const adjx_fortran_array_t *dy)
 {
     const adjx_fortran_array_t *const arrays[] = {x, dx, y, dy};
-    call->frame = (adjx_fortran_frame_t){.names = names};
+    call->frame.names = names;
     if (is_kind_in(call, ADJX_KIND_GET, ADJX_KIND_GET))
         call->form = ADJX_FORM_NONBLOCKING; /* even without a request */
     for (size_t index = X; index <= DY; index++)
@@ -292,6 +306,8 @@ adjx_status_t adjx_fortran_enter_(adjx_fortran_call_t *call, const char *names,
         if (is_shadow(index) && call->frame.copies[index - 1] != NULL &&
             adjx_fortran_arrays_are_same(arrays[index - 1], arrays[index]))
             call->addresses[index] = call->addresses[index - 1];
+        else if (is_shadow(index) && ignores_shadows(call))
+            continue;
         else if (is_variable(call, index))
             ADJX_TRY(take(call, arrays[index], index));
         else
@@ -394,7 +410,9 @@ void adjx_fortran_leave_(adjx_fortran_call_t *call, adjx_status_t *status,
         NULL, call->family == ADJX_FAMILY_REVERSE ? dx : NULL, y, dy};
     adjx_fleeting_bytes = 0;
     for (size_t index = X; index <= DY; index++) {
-        if (call->frame.copies[index] != NULL && written[index] != NULL)
+        if (call->frame.copies[index] == NULL)
+            continue;
+        if (written[index] != NULL)
             adjx_fortran_array_copy(written[index], call->frame.copies[index], false);
         free(call->frame.copies[index]);
     }

@@ -43,7 +43,8 @@ typedef struct {
     adjx_entry_t mark;     /* of that tape, before the call */
 } adjx_fortran_frame_t;
 
-/* One call. The module fills in all before `addresses`, and passes those on to the C call. */
+/* One call. The module fills in all before `addresses`, zeroes the rest, and passes the addresses
+ * on to the C call. */
 typedef struct {
     adjx_descriptor_t descriptor;
     int form;   /* an adjx_fortran_form_t */

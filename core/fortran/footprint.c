@@ -169,12 +169,10 @@ static ADJX_COLD adjx_status_t fail_for_kind(adjx_element_t element,
                                          : "use the type that matches the variable's kind");
 }
 
-adjx_status_t adjx_footprint_check(const adjx_footprint_t *footprint,
-                                   const adjx_fortran_array_t *array, size_t width,
-                                   const adjx_argument_t *argument)
+adjx_status_t adjx_footprint_refuse(const adjx_footprint_t *footprint,
+                                    const adjx_fortran_array_t *array, size_t width,
+                                    const adjx_argument_t *argument)
 {
-    if (ADJX_LIKELY(adjx_footprint_room(footprint, array) >= width))
-        return ADJX_OK;
     const unsigned wrong = misfits(footprint, array);
     if (wrong != 0)
         return fail_for_kind((adjx_element_t)__builtin_ctz(wrong), array, argument);

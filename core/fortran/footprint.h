@@ -55,7 +55,7 @@ adjx_footprint_t adjx_footprint_of_window(const adjx_fortran_array_t *base, size
  * unknown. */
 uint32_t adjx_footprint_room(const adjx_footprint_t *footprint, const adjx_fortran_array_t *array);
 
-/* Fails unless that room is `width` or more. */
-adjx_status_t adjx_footprint_check(const adjx_footprint_t *footprint,
-                                   const adjx_fortran_array_t *array, size_t width,
-                                   const adjx_argument_t *argument);
+/* Describes why that room is less than `width`. */
+adjx_status_t adjx_footprint_refuse(const adjx_footprint_t *footprint,
+                                    const adjx_fortran_array_t *array, size_t width,
+                                    const adjx_argument_t *argument) ADJX_COLD;
