@@ -79,6 +79,11 @@ typedef enum {
  * next call may change the text. Works at any time. */
 const char *adjx_error_message(void);
 
+/* For a binding to another language. From now on, reports of errors and stalled waits give this
+ * thread's calls this name, which should be the one that the binding's user wrote. NULL restores
+ * their own names. The string must last until adjx_finalize. Works at any time. */
+void adjx_name_calls(const char *name);
+
 /* The constant's name, such as "ADJX_ERR_HANDLE". Works at any time. */
 const char *adjx_status_name(adjx_status_t status);
 

@@ -7,6 +7,7 @@
 
 ADJX_THREAD_LOCAL const char *adjx_current_call;
 ADJX_THREAD_LOCAL const char *adjx_bridged_call;
+ADJX_THREAD_LOCAL const char *adjx_given_name;
 ADJX_THREAD_LOCAL bool adjx_staging_is_full;
 
 static ADJX_THREAD_LOCAL void *thread_message;
@@ -80,6 +81,11 @@ const char *adjx_error_message(void)
     if (thread_message != NULL)
         return thread_message;
     return thread_has_failed ? "adjx: no memory is left to describe the failure" : "";
+}
+
+void adjx_name_calls(const char *name)
+{
+    adjx_given_name = name;
 }
 
 const char *adjx_status_name(adjx_status_t status)

@@ -12,10 +12,15 @@ extern ADJX_THREAD_LOCAL const char *adjx_current_call;
 /* The MPI call that the bridge is running in this thread, or NULL. */
 extern ADJX_THREAD_LOCAL const char *adjx_bridged_call;
 
+/* What adjx_name_calls has set for this thread, or NULL. */
+extern ADJX_THREAD_LOCAL const char *adjx_given_name;
+
 /* The call that the user wrote. */
 ADJX_INLINE const char *adjx_call_name(void)
 {
-    return adjx_bridged_call != NULL ? adjx_bridged_call : adjx_current_call;
+    if (adjx_bridged_call != NULL)
+        return adjx_bridged_call;
+    return adjx_given_name != NULL ? adjx_given_name : adjx_current_call;
 }
 
 /* Chooses the words that this user knows. */
