@@ -4,6 +4,7 @@
 #include "core/message/signature_check.h"
 #include "core/object/attendance.h"
 #include "core/object/unreceived.h"
+#include "core/window/target.h"
 #include "progress/call.h"
 #include "progress/task.h"
 #include "transports/host.h"
@@ -57,6 +58,8 @@ typedef struct {
     adjx_collective_id_t collective;
     uint32_t needed_peer; /* for that collective */
     int32_t ranks_left;   /* of its communicator's ring */
+    bool is_past_target;  /* of an RMA request; see act_as_target */
+    uint32_t asker_peer;  /* once it is */
     adjx_text_t trail;    /* who waits for whom, so far */
 } probe_t;
 
@@ -138,6 +141,7 @@ static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *s
     probe->asker_rank = subject->comm->group.rank;
     probe->context = subject->comm->context;
     probe->token = subject->number;
+    probe->is_past_target = false;
     if (subject->need == ADJX_NEEDS_COLLECTIVE) {
         probe->collective = adjx_collective_id_of(subject);
         probe->needed_peer = peer_needed_for(probe->collective.call, subject);
@@ -191,6 +195,33 @@ static adjx_status_t read_answer(mail_t *mail, const adjx_subject_t *subject)
     return ADJX_OK;
 }
 
+/* ---- The target of an RMA request ---- */
+
+/* Only the target knows whose unlock or adjoint the asker's request waits for. It passes the probe
+ * on to that holder, and confirms the edge in the asker's place if the request still waits after
+ * the holder's answer. Returns false for mail that is meant for the holder or the asker. */
+static bool act_as_target(mail_t *mail)
+{
+    probe_t *const probe = &mail->probe;
+    const bool is_reply = probe->stage == ECHOED || probe->stage == VERDICT;
+    uint32_t holder = 0;
+    if (probe->need != ADJX_NEEDS_RMA_TURN || probe->is_past_target != is_reply)
+        return false;
+    if (!is_reply)
+        probe->asker_peer = mail->peer;
+    if (!adjx_target_find_blocker(probe->asker_peer, probe->token, &holder) ||
+        (is_reply && holder != mail->peer))
+        return true;
+    probe->is_past_target = probe->stage != VERDICT;
+    if (probe->stage == ASKED)
+        adjx_text_add(&probe->trail, ", behind rank %u", holder);
+    if (probe->stage == VERDICT)
+        send(probe->asker_peer, probe, VERDICT);
+    else
+        send(holder, probe, probe->stage == ASKED ? ASKED : CONFIRMED);
+    return true;
+}
+
 /* ---- The holder ---- */
 
 /* Whether the probe came along the ring of the communicator that has its context here. */
@@ -239,7 +270,8 @@ static adjx_status_t read_question(mail_t *mail, const adjx_wait_t *wait,
     if (!is_needed(mail, subject) || !needs_one_rank(subject) || !adjx_list_is_empty(&adjx_tasks))
         return ADJX_OK;
     if (probe->stage == ASKED &&
-        (probe->need == ADJX_NEEDS_MESSAGE || probe->need == ADJX_NEEDS_ADJOINT)) {
+        (probe->need == ADJX_NEEDS_MESSAGE || probe->need == ADJX_NEEDS_ADJOINT ||
+         probe->need == ADJX_NEEDS_RMA_TURN)) {
         probe->holder_wait = wait->id;
         send(mail->peer, probe, ECHOED);
         return ADJX_OK;
@@ -308,6 +340,8 @@ adjx_status_t adjx_deadlock_on_packet(const adjx_header_t *header)
         report_circle(&mail.probe);
         return ADJX_OK;
     }
+    if (act_as_target(&mail))
+        return ADJX_OK;
     if (mail.probe.need == ADJX_NEEDS_COLLECTIVE && mail.probe.hops == 1 && came_by_ring(&mail))
         ADJX_TRY(adjx_mismatch_check(&mail.probe.collective, mail.probe.trail.text));
     const char *const obstacle = find_obstacle(&mail.probe, mail.peer);

@@ -17,6 +17,7 @@ typedef enum {
     ADJX_NEEDS_ADJOINT,
     ADJX_NEEDS_RECEIVE,    /* unless that rank has matched the message already */
     ADJX_NEEDS_COLLECTIVE, /* of any rank that has not begun it */
+    ADJX_NEEDS_RMA_TURN,   /* an unlock or an adjoint, of a rank that only the target knows */
     ADJX_NEEDS_ANY_RANK    /* any of several ranks could end the wait, as with a wildcard */
 } adjx_need_t;
 
