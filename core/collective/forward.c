@@ -253,12 +253,12 @@ static adjx_call_summary_t summarise(const collective_request_t *run)
         .pattern = pattern & 0xF,
         .is_blocking = collective->is_blocking,
         .is_irregular = collective->is_irregular,
+        .is_replicated = collective->is_replicated,
         .is_recorded = run->request.tape != NULL && is_reversed_together,
         .has_root = has_root,
         .root = has_root ? (unsigned)collective->root % ADJX_MAX_PEERS : 0,
         .width = run->derivatives.width & 0x1FFFF,
-        .bytes =
-            has_equal_parts ? adjx_packed_part_bytes(side, 0) % ADJX_SUMMARY_MODULUS & 0x1FFFF : 0,
+        .bytes = has_equal_parts ? adjx_summarise_bytes(adjx_packed_part_bytes(side, 0)) : 0,
     };
 }
 

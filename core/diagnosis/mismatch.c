@@ -31,8 +31,9 @@ adjx_collective_id_t adjx_collective_id_of(const adjx_subject_t *subject)
 
 static void add_call(adjx_text_t *text, adjx_call_summary_t call)
 {
-    adjx_text_add(text, "%s%s%s", call.is_blocking ? "" : "nonblocking ",
-                  adjx_patterns[call.pattern].name, call.is_irregular ? " (v)" : "");
+    adjx_text_add(text, "%s%s%s%s", call.is_blocking ? "" : "nonblocking ",
+                  call.is_replicated ? "replicated " : "", adjx_patterns[call.pattern].name,
+                  call.is_irregular ? " (v)" : "");
     if (call.has_root)
         adjx_text_add(text, " with root %u", (unsigned)call.root);
 }
