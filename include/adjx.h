@@ -22,11 +22,14 @@
  * say otherwise. A call that frees a handle sets it to null.
  *
  * Faults. Any call that is collective, waits, tests or probes may also return a fault:
- * ADJX_ERR_TIMEOUT under ADJX_TIMEOUT; ADJX_ERR_MISMATCH for a wait on a rank that has finalized,
- * and under ADJX_CHECK for a deadlock or collectives that differ; ADJX_ERR_TRANSPORT or
- * ADJX_ERR_NO_MEMORY for a lost message; or ADJX_ERR_PEER for another rank's fault. Every later
+ * ADJX_ERR_MISMATCH for a wait that can never end, for sweeps that are out of step, and under
+ * ADJX_CHECK for collectives that differ; ADJX_ERR_TIMEOUT under ADJX_TIMEOUT; ADJX_ERR_TRANSPORT
+ * or ADJX_ERR_NO_MEMORY for a lost message; or ADJX_ERR_PEER for another rank's fault. Every later
  * call that is collective or has to wait returns it again, and buffers may still be in use, so end
- * the job with MPI_Abort.
+ * the job with MPI_Abort. A blocking collective that is waiting inside MPI cannot return a fault,
+ * so it prints the message and ends the job.
+ *
+ * Child processes. adjx is not running in a forked child, so calls there return ADJX_ERR_STATE.
  *
  * Threads. Any number of threads may call adjx at once. A request, a message, a binding or a tape
  * is used by one thread at a time, and a communicator's own mode is the same for all. Collective
@@ -268,16 +271,18 @@ typedef struct {
 adjx_status_t adjx_init(const adjx_config_t *config);
 
 /* Collective over MPI_COMM_WORLD, with no other thread inside adjx. It frees every handle but
- * plans, and adjx_init may be called again afterwards. That holds too when it returns an earlier
- * fault, ADJX_ERR_STATE under ADJX_CHECK for what was never freed or never received, or
- * ADJX_ERR_SETTING for a trace that could not be written. The ending itself fails with
- * ADJX_ERR_TIMEOUT, ADJX_ERR_TRANSPORT, or ADJX_ERR_MISMATCH if another rank is inside a collective
- * that this one has skipped. Then adjx cannot start again: end the job. During a sweep it returns
- * ADJX_ERR_STATE, and does nothing.
+ * plans, and adjx_init may be called again afterwards. That holds too when it returns one of these:
+ *   an earlier fault;
+ *   ADJX_ERR_MISMATCH for an adjoint that no sweep has taken;
+ *   ADJX_ERR_STATE for tangents that were never received, and under ADJX_CHECK for anything that
+ *   was never received or never freed;
+ *   ADJX_ERR_SETTING for a trace that could not be written.
+ * The ending itself fails with ADJX_ERR_TIMEOUT or ADJX_ERR_TRANSPORT, or with a fault if the other
+ * ranks do not come within 3 seconds of it. Then adjx cannot start again: end the job. During a
+ * sweep it returns ADJX_ERR_STATE, and does nothing.
  *
- * MPI_Finalize calls it if the program has not, and aborts the job with a message if the ending has
- * failed. Under ADJX_CHECK or ADJX_TIMEOUT it prints any failure, and a fault aborts the job too.
- */
+ * MPI_Finalize calls it if the program has not. A failure is then printed, and turns an exit status
+ * of 0 into 1. If the ending itself has failed, MPI_Finalize aborts the job. */
 adjx_status_t adjx_finalize(void);
 
 /* For a library that shares its process with other users of adjx. The first counted init starts
@@ -623,8 +628,9 @@ adjx_status_t adjx_buffer_is_in_use(const void *buffer, int *is_in_use);
  * ignored here. Count and displacement arrays are copied; NULL displacements mean end to end.
  * Neighbour collectives use the Cartesian or graph topology of the MPI communicator.
  *
- * A bad argument fails on its own rank alone, and the others wait. Only ADJX_CHECK finds ranks
- * that differ in their calls, and that is a fault. */
+ * A bad argument fails on its own rank alone, and the others wait for that rank's next collective.
+ * Ranks that differ in their calls get a fault if the collective stalls or is reversed, and under
+ * ADJX_CHECK always. */
 adjx_status_t adjx_barrier(adjx_comm_t comm);
 adjx_status_t adjx_ibarrier(adjx_comm_t comm, adjx_request_t *request);
 
@@ -792,7 +798,8 @@ adjx_status_t adjx_ineighbor_alltoallw(const void *x, void *dx, const size_t *se
                                        adjx_comm_t comm, adjx_request_t *request);
 
 /* These declare the result replicated: every rank holds the same, complete seed for it, so seeds
- * are not summed. Use them where all ranks go on to compute the same objective. */
+ * are not summed. Use them where all ranks go on to compute the same objective. Under
+ * ADJX_CHECK, seeds that differ by more than rounding are a fault. */
 adjx_status_t adjx_bcast_replicated(void *x, void *dx, size_t count, adjx_type_t type, int root,
                                     adjx_comm_t comm);
 adjx_status_t adjx_ibcast_replicated(void *x, void *dx, size_t count, adjx_type_t type, int root,
@@ -1086,7 +1093,8 @@ adjx_status_t adjx_start_with_mode(adjx_request_t *request, const adjx_mode_t *m
 /* ---- Shared memory ----------------------------------------------------------------------- */
 
 /* Local. Memory that peers on the node can map, aligned to 64 bytes and not zeroed. Large messages
- * and adjoints in it are read in place by their receivers. It lasts until adjx_finalize at most. */
+ * and adjoints in it are read in place by their receivers. It lasts until adjx_finalize at most.
+ * A forked child gets a private copy. */
 adjx_status_t adjx_mem_alloc(size_t bytes, void **memory);
 
 /* NULL is allowed. ADJX_ERR_STATE while a window that has not been freed exposes the memory. */
@@ -1134,7 +1142,8 @@ adjx_status_t adjx_win_shared_query(adjx_win_t win, int rank, size_t *bytes, siz
 
 /* Collective. Completes the accesses since the last fence, and orders direct loads and stores.
  * ADJX_ERR_STATE if those are on a tape that the fence would not be on, ADJX_ERR_MISMATCH if other
- * ranks are reversing a fence, and ADJX_ERR_PEER if one could not apply its accumulates. */
+ * ranks are in another mode or are reversing a fence, and ADJX_ERR_PEER if one could not apply its
+ * accumulates. */
 adjx_status_t adjx_win_fence(int assertions, adjx_win_t win);
 
 #define ADJX_LOCK_EXCLUSIVE 1
@@ -1147,11 +1156,12 @@ adjx_status_t adjx_win_fence(int assertions, adjx_win_t win);
 /* These wait for the lock. The target makes no call; its progress thread answers. adjx_win_lock_all
  * takes a shared lock on every rank. ADJX_ERR_STATE if this rank holds one there already.
  *
- * Each target applies the adjoints in the reverse of the order in which it saw the accesses. Record
- * a collective on the window's communicator before the first access and after the last: the first
- * tells a target that its shadow is complete, and the last keeps a sweep from starting while other
- * ranks still access the window. An access that comes too late for that is a fault, ADJX_ERR_STATE,
- * and so is any failure in a sweep that has such accesses left to reverse. */
+ * Each target applies the adjoints in the reverse of the order in which it saw the accesses, and
+ * each at the place on its own tape where that access arrived. Record a collective on the window's
+ * communicator before the first access and after the last: the first tells a target that its shadow
+ * is complete, and the last keeps a sweep from starting while other ranks still access the window.
+ * An access that races with a sweep is a fault, ADJX_ERR_STATE, and so is any failure in a sweep
+ * that has accesses by or to this rank left to reverse. */
 adjx_status_t adjx_win_lock(int lock_type, int rank, int assertions, adjx_win_t win);
 adjx_status_t adjx_win_lock_all(int assertions, adjx_win_t win);
 
@@ -1345,7 +1355,9 @@ adjx_status_t adjx_binding_free(adjx_binding_t *binding);
 /* Local. The tape is empty, and records what adjx_comm_record directs to it. */
 adjx_status_t adjx_tape_create(adjx_tape_t *tape);
 
-/* Local. Communicators that record on the tape become plain. ADJX_ERR_STATE during its sweep. */
+/* Local. Communicators that record on the tape become plain. ADJX_ERR_STATE during its sweep.
+ * ADJX_ERR_MISMATCH, a fault, if an adjoint has come for one of its sends that no sweep has taken;
+ * the tape is freed all the same. */
 adjx_status_t adjx_tape_free(adjx_tape_t *tape);
 
 /* Adds the adjoint of the caller's own arithmetic. `size` bytes at `data` are copied, and the
@@ -1420,7 +1432,7 @@ adjx_status_t adjx_flush(adjx_tape_t tape);
 adjx_status_t adjx_tape_mark(adjx_tape_t tape, adjx_entry_t *mark);
 
 /* Drops the entries from `mark` on, and keeps their memory for new ones. ADJX_ERR_STATE if that
- * would separate a post from its completion. */
+ * would separate a post from its completion. ADJX_ERR_MISMATCH as for adjx_tape_free. */
 adjx_status_t adjx_tape_truncate(adjx_tape_t tape, adjx_entry_t mark);
 
 /* While a tape is paused its communicators are plain and pushes are dropped. Pauses nest, and a
