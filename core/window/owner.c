@@ -392,6 +392,12 @@ static void watch_callback(adjx_gaps_t *gaps)
         adjx_fault_on_failure(pass_gap(next_gap(gaps)));
 }
 
+bool adjx_owner_may_pass_in_callback(const adjx_ticket_t *ticket)
+{
+    const adjx_gaps_t *const gaps = ticket->gap->tape->gaps;
+    return gaps->is_in_callback && ticket->gap->place.entry + 1 == gaps->stopped_at;
+}
+
 void adjx_owner_on_poll(void)
 {
     if (adjx_calling_sweep == NULL)

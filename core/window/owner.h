@@ -30,6 +30,9 @@ void adjx_owner_remove_ticket(adjx_ticket_t *ticket);
 /* Whether the owner has reversed all that it recorded after the ticket's access arrived. */
 bool adjx_owner_has_passed(const adjx_ticket_t *ticket);
 
+/* For a ticket that the owner has not passed: whether it may do so without a further call. */
+bool adjx_owner_may_pass_in_callback(const adjx_ticket_t *ticket);
+
 /* For an adjoint that is about to be applied. Fails if it belongs to another sweep than the
  * owner's. */
 adjx_status_t adjx_owner_note_adjoint(adjx_ticket_t *ticket, const adjx_rma_header_t *rma);

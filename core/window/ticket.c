@@ -177,7 +177,8 @@ int adjx_ticket_find_blocker(const adjx_ticket_t *ticket)
         if (ticket->adjoint == NULL)
             return ticket->origin;
         if (!adjx_owner_has_passed(ticket))
-            return ticket->window->comm->group.rank;
+            return adjx_owner_may_pass_in_callback(ticket) ? ADJX_PROC_NULL
+                                                           : ticket->window->comm->group.rank;
     }
     return ADJX_PROC_NULL;
 }

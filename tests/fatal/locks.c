@@ -117,6 +117,47 @@ SCENARIO(plain_skipped_sweep_with_fences)
     hear_of("reverses fence 2 of a window while another reverses fence 4");
 }
 
+/* Ranks 0 and 1 each hold the lock that the other asks for. One of the two is on a third rank. */
+SCENARIO(plain_locks_in_opposite_orders)
+{
+    open_window();
+    if (rank != 2)
+        OK(adjx_win_lock(ADJX_LOCK_EXCLUSIVE, rank + 1, 0, window));
+    MPI_Barrier(referee);
+    if (rank != 2)
+        heard = adjx_win_lock(ADJX_LOCK_EXCLUSIVE, 2 - rank, 0, window);
+    hear_of("a lock on rank 2, behind rank 1");
+}
+
+/* Rank 2 put last, and skips its sweep. Rank 1's adjoint waits for it. */
+SCENARIO(plain_later_access_is_never_reversed)
+{
+    open_window();
+    for (int turn = 1; turn <= 2; turn++) {
+        if (rank == turn)
+            OK(put_to_rank_0());
+        MPI_Barrier(referee);
+    }
+    if (rank == 1)
+        heard = adjx_tape_reverse(tapes[0]);
+    else
+        heard = adjx_probe(1, 0, comm, NULL);
+    hear_of("the adjoints of later accesses to rank 0, behind rank 2");
+}
+
+/* Rank 0's callback must follow the adjoint of rank 1's put, and rank 1 skips its sweep. */
+SCENARIO(plain_owner_waits_for_a_skipped_sweep)
+{
+    open_window();
+    OK(adjx_tape_push(tapes[0], succeed, NULL, 0));
+    MPI_Barrier(referee);
+    if (rank == 1)
+        OK(put_to_rank_0());
+    MPI_Barrier(referee);
+    heard = rank == 0 ? adjx_tape_reverse(tapes[0]) : adjx_probe(0, 0, comm, NULL);
+    hear_of("an access to its part of a window by rank 1");
+}
+
 SCENARIO(timeout_lock)
 {
     open_window();

@@ -224,7 +224,7 @@ TEST(owner, steps_between_plain_barriers_agree_with_a_serial_model, 3)
 
 /* Nothing orders these accesses, so they also arrive while their targets are inside other calls.
  * The run that took place is a linear map A, and seeds . (A inputs) = (A^T seeds) . inputs. */
-TEST(owner, racing_steps_pass_the_dot_product_test, 3)
+TEST(races, racing_steps_pass_the_dot_product_test, 3)
 {
     for (kind_t kind = 0; kind < KINDS; kind++) {
         state_t state;

@@ -125,3 +125,41 @@ TEST(races, sends_race_across_a_broadcast_for_a_wildcard_receive, 3)
     if (rank != TARGET)
         EXPECT_EQUAL(dx, x == first ? 2 : 3);
 }
+
+static adjx_status_t work_alone(void *data)
+{
+    (void)data;
+    return await_flag(COLLECTIVES, MUST_NOT_COME) ? ADJX_ERR_CALLBACK : ADJX_OK;
+}
+
+/* In both sweeps, two ranks wait while the third works alone: as a lock's holder, as the origin of
+ * a later access, or as the target. Under a short ADJX_STALL_DELAY that must raise no alarm. */
+TEST(races, a_slow_rank_is_no_deadlock, 3)
+{
+    window_t window = open_window(ALLOCATED, 1, 1);
+    for (int slow = 0; slow < 3; slow++) {
+        const double x = 10 + rank;
+        double dx = 0;
+        OK(adjx_barrier(comm));
+        if (rank == EARLY)
+            OK(adjx_win_lock(ADJX_LOCK_EXCLUSIVE, TARGET, 0, window.win));
+        MPI_Barrier(world);
+        if (rank == slow)
+            OK(work_alone(NULL));
+        if (rank == EARLY) {
+            OK(adjx_put(&x, &dx, 1, ADJX_F64, TARGET, 0, 1, ADJX_F64, window.win));
+            OK(adjx_win_unlock(TARGET, window.win));
+        } else if (rank == LATE) {
+            put_to_target(&x, &dx, window.win);
+        }
+        MPI_Barrier(world);
+        if (rank == slow)
+            OK(adjx_tape_push(tape, work_alone, NULL, 0));
+        OK(adjx_barrier(comm));
+        window.shadow[0] = 7;
+        OK(adjx_tape_reverse(tape));
+        EXPECT_EQUAL(dx, rank == LATE ? 7 : 0);
+        clear_tape();
+    }
+    OK(adjx_win_free(&window.win));
+}
