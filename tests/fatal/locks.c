@@ -1,5 +1,5 @@
 /* Locks that cannot end well. */
-#include "fatal.h"
+#include "hear_of.h"
 
 static adjx_win_t window;
 
@@ -14,12 +14,6 @@ static adjx_status_t put_to_rank_0(void)
     OK(adjx_win_lock(ADJX_LOCK_EXCLUSIVE, 0, 0, window));
     OK(adjx_put(x, x + 1, 1, ADJX_F64, 0, 0, 1, ADJX_F64, window));
     return adjx_win_unlock(0, window);
-}
-
-static void hear_of(const char *words)
-{
-    heard = heard != ADJX_OK ? heard : adjx_probe(ADJX_ANY_SOURCE, 0, comm, NULL);
-    FAILS(heard == ADJX_OK ? ADJX_ERR_PEER : heard, heard, words);
 }
 
 /* Rank 1 has taken the seed that belongs to rank 2's put. */

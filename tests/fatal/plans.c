@@ -1,5 +1,5 @@
 /* Ranks that reverse a plan's exchanges differently. */
-#include "fatal.h"
+#include "hear_of.h"
 
 static adjx_binding_t binding;
 
@@ -14,12 +14,6 @@ static void record_exchange(void)
     OK(adjx_plan_bind(plan, 0, NULL, comm, &binding));
     OK(adjx_comm_record(comm, tapes[0]));
     OK(adjx_apply(binding, (void *[]){y}, (void *[]){y + 1}));
-}
-
-static void hear_of(const char *words)
-{
-    heard = heard != ADJX_OK ? heard : adjx_probe(ADJX_ANY_SOURCE, 0, comm, NULL);
-    FAILS(heard == ADJX_OK ? ADJX_ERR_PEER : heard, heard, words);
 }
 
 /* The sender misses the first of two sweeps, and so takes that one's adjoint in the second. */
