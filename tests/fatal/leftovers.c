@@ -2,6 +2,7 @@
 #include "fatal.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define LOST "rank 1 has reversed a message more often than this rank"
 
@@ -57,9 +58,11 @@ SCENARIO(plain_adjoint_comes_after_the_tape_is_gone)
         (void)adjx_tape_reverse(tapes[0]); /* it may hear of the fault already */
 }
 
-/* The program goes on after MPI_Finalize, and would succeed. */
+/* The program goes on after MPI_Finalize, and would succeed. tests/launch fails a job that writes
+ * to stderr, and here only the exit status may count. */
 static void finalize_and_exit(void)
 {
+    (void)dup2(STDOUT_FILENO, STDERR_FILENO);
     MPI_Finalize();
     exit(0);
 }
