@@ -12,12 +12,12 @@ static adjx_type_t pair_of(adjx_type_t first, adjx_type_t second)
 
 static void pass_items(adjx_type_t type, size_t count, adjx_status_t wanted)
 {
-    double *const shadow = ramp(2 * LARGE, 0, 0);
+    double *const shadow = ramp((size_t)2 * LARGE, 0, 0);
     if (rank == 0)
-        OK(adjx_send(ramp(2 * LARGE, 0, 0), shadow, count, type, 1, 4, comm));
+        OK(adjx_send(ramp((size_t)2 * LARGE, 0, 0), shadow, count, type, 1, 4, comm));
     else
-        FAILS(adjx_recv(ramp(2 * LARGE, 0, 0), shadow, count, type, 0, 4, comm, NULL), wanted,
-              wanted != ADJX_OK ? "use the same elements, in the same order" : NULL);
+        FAILS(adjx_recv(ramp((size_t)2 * LARGE, 0, 0), shadow, count, type, 0, 4, comm, NULL),
+              wanted, wanted != ADJX_OK ? "use the same elements, in the same order" : NULL);
     FAILS(adjx_tape_reverse(tape), wanted, NULL);
     clear_tape();
 }
