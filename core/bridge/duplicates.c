@@ -13,10 +13,17 @@
 
 #include <pthread.h>
 
+enum {
+    STRIDES = 61
+};
+
 /* The maximum of each member over the ranks is all that a round needs. */
 typedef struct {
     int highest;
     int negated_lowest;
+    /* How far the next proposal jumps if this one fails. Duplications that are under way together
+     * jump by different amounts, or they could go on taking each other's contexts. */
+    int stride;
 } proposal_t;
 
 typedef struct {
@@ -43,6 +50,16 @@ static int next_context = ADJX_MAX_COMMS / 2;
 
 /* ---- Agreeing on a context ---- */
 
+static int larger(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 /* Under the driver's lock. Proposes ADJX_MAX_COMMS if no context from `context` on is free. */
 static void propose(duplication_t *duplication, int context)
 {
@@ -53,7 +70,9 @@ static void propose(duplication_t *duplication, int context)
         duplication->comm->context = (uint16_t)context;
         adjx_comm_by_context[context] = duplication->comm;
     }
-    duplication->sent = duplication->received = (proposal_t){context, -context};
+    duplication->sent.highest = context;
+    duplication->sent.negated_lowest = -context;
+    duplication->received = duplication->sent;
     /* Between two groups, a rank hears of its own group only from the other's second reduction. */
     duplication->reductions_left = duplication->comm->group.is_inter ? 2 : 1;
 }
@@ -63,7 +82,8 @@ static bool conclude_round(duplication_t *duplication)
 {
     const int highest = duplication->sent.highest;
     if (highest < ADJX_MAX_COMMS && highest == -duplication->sent.negated_lowest) {
-        next_context = highest + 1;
+        if (highest >= next_context || duplication->has_wrapped)
+            next_context = highest + 1;
         return true;
     }
     if (duplication->has_proposed)
@@ -73,13 +93,10 @@ static bool conclude_round(duplication_t *duplication)
         return true;
     }
     duplication->has_wrapped |= highest == ADJX_MAX_COMMS;
-    propose(duplication, highest % ADJX_MAX_COMMS);
+    propose(duplication, highest == ADJX_MAX_COMMS
+                             ? 0
+                             : smaller(highest + duplication->sent.stride, ADJX_MAX_COMMS));
     return false;
-}
-
-static int larger(int a, int b)
-{
-    return a > b ? a : b;
 }
 
 /* Does what it can without waiting, and returns whether the duplication has ended. */
@@ -91,21 +108,18 @@ static bool advance(duplication_t *duplication)
         return duplication->result != MPI_SUCCESS;
     proposal_t *const sent = &duplication->sent;
     *sent = (proposal_t){larger(sent->highest, duplication->received.highest),
-                         larger(sent->negated_lowest, duplication->received.negated_lowest)};
-    if (duplication->reductions_left <= 0) {
+                         larger(sent->negated_lowest, duplication->received.negated_lowest),
+                         larger(sent->stride, duplication->received.stride)};
+    if (duplication->reductions_left == 0) {
         if (!adjx_lock_try())
             return false;
-        bool has_ended = false;
-        if (duplication->reductions_left < 0)
-            propose(duplication, next_context);
-        else
-            has_ended = conclude_round(duplication);
+        const bool has_ended = conclude_round(duplication);
         adjx_lock_release();
         if (has_ended)
             return true;
     }
     duplication->reductions_left--;
-    duplication->result = PMPI_Iallreduce(sent, &duplication->received, 2, MPI_INT, MPI_MAX,
+    duplication->result = PMPI_Iallreduce(sent, &duplication->received, 3, MPI_INT, MPI_MAX,
                                           duplication->made, &duplication->awaited);
     return duplication->result != MPI_SUCCESS;
 }
@@ -170,12 +184,14 @@ static adjx_status_t copy_comm(adjx_comm_t parent, duplication_t *duplication)
     }
     ADJX_TRY(adjx_comm_create(&group, &duplication->comm, &duplication->handle));
     duplication->comm->is_bridged = true;
+    propose(duplication, next_context);
     return ADJX_OK;
 }
 
 /* Under this file's lock. */
 static adjx_status_t start(adjx_comm_t parent, MPI_Comm made, MPI_Request *request)
 {
+    static unsigned started;
     static int (*add_hook)(int (*)(void));
     duplication_t *duplication = NULL;
     /* With the header and libadjx_mpi together, a call comes here twice. */
@@ -190,7 +206,8 @@ static adjx_status_t start(adjx_comm_t parent, MPI_Comm made, MPI_Request *reque
         (void)add_hook(on_poll);
     }
     ADJX_TRY(adjx_array_create(&duplication, 1, sizeof *duplication, "a communicator"));
-    *duplication = (duplication_t){.made = made, .awaited = *request, .reductions_left = -1};
+    *duplication = (duplication_t){
+        .made = made, .awaited = *request, .sent.stride = 1 + (int)(started++ % STRIDES)};
     adjx_list_append(&duplications, &duplication->link);
     adjx_driver_enter();
     ADJX_TRY(adjx_call_end(copy_comm(parent, duplication)));

@@ -38,11 +38,19 @@ static void then_dup(void)
     }
 }
 
+/* Every other time, one rank has made a copy of its own, so the ranks first propose
+ * different contexts, and each wants one that a sibling has taken. */
 static void several_at_once(void)
 {
     for (int round = 0; round < ROUNDS; round++) {
+        MPI_Comm own = MPI_COMM_NULL;
         MPI_Comm comms[3];
         MPI_Request requests[3];
+        if (round % (2 * size) == 2 * rank) {
+            MPI_Comm_idup(MPI_COMM_SELF, &own, requests);
+            MPI_Wait(requests, MPI_STATUS_IGNORE);
+            MPI_Comm_free(&own);
+        }
         for (int i = 0; i < 3; i++)
             MPI_Comm_idup(WORLD, &comms[i], &requests[i]);
         MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
@@ -64,26 +72,20 @@ static void waited_for_late(void)
     use_and_free(1, &comm);
 }
 
-/* Only rank 0 has used the next context, so the ranks' first proposals differ. */
-static void after_a_local_copy(void)
+/* The ranks of the copy are not those of MPI_COMM_WORLD, and the copy outlives its parent. */
+static void of_reordered_ranks(void)
 {
     MPI_Comm reversed = MPI_COMM_NULL;
-    MPI_Comm own = MPI_COMM_NULL;
     MPI_Comm copy = MPI_COMM_NULL;
     MPI_Request request = MPI_REQUEST_NULL;
     int theirs = -1;
     MPI_Comm_split(WORLD, 0, -rank, &reversed);
-    if (rank == 0)
-        MPI_Comm_idup(MPI_COMM_SELF, &own, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Comm_idup(reversed, &copy, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Comm_free(&reversed);
     MPI_Sendrecv(&rank, 1, MPI_INT, rank, 0, &theirs, 1, MPI_INT, rank, 0, copy, MPI_STATUS_IGNORE);
     EXPECT(theirs == size - 1 - rank);
     MPI_Comm_free(&copy);
-    if (rank == 0)
-        MPI_Comm_free(&own);
 }
 
 /* Rank 0 faces the others. */
@@ -126,7 +128,7 @@ static void with_a_window(void)
 int main(int argc, char **argv)
 {
     static const part_t parts[] = {PART(then_dup),        PART(several_at_once),
-                                   PART(waited_for_late), PART(after_a_local_copy),
+                                   PART(waited_for_late), PART(of_reordered_ranks),
                                    PART(between_groups),  PART(with_a_window)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
