@@ -70,6 +70,8 @@ add_failure(refuses_own_shadow "the request's own buffer" 1 rules own_shadow)
 add_failure(refuses_skipped "was not differentiated" 1 rules skipped)
 add_failure(refuses_unreversed "never reversed" 1 rules unreversed)
 add_failure(refuses_stranger "adjx_mpi_adopt" 1 rules stranger)
+add_failure(stalls_alone "put all ranks in the same mode" 2 rules alone)
+set_tests_properties(stalls_alone PROPERTIES ENVIRONMENT ADJX_STALL_DELAY=0.2)
 
 add_executable(window_rules bridge/window_rules.c)
 target_link_libraries(window_rules PRIVATE adjx m)

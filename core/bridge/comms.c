@@ -224,7 +224,12 @@ int adjx_mpi_adopt(MPI_Comm comm)
 
 int adjx_mpi_start(int result_of_init)
 {
-    return result_of_init == MPI_SUCCESS ? adjx_mpi_adopt(MPI_COMM_WORLD) : result_of_init;
+    if (result_of_init != MPI_SUCCESS)
+        return result_of_init;
+    adjx_strays_watch_start(true);
+    const int result = adjx_mpi_adopt(MPI_COMM_WORLD);
+    adjx_strays_watch_start(false);
+    return result;
 }
 
 bool adjx_link_carries_comm(MPI_Comm comm)

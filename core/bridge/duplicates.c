@@ -6,12 +6,13 @@
  */
 #include "core/base/array.h"
 #include "core/base/list.h"
-#include "core/base/symbol.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/hooks.h"
 #include "core/object/comm.h"
 #include "transports/host.h"
 
 #include <pthread.h>
+#include <string.h>
 
 enum {
     STRIDES = 61
@@ -191,20 +192,16 @@ static adjx_status_t copy_comm(adjx_comm_t parent, duplication_t *duplication)
 /* Under this file's lock. */
 static adjx_status_t start(adjx_comm_t parent, MPI_Comm made, MPI_Request *request)
 {
-    static unsigned started;
-    static int (*add_hook)(int (*)(void));
+    static uint64_t started;
     duplication_t *duplication = NULL;
     /* With the header and libadjx_mpi together, a call comes here twice. */
     ADJX_LIST_EACH (link, &duplications) {
         if (((const duplication_t *)link)->made == made)
             return ADJX_OK;
     }
-    if (add_hook == NULL) {
-        if (!adjx_find_function(RTLD_DEFAULT, "opal_progress_register", &add_hook))
-            return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
-                             "Open MPI's polling loop cannot be found; use MPI_Comm_dup");
-        (void)add_hook(on_poll);
-    }
+    if (started == 0 && !adjx_bridge_set_hook(on_poll, true))
+        return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
+                         "Open MPI's polling loop cannot be found; use MPI_Comm_dup");
     ADJX_TRY(adjx_array_create(&duplication, 1, sizeof *duplication, "a communicator"));
     *duplication = (duplication_t){
         .made = made, .awaited = *request, .sent.stride = 1 + (int)(started++ % STRIDES)};

@@ -4,6 +4,7 @@
 #include "core/bridge/errors.h"
 #include "core/collective/check.h"
 #include "transports/host.h"
+#include "transports/peer.h"
 
 /* ---- MPI's calls ---- */
 
@@ -78,6 +79,7 @@ typedef struct {
     adjx_job_t job;
     adjx_wait_t wait; /* not on the stack, which a C++ error handler may unwind */
     const char *name;
+    adjx_call_summary_t summary;
     adjx_mpi_call_t *call;  /* during the only start of a request that is not persistent */
     MPI_Request persistent; /* MPI's own, otherwise */
     bool is_blocking;
@@ -152,7 +154,6 @@ static void on_job_done(adjx_job_t *job)
 static adjx_status_t start(adjx_request_object_t *request)
 {
     plain_request_t *const run = (plain_request_t *)request;
-    uint64_t *const begun = &request->comm->collectives[ADJX_SERIES_PRIMALS];
     MPI_Request *mpi = NULL;
     ADJX_TRY(adjx_driver_allow_collective());
     if (request->is_persistent) {
@@ -160,7 +161,8 @@ static adjx_status_t start(adjx_request_object_t *request)
         end_run(run);
     }
     run->job.subject =
-        adjx_collective_subject(request->comm, run->name, ADJX_SERIES_PRIMALS, ++*begun);
+        adjx_collective_subject(request->comm, run->name, ADJX_SERIES_PRIMALS,
+                                adjx_comm_begin_collective(request->comm, run->summary));
     adjx_counters.collectives++;
     if (ADJX_UNLIKELY(run->is_checked))
         ADJX_TRY(begin_check(run));
@@ -171,8 +173,9 @@ static adjx_status_t start(adjx_request_object_t *request)
         ADJX_TRY(ADJX_MPI(PMPI_Start, mpi));
     } else {
         const adjx_status_t status = enter_mpi(run, mpi);
-        /* With any other code, MPI has refused the arguments and begun nothing. */
-        *begun -= status != ADJX_OK && run->call->native_code != MPI_ERR_TRUNCATE;
+        /* The codes up to this one say that MPI has refused an argument, and begun nothing. */
+        if (ADJX_UNLIKELY(status != ADJX_OK) && run->call->native_code <= MPI_ERR_ARG)
+            request->comm->collectives[ADJX_SERIES_PRIMALS]--;
         ADJX_TRY(status);
     }
     request->pending = mpi != NULL;
@@ -204,6 +207,46 @@ static void describe(const adjx_request_object_t *request, adjx_subject_t *subje
 static const adjx_request_class_t plain_class = {start, conclude, destroy, describe,
                                                  .needs_its_wait = true};
 
+/* What a stalled rank compares with the other ranks' calls. Open MPI tolerates unequal counts in
+ * the collectives that only move data, so only a reduction's count is part of it. */
+static adjx_call_summary_t summarise(const adjx_mpi_call_t *call, bool is_inter)
+{
+#define EQUAL_AND_RAGGED(equal, ragged, pattern) \
+    [ADJX_MPI_##equal] = {pattern, false}, [ADJX_MPI_##ragged] = { pattern, true }
+    static const struct {
+        adjx_pattern_t pattern;
+        bool is_irregular;
+    } kinds[] = {
+        [ADJX_MPI_BARRIER] = {ADJX_BARRIER, false},
+        [ADJX_MPI_BCAST] = {ADJX_BROADCAST, false},
+        [ADJX_MPI_REDUCE] = {ADJX_REDUCE, false},
+        [ADJX_MPI_ALLREDUCE] = {ADJX_ALLREDUCE, false},
+        [ADJX_MPI_SCAN] = {ADJX_SCAN, false},
+        [ADJX_MPI_EXSCAN] = {ADJX_EXSCAN, false},
+        EQUAL_AND_RAGGED(REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, ADJX_REDUCE_SCATTER),
+        EQUAL_AND_RAGGED(GATHER, GATHERV, ADJX_GATHER),
+        EQUAL_AND_RAGGED(SCATTER, SCATTERV, ADJX_SCATTER),
+        EQUAL_AND_RAGGED(ALLGATHER, ALLGATHERV, ADJX_ALLGATHER),
+        EQUAL_AND_RAGGED(ALLTOALL, ALLTOALLV, ADJX_ALLTOALL),
+        EQUAL_AND_RAGGED(NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV, ADJX_NEIGHBOURS),
+        EQUAL_AND_RAGGED(NEIGHBOR_ALLTOALL, NEIGHBOR_ALLTOALLV, ADJX_NEIGHBOURS),
+        [ADJX_MPI_ALLTOALLW] = {ADJX_ALLTOALL, true},
+        [ADJX_MPI_NEIGHBOR_ALLTOALLW] = {ADJX_NEIGHBOURS, true},
+    };
+    const adjx_pattern_t pattern = kinds[call->kind].pattern;
+    const bool has_root = adjx_pattern_has_root(pattern) && !is_inter;
+    const bool has_count = adjx_patterns[pattern].reduces && !is_inter;
+    return (adjx_call_summary_t){
+        .is_known = true,
+        .pattern = pattern & 0xF,
+        .is_blocking = call->form == ADJX_MPI_BLOCKING,
+        .is_irregular = kinds[call->kind].is_irregular,
+        .has_root = has_root,
+        .root = has_root ? (unsigned)call->x.rank % ADJX_MAX_PEERS : 0,
+        .bytes = has_count ? adjx_summarise_bytes((size_t)call->x.count) : 0,
+    };
+}
+
 static adjx_status_t prepare_check(plain_request_t *run, const adjx_mpi_description_t *checked)
 {
     adjx_buffers_t bound;
@@ -230,6 +273,7 @@ static adjx_status_t submit(adjx_mpi_call_t *call, MPI_Request persistent, adjx_
     if (ADJX_UNLIKELY(run == NULL))
         return ADJX_FAIL_MEMORY(sizeof *run, "a request");
     run->name = adjx_bridge_plain_names[call->kind][call->form];
+    run->summary = summarise(call, comm->group.is_inter);
     run->call = call->form != ADJX_MPI_PERSISTENT ? call : NULL;
     run->persistent = persistent;
     run->is_blocking = call->form == ADJX_MPI_BLOCKING;

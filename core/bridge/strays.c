@@ -2,6 +2,7 @@
 
 #include "core/base/settings.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/hooks.h"
 #include "core/object/comm.h"
 #include "core/object/request.h"
 #include "transports/host.h"
@@ -171,4 +172,31 @@ void adjx_strays_watch(void)
         shim->on_receive = on_receive;
     adjx_driver.on_pause = on_pause;
     adjx_driver.on_mpi_pause = on_mpi_pause;
+}
+
+/* ---- Other ranks have no bridge ---- */
+
+/* All ranks leave MPI's own MPI_Init together, so none is late because it computes. The margin is
+ * for a machine that is busy starting the job. */
+#define MARGIN_SECONDS 3
+
+static int on_poll_at_start(void)
+{
+    static adjx_stopwatch_t stopwatch;
+    static bool has_warned;
+    const double seconds = (double)adjx_stopwatch_read(&stopwatch) / ADJX_SECOND;
+    if (has_warned || adjx_host.is_open || seconds < adjx_settings.stall_delay + MARGIN_SECONDS)
+        return 0;
+    has_warned = true;
+    (void)fprintf(stderr,
+                  "adjx: rank %d: MPI_Init has waited %.0f s for the other ranks to start adjx; "
+                  "all ranks of a job must use the bridge, so give adjx_run --bridge to every "
+                  "program of the job\n",
+                  adjx_host.rank, seconds);
+    return 0;
+}
+
+void adjx_strays_watch_start(bool is_starting)
+{
+    (void)adjx_bridge_set_hook(on_poll_at_start, is_starting);
 }

@@ -38,6 +38,12 @@ add_failure(half_waits "MPI itself was given a request that adjx made" 2 mixed_h
 add_failure(half_sends "through MPI itself, so a file or a library" 2 mixed_half sends)
 add_failure(half_receives "MPI itself waits for the message with tag 3" 2 mixed_half receives)
 
+
+# Only the first rank has the bridge. The time-out ends the job after the warning.
+add_plain(unbridged bridge/unbridged.c)
+add_failure(some_ranks "all ranks of a job must use the bridge" 1 mixed_half : -n 1 $<TARGET_FILE:unbridged>)
+set_tests_properties(some_ranks PROPERTIES ENVIRONMENT "ADJX_STALL_DELAY=0.2;ADJX_TIMEOUT=4")
+
 add_plain(overlap bridge/overlap.c)
 add_unchanged(types 3 faithful_mpi)
 add_unchanged(habits 2 habits_mpi)

@@ -387,6 +387,14 @@ static void make_mistake(const char *mistake)
         int index = 0;
         MPI_Irecv(data, 1, MPI_DOUBLE, rank, 9, WORLD, &request);
         MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
+    } else if (strcmp(mistake, "alone") == 0 || strcmp(mistake, "alone_with_integers") == 0) {
+        /* Only rank 0 differentiates its sum. */
+        MPI_Datatype type = strcmp(mistake, "alone") == 0 ? MPI_DOUBLE : MPI_INT;
+        stage_allreduce(type, MPI_SUM);
+        if (rank == 0)
+            run(data, data + 1, data + 2, data + 3);
+        else
+            MPI_Allreduce(data, data + 2, 1, type, MPI_SUM, WORLD);
     } else if (strcmp(mistake, "stranger") == 0) {
         PMPI_Comm_dup(WORLD, &stranger);
         MPI_Send(data, 1, MPI_DOUBLE, rank, 0, stranger);
