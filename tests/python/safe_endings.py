@@ -1,6 +1,7 @@
 """Usage: safe_endings.py jax|torch CASE. Jobs on 2 ranks in which the way that they end matters."""
 
 import sys
+import time
 
 from framework import R, adjx, check, gradient, slowly, xp
 from mpi4py import MPI
@@ -29,6 +30,26 @@ def one_backward_of_three_is_skipped():
         loss = swap(w)
         if (R, step) != (0, 1):
             loss.backward()
+
+
+def each_waits_for_the_other_in_another_call():
+    from tqdm import trange
+    for _ in trange(2, file=sys.stdout):
+        print(adjx.recv(xp.ones(3), 0) if R else adjx.allreduce(xp.ones(3)))
+
+
+def one_rank_works_alone():
+    halo, x = adjx.CartesianHalo((1,), periodic=True), xp.ones(3)
+    adjx.Plan("field u: f64[1]")
+
+    def loss(x):
+        long = adjx.sendrecv(xp.tile(x, (5000,)), xp.tile(x, (5000,)), 1 - R, 1 - R)
+        return adjx.allreduce_replicated((adjx.exchange(halo, x) + long[:3]).sum())
+
+    for slow in 0, 1:
+        time.sleep(1.5 * (R == slow))
+        check(gradient(loss, x.tolist()), [1, 4, 1])
+    time.sleep(1.5 * R)
 
 
 def both_receive_first():

@@ -94,9 +94,33 @@ def unused_results_across_nested_code():
         lambda n: jax.lax.scan(lambda _, m: (None, largest(m * n)), None, n * xp.ones(2)),
         lambda n: largest(jax.jit(jax.checkpoint(inner))(n)),
         lambda n: largest(jax.lax.map(inner, n * xp.ones(2))),
+        lambda n: jax.lax.scan(lambda u, _: (inner(u * n), None), n, length=2),
         lambda n: jax.vmap(largest)(n * xp.ones(2)))
     check(jax.grad(lambda x: [(x ** 2).sum(), jax.jit(largest)(norm(x))][0])(xp.asarray(X)),
           2 * np.array(X))
+
+
+@case(IS_JAX)
+def unused_results_in_other_derivatives():
+    shift = jax.custom_jvp(lambda x: adjx.sendrecv(x, x, LEFT, RIGHT))
+    shift.defjvp(lambda xs, tangents: (shift(*xs), shift.fun(*tangents)))
+    check_unused(shift)
+
+    def loss(x):
+        adjx.allreduce(xp.sqrt(x), MPI.MAX)
+        return x ** 2
+
+    check([gradient(jax.grad(loss), 0.0), jax.jit(jax.hessian(loss))(0.0)], [2, 2])
+
+
+@case(IS_JAX)
+def a_carry_that_only_another_rank_uses():
+    def loss(x):
+        last, _ = jax.lax.scan(lambda u, _: (2 * adjx.sendrecv(u, u, LEFT, RIGHT), None),
+                               xp.sqrt(x), length=P + 1)
+        return x + last if R == 0 else x
+
+    check(gradient(loss, 4.0), 1 + 2 ** (P + 1) / 4 * (R == P - 1))
 
 
 # Batched loops and branches

@@ -1,5 +1,6 @@
 """Starts the jobs. tools/dev python runs this, on the installed package."""
 
+import os
 import re
 import subprocess
 import sys
@@ -10,12 +11,20 @@ import pytest
 HERE = Path(__file__).parent
 ADJX_RUN = str(Path(sys.executable).parent / "adjx_run")
 FRAMEWORKS = ["jax", "torch"]
+IMPATIENT = {"ADJX_STALL_DELAY": "0.2"}
 
 
-def run(*command, ranks=None, launcher=ADJX_RUN, cwd=None):
-    start = ["timeout", "-k", "10", "400", *([launcher, "-n", str(ranks)] if ranks else [])]
-    return subprocess.run([*start, sys.executable, *map(str, command)],
-                          capture_output=True, text=True, stdin=subprocess.DEVNULL, cwd=cwd)
+def start(*command, ranks=None, launcher=ADJX_RUN, cwd=None, settings=(), seconds=400):
+    launch = ["timeout", "-k", "10", str(seconds), *([launcher, "-n", str(ranks)] if ranks else [])]
+    return subprocess.Popen([*launch, sys.executable, *map(str, command)], text=True, cwd=cwd,
+                            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                            stderr=subprocess.PIPE, env={**os.environ, **dict(settings)})
+
+
+def run(*command, **options):
+    with start(*command, **options) as job:
+        output = job.communicate()
+    return subprocess.CompletedProcess(job.args, job.returncode, *output)
 
 
 def succeed(*command, **options):
@@ -53,6 +62,7 @@ def test_local_mistakes_raise(framework):
     ("jax", "counts_of_alltoallv", "sends 2 numbers, and this rank expects 1"),
     ("jax", "order_of_ends", "in different orders"),
     ("jax", "order_of_collective_sweeps", "reversing different collectives"),
+    ("torch", "forgotten_sweep", "adjx: rank 0.*never received: 1 message.*had a derivative"),
     ("torch", "passive_in_forward_mode", "do not differentiate their message alike"),
 ])
 def test_a_mistake_ends_the_job(framework, mistake, words):
@@ -61,12 +71,7 @@ def test_a_mistake_ends_the_job(framework, mistake, words):
     assert re.search(words, job.stderr, re.DOTALL), job.stderr
 
 
-def test_a_forgotten_backward_pass_is_reported():
-    job = run(HERE / "mistakes.py", "torch", "forgotten_sweep", ranks=2)
-    assert "rank 0 never received 1 message(s) with a derivative" in job.stderr
-
-
-@pytest.mark.parametrize("framework, ranks, cases", [("jax", 2, 14), ("torch", 3, 10)])
+@pytest.mark.parametrize("framework, ranks, cases", [("jax", 2, 16), ("torch", 3, 10)])
 def test_correct_programs_get_right_results(framework, ranks, cases):
     output = succeed(HERE / "safe_results.py", framework, ranks=ranks)
     assert output.count("passed") == ranks * cases
@@ -90,6 +95,38 @@ def test_a_fault_that_no_call_reports_fails_the_job(framework, mistake, words):
     job = run(HERE / "safe_endings.py", framework, mistake, ranks=2)
     assert job.returncode not in (0, 124, 137)
     assert re.search(words, job.stderr), job.stderr
+
+
+def test_a_skipped_backward_pass_is_an_error():
+    job = run(HERE / "safe_endings.py", "torch", "one_backward_of_three_is_skipped", ranks=2,
+              settings=IMPATIENT, seconds=100)
+    assert job.returncode not in (0, 124, 137)
+    for words in ("adjx.Error", "can never end", "rank 0 waits in adjx.sendrecv",
+                  "rank 1 waits in the backward pass of a message"):
+        assert words in job.stderr
+
+
+@pytest.mark.parametrize("framework, mistake, waits", [
+    ("jax", "both_receive_first",
+     [f"rank {r} waits in adjx.recv for a message from rank {1 - r} with tag 5" for r in (0, 1)]),
+    ("torch", "each_waits_for_the_other_in_another_call",
+     ["rank 0 waits in one of adjx's collectives", "rank 1 waits in adjx.recv"]),
+])
+def test_a_deadlock_beside_other_threads_names_both_waits(framework, mistake, waits):
+    with start(HERE / "safe_endings.py", framework, mistake, ranks=2, settings=IMPATIENT,
+               seconds=100) as job:
+        report = next((line for line in job.stderr if "deadlock" in line), "")
+        job.terminate()
+        job.communicate()
+    assert all(wait in report for wait in waits), report
+
+
+# ADJX_CHECK also makes a handle that the package has not freed fail the job.
+@pytest.mark.parametrize("framework, settings", [("jax", {}), ("torch", {"ADJX_CHECK": "1"})])
+def test_a_slow_rank_raises_no_alarm(framework, settings):
+    job = run(HERE / "safe_endings.py", framework, "one_rank_works_alone", ranks=2,
+              settings=IMPATIENT | settings)
+    assert (job.returncode, job.stderr) == (0, "")
 
 
 def test_a_pipeline_trains_like_the_serial_model():

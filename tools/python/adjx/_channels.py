@@ -29,6 +29,7 @@ class Channels:
         self.number: int = library.adjx_python_add_channels(comm.py2f())
         if self.number == 0:
             raise MemoryError("there is no memory for another communicator")
+        self.cleanups: list[Callable[[], None]] = []  # free the halos and plans, in `close`
         self._exchanges = 0
         _unclosed[self.number] = self
 
@@ -54,6 +55,9 @@ class Channels:
     def close(self) -> None:
         if _unclosed.pop(self.number, None) is not None:
             check_message(library.adjx_python_close_channels(self.number))
+            for cleanup in self.cleanups:
+                cleanup()
+            self.cleanups.clear()
 
 
 def _close(*closing: Channels) -> None:
@@ -64,6 +68,8 @@ def _close(*closing: Channels) -> None:
         wait_for_calls()
         for channels in closing:
             channels.close()
+        if _WORLD in closing:
+            check_message(library.adjx_python_finish_sends())
     except RuntimeError as error:
         print(f"adjx: {error}", file=sys.stderr)
         end_job()

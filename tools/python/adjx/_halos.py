@@ -11,7 +11,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import ArrayLike
 
-from ._channels import channels_of
+from ._channels import Channels, channels_of
 from ._library import TYPES, Handle, check, library
 from ._operation import Shape
 
@@ -42,12 +42,16 @@ class _Binding(ctypes.Structure):
                 ("owned", c_size_t), ("ghost_count", c_size_t), ("ghosts", POINTER(ctypes.c_char))]
 
 
-# A compiled program may run after its halo has been deleted.
-_bindings: list[_Binding] = []
+def _enter(binding: _Binding, fields: int, channels: Channels) -> int:
+    """The binding lives as long as its communicator, since compiled programs outlive a halo."""
+    def free() -> None:
+        if binding.binding != 0:  # this fails, and so keeps it, if an exchange is still open
+            library.adjx_binding_free(byref(Handle(binding.binding)))
+        for item in binding.items[:fields]:
+            if item != 0:  # no exchange has run
+                check(library.adjx_type_free(byref(Handle(item))))
 
-
-def _enter(binding: _Binding) -> int:
-    _bindings.append(binding)
+    channels.cleanups.append(free)
     number = int(library.adjx_python_enter(byref(binding)))
     if number == 0:
         raise MemoryError("there is no memory for another halo or plan")
@@ -88,7 +92,7 @@ class _Halo(Exchange):
                 check(library.adjx_type_contiguous(components, Handle(TYPES[dtype]),
                                                    byref(items, 8 * i)))
             binding.items = items
-            self._bindings[fields] = _enter(binding)
+            self._bindings[fields] = _enter(binding, len(fields), self.channels)
         return self._bindings[fields]
 
 
@@ -195,7 +199,7 @@ class Plan(Exchange):
         finally:
             library.adjx_plan_free(byref(plan))
         self.fields: Fields = tuple(fields)
-        self._binding = _enter(_Binding(binding))
+        self._binding = _enter(_Binding(binding), 0, self.channels)
 
     def bind(self, fields: Fields) -> int:
         if fields != self.fields:

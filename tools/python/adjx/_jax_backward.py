@@ -11,16 +11,39 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax._src import ad_util, core
-from jax._src.interpreters import ad
+from jax._src.interpreters import ad, batching, mlir
 from jax._src.state.types import AbstractRef
+from jax.extend.core import Primitive
 
 from . import _jax_nesting as nesting
 from ._jax_primitive import Absence, primitive, transpose
 from ._jax_running import EFFECT
 
 _jax_pass = ad.backward_pass3
+
+
+def _zero_if(is_absent: Any, value: Any) -> Any:
+    return jnp.where(is_absent, jnp.zeros_like(value), value)
+
+
+def _batch_zero_if(operands: Sequence[Any], axes: Sequence[int | None]) -> Any:
+    if axes[0] is None:
+        return _zero_if_p.bind(*operands), axes[1]
+    return jax.vmap(_zero_if, tuple(axes))(*operands), 0
+
+
+# _zero_if as a primitive, so that the backward pass of a second derivative finds the flag again.
+_zero_if_p: Any = Primitive("adjx_zero_if")
+_zero_if_p.def_impl(_zero_if)
+_zero_if_p.def_abstract_eval(lambda is_absent, value: value)
+mlir.register_lowering(_zero_if_p, mlir.lower_fun(_zero_if, multiple_results=False))
+ad.defjvp(_zero_if_p, None, lambda tangent, is_absent, _: _zero_if_p.bind(is_absent, tangent))
+ad.primitive_transposes[_zero_if_p] = lambda cotangent, is_absent, _: [
+    None, None if _is_zero(cotangent) else _zero_if_p.bind(is_absent, cotangent)]
+batching.primitive_batchers[_zero_if_p] = _batch_zero_if
 
 
 class _Cotangent(NamedTuple):
@@ -31,7 +54,7 @@ class _Cotangent(NamedTuple):
     def clean_value(self) -> Any:
         if self.is_clean or self.is_absent is False:
             return self.value
-        return jnp.where(self.is_absent, jnp.zeros_like(self.value), self.value)
+        return _zero_if_p.bind(jnp.asarray(self.is_absent), self.value)
 
 
 def _both(first: Absence, second: Absence) -> Absence:
@@ -100,6 +123,10 @@ class _Pass:
 
     def reverse(self, eqn: Any, given: Sequence[_Cotangent]) -> None:
         absences = [each.is_absent for each in given]
+        if eqn.primitive is _zero_if_p:
+            is_absent: Absence = jnp.logical_or(self.read(eqn.invars[0]), absences[0])
+            self.add(eqn.invars[1], _Cotangent(given[0].value, is_absent, False))
+            return
         if not eqn.effects:
             # The equation is linear, so its operands' cotangents are absent if all of these are.
             is_absent = reduce(_both, absences, True)
@@ -136,12 +163,12 @@ class _Pass:
         asked = [self.is_linear(atom) and atom not in self.outer for atom in eqn.invars]
         wired = nesting.wire(eqn, asked, values, absences)
         found = self.delegate(wired.eqn, wired.cotangents)
-        counts = found.pop(wired.counter, None)
+        counts = {counter: found.pop(counter) for counter, _ in wired.counters}
         for variable, value in found.items():
-            places = [i for i, atom in enumerate(wired.counted) if atom is variable]
-            is_counted = len(places) == sum(atom is variable for atom in eqn.invars)
-            is_absent = is_counted and reduce(_both, (counts[i] == 0 for i in places))
-            self.add(variable, _Cotangent(value, is_absent))
+            flags = [counts[counter][i] == 0 for counter, counted in wired.counters
+                     for i, atom in enumerate(counted) if atom is variable]
+            is_counted = 0 < len(flags) == sum(atom is variable for atom in eqn.invars)
+            self.add(variable, _Cotangent(value, is_counted and reduce(_both, flags)))
 
     def delegate(self, eqn: Any, cotangents: Sequence[Any]) -> dict[Any, Any]:
         """Has JAX transpose one equation. Returns its linear operands' cotangents."""

@@ -3,6 +3,7 @@
 JAX transposes those itself, and moves only cotangents across their borders. So the flags travel as
 cotangents too. The inner jaxpr gets an extra input, whose cotangent counts for some operands how
 often their own was present. It gets an extra output, whose cotangent says the same of some results.
+A scan's carry gets such a pair of its own, which is carried from step to step with it.
 """
 
 from collections.abc import Sequence
@@ -48,8 +49,8 @@ ad.primitive_transposes[exit_p] = lambda cts, *_: [None, *cts[1:]]
 class Wired(NamedTuple):
     eqn: Any
     cotangents: list[Any]
-    counter: Any = None  # the extra operand
-    counted: Sequence[Any] = ()  # the operands that its cotangent has an entry for
+    # Each extra operand, and the operands for which its cotangent has an entry.
+    counters: Sequence[tuple[Any, Sequence[Any]]] = ()
 
 
 def _equation(primitive: Any, operands: Sequence[Any], results: Sequence[Any]) -> Any:
@@ -58,8 +59,8 @@ def _equation(primitive: Any, operands: Sequence[Any], results: Sequence[Any]) -
 
 
 @weakref_lru_cache
-def _add_counters(code: Any, inputs: Places, place: int, outputs: Places) -> Any:
-    """The counter of `inputs` goes at `place` among the inputs, and that of `outputs` goes last."""
+def _add_counters(code: Any, inputs: Places, place: int, outputs: Places, out_place: int) -> Any:
+    """The counter of `inputs` becomes the input at `place`, and likewise for `outputs`."""
     jaxpr = code.jaxpr if isinstance(code, core.ClosedJaxpr) else code
     invars, outvars, eqns = list(jaxpr.invars), list(jaxpr.outvars), list(jaxpr.eqns)
     entered = core.Var(_counter(len(inputs)))
@@ -75,11 +76,15 @@ def _add_counters(code: Any, inputs: Places, place: int, outputs: Places) -> Any
             outvars[i] = core.Var(outvars[i].aval)
         eqns.append(_equation(exit_p, [entered, *(jaxpr.outvars[i] for i in outputs)],
                               [counter, *(outvars[i] for i in outputs)]))
-        outvars.append(counter)
+        outvars.insert(out_place, counter)
     wired = jaxpr.replace(invars=invars, outvars=outvars, eqns=eqns,
                           effects={*jaxpr.effects, EFFECT},
                           debug_info=jaxpr.debug_info.with_unknown_names())
     return wired if code is jaxpr else core.ClosedJaxpr(wired, code.consts)
+
+
+def _codes(eqn: Any) -> Any:
+    return eqn.params["branches"] if eqn.primitive is cond_p else [eqn.params["jaxpr"]]
 
 
 def _surely_present(code: Any, outputs: Sequence[bool]) -> list[bool]:
@@ -92,44 +97,64 @@ def _surely_present(code: Any, outputs: Sequence[bool]) -> list[bool]:
     return [id(variable) in reached for variable in jaxpr.invars]
 
 
-def wire(eqn: Any, asked: Sequence[bool], cotangents: list[Any],
-         absences: Sequence[Absence]) -> Wired:
-    """The equation with counters for the operands that are `asked` about, and for its results."""
-    kind, parameters = eqn.primitive, dict(eqn.params)
-    if kind not in (jit_p, remat_p, cond_p, scan_p) or any(
-            isinstance(effect, effects.JaxprInputEffect) for effect in eqn.effects):
-        return Wired(eqn, cotangents)
-    codes = parameters["branches"] if kind is cond_p else [parameters["jaxpr"]]
-    skipped = int(kind is cond_p)  # its first operand chooses the branch
-    # JAX gives a scan's carry a cotangent in any case, even without calls.
-    carries = parameters.get("num_carry", 0)
-    place = parameters.get("num_consts", len(eqn.invars) - skipped)
-    present = [i < carries or absence is False for i, absence in enumerate(absences)]
-    sure = map(all, zip(*(_surely_present(code, present) for code in codes)))
-    inputs = tuple(i for i, is_sure in enumerate(sure)
-                   if asked[skipped + i] and not is_sure and not place <= i < place + carries)
-    outputs = tuple(i for i, cotangent in enumerate(cotangents)
-                    if not present[i] and not isinstance(cotangent, ad_util.Zero))
-    if not inputs and not outputs:
-        return Wired(eqn, cotangents)
-
-    codes = tuple(_add_counters(code, inputs, place, outputs) for code in codes)
-    parameters.update({"branches": codes} if kind is cond_p else {"jaxpr": codes[0]})
+def _extend(wired: Wired, inputs: Places, place: int, outputs: Places, out_place: int,
+            absences: Sequence[Absence], steps: Places = ()) -> Wired:
+    """The places count the inner jaxpr's inputs, and `steps` is a scan's axis for its outputs."""
+    eqn, cotangents = wired.eqn, list(wired.cotangents)
+    parameters, invars, outvars = dict(eqn.params), list(eqn.invars), list(eqn.outvars)
+    codes = tuple(_add_counters(code, inputs, place, outputs, out_place) for code in _codes(eqn))
+    parameters.update({"branches": codes} if eqn.primitive is cond_p else {"jaxpr": codes[0]})
     added: dict[str, object] = {"in_shardings": UNSPECIFIED, "in_layouts": None,
                                 "donated_invars": False, "prevent_cse": False}
+    skipped = int(eqn.primitive is cond_p)  # its first operand chooses the branch
+    counter, counted = core.Var(_counter(len(inputs))), [invars[skipped + i] for i in inputs]
+    invars.insert(skipped + place, counter)
     if outputs:
         added.update(out_shardings=UNSPECIFIED, out_layouts=None)
+        outvars.insert(out_place, core.Var(_counter(*steps, len(outputs))))
+        cotangents.insert(out_place, jnp.broadcast_to(
+            count_present([absences[i] for i in outputs]), (*steps, len(outputs))))
     for name, entry in added.items():
         if isinstance(parameters.get(name), tuple):
             parameters[name] += (entry,)
-    invars, outvars, counter = list(eqn.invars), list(eqn.outvars), core.Var(_counter(len(inputs)))
-    invars.insert(skipped + place, counter)
-    if kind is scan_p:
-        parameters["num_consts"] += 1
-    if outputs:
-        shape = (*([parameters["length"]] if kind is scan_p else []), len(outputs))
-        outvars.append(core.Var(_counter(*shape)))
-        counts = count_present([absences[i] for i in outputs])
-        cotangents = [*cotangents, jnp.broadcast_to(counts, shape)]
     return Wired(eqn.replace(invars=invars, outvars=outvars, params=parameters), cotangents,
-                 counter, [eqn.invars[skipped + i] for i in inputs])
+                 [*wired.counters, (counter, counted)])
+
+
+def _count_one_more(wired: Wired, name: str) -> Wired:
+    parameters = wired.eqn.params
+    if name not in parameters:  # only a scan has these numbers
+        return wired
+    return wired._replace(eqn=wired.eqn.replace(params={**parameters, name: parameters[name] + 1}))
+
+
+def wire(eqn: Any, asked: Sequence[bool], cotangents: list[Any],
+         absences: Sequence[Absence]) -> Wired:
+    """The equation with counters for the operands that are `asked` about, and for its results."""
+    wired = Wired(eqn, cotangents)
+    if eqn.primitive not in (jit_p, remat_p, cond_p, scan_p) or any(
+            isinstance(effect, effects.JaxprInputEffect) for effect in eqn.effects):
+        return wired
+    asked = asked[int(eqn.primitive is cond_p):]
+    consts, carries = eqn.params.get("num_consts", len(asked)), eqn.params.get("num_carry", 0)
+
+    # Counters cost time in every step, so whatever is sure to be present gets none.
+    present = [absence is False for absence in absences]
+    for _ in range(1 + carries):
+        sure = list(map(all, zip(*(_surely_present(code, present) for code in _codes(eqn)))))
+        present[:carries] = [present[i] or sure[consts + i] for i in range(carries)]
+    inputs = tuple(i for i, is_sure in enumerate(sure)
+                   if asked[i] and not is_sure and not consts <= i < consts + carries)
+    outputs = tuple(i for i in range(carries, len(present))
+                    if not present[i] and not isinstance(cotangents[i], ad_util.Zero))
+    carried = tuple(i for i in range(carries) if not present[i])
+
+    if inputs or outputs:
+        steps = (eqn.params["length"],) if eqn.primitive is scan_p else ()
+        wired = _count_one_more(
+            _extend(wired, inputs, consts, outputs, len(present), absences, steps), "num_consts")
+        consts += 1
+    if carried:
+        wired = _count_one_more(_extend(wired, tuple(consts + i for i in carried), consts + carries,
+                                        carried, carries, absences), "num_carry")
+    return wired

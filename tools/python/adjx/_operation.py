@@ -135,7 +135,7 @@ class Operation:
     @cached_property
     def tracks_use(self) -> bool:
         """Whether it is a transpose that finds out if any rank had an adjoint for its result."""
-        return self.has_route and self.level.rstrip("p").endswith("T")
+        return self.is_linear and not self.is_replicated and self.level.rstrip("p").endswith("T")
 
     @property
     def is_backwards_scan(self) -> bool:

@@ -74,7 +74,10 @@ const char *adjx_python_close_channels(int64_t number)
     if (!channels->is_open)
         return NULL;
     note_start_of_call();
-    TRY(finish_seeds(channels));
+    adjx_name_calls("the last comparison of replicated seeds");
+    const char *const failure = finish_seeds(channels);
+    adjx_name_calls(NULL);
+    TRY(failure);
     channels->is_open = false;
     for (int use = 0; use < COMMS; use++)
         TRY(check(adjx_comm_free(&channels->comms[use])));

@@ -320,13 +320,31 @@ static const char *run(const call_t *call, size_t fields, const buffer_t *x, con
     return compare_seeds(channels_of(call));
 }
 
+/* As the Python program knows the call. A reduction may be made of several collectives. */
+static const char *name_of(const call_t *call)
+{
+    if (call->is_backward)
+        return is_message(call)     ? "the backward pass of a message"
+               : call->binding != 0 ? "the backward pass of adjx.exchange"
+                                    : "the backward pass of a collective";
+    if (call->phase == PHASE_END)
+        return "adjx.end";
+    if (!is_message(call))
+        return call->binding != 0 ? "adjx.exchange" : "one of adjx's collectives";
+    if (call->dest == ADJX_PROC_NULL)
+        return "adjx.recv";
+    return call->source == ADJX_PROC_NULL ? "adjx.send" : "adjx.sendrecv";
+}
+
 const char *adjx_python_run(const call_t *call, size_t fields, const buffer_t *x, const buffer_t *y,
                             route_t *route)
 {
     channels_t *const channels = channels_of(call);
     note_start_of_call();
     channels->running_calls++;
+    adjx_name_calls(name_of(call));
     const char *const failure = run(call, fields, x, y, route);
+    adjx_name_calls(NULL);
     channels->running_calls--;
     /* The route goes on to higher derivatives, which have adjoints of their own. */
     for (size_t i = 0; call->tracks_use && i < fields; i++)

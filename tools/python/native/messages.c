@@ -26,11 +26,11 @@ static copy_t *oldest;
 static copy_t **end = &oldest;
 static size_t unsent_bytes;
 
-static const char *free_sent_copies(void)
+static const char *free_sent_copies(size_t most_unsent_bytes)
 {
     while (oldest != NULL) {
         int done = 1;
-        TRY(check_wait(unsent_bytes > MOST_UNSENT_BYTES
+        TRY(check_wait(unsent_bytes > most_unsent_bytes
                            ? await(&oldest->request, NULL)
                            : adjx_test(&oldest->request, &done, NULL)));
         if (!done)
@@ -44,12 +44,23 @@ static const char *free_sent_copies(void)
     return NULL;
 }
 
+const char *adjx_python_finish_sends(void)
+{
+    note_start_of_call();
+    adjx_name_calls("an adjx.send that is still open at the end of the program");
+    (void)pthread_mutex_lock(&lock);
+    const char *const failure = free_sent_copies(0);
+    (void)pthread_mutex_unlock(&lock);
+    adjx_name_calls(NULL);
+    return failure;
+}
+
 /* On a node the receiver reads the copy in place, which costs less than UCX's own way. */
 static const char *send_copy(const adjx_descriptor_t *send, const adjx_mode_t *mode, const void *x,
                              size_t bytes)
 {
     copy_t *copy = NULL;
-    TRY(free_sent_copies());
+    TRY(free_sent_copies(MOST_UNSENT_BYTES));
     TRY(check(adjx_mem_alloc(sizeof *copy + bytes, (void **)&copy)));
     *copy = (copy_t){.bytes = bytes};
     memcpy(copy + 1, x, bytes);

@@ -239,6 +239,9 @@ const char *next_serial(const stream_t *stream, uint32_t *serial);
 
 /* ---- messages.c ---- */
 
+/* Waits until every message has left, and frees its copy. */
+EXPORT const char *adjx_python_finish_sends(void);
+
 const char *message_start(const call_t *call, const void *x, void *y, route_t *route,
                           adjx_request_t *receive);
 const char *message_finish(const call_t *call, void *y, adjx_request_t *receive, route_t *route);
