@@ -163,6 +163,36 @@ def gradient_of_a_batched_branch():
     check(jax.grad(lambda xs: jax.vmap(f)(xs).sum())(xs), [1, -2 * P * P])
 
 
+# Receives that look the same in every step of a loop
+
+
+def check_receives_in_a_loop(outer, inner):
+    receive = inner(lambda like: adjx.recv(like, LEFT))
+
+    def steps(x):
+        def step(total, i):
+            adjx.send(i, RIGHT)
+            return total + x * receive(jax.lax.stop_gradient(x)), None
+
+        return jax.lax.scan(step, x, xp.asarray([1.0, 10.0, 100.0]))[0]
+
+    check(gradient(outer(steps), 1.0), 112)
+
+
+@case(IS_JAX)
+def loop_inside_a_checkpoint():
+    check_receives_in_a_loop(jax.checkpoint, lambda f: f)
+
+
+@case(IS_JAX)
+def nested_code_inside_a_loop():
+    def in_while(f):
+        return lambda x: jax.lax.while_loop(lambda s: s[0], lambda s: (False, f(x)), (True, x))[1]
+
+    for inner in jax.checkpoint, in_while, lambda f: jax.jit(custom(f, lambda seed: seed)):
+        check_receives_in_a_loop(lambda f: f, inner)
+
+
 # Unused custom derivatives
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from mpi4py import MPI
 
-from . import _jax_backward, _jax_custom_vjp, _jax_masks  # noqa: F401
+from . import _jax_backward, _jax_custom_vjp, _jax_hoisting, _jax_masks  # noqa: F401
 from ._calls import Calls
 from ._channels import Channels
 from ._jax_primitive import EMPTY, bind, has_derivative

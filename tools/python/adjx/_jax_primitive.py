@@ -7,10 +7,8 @@ it on every rank, even where its cotangent is a constant.
 """
 
 import math
-import sys
 from collections.abc import Sequence
 from functools import partial
-from types import FrameType
 from typing import Any
 
 import jax
@@ -152,20 +150,6 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, operation: Op
     return [link.reshape(0, size), route, *ys], [1, None, *(y.ndim - 1 for y in ys)]
 
 
-def _is_hoisting() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "_scan_known_hoisting":
-        frame = frame.f_back
-    return frame is not None
-
-
-def _partial_eval(trace: Any, *tracers: Any, **parameters: Any) -> Any:
-    # A differentiated scan moves out what has the same operands in every step, such as a receive.
-    if _is_hoisting():
-        tracers = tuple(map(trace.instantiate_const, tracers))
-    return trace.default_process_primitive(primitive, tracers, parameters)
-
-
 def _keep_equation(create: Any, trace: Any, operands: Any, *others: Any, **options: Any) -> Any:
     # JAX drops an equation whose results are unused, with the calls inside it. Its own table of
     # effects to keep does not cover a checkpoint.
@@ -182,6 +166,5 @@ mlir.register_lowering(primitive, _refuse_device)
 ad.primitive_jvps[primitive] = _jvp
 ad.primitive_transposes[primitive] = _transpose
 batching.primitive_batchers[primitive] = _batch
-partial_eval.custom_partial_eval_rules[primitive] = _partial_eval
 partial_eval.new_eqn_recipe = partial(_keep_equation, partial_eval.new_eqn_recipe)
 jax.ffi.register_ffi_target("adjx", jax.ffi.pycapsule(library.adjx_python_xla), platform="cpu")
