@@ -179,16 +179,18 @@ def check_receives_in_a_loop(outer, inner):
     check(gradient(outer(steps), 1.0), 112)
 
 
+def in_while(f):
+    return lambda x: jax.lax.while_loop(lambda s: s[0], lambda s: (False, f(x)), (True, x))[1]
+
+
 @case(IS_JAX)
 def loop_inside_a_checkpoint():
     check_receives_in_a_loop(jax.checkpoint, lambda f: f)
+    check_receives_in_a_loop(jax.checkpoint, in_while)
 
 
 @case(IS_JAX)
 def nested_code_inside_a_loop():
-    def in_while(f):
-        return lambda x: jax.lax.while_loop(lambda s: s[0], lambda s: (False, f(x)), (True, x))[1]
-
     for inner in jax.checkpoint, in_while, lambda f: jax.jit(custom(f, lambda seed: seed)):
         check_receives_in_a_loop(lambda f: f, inner)
 

@@ -14,7 +14,7 @@ enum {
     MOST_AT_ONCE = 128 /* fingerprints in a message, which is then still eager */
 };
 
-/* Seeds may differ by this share of their norm. That leaves over half of the digits to rounding. */
+/* Seeds may differ by this share of their norm. Rounding stays far below that. */
 #define SINGLE_TOLERANCE 1e-3
 #define DOUBLE_TOLERANCE 1e-6
 
