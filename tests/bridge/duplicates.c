@@ -72,6 +72,22 @@ static void waited_for_late(void)
     use_and_free(1, &comm);
 }
 
+/* Only rank 0 begins its copy before the split. The two calls have different parents, so the ranks
+ * may make them in any order. */
+static void beside_a_split(void)
+{
+    MPI_Comm comms[3];
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_dup(WORLD, &comms[0]);
+    if (rank == 0)
+        MPI_Comm_idup(comms[0], &comms[1], &request);
+    MPI_Comm_split(WORLD, 0, 0, &comms[2]);
+    if (rank != 0)
+        MPI_Comm_idup(comms[0], &comms[1], &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    use_and_free(3, comms);
+}
+
 /* The ranks of the copy are not those of MPI_COMM_WORLD, and the copy outlives its parent. */
 static void of_reordered_ranks(void)
 {
@@ -129,7 +145,8 @@ int main(int argc, char **argv)
 {
     static const part_t parts[] = {PART(then_dup),        PART(several_at_once),
                                    PART(waited_for_late), PART(of_reordered_ranks),
-                                   PART(between_groups),  PART(with_a_window)};
+                                   PART(beside_a_split),  PART(between_groups),
+                                   PART(with_a_window)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
