@@ -363,7 +363,11 @@ adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call)
     case ADJX_MPI_TESTANY:
         return complete_any(call);
     default:
-        if (call->completed == NULL || (call->indices == NULL && call->count > 0))
+        if (call->completed != NULL && call->count == 0) {
+            *call->completed = MPI_UNDEFINED;
+            return ADJX_OK;
+        }
+        if (call->completed == NULL || call->indices == NULL)
             return ADJX_FAIL_NULL(call->completed == NULL ? "outcount" : "the array of indices");
         return complete_some(call, call->kind == ADJX_MPI_WAITSOME, call->completed);
     }

@@ -136,7 +136,7 @@ static void with_a_window(void)
     MPI_Win_fence(0, win);
     MPI_Put(&rank, 1, MPI_INT, (rank + 1) % size, 0, 1, MPI_INT, win);
     MPI_Win_fence(0, win);
-    EXPECT(*own == (rank + size - 1) % size);
+    EXPECT(own != NULL && *own == (rank + size - 1) % size);
     MPI_Win_free(&win);
     use_and_free(1, &copy);
 }
