@@ -241,9 +241,10 @@ static adjx_call_summary_t summarise(const adjx_mpi_call_t *call, bool is_inter)
         .pattern = pattern & 0xF,
         .is_blocking = call->form == ADJX_MPI_BLOCKING,
         .is_irregular = kinds[call->kind].is_irregular,
+        .is_left_to_mpi = true,
         .has_root = has_root,
         .root = has_root ? (unsigned)call->x.rank % ADJX_MAX_PEERS : 0,
-        .bytes = has_count ? adjx_summarise_bytes((size_t)call->x.count) : 0,
+        .bytes = has_count ? ADJX_SUMMARISE_BYTES(call->x.count) : 0,
     };
 }
 

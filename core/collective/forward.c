@@ -258,7 +258,7 @@ static adjx_call_summary_t summarise(const collective_request_t *run)
         .has_root = has_root,
         .root = has_root ? (unsigned)collective->root % ADJX_MAX_PEERS : 0,
         .width = run->derivatives.width & 0x1FFFF,
-        .bytes = has_equal_parts ? adjx_summarise_bytes(adjx_packed_part_bytes(side, 0)) : 0,
+        .bytes = has_equal_parts ? ADJX_SUMMARISE_BYTES(adjx_packed_part_bytes(side, 0)) : 0,
     };
 }
 

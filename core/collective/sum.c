@@ -81,7 +81,7 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
                                     .pattern = ADJX_ALLREDUCE,
                                     .is_blocking = true,
                                     .is_recorded = tape != NULL,
-                                    .bytes = adjx_summarise_bytes(count * real_bytes(element))});
+                                    .bytes = ADJX_SUMMARISE_BYTES(count * real_bytes(element))});
     if (tape != NULL) {
         void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
         void *const dx = is_in_place ? dy : buffers->dx != buffers->x ? buffers->dx : NULL;

@@ -50,6 +50,12 @@ static adjx_status_t fail_for_calls(adjx_call_summary_t theirs, adjx_call_summar
                          "this wait can never end: %s. That rank called %s, where rank %d called "
                          "%s; make the same collective calls, in the same order, on all ranks",
                          wait, their_call.text, adjx_host.rank, our_call.text);
+    if (theirs.is_left_to_mpi != ours.is_left_to_mpi)
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "this wait can never end: %s. That rank %s the %s, and rank %d %s; put "
+                         "all ranks in the same mode",
+                         wait, theirs.is_left_to_mpi ? "did not differentiate" : "differentiated",
+                         our_call.text, adjx_host.rank, ours.is_left_to_mpi ? "did not" : "did");
     if (theirs.is_recorded != ours.is_recorded || theirs.width != ours.width)
         return ADJX_FAIL(ADJX_ERR_MISMATCH,
                          "this wait can never end: %s. That rank was %s when it called the %s, and "

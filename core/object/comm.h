@@ -23,20 +23,18 @@ typedef struct {
     uint64_t is_blocking : 1;
     uint64_t is_irregular : 1;
     uint64_t is_replicated : 1;
-    uint64_t is_recorded : 1; /* and its adjoint needs the other ranks */
+    uint64_t is_recorded : 1;    /* and its adjoint needs the other ranks */
+    uint64_t is_left_to_mpi : 1; /* the bridge runs it on the program's own communicator */
     uint64_t has_root : 1;
     uint64_t root : 21;
     uint64_t width : 17;
-    uint64_t bytes : 16; /* of one part, folded; 0 where ranks may differ in that */
+    uint64_t bytes : 15; /* of one part, folded; 0 where ranks may differ in that */
 } adjx_call_summary_t;
 
 /* For adjx's own set-up, which waits for all ranks as a recorded call does, and is not compared. */
 #define ADJX_SET_UP_CALL ((adjx_call_summary_t){.is_known = false, .is_recorded = true})
 
-ADJX_INLINE uint16_t adjx_summarise_bytes(size_t bytes)
-{
-    return (uint16_t)(bytes ^ bytes >> 16);
-}
+#define ADJX_SUMMARISE_BYTES(bytes) (((size_t)(bytes) ^ (size_t)(bytes) >> 15) & 0x7FFF)
 
 #define ADJX_CALLS_KEPT 64
 
