@@ -240,12 +240,14 @@ void make_mistake(const std::string &mistake)
     number x = 1.0, y;
     AMPI_Op op = AMPI_BOR;
     AMPI_Request request;
-    if (mistake != "one_tape" || rank == 0)
+    if ((mistake != "one_tape" && mistake != "one_tape_in_sum") || rank == 0)
         number::getTape().setActive();
     number::getTape().registerInput(x);
     if (mistake == "values")
         AMPI_Op_create(add_values, 1, &op);
-    if (mistake == "values" || mistake == "operator")
+    if (mistake == "one_tape_in_sum")
+        op = AMPI_SUM;
+    if (mistake == "values" || mistake == "operator" || mistake == "one_tape_in_sum")
         AMPI_Allreduce(&x, &y, 1, types->MPI_TYPE, op, MPI_COMM_WORLD);
     AMPI_Isend(&x, 1, types->MPI_TYPE, 1 - rank, 0, MPI_COMM_WORLD, &request);
     if (mistake == "bytes")

@@ -20,6 +20,8 @@ add_job(medi_reverse 2 own-inline-tcp-checked medi_reverse)
 add_failure(medi_refuses_values "where the tape cannot see it" 2 medi_reverse values)
 add_failure(medi_refuses_operator "does not take this datatype" 2 medi_reverse operator)
 add_failure(medi_refuses_one_tape "put both in the same mode" 2 medi_reverse one_tape)
+add_failure(medi_refuses_one_tape_in_sum "in the same mode" 2 medi_reverse one_tape_in_sum)
+set_tests_properties(medi_refuses_one_tape_in_sum PROPERTIES ENVIRONMENT "ADJX_STALL_DELAY=0.2;TEST_TIMEOUT=30")
 add_failure(medi_refuses_open_request "is still open" 2 medi_reverse open_request)
 add_failure(medi_refuses_bytes "put both in the same mode" 2 medi_reverse bytes)
 
