@@ -252,7 +252,7 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
     const adjx_collective_t *const collective = &record->collective;
     const bool is_nonlinear = adjx_collective_has_chain(collective);
     const bool has_terms =
-        adjx_is_checking || (record->is_meeting && collective->pattern != ADJX_BARRIER) ||
+        adjx_is_checking || (record->is_barrier && collective->pattern != ADJX_BARRIER) ||
         ((adjoint->runs_linear || is_nonlinear) && adjx_collective_has_terms(collective));
     adjoint->has_started = true;
     if (has_terms || collective->pattern == ADJX_BARRIER)

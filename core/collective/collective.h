@@ -47,7 +47,7 @@ typedef struct {
     void *dy;
     const adjx_record_t *on_tape; /* itself, or the smaller record that it stands in for */
     uint64_t number;              /* among its communicator's */
-    bool is_meeting;              /* see adjx_comm_object_t */
+    bool is_barrier;              /* see adjx_comm_object_t */
     adjx_saved_t saved;
     adjx_collective_adjoint_t *adjoint; /* between its reversed completion and post */
 } adjx_collective_record_t;

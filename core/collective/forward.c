@@ -164,7 +164,7 @@ ADJX_INLINE adjx_status_t record_post(collective_request_t *run)
     record->dy = run->buffers.dy;
     record->on_tape = head;
     record->number = request->comm->collectives[ADJX_SERIES_PRIMALS] + 1;
-    record->is_meeting = request->comm->has_had_windows;
+    record->is_barrier = request->comm->has_had_windows;
     record->saved.memory = NULL;
     record->adjoint = NULL;
     request->comm->references++;
@@ -291,7 +291,7 @@ static adjx_status_t start(adjx_request_object_t *request)
         request->comm, adjx_patterns[collective->called_as].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;
     if (request->tape != NULL && collective->is_blocking) {
-        request->comm->meetings++;
+        request->comm->barriers++;
         request->comm->barrier_tape = adjx_handle_of(&adjx_tapes, request->tape->index);
     }
     if (ADJX_UNLIKELY(adjx_is_checking) ||

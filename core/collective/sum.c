@@ -96,7 +96,7 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
         adjx_tape_note_shadow(tape, &record->head, dx, ADJX_RECORD_LATE_DX);
         adjx_tape_note_shadow(tape, &record->head, dy, ADJX_RECORD_LATE_DY);
         comm->references++;
-        comm->meetings++;
+        comm->barriers++;
     }
     adjx_counters.collectives++;
     adjx_driver_leave();

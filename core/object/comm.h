@@ -51,7 +51,7 @@ typedef struct adjx_comm_object {
     uint64_t collectives[ADJX_SERIES_END]; /* begun so far */
     /* Recorded fences and blocking collectives. Once it has had windows, each of those is a barrier
      * in both sweeps, so that it orders the accesses under locks alike in both. */
-    uint64_t meetings;
+    uint64_t barriers;
     bool has_had_windows;
     adjx_tape_t barrier_tape; /* the tape of the latest of them; a sum's shortcut leaves it alone */
     uint32_t agreed_width;    /* when the ranks last compared the terms of a blocking adjoint */

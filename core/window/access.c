@@ -45,7 +45,7 @@ static adjx_rma_header_t header_for(const adjx_access_t *access)
         .bytes = {access->halves[0].bytes, access->halves[1].bytes},
         .op = (uintptr_t)access->op,
         .ticket = access->ticket,
-        .barriers = comm->meetings,
+        .barriers = comm->barriers,
         .collectives = adjx_window_collectives(target->window),
         .sweeps = adjx_window_sweep_count(target->window),
         .label = access->label,

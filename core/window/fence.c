@@ -216,7 +216,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     window->fences++;
     if (record != NULL) {
         record->number = window->fences;
-        window->comm->meetings++;
+        window->comm->barriers++;
         window->comm->barrier_tape = adjx_handle_of(&adjx_tapes, request->tape->index);
     }
     ADJX_TRY(adjx_window_complete_accesses(window));

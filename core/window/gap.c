@@ -92,7 +92,7 @@ static void close_gap(adjx_gap_t *gap)
 static bool outlasts_drop(const adjx_gap_t *gap)
 {
     if (adjx_list_is_empty(&gap->tickets) || gap->passes != 0 ||
-        gap->barriers != gap->window->comm->meetings)
+        gap->barriers != gap->window->comm->barriers)
         return false;
     ADJX_LIST_EACH (link, &gap->tickets)
         if (adjx_gap_ticket(link)->adjoint != NULL || adjx_gap_ticket(link)->reversals != 0)

@@ -103,7 +103,7 @@ static adjx_place_t find_place(const adjx_tape_object_t *tape, const adjx_comm_o
 {
     const adjx_entry_t post = find_running_call(tape);
     const adjx_entry_t latest = post != ADJX_NO_ENTRY ? post : tape->count - 1;
-    if (tape->count != 0 && rma->barriers == comm->meetings &&
+    if (tape->count != 0 && rma->barriers == comm->barriers &&
         is_barrier_of(adjx_tape_record(tape, latest), comm->context))
         /* If the owner has yet to leave the barrier, its completion is the next entry. */
         return (adjx_place_t){tape->count + (post != ADJX_NO_ENTRY), .follows_barrier = true,
@@ -209,7 +209,7 @@ static void note_start(const adjx_sweep_t *sweep, adjx_entry_t end)
         if (end != tape->count)
             continue;
         sweeps->count = adjx_window_sweep_count(window) + 1;
-        sweeps->barriers = comm->meetings;
+        sweeps->barriers = comm->barriers;
         sweeps->collectives = adjx_window_collectives(window);
         sweeps->has_used_part =
             end != sweep->begin && may_use_part(tape, end - 1, sweep->begin, comm->context);

@@ -131,7 +131,7 @@ ADJX_INLINE uint64_t adjx_window_collectives(const adjx_window_object_t *window)
 /* The sweeps that this rank has begun since it last recorded a barrier for the window. */
 ADJX_INLINE uint32_t adjx_window_sweep_count(const adjx_window_object_t *window)
 {
-    return window->sweeps.barriers == window->comm->meetings ? window->sweeps.count : 0;
+    return window->sweeps.barriers == window->comm->barriers ? window->sweeps.count : 0;
 }
 
 /* For a fence or a blocking lock call that has just put its post on a tape. */
