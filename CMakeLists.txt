@@ -129,7 +129,7 @@ foreach(preloaded ${preloaded_libraries})
   target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
 endforeach()
 
-include(tools/cmake/pmpi.cmake OPTIONAL)
+include(tools/cmake/pmpi.cmake)
 if(ADJX_WITH_STATIC)
   include(tools/cmake/static.cmake)
 endif()

@@ -54,7 +54,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define ADJX_VERSION_MAJOR 0
-#define ADJX_VERSION_MINOR 3
+#define ADJX_VERSION_MINOR 4
 #define ADJX_VERSION_PATCH 0
 
 /* ---- Statuses ---------------------------------------------------------------------------- */

@@ -182,9 +182,9 @@ add_job(release_0.2 4 borrowed release_0.2)
 include(adapters.cmake)
 include(trust.cmake)
 include(cluster.cmake)
-include(fortran/checks.cmake OPTIONAL)
-include(runtime/machine.cmake OPTIONAL)
-include(window/orders.cmake OPTIONAL)
+include(fortran/checks.cmake)
+include(runtime/machine.cmake)
+include(window/orders.cmake)
 
 # Without these, the everyday command stays under ten minutes on two slow cores.
 get_directory_property(long_tests TESTS)
