@@ -1,5 +1,7 @@
 #include "core/bridge/errors.h"
 
+#include "core/bridge/collective_table.h"
+#include "core/bridge/strays.h"
 #include "core/object/trace.h"
 
 #include <stdio.h>
@@ -8,38 +10,13 @@
     [ADJX_MPI_##kind] = {"MPI_" #blocking, "MPI_" #nonblocking, "MPI_" #blocking "_init"}
 #define ONE(kind, name) [ADJX_MPI_##kind] = {"MPI_" #name}
 
+#define COLLECTIVE_FORMS(kind, blocking, nonblocking, ...) FORMS(kind, blocking, nonblocking)
 #define PLAIN(name) "undifferentiated MPI_" name
-#define PLAIN_FORMS(kind, blocking, nonblocking) \
+#define PLAIN_FORMS(kind, blocking, nonblocking, ...) \
     [ADJX_MPI_##kind] = {PLAIN(#blocking), PLAIN(#nonblocking), PLAIN(#blocking "_init")}
 
-/* clang-format off */
-#define COLLECTIVES(X) \
-    X(BARRIER, Barrier, Ibarrier), \
-    X(BCAST, Bcast, Ibcast), \
-    X(REDUCE, Reduce, Ireduce), \
-    X(ALLREDUCE, Allreduce, Iallreduce), \
-    X(SCAN, Scan, Iscan), \
-    X(EXSCAN, Exscan, Iexscan), \
-    X(REDUCE_SCATTER_BLOCK, Reduce_scatter_block, Ireduce_scatter_block), \
-    X(REDUCE_SCATTER, Reduce_scatter, Ireduce_scatter), \
-    X(GATHER, Gather, Igather), \
-    X(GATHERV, Gatherv, Igatherv), \
-    X(SCATTER, Scatter, Iscatter), \
-    X(SCATTERV, Scatterv, Iscatterv), \
-    X(ALLGATHER, Allgather, Iallgather), \
-    X(ALLGATHERV, Allgatherv, Iallgatherv), \
-    X(ALLTOALL, Alltoall, Ialltoall), \
-    X(ALLTOALLV, Alltoallv, Ialltoallv), \
-    X(NEIGHBOR_ALLGATHER, Neighbor_allgather, Ineighbor_allgather), \
-    X(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, Ineighbor_allgatherv), \
-    X(NEIGHBOR_ALLTOALL, Neighbor_alltoall, Ineighbor_alltoall), \
-    X(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, Ineighbor_alltoallv), \
-    X(ALLTOALLW, Alltoallw, Ialltoallw), \
-    X(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, Ineighbor_alltoallw)
-/* clang-format on */
-
 const char *const adjx_bridge_plain_names[ADJX_MPI_NEIGHBOR_ALLTOALLW + 1][3] = {
-    COLLECTIVES(PLAIN_FORMS)};
+    ADJX_COLLECTIVE_TABLE(PLAIN_FORMS)};
 
 const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     FORMS(SEND, Send, Isend),
@@ -52,7 +29,7 @@ const char *const adjx_bridge_names[ADJX_MPI_KINDS_END][3] = {
     FORMS(SENDRECV_REPLACE, Sendrecv_replace, Isendrecv_replace),
     FORMS(PROBE, Probe, Iprobe),
     FORMS(MPROBE, Mprobe, Improbe),
-    COLLECTIVES(FORMS),
+    ADJX_COLLECTIVE_TABLE(COLLECTIVE_FORMS),
     [ADJX_MPI_REFUSAL] = {"adjx/enzyme.h"},
     ONE(GET_ADDRESS, Get_address),
     ONE(PACK, Pack),
@@ -199,9 +176,24 @@ static int class_of(const adjx_mpi_call_t *call, adjx_status_t status)
                                                  : explain_message(call, size);
 }
 
+/* Whether the status is that of a fault, such as a deadlock, and no mistake in this call alone. */
+static bool is_fault(adjx_status_t status)
+{
+    if (!adjx_is_running || adjx_wire_is_driver)
+        return false;
+    adjx_driver_enter();
+    const bool is_so = adjx_driver.fault.status == status;
+    adjx_driver_leave();
+    return is_so;
+}
+
 int adjx_bridge_fail(const adjx_mpi_call_t *call, adjx_status_t status)
 {
-    const int class = call->native_code == MPI_SUCCESS ? class_of(call, status) : 0;
+    int class = call->native_code == MPI_SUCCESS ? class_of(call, status) : 0;
+    if (is_fault(status)) {
+        adjx_strays_explain_fault(call);
+        class = status == ADJX_ERR_MISMATCH ? MPI_ERR_OTHER : class;
+    }
     if (adjx_bridge_differentiates(call))
         adjx_bridge_end_job("");
     if (call->native_code != MPI_SUCCESS)

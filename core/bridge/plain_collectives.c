@@ -1,6 +1,7 @@
 #include "core/bridge/plain_collectives.h"
 
 #include "core/base/counters.h"
+#include "core/bridge/collective_table.h"
 #include "core/bridge/errors.h"
 #include "core/collective/check.h"
 #include "transports/host.h"
@@ -211,28 +212,12 @@ static const adjx_request_class_t plain_class = {start, conclude, destroy, descr
  * the collectives that only move data, so only a reduction's count is part of it. */
 static adjx_call_summary_t summarise(const adjx_mpi_call_t *call, bool is_inter)
 {
-#define EQUAL_AND_RAGGED(equal, ragged, pattern) \
-    [ADJX_MPI_##equal] = {pattern, false}, [ADJX_MPI_##ragged] = { pattern, true }
+#define ROW(kind, blocking, nonblocking, pattern, is_irregular) \
+    [ADJX_MPI_##kind] = { ADJX_##pattern, is_irregular }
     static const struct {
         adjx_pattern_t pattern;
         bool is_irregular;
-    } kinds[] = {
-        [ADJX_MPI_BARRIER] = {ADJX_BARRIER, false},
-        [ADJX_MPI_BCAST] = {ADJX_BROADCAST, false},
-        [ADJX_MPI_REDUCE] = {ADJX_REDUCE, false},
-        [ADJX_MPI_ALLREDUCE] = {ADJX_ALLREDUCE, false},
-        [ADJX_MPI_SCAN] = {ADJX_SCAN, false},
-        [ADJX_MPI_EXSCAN] = {ADJX_EXSCAN, false},
-        EQUAL_AND_RAGGED(REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, ADJX_REDUCE_SCATTER),
-        EQUAL_AND_RAGGED(GATHER, GATHERV, ADJX_GATHER),
-        EQUAL_AND_RAGGED(SCATTER, SCATTERV, ADJX_SCATTER),
-        EQUAL_AND_RAGGED(ALLGATHER, ALLGATHERV, ADJX_ALLGATHER),
-        EQUAL_AND_RAGGED(ALLTOALL, ALLTOALLV, ADJX_ALLTOALL),
-        EQUAL_AND_RAGGED(NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV, ADJX_NEIGHBOURS),
-        EQUAL_AND_RAGGED(NEIGHBOR_ALLTOALL, NEIGHBOR_ALLTOALLV, ADJX_NEIGHBOURS),
-        [ADJX_MPI_ALLTOALLW] = {ADJX_ALLTOALL, true},
-        [ADJX_MPI_NEIGHBOR_ALLTOALLW] = {ADJX_NEIGHBOURS, true},
-    };
+    } kinds[] = {ADJX_COLLECTIVE_TABLE(ROW)};
     const adjx_pattern_t pattern = kinds[call->kind].pattern;
     const bool has_root = adjx_pattern_has_root(pattern) && !is_inter;
     const bool has_count = adjx_patterns[pattern].reduces && !is_inter;

@@ -94,6 +94,21 @@ static bool waits_for_mpi(const adjx_mpi_call_t *call, MPI_Status *status)
     return false;
 }
 
+static void end_job_for_sender(const MPI_Status *status)
+{
+    adjx_text_t text = {"", 0};
+    adjx_text_add(&text, "rank %d sent the message with tag %d through MPI itself",
+                  status->MPI_SOURCE, status->MPI_TAG);
+    adjx_strays_end_job(text.text);
+}
+
+void adjx_strays_explain_fault(const adjx_mpi_call_t *call)
+{
+    MPI_Status status = {0};
+    if (!adjx_host.is_interposed && waits_for_mpi(call, &status))
+        end_job_for_sender(&status);
+}
+
 static void on_pause(void)
 {
     static _Thread_local vigil_t vigil;
@@ -101,10 +116,7 @@ static void on_pause(void)
     if (adjx_bridge_running == NULL || !is_due(&vigil) ||
         note(&vigil, waits_for_mpi(adjx_bridge_running, &status)) < LOOKS_UNTIL_SURE)
         return;
-    adjx_text_t text = {"", 0};
-    adjx_text_add(&text, "rank %d sent the message with tag %d through MPI itself",
-                  status.MPI_SOURCE, status.MPI_TAG);
-    adjx_strays_end_job(text.text);
+    end_job_for_sender(&status);
 }
 
 /* ---- MPI waits, and adjx holds the message ---- */

@@ -36,6 +36,10 @@ add_job(mixed 2 borrowed mixed_whole waits sends receives)
 add_job(mixed 2 own-tcp mixed_whole waits sends receives)
 add_failure(half_waits "MPI itself was given a request that adjx made" 2 mixed_half waits)
 add_failure(half_sends "through MPI itself, so a file or a library" 2 mixed_half sends)
+add_failure(half_sends_stalled "through MPI itself, so a file or a library" 2 mixed_half sends)
+# The search for deadlocks comes first in one, and never in the other.
+set_tests_properties(half_sends_stalled PROPERTIES ENVIRONMENT ADJX_STALL_DELAY=0.2)
+set_tests_properties(half_sends PROPERTIES ENVIRONMENT ADJX_STALL_DELAY=1000)
 add_failure(half_receives "MPI itself waits for the message with tag 3" 2 mixed_half receives)
 
 
