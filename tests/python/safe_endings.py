@@ -47,9 +47,9 @@ def one_rank_works_alone():
         return adjx.allreduce_replicated((adjx.exchange(halo, x) + long[:3]).sum())
 
     for slow in 0, 1:
-        time.sleep(1.5 * (R == slow))
+        time.sleep(1.0 * (R == slow))
         check(gradient(loss, x.tolist()), [1, 4, 1])
-    time.sleep(1.5 * R)
+    time.sleep(1.0 * R)
 
 
 def both_receive_first():

@@ -10,7 +10,7 @@
 
 enum {
     BLOCK = 256,       /* numbers that share one table of weights */
-    LANES = 8,         /* independent sums, which the compiler turns into vector instructions */
+    PAIRS = 4,         /* of sums, which the processor can work on at once */
     MOST_AT_ONCE = 128 /* fingerprints in a message, which is then still eager */
 };
 
@@ -42,25 +42,39 @@ __attribute__((constructor)) static void fill_weights(void)
         weights[i] = weight_of(i);
 }
 
+typedef double pair_t __attribute__((vector_size(2 * sizeof(double))));
+
+static pair_t load_pair(const double *from)
+{
+    pair_t pair;
+    memcpy(&pair, from, sizeof pair);
+    return pair;
+}
+
 /* Until the last block, `norm` is its square. */
 static void add_block(fingerprint_t *sum, const double *numbers, size_t count, double weight)
 {
-    double squares[LANES] = {0};
-    double products[LANES] = {0};
+    pair_t squares[PAIRS] = {0};
+    pair_t products[PAIRS] = {0};
     size_t done = 0;
-    for (; done + LANES <= count; done += LANES)
-        for (size_t lane = 0; lane < LANES; lane++) {
-            squares[lane] += numbers[done + lane] * numbers[done + lane];
-            products[lane] += numbers[done + lane] * weights[done + lane];
+    while (done + (size_t)2 * PAIRS <= count)
+        for (size_t i = 0; i < PAIRS; i++, done += 2) {
+            const pair_t pair = load_pair(numbers + done);
+            squares[i] += pair * pair;
+            products[i] += pair * load_pair(weights + done);
         }
+    for (size_t i = 1; i < PAIRS; i++) {
+        squares[0] += squares[i];
+        products[0] += products[i];
+    }
+    double square = squares[0][0] + squares[0][1];
+    double product = products[0][0] + products[0][1];
     for (; done < count; done++) {
-        sum->norm += numbers[done] * numbers[done];
-        sum->projection += weight * numbers[done] * weights[done];
+        square += numbers[done] * numbers[done];
+        product += numbers[done] * weights[done];
     }
-    for (size_t lane = 0; lane < LANES; lane++) {
-        sum->norm += squares[lane];
-        sum->projection += weight * products[lane];
-    }
+    sum->norm += square;
+    sum->projection += weight * product;
 }
 
 static fingerprint_t fingerprint_of(const buffer_t *seed, adjx_type_t type)
