@@ -6,6 +6,7 @@
 
 #include <malloc.h>
 #include <stdatomic.h>
+#include <string.h>
 
 /* What one handle holds. Nothing reports a handle's end, so its holder stays until another handle
  * takes its index. */
@@ -183,6 +184,21 @@ void adjx_fortran_free(void *block)
     free_or_defer(block);
     if (!holds_lock)
         adjx_driver_leave();
+}
+
+/* An assignment that resizes an allocatable array ends the old variable, even if it could stay. */
+void *adjx_fortran_realloc(void *block, size_t bytes)
+{
+    if (block == NULL || bytes == 0 || !adjx_lifetimes_exist() ||
+        !adjx_lifetimes_lie_in(memory_of(block)))
+        return realloc(block, bytes);
+    const adjx_span_t old = memory_of(block);
+    void *const moved = malloc(bytes);
+    if (moved != NULL) {
+        memcpy(moved, block, adjx_min(bytes, old.end - old.begin));
+        adjx_fortran_free(block);
+    }
+    return moved;
 }
 
 void adjx_fortran_note_frame(const void *frame)

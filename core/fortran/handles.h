@@ -25,8 +25,9 @@ adjx_status_t adjx_handles_note_sync(adjx_win_t win, bool completes_gets, adjx_t
 /* The module calls the rest, without the lock. `name` is that of the user's call. */
 #pragma GCC visibility push(default)
 
-/* Stands in for free in the program's own code. */
+/* These stand in for free and realloc in the program's own code. */
 void adjx_fortran_free(void *block);
+void *adjx_fortran_realloc(void *block, size_t bytes);
 
 /* Before each call that relies on kept addresses. `frame` is a local variable of that call. */
 void adjx_fortran_note_frame(const void *frame);

@@ -186,3 +186,13 @@ bool adjx_lifetimes_end(adjx_span_t memory, bool is_stack)
     (void)pthread_mutex_unlock(&lock);
     return has_found;
 }
+
+bool adjx_lifetimes_lie_in(adjx_span_t memory)
+{
+    if (!may_hold_lifetimes(memory))
+        return false;
+    (void)pthread_mutex_lock(&lock);
+    const bool has_found = search(memory) != NULL;
+    (void)pthread_mutex_unlock(&lock);
+    return has_found;
+}

@@ -5,7 +5,7 @@
  * descriptor is like any variable's. Nor is the copy a mistake: it serves as long as it lasts,
  * which may be for a whole gradient. So adjx accepts the address, and notices when its memory ends:
  *
- *   - The module's link flags send the program's own calls of free to adjx_fortran_free.
+ *   - The module's link flags send the program's own calls of free and realloc to adjx.
  *   - An address on a thread's stack has ended once that thread calls adjx from a frame above it.
  *
  * Both are certain, so a right program never gets an error. Any thread may call these functions,
@@ -32,6 +32,8 @@ void adjx_lifetime_release(adjx_lifetime_t *lifetime);
 bool adjx_lifetimes_exist(void);
 bool adjx_lifetimes_have_ended(void);
 
+bool adjx_lifetimes_lie_in(adjx_span_t memory);
+
 /* Ends the lifetimes in this memory, and says whether there were any. */
 bool adjx_lifetimes_end(adjx_span_t memory, bool is_stack);
 
@@ -39,7 +41,8 @@ bool adjx_lifetimes_end(adjx_span_t memory, bool is_stack);
 void adjx_lifetimes_end_below(const void *frame);
 
 /* The causes and the remedy, for a message that begins with the argument's name. */
-#define ADJX_LIFETIME_CAUSES                                                                    \
-    "it was deallocated, or was a local variable of a procedure that has returned, or was the " \
-    "compiler's temporary copy of a section that was passed to a procedure of yours; pass a "   \
+#define ADJX_LIFETIME_CAUSES                                                                       \
+    "it was deallocated or resized, or was a local variable of a procedure that has returned, or " \
+    "was the "                                                                                     \
+    "compiler's temporary copy of a section that was passed to a procedure of yours; pass a "      \
     "contiguous variable that lasts, or a first element with a type such as adjx_type_vector's"

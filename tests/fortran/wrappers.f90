@@ -84,6 +84,14 @@ contains
     call ok(adjx_request_free(request))
     call ok(adjx_tape_truncate(tape, 0))
 
+    allocate (dx(4))
+    dx = 0
+    call ok(adjx_bcast(u, dx, 4, ADJX_F64, 0, comm))
+    dx = [dx, 1d0]
+    call fails(adjx_tape_reverse(tape), ADJX_ERR_STATE, gone)
+    call ok(adjx_tape_truncate(tape, 0))
+    deallocate (dx)
+
     call sum_with_local_shadow(2)
     call fails(adjx_tape_reverse(tape), ADJX_ERR_STATE, gone)
     call ok(adjx_tape_truncate(tape, 0))

@@ -28,7 +28,7 @@ if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU" AND CMAKE_Fortran_COMPILER_VERSION V
   # With these two, adjx sees the end of a section's temporary copy (core/fortran/lifetime.h): the
   # first has gfortran put the copy on the heap, and the second reports the program's frees.
   set(fortran_compile_flag -fno-inline-arg-packing)
-  set(fortran_link_flag -Wl,--wrap=free)
+  set(fortran_link_flag -Wl,--wrap=free,--wrap=realloc)
 endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${header}
              ${CMAKE_CURRENT_LIST_DIR}/fortran_calls.py)

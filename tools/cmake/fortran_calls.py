@@ -59,14 +59,24 @@ end function
 subroutine adjx_fortran_free(block) bind(C)
 import
 type(c_ptr), value :: block
-end subroutine""".splitlines()
+end subroutine
+type(c_ptr) function adjx_fortran_realloc(block, bytes) bind(C)
+import
+type(c_ptr), value :: block
+integer(c_size_t), value :: bytes
+end function""".splitlines()
 
-# With -Wl,--wrap=free, the linker sends the program's own calls of free here.
+# With its option --wrap, the linker sends the program's own calls of free and realloc here.
 PROCEDURES = """\
 recursive subroutine wrapped_free(block) bind(C, name='__wrap_free')
 type(c_ptr), value :: block
 call adjx_fortran_free(block)
-end subroutine""".splitlines()
+end subroutine
+recursive type(c_ptr) function wrapped_realloc(block, bytes) bind(C, name='__wrap_realloc')
+type(c_ptr), value :: block
+integer(c_size_t), value :: bytes
+wrapped_realloc = adjx_fortran_realloc(block, bytes)
+end function""".splitlines()
 
 FAMILIES = {
     "adjx_sendrecv": SENDRECV,
