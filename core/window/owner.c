@@ -336,10 +336,11 @@ adjx_status_t adjx_owner_between_entries(adjx_sweep_t *sweep, adjx_entry_t end, 
     tape->gaps->is_in_callback = false;
     sweep->stop = sweep->begin;
     ADJX_TRY(pass_gaps_from(sweep, here));
-    if (end == sweep->begin && !peek_is_next)
+    /* A gap at the start of a range belongs to the range below, unless there is none. */
+    if (end == sweep->begin && !peek_is_next && (end != 0 || sweep->is_by_entry))
         return ADJX_OK;
     ADJX_TRY(await_gaps_from(tape->gaps, here));
-    if (peek_is_next)
+    if (peek_is_next || end == 0)
         return ADJX_OK;
     if (adjx_tape_is_completion(tape, end - 1) && is_blocking_call(adjx_tape_record(tape, end - 1)))
         ADJX_TRY(pass_gaps_from(

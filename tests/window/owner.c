@@ -67,6 +67,30 @@ TEST(window, a_plain_barrier_orders_a_store_before_a_get, 2)
     }
 }
 
+static adjx_status_t linger(void *unused)
+{
+    (void)unused;
+    usleep(50000); /* so that a sweep which does not wait ends first */
+    return ADJX_OK;
+}
+
+/* The part is the input itself, so nothing precedes the get on the owner's tape. */
+TEST(window, an_owner_waits_for_a_get_that_came_before_its_first_entry, 2)
+{
+    window_t window = open_window(0, 1, 1);
+    double y = 0;
+    double dy = 5;
+    MPI_Barrier(world);
+    if (rank == 1) {
+        access_under_lock(ADJX_KIND_GET, &y, &dy, 0, window.win);
+        OK(adjx_tape_push(tape, linger, NULL, 0));
+    }
+    OK(adjx_barrier(comm));
+    OK(adjx_tape_reverse(tape));
+    EXPECT_EQUAL(window.shadow[0], rank == 0 ? 5 : 0);
+    OK(adjx_win_free(&window.win));
+}
+
 /* ---- Random programs ----
  * Each rank has a private number v, and a number w in the window. The steps are linear. */
 
