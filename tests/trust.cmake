@@ -34,6 +34,7 @@ add_ending(plain_time_loop_of_sums_skips_a_sweep 3 "rank 1 waits in adjx_allredu
 add_ending(plain_half_of_the_ranks_skip_a_sweep 4 "waits in adjx_tape_reverse for the allreduce's adjoint")
 add_ending(plain_one_rank_pauses_and_goes_on_to_mpi 3 "and rank 1 was plain")
 add_ending(plain_one_rank_pauses_before_a_product 3 "put all ranks in the same mode")
+add_ending(plain_one_rank_pauses_before_a_replicated_sum 3 "put all ranks in the same mode")
 add_ending(plain_one_rank_is_in_tangent_mode 3 "in tangent mode")
 add_ending(plain_ranks_call_different_collectives 3 "make the same collective calls")
 add_ending(plain_adjoint_is_left_in_mpi_finalize 3 "so an adjoint is lost")

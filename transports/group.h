@@ -24,7 +24,8 @@ typedef struct {
     MPI_Comm transposed; /* the same, with every edge of the topology turned round */
     MPI_Comm descending; /* this group's ranks in reverse order */
     /* A duplicate of `mpi`, for the check or barrier that precedes a primal collective in some
-     * modes. On `mpi`, that could match the data of a rank that is in another mode. */
+     * modes. On `mpi`, that could match the data of a rank that is in another mode. Recorded
+     * replicated calls use it too, so that they match no call that is not recorded. */
     MPI_Comm checks;
     /* Only if is_inter: this group's ranks, and the intercommunicators for primals and adjoints. */
     MPI_Comm local;

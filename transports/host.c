@@ -25,7 +25,13 @@ adjx_status_t adjx_mpi_failure(int result, const char *call)
     char text[MPI_MAX_ERROR_STRING] = "";
     int length = 0;
     (void)MPI_Error_string(result, text, &length);
-    return ADJX_FAIL(ADJX_ERR_TRANSPORT, "%s failed: %s", call, text);
+    /* adjx gives MPI only collectives, where Open MPI has these two codes for too much data. */
+    int class = MPI_SUCCESS;
+    (void)MPI_Error_class(result, &class);
+    return ADJX_FAIL(ADJX_ERR_TRANSPORT, "%s failed: %s%s", call, text,
+                     class == MPI_ERR_TRUNCATE || class == MPI_ERR_OTHER
+                         ? "; the ranks' counts or types may differ, which ADJX_CHECK=1 would show"
+                         : "");
 }
 
 void adjx_host_inspect(void)

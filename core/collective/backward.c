@@ -221,15 +221,15 @@ static ADJX_COLD adjx_status_t announce_new_width(adjx_collective_adjoint_t *adj
 
 static adjx_status_t run_stamped(adjx_collective_adjoint_t *adjoint, size_t bytes, int ranks)
 {
-    const uint32_t primal = (uint32_t)adjoint->record->number;
+    const uint64_t hash =
+        adjx_stamp_hash((uint32_t)adjoint->record->number,
+                        adjx_operator_code(&adjoint->record->collective), adjoint->label);
     const size_t real_bytes = adjoint->linear.reduction.bytes;
     char *const seeds = adjoint->linear.in.data;
     ADJX_TRY(sum_with_stamp(adjoint, seeds, bytes,
-                            adjoint->has_failed
-                                ? ADJX_STAMP_OF_CHANGE
-                                : adjx_stamp(primal, adjoint->label, real_bytes, ranks, 1)));
-    if (ADJX_LIKELY(
-            adjx_stamp_is(seeds, adjx_stamp(primal, adjoint->label, real_bytes, ranks, ranks))))
+                            adjoint->has_failed ? ADJX_STAMP_OF_CHANGE
+                                                : adjx_stamp(hash, real_bytes, ranks, 1)));
+    if (ADJX_LIKELY(adjx_stamp_is(seeds, adjx_stamp(hash, real_bytes, ranks, ranks))))
         return ADJX_OK;
     return adjx_adjoint_explain_stamp(adjoint->record, adjoint->derivatives.width, adjoint->label,
                                       &adjoint->has_failed);

@@ -16,7 +16,7 @@ typedef struct {
     int32_t label;
     uint32_t width;
     int32_t root; /* -1 if there is none */
-    uint32_t op;  /* a constant's number; 0 if there is none, and UINT32_MAX for a user's */
+    uint32_t op;  /* see adjx_operator_code */
     uint8_t is_recorded;
     uint8_t has_shadowed_bytes;
     uint8_t has_failed;
@@ -77,10 +77,15 @@ static void add_signature(const adjx_collective_t *collective, int rank, adjx_te
                 rank);
 }
 
+static int32_t code_of(const adjx_collective_t *collective)
+{
+    const int root = adjx_pattern_has_root(collective->pattern) ? collective->root : 0;
+    return root << 8 | (int32_t)adjx_operator_code(collective) << 4 | (int32_t)collective->pattern;
+}
+
 static entry_t describe(const adjx_collective_t *collective, adjx_collective_check_mode_t mode,
                         const char *name)
 {
-    const adjx_operator_t *const op = collective->reduction.op;
     entry_t entry = {.number = mode.number,
                      .bytes = UINT64_MAX,
                      .seeds = mode.seeds,
@@ -88,10 +93,9 @@ static entry_t describe(const adjx_collective_t *collective, adjx_collective_che
                      .label = mode.label,
                      .width = mode.width,
                      .root = adjx_pattern_has_root(collective->pattern) ? collective->root : -1,
+                     .op = adjx_operator_code(collective),
                      .is_recorded = mode.is_recorded,
                      .has_shadowed_bytes = collective->has_shadowed_bytes};
-    if (op != NULL)
-        entry.op = op->index <= (uintptr_t)ADJX_AVG ? op->index : UINT32_MAX;
     (void)snprintf(entry.name, sizeof entry.name, "%s%s%s%s",
                    collective->is_blocking ? "" : "nonblocking ",
                    collective->is_replicated ? "replicated " : "", name,
@@ -266,6 +270,8 @@ static adjx_status_t prepare_terms(adjx_collective_check_t *check,
     adjx_term_add(&check->terms->label, mode.label, call->rank);
     if (check->collective.reduction.op == NULL)
         add_real_bytes(&check->collective, call->rank, &check->terms->real_bytes);
+    if (!check->collective.is_inter)
+        adjx_term_add(&check->terms->call, code_of(&check->collective), call->rank);
     add_signature(&check->collective, call->rank, &check->terms->signature);
     if (check->job.subject.series == ADJX_SERIES_ADJOINTS)
         adjx_term_add(&check->terms->primal, (int32_t)(mode.number & INT32_MAX), call->rank);

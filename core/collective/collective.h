@@ -88,6 +88,15 @@ ADJX_INLINE bool adjx_collective_is_nonlinear(const adjx_collective_t *collectiv
            collective->reduction.reals != 0;
 }
 
+/* A constant operator's number, one number for all users' operators, or 0 for no operator. */
+#define ADJX_USERS_OPERATOR ((uint32_t)(uintptr_t)ADJX_AVG + 1)
+
+ADJX_INLINE uint32_t adjx_operator_code(const adjx_collective_t *collective)
+{
+    const adjx_operator_t *const op = collective->reduction.op;
+    return op != NULL ? (uint32_t)adjx_min(op->index, ADJX_USERS_OPERATOR) : 0;
+}
+
 /* Between two groups, a reduce's root has no operand. */
 ADJX_INLINE bool adjx_collective_has_chain(const adjx_collective_t *collective)
 {

@@ -48,6 +48,17 @@ static bool copies_tangents(const collective_request_t *run)
                adjx_shadow_span(collective->y.layout, run->buffers.dy, collective->y.items, width));
 }
 
+/* A replicated call's adjoint needs no other rank, so no sweep would notice one that has not
+ * recorded the call. On another communicator, that rank's call stalls instead, and is diagnosed. */
+ADJX_INLINE MPI_Comm carrier_of(const collective_request_t *run)
+{
+    const adjx_group_t *const group = &run->request.comm->group;
+    return ADJX_UNLIKELY(run->collective.is_replicated) && run->request.tape != NULL &&
+                   adjx_collective_has_terms(&run->collective)
+               ? group->checks
+               : adjx_group_carrier(group, false);
+}
+
 ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *input, void *output,
                                        size_t width, bool copies, pass_t *pass)
 {
@@ -56,8 +67,7 @@ ADJX_INLINE adjx_status_t prepare_pass(collective_request_t *run, const void *in
     const adjx_side_t *const x = &collective->x;
     const adjx_side_t *const y = &collective->y;
     adjx_pattern_call_t *const call = &pass->call;
-    adjx_collective_call(collective, group, collective->pattern, adjx_group_carrier(group, false),
-                         call);
+    adjx_collective_call(collective, group, collective->pattern, carrier_of(run), call);
     call->in = adjx_side_packed(x, width);
     call->out = adjx_side_packed(y, width);
 
@@ -240,10 +250,7 @@ static adjx_call_summary_t summarise(const collective_request_t *run)
     const adjx_collective_t *const collective = &run->collective;
     const adjx_pattern_t pattern = collective->called_as;
     const bool has_root = adjx_pattern_has_root(pattern) && !collective->is_inter;
-    const bool is_reversed_together =
-        pattern == ADJX_BARRIER ||
-        (adjx_collective_has_terms(collective) &&
-         (!collective->is_replicated || adjx_collective_is_nonlinear(collective)));
+    const bool mode_matters = pattern == ADJX_BARRIER || adjx_collective_has_terms(collective);
     const adjx_packed_t *const side =
         collective->x.layout != NULL ? &run->values.call.in : &run->values.call.out;
     const bool has_equal_parts =
@@ -254,10 +261,11 @@ static adjx_call_summary_t summarise(const collective_request_t *run)
         .is_blocking = collective->is_blocking,
         .is_irregular = collective->is_irregular,
         .is_replicated = collective->is_replicated,
-        .is_recorded = run->request.tape != NULL && is_reversed_together,
+        .is_recorded = run->request.tape != NULL && mode_matters,
         .has_root = has_root,
         .root = has_root ? (unsigned)collective->root % ADJX_MAX_PEERS : 0,
-        .width = run->derivatives.width & 0x1FFFF,
+        .op = collective->is_inter ? 0 : adjx_operator_code(collective) & 0xF,
+        .width = adjx_min(run->derivatives.width, 0x1FFF) & 0x1FFF,
         .bytes = has_equal_parts ? ADJX_SUMMARISE_BYTES(adjx_packed_part_bytes(side, 0)) : 0,
     };
 }

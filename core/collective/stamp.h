@@ -27,11 +27,15 @@ typedef union {
 
 #define ADJX_STAMP_OF_CHANGE ((adjx_stamp_t){.bits = UINT64_MAX})
 
-/* The sum of `copies` stamps. Each is so small that the sum of all `ranks` is exact. */
-ADJX_INLINE adjx_stamp_t adjx_stamp(uint32_t primal, int32_t label, size_t real_bytes, int ranks,
-                                    int copies)
+/* Of the primal collective's number, its operator's code and the sweep's label. */
+ADJX_INLINE uint64_t adjx_stamp_hash(uint32_t primal, uint32_t op, int32_t label)
 {
-    const uint64_t hash = ((uint64_t)(uint32_t)label << 32 | primal) * UINT64_C(0x9E3779B97F4A7C15);
+    return ((uint64_t)(uint32_t)label << 32 | (primal << 4 | op)) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+/* The sum of `copies` stamps. Each is so small that the sum of all `ranks` is exact. */
+ADJX_INLINE adjx_stamp_t adjx_stamp(uint64_t hash, size_t real_bytes, int ranks, int copies)
+{
     if (real_bytes == sizeof(double))
         return (adjx_stamp_t){.whole = (double)(int64_t)(hash >> 32) * copies};
     const int bits = __builtin_clz((unsigned)ranks) - 8; /* what a float's 24 leave */

@@ -81,6 +81,7 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
                                     .pattern = ADJX_ALLREDUCE,
                                     .is_blocking = true,
                                     .is_recorded = tape != NULL,
+                                    .op = (uintptr_t)ADJX_SUM & 0xF,
                                     .bytes = ADJX_SUMMARISE_BYTES(count * real_bytes(element))});
     if (tape != NULL) {
         void *const dy = buffers->dy != buffers->y ? buffers->dy : NULL;
@@ -202,17 +203,17 @@ ADJX_INLINE adjx_status_t sum_with_stamp(const sum_record_t *record, const adjx_
 {
     const adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
     const size_t unit = real_bytes(record->element);
-    const int32_t label = sweep->tape->label;
+    const uint64_t hash =
+        adjx_stamp_hash(record->number, (uint32_t)(uintptr_t)ADJX_SUM, sweep->tape->label);
     const int ranks = comm->group.size;
-    adjx_stamp_write(record->sums, adjx_stamp(record->number, label, unit, ranks, 1));
+    adjx_stamp_write(record->sums, adjx_stamp(hash, unit, ranks, 1));
     adjx_driver_step_into_mpi();
     const adjx_status_t status =
         sum(MPI_IN_PLACE, record->sums - ADJX_STAMP_BYTES,
             record->count * sweep->width + ADJX_STAMP_BYTES / unit, record->element, comm, true);
     adjx_driver_return_from_mpi();
     if (status != ADJX_OK ||
-        ADJX_LIKELY(
-            adjx_stamp_is(record->sums, adjx_stamp(record->number, label, unit, ranks, ranks))))
+        ADJX_LIKELY(adjx_stamp_is(record->sums, adjx_stamp(hash, unit, ranks, ranks))))
         return status;
     bool has_failed = false;
     ADJX_TRY(agree(record, sweep, true, &has_failed));

@@ -55,6 +55,16 @@ adjx_status_t adjx_terms_check(const adjx_terms_t *terms, const char *what)
                          "in the %s, rank %d has width %d and rank %d has width %d; use the same "
                          "width on all ranks",
                          what, least.rank, least.value, most.rank, most.value);
+    if (differs(&terms->call, &least, &most))
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "in the %s, ranks %d and %d differ in the operator, the root or the call "
+                         "itself; make the same call on all ranks",
+                         what, least.rank, most.rank);
+    if (differs(&terms->real_bytes, &least, &most) && least.value != 0)
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "in the %s, rank %d has %d bytes of real numbers where rank %d has %d, so "
+                         "derivatives would be lost; make the counts and types agree",
+                         what, least.rank, least.value, most.rank, most.value);
     if (differs(&terms->real_bytes, &least, &most))
         return ADJX_FAIL(
             ADJX_ERR_MISMATCH,

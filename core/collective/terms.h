@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     adjx_term_t width;
     adjx_term_t label;
+    adjx_term_t call;       /* a collective's pattern, operator and root */
     adjx_term_t real_bytes; /* of a part, or anything else that tells reals from bytes */
     adjx_term_t signature;  /* of a part's real numbers */
     adjx_term_t primal;     /* for an adjoint: the number of the collective that it reverses */
@@ -25,7 +26,7 @@ typedef struct {
     }
 #define ADJX_TERMS_OPEN                                                             \
     ((adjx_terms_t){ADJX_TERM_OPEN, ADJX_TERM_OPEN, ADJX_TERM_OPEN, ADJX_TERM_OPEN, \
-                    ADJX_TERM_OPEN, ADJX_TERM_OPEN})
+                    ADJX_TERM_OPEN, ADJX_TERM_OPEN, ADJX_TERM_OPEN})
 
 ADJX_INLINE bool adjx_term_has_value(const adjx_term_t *term)
 {

@@ -106,7 +106,7 @@ static uint32_t peer_needed_for(adjx_call_summary_t call, const adjx_subject_t *
     const adjx_group_t *const group = &subject->comm->group;
     /* In these cases the collective waits for all ranks. */
     if (subject->series != ADJX_SERIES_PRIMALS || adjx_is_checking || call.width != 0 ||
-        call.is_recorded || group->members.size == 2)
+        (call.is_recorded && !call.is_replicated) || group->members.size == 2)
         return EVERY_RANK;
     if (!call.is_known || group->is_inter || call.is_irregular)
         return NO_CERTAIN_RANK;

@@ -64,9 +64,10 @@ static adjx_status_t fail_for_calls(adjx_call_summary_t theirs, adjx_call_summar
                          wait, adjx_mode_name(theirs.is_recorded, theirs.width), their_call.text,
                          adjx_host.rank, adjx_mode_name(ours.is_recorded, ours.width));
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
-                     "this wait can never end: %s. That rank and rank %d gave the %s different "
-                     "amounts of data; make the counts and types agree",
-                     wait, adjx_host.rank, our_call.text);
+                     "this wait can never end: %s. That rank and rank %d gave the %s different %s",
+                     wait, adjx_host.rank, our_call.text,
+                     theirs.op != ours.op ? "operators; use one operator"
+                                          : "amounts of data; make the counts and types agree");
 }
 
 adjx_status_t adjx_mismatch_check(const adjx_collective_id_t *theirs, const char *wait)

@@ -23,11 +23,12 @@ typedef struct {
     uint64_t is_blocking : 1;
     uint64_t is_irregular : 1;
     uint64_t is_replicated : 1;
-    uint64_t is_recorded : 1;    /* and its adjoint needs the other ranks */
+    uint64_t is_recorded : 1;    /* and real numbers may pass, or it is a barrier */
     uint64_t is_left_to_mpi : 1; /* the bridge runs it on the program's own communicator */
     uint64_t has_root : 1;
     uint64_t root : 21;
-    uint64_t width : 17;
+    uint64_t op : 4;     /* see adjx_operator_code; 0 if it is not known */
+    uint64_t width : 13; /* at most all ones */
     uint64_t bytes : 15; /* of one part, folded; 0 where ranks may differ in that */
 } adjx_call_summary_t;
 

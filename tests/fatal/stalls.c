@@ -138,6 +138,13 @@ ENDING(plain_one_rank_pauses_before_a_product)
     pause_during(1, ADJX_PROD);
 }
 
+/* No sweep would notice this, because the adjoint of a replicated call is local. */
+ENDING(plain_one_rank_pauses_before_a_replicated_sum)
+{
+    OK(adjx_comm_record(comm, rank == 1 ? ADJX_TAPE_NULL : tapes[0]));
+    OK(adjx_allreduce_replicated(x, x + 4, y, y + 4, 1, ADJX_F64, ADJX_SUM, comm));
+}
+
 ENDING(plain_one_rank_is_in_tangent_mode)
 {
     OK(adjx_comm_tangent(comm, rank == 0));

@@ -52,6 +52,17 @@ TEST(tape, a_collective_of_structs_with_swapped_fields_has_no_gradient, 2)
     OK(adjx_type_free(&type));
 }
 
+TEST(tape, a_reduction_with_two_operators_has_no_gradient, 2)
+{
+    double *const x = ramp(2, 1, 0);
+    double *const y = ramp(2, 1, 0);
+    OK(adjx_allreduce(x, x + 1, y, y + 1, 1, ADJX_F64, rank == 0 ? ADJX_SUM : ADJX_AVG, comm));
+    FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, "differ in the operator");
+    clear_tape();
+    OK(adjx_reduce(x, x + 1, y, y + 1, 1, ADJX_F64, rank == 0 ? ADJX_MAX : ADJX_PROD, 0, comm));
+    FAILS(adjx_tape_reverse(tape), ADJX_ERR_MISMATCH, "differ in the operator");
+}
+
 static adjx_status_t fail(void *unused)
 {
     (void)unused;
