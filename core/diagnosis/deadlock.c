@@ -75,6 +75,7 @@ static struct {
     size_t arrivals;
     uint64_t last_reported; /* the id of a wait of this rank's */
     bool is_leaving;
+    char departure[32]; /* such as "called MPI_Finalize" */
 } state;
 
 void adjx_deadlock_open(void)
@@ -176,12 +177,8 @@ static adjx_status_t fail_for_good(const probe_t *probe)
             "this wait can never end: %s. Under ADJX_CHECK=sync each send waits for its "
             "receive, as a large one always does; post the receives first",
             probe->trail.text);
-    return ADJX_FAIL(
-        ADJX_ERR_MISMATCH,
-        "this wait can never end: %s. Make the ranks' calls agree: one may have "
-        "skipped a sweep or paused its tape alone, or a message may cross a checkpoint "
-        "boundary",
-        probe->trail.text);
+    return ADJX_FAIL(ADJX_ERR_MISMATCH, "this wait can never end: %s. %s", probe->trail.text,
+                     adjx_remedy_for_waits(&probe->trail));
 }
 
 /* A plan's wait needs one rank after another. */
@@ -309,7 +306,7 @@ static const char *find_obstacle(const probe_t *probe, uint32_t peer)
             return "freed the communicator without receiving it";
     }
     if (state.is_leaving)
-        return "called adjx_finalize";
+        return state.departure;
     const bool is_dropped = adjx_is_checking && probe->need == ADJX_NEEDS_ADJOINT &&
                             !adjx_signature_check_holds(peer, probe->token);
     return is_dropped ? "taken that receive off its tape" : NULL;
@@ -378,6 +375,8 @@ adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_subject_t *
 /* The asker may be far round the ring, so it hears by this rank's alarm. */
 adjx_status_t adjx_deadlock_look_while_leaving(void)
 {
+    if (!state.is_leaving)
+        (void)snprintf(state.departure, sizeof state.departure, "called %s", adjx_call_name());
     state.is_leaving = true;
     for (mail_t *box = state.mail; box < state.mail + MAILBOXES; box++) {
         if (box->probe.stage != ASKED || box->probe.need != ADJX_NEEDS_COLLECTIVE)
@@ -386,7 +385,7 @@ adjx_status_t adjx_deadlock_look_while_leaving(void)
         box->probe.stage = EMPTY;
         if (!is_missing_from_collective(&mail, NULL))
             continue;
-        adjx_text_add(&mail.probe.trail, "; rank %d has called adjx_finalize", adjx_host.rank);
+        adjx_text_add(&mail.probe.trail, "; rank %d has %s", adjx_host.rank, state.departure);
         adjx_fault_on_failure(fail_for_good(&mail.probe));
         const adjx_status_t status = adjx_driver_health();
         if (mail.probe.asker_is_in_mpi)

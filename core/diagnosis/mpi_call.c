@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unwind.h>
 
 /* Of the thread's own processor time: how often its stack is read, and how much longer than usual a
  * gap between polls may be before it counts as computing. */
@@ -15,7 +16,8 @@
 #define POLL_JITTER (20 * ADJX_MICROSECOND)
 
 enum {
-    MOST_FRAMES = 64
+    MOST_FRAMES = 64,
+    MOST_STACK_BYTES = 32 << 10
 };
 
 /* Times are the watched thread's processor time, so other processes on its core do not count. */
@@ -23,7 +25,7 @@ static struct {
     pthread_t thread;
     bool is_on;
     long sleeps;
-    uint64_t stack; /* a hash of its return addresses; 0 before the first sample */
+    uint64_t stack; /* a hash of its contents; 0 before the first sample */
     uint64_t began;
     uint64_t last_poll;
     uint64_t last_sample;
@@ -45,12 +47,36 @@ static long thread_sleeps(void)
     return usage.ru_nvcsw;
 }
 
-static uint64_t hash_stack(void)
+typedef struct {
+    uintptr_t polling_function; /* Open MPI's opal_progress */
+    int frames_above;           /* the frames met since that one's; negative before it */
+    uintptr_t begin;
+    uintptr_t end;
+} stack_range_t;
+
+/* The function that polls may count its rounds, so the range begins with its caller's frame. */
+static _Unwind_Reason_Code extend_range(struct _Unwind_Context *frame, void *data)
 {
-    void *frames[MOST_FRAMES];
-    uint64_t hash = 0;
-    for (int frame = backtrace(frames, MOST_FRAMES); frame-- > 0;)
-        hash = adjx_hash(hash, (uintptr_t)frames[frame]);
+    stack_range_t *const range = data;
+    const uintptr_t bottom = _Unwind_GetCFA(frame);
+    if (range->frames_above >= 0 || _Unwind_GetRegionStart(frame) == range->polling_function)
+        range->frames_above++;
+    if (range->frames_above == 2)
+        range->begin = bottom;
+    if (range->frames_above >= 2)
+        range->end = adjx_min(bottom, range->begin + MOST_STACK_BYTES);
+    return _URC_NO_REASON;
+}
+
+/* A program that makes one call after another counts its iterations, or changes its data. Either
+ * shows in its own frames, or in the registers that MPI's frames have saved. */
+__attribute__((no_sanitize("address", "thread"))) static uint64_t hash_stack(void)
+{
+    stack_range_t range = {(uintptr_t)dlsym(RTLD_DEFAULT, "opal_progress"), -1, 0, 0};
+    (void)_Unwind_Backtrace(extend_range, &range);
+    uint64_t hash = 1;
+    for (uintptr_t at = range.begin; at + sizeof hash <= range.end; at += sizeof hash)
+        hash = adjx_hash(hash, *(const volatile uint64_t *)at);
     return hash;
 }
 
@@ -59,10 +85,15 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static bool never_blocks(const char *call)
+/* Tests, accesses under locks, files, and calls that wait for another job. */
+static bool can_end_alone(const char *call)
 {
-    static const char *const prefixes[] = {"MPI_Test",    "MPI_Iprobe",   "MPI_Improbe",
-                                           "MPI_Request", "MPI_Win_test", "MPI_Parrived"};
+    static const char *const prefixes[] = {
+        "MPI_Test",        "MPI_Iprobe",      "MPI_Improbe",     "MPI_Request",   "MPI_Parrived",
+        "MPI_Win_test",    "MPI_Win_lock",    "MPI_Win_unlock",  "MPI_Win_flush", "MPI_Win_sync",
+        "MPI_Put",         "MPI_Get",         "MPI_Accumulate",  "MPI_Fetch",     "MPI_Compare",
+        "MPI_Rput",        "MPI_Rget",        "MPI_Raccumulate", "MPI_File",      "MPI_Comm_spawn",
+        "MPI_Comm_accept", "MPI_Comm_connect"};
     for (size_t i = 0; i < ADJX_COUNT_OF(prefixes); i++)
         if (starts_with(call, prefixes[i]))
             return true;
@@ -80,7 +111,7 @@ const char *adjx_mpi_call_name(void)
         if (dladdr(frames[frame], &found) == 0 || found.dli_sname == NULL)
             continue;
         const char *const name = found.dli_sname + starts_with(found.dli_sname, "PMPI_");
-        if (starts_with(name, "MPI_") && never_blocks(name))
+        if (starts_with(name, "MPI_") && can_end_alone(name))
             return NULL;
         if (starts_with(name, "MPI_"))
             return adjx_call != NULL ? adjx_call : name;

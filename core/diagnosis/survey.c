@@ -57,9 +57,10 @@ void adjx_survey_open(void)
 
 static void end_repeats(survey_t *survey)
 {
-    if (survey->repeats != 0)
-        adjx_text_add(&survey->waits, ", and so %s the next %d rank(s)",
-                      survey->repeats == 1 ? "does" : "do", survey->repeats);
+    if (survey->repeats == 1)
+        adjx_text_add(&survey->waits, ", as does the next rank");
+    if (survey->repeats > 1)
+        adjx_text_add(&survey->waits, ", as do the next %d ranks", survey->repeats);
     survey->repeats = 0;
 }
 
@@ -170,9 +171,8 @@ static void conclude(survey_t *survey)
         end_repeats(survey);
         (void)fprintf(stderr,
                       "adjx: possible deadlock: every rank waits, and none has moved for some "
-                      "time: %s. If the job does not go on, end it and make the ranks' calls "
-                      "agree; one may have skipped a sweep\n",
-                      survey->waits.text);
+                      "time: %s. If the job does not go on, end it. %s\n",
+                      survey->waits.text, adjx_remedy_for_waits(&survey->waits));
     }
     state.previous = *survey;
 }

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     REQUESTS_LISTED = 6
@@ -54,6 +55,15 @@ void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject)
                       adjx_group_peer(&subject->comm->group, subject->rank));
     if (subject->tag >= 0)
         adjx_text_add(text, " with tag %d", subject->tag);
+}
+
+const char *adjx_remedy_for_waits(const adjx_text_t *waits)
+{
+    return strstr(waits->text, "adjoint") != NULL
+               ? "A rank may have skipped a sweep or paused its tape alone, or a message may cross "
+                 "a "
+                 "checkpoint boundary"
+               : "Make the ranks' calls agree in their order, ranks and tags";
 }
 
 size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except)

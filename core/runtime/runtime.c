@@ -49,7 +49,9 @@ static void fail_at_exit(int status, void *process)
  * program goes on and can save its results, unless the job cannot end at all. */
 static void finalize_with_mpi(void)
 {
+    adjx_name_calls("MPI_Finalize");
     const bool has_failed = adjx_is_running && adjx_finalize() != ADJX_OK;
+    adjx_name_calls(NULL);
     if (failed_ending.status != ADJX_OK) {
         (void)fprintf(stderr, "adjx: %s\n", failed_ending.message);
         (void)fflush(NULL);

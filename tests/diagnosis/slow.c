@@ -71,13 +71,13 @@ TEST(slow, one_rank_works_alone, 3)
 }
 
 /* Ranks 1 and 2 are in MPI nearly whenever adjx looks, but not in one call. */
-TEST(slow, a_group_works_in_plain_mpi, 3)
+static void work_in_plain_mpi(double step)
 {
     MPI_Comm group = MPI_COMM_NULL;
     MPI_Comm_split(world, rank == 0, 0, &group);
     const double start = seconds();
-    for (double elapsed = 0; rank != 0 && elapsed < 2 * LONG_TIME;) {
-        compute_for(1e-3 * rank);
+    for (double elapsed = 0; rank != 0 && elapsed < LONG_TIME;) {
+        compute_for(step * rank);
         elapsed = seconds() - start;
         MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MIN, group);
     }
@@ -88,6 +88,12 @@ TEST(slow, a_group_works_in_plain_mpi, 3)
         OK(adjx_send(&x, NULL, 1, ADJX_F64, 0, 0, comm));
     EXPECT_EQUAL(x, rank == 2 ? 2 : 1);
     MPI_Comm_free(&group);
+}
+
+TEST(slow, a_group_works_in_plain_mpi, 3)
+{
+    work_in_plain_mpi(1e-3);
+    work_in_plain_mpi(0);
 }
 
 static void add_slowly(const void *left, void *right, void *data)

@@ -51,7 +51,7 @@ SCENARIO(plain_sweep_is_skipped_before_a_barrier_of_mpi)
 {
     end_at_notice((const char *[]){
         "rank 0 waits in adjx_tape_reverse for the adjoint of the send to rank 1 with tag 3",
-        "rank 1 waits in MPI_Barrier, and so does the next 1", NULL});
+        "rank 1 waits in MPI_Barrier, as does the next rank", NULL});
     OK(adjx_comm_record(comm, tapes[0]));
     if (rank == 0)
         OK(adjx_send(x, x + 1, 1, ADJX_F64, 1, 3, comm));
