@@ -629,8 +629,8 @@ adjx_status_t adjx_buffer_is_in_use(const void *buffer, int *is_in_use);
  * Neighbour collectives use the Cartesian or graph topology of the MPI communicator.
  *
  * A bad argument fails on its own rank alone, and the others wait for that rank's next collective.
- * Ranks that differ in their calls get a fault if the collective stalls or is reversed, and under
- * ADJX_CHECK always. */
+ * Ranks that differ in their calls get ADJX_ERR_MISMATCH if the collective stalls, or if its
+ * adjoint passes between them. ADJX_CHECK finds every such difference, as a fault. */
 adjx_status_t adjx_barrier(adjx_comm_t comm);
 adjx_status_t adjx_ibarrier(adjx_comm_t comm, adjx_request_t *request);
 

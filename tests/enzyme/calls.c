@@ -444,7 +444,7 @@ static int passes_second_order(size_t which, int n)
 int main(int argc, char **argv)
 {
     int level = 0;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level); /* for MPI_Comm_idup */
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;
