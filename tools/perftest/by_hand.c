@@ -3,6 +3,17 @@
 #include <math.h>
 #include <string.h>
 
+__attribute__((noinline)) uint64_t start_gradient(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    return ticks();
+}
+
+__attribute__((noinline)) uint64_t stop_gradient(uint64_t start)
+{
+    return ticks() - start;
+}
+
 void write_seeds(const bench_t *bench, size_t count)
 {
     for (size_t i = 0; i < count; i++)

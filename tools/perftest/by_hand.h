@@ -13,6 +13,31 @@ enum {
     OWNED_PER_GHOST = 4
 };
 
+/* A sum over the ranks, and its adjoint. */
+typedef struct {
+    double part; /* this rank's term */
+    double dpart;
+    double total;
+    double dtotal;
+} global_sum_t;
+
+/* The initial values and the seeds of a linear program's gradient. */
+static inline double initial_value(const bench_t *bench, size_t i)
+{
+    return (double)(1 + (i + 3 * (size_t)bench->rank) % 13);
+}
+
+static inline double seed_value(const bench_t *bench, size_t i)
+{
+    return (double)(1 + (i + 2 * (size_t)bench->rank) % 7);
+}
+
+/* These enclose the timed part of a gradient. The first waits for all ranks and returns the time,
+ * and the second returns the ticks since then. The script `instructions` counts between the two,
+ * which it finds by name. */
+uint64_t start_gradient(void);
+uint64_t stop_gradient(uint64_t start);
+
 /* Writes every cache line of dy, as the computation before a reversed exchange would. */
 void write_seeds(const bench_t *bench, size_t count);
 

@@ -1,5 +1,4 @@
 /* The whole gradient of stencil.h's program, forwards and backwards, for -O time steps. */
-#include "by_hand.h"
 #include "stencil.h"
 
 #include <string.h>
@@ -16,11 +15,11 @@ static void create_requests(bench_t *bench, bool is_late)
         const size_t ghost = ghost_of(bench, tag);
         const size_t edge = edge_of(bench, tag);
         check(adjx_recv_init(bench->x + ghost, is_late ? ADJX_SHADOW_LATE : bench->dx + ghost,
-                             bench->count, ADJX_F64, bench->peer, (int)tag, bench->recorder,
-                             &bench->requests[tag]));
+                             bench->count, ADJX_F64, source_of(bench, tag), (int)tag,
+                             bench->recorder, &bench->requests[tag]));
         check(adjx_send_init(bench->x + edge, is_late ? ADJX_SHADOW_LATE : bench->dx + edge,
-                             bench->count, ADJX_F64, bench->peer, (int)tag, bench->recorder,
-                             &bench->requests[EDGES + tag]));
+                             bench->count, ADJX_F64, destination_of(bench, tag), (int)tag,
+                             bench->recorder, &bench->requests[EDGES + tag]));
     }
 }
 
@@ -66,7 +65,7 @@ static uint64_t adjx_gradient(bench_t *bench)
     record(bench, false);
     check(adjx_tape_reverse(bench->tape));
     check(adjx_tape_truncate(bench->tape, 0));
-    return ticks() - start;
+    return stop_gradient(start);
 }
 
 /* ---- adjx, as an AD tool with a tape of its own calls it ---- */
@@ -106,7 +105,7 @@ static uint64_t late_gradient(bench_t *bench, reverser_t reverse)
     }
     check(adjx_flush(bench->tape));
     check(adjx_tape_truncate(bench->tape, 0));
-    return ticks() - start;
+    return stop_gradient(start);
 }
 
 static uint64_t gradient_by_entry(bench_t *bench)
@@ -128,13 +127,13 @@ static void mpi_set_up(bench_t *bench)
     MPI_Request *const backwards = forwards + REQUESTS;
     for (size_t i = 0; i < EDGES; i++) {
         const int tag = (int)i;
-        MPI_Recv_init(bench->x + ghost_of(bench, i), count, MPI_DOUBLE, bench->peer, tag,
+        MPI_Recv_init(bench->x + ghost_of(bench, i), count, MPI_DOUBLE, source_of(bench, i), tag,
                       MPI_COMM_WORLD, &forwards[i]);
-        MPI_Send_init(bench->x + edge_of(bench, i), count, MPI_DOUBLE, bench->peer, tag,
-                      MPI_COMM_WORLD, &forwards[EDGES + i]);
-        MPI_Recv_init(bench->staging + i * bench->count, count, MPI_DOUBLE, bench->peer, tag,
-                      MPI_COMM_WORLD, &backwards[i]);
-        MPI_Send_init(bench->dx + ghost_of(bench, i), count, MPI_DOUBLE, bench->peer, tag,
+        MPI_Send_init(bench->x + edge_of(bench, i), count, MPI_DOUBLE, destination_of(bench, i),
+                      tag, MPI_COMM_WORLD, &forwards[EDGES + i]);
+        MPI_Recv_init(bench->staging + i * bench->count, count, MPI_DOUBLE,
+                      destination_of(bench, i), tag, MPI_COMM_WORLD, &backwards[i]);
+        MPI_Send_init(bench->dx + ghost_of(bench, i), count, MPI_DOUBLE, source_of(bench, i), tag,
                       MPI_COMM_WORLD, &backwards[EDGES + i]);
     }
 }
@@ -170,13 +169,27 @@ static uint64_t mpi_gradient(bench_t *bench)
             memset(bench->dx + ghost_of(bench, i), 0, bench->count * sizeof(double));
         }
     }
-    return ticks() - start;
+    return stop_gradient(start);
 }
 
-#define AGAINST_MPI(...)                                                                  \
-    WINDOW, stencil_verify,                                                               \
-        {{"adjx", __VA_ARGS__}, {"mpi", mpi_gradient, mpi_set_up, .end = mpi_tear_down}}, \
-        .buffers = (size_t)FIELDS * ROWS
+/* ---- The arithmetic alone ---- */
+
+static uint64_t arithmetic_alone(bench_t *bench)
+{
+    const uint64_t start = stencil_start(bench);
+    for (size_t step = 0; step < bench->window; step++)
+        stencil_step(bench);
+    for (size_t step = 0; step < bench->window; step++)
+        stencil_step_adjoint(bench);
+    return stop_gradient(start);
+}
+
+#define AGAINST_MPI(...)                                           \
+    WINDOW, stencil_verify,                                        \
+        {{"adjx", __VA_ARGS__},                                    \
+         {"mpi", mpi_gradient, mpi_set_up, .end = mpi_tear_down},  \
+         {"arithmetic", arithmetic_alone, .is_unverified = true}}, \
+        .buffers = (size_t)FIELDS * ROWS, .takes_any_job = true
 
 const benchmark_t gradient_benchmarks[] = {
     {"gradient", "a time step of a stencil's gradient, with rows of -s bytes",

@@ -28,7 +28,7 @@ static void create_request(const bench_t *bench, int call, size_t tag, MPI_Reque
     const size_t at = sends ? edge_of(bench, tag) : ghost_of(bench, tag);
     adjx_mpi_stage(call, ADJX_MPI_PERSISTENT, MPI_COMM_WORLD, MPI_OP_NULL, request, NULL);
     adjx_mpi_stage_side(sends ? ADJX_MPI_X : ADJX_MPI_Y, (int)bench->count, NULL, NULL, MPI_DOUBLE,
-                        bench->peer, (int)tag);
+                        sends ? destination_of(bench, tag) : source_of(bench, tag), (int)tag);
     if (sends)
         (void)run(bench->x + at, bench->dx + at, ADJX_MPI_NO_BUFFER, ADJX_MPI_NO_BUFFER);
     else
@@ -69,7 +69,7 @@ uint64_t bridged_gradient(bench_t *bench)
         adjx_mpi_reverse(*--call);
         adjx_mpi_reverse(*--call);
     }
-    const uint64_t taken = ticks() - start;
+    const uint64_t taken = stop_gradient(start);
     free(calls);
     return taken;
 }

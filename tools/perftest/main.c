@@ -10,19 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const benchmark_t *const families[] = {gradient_benchmarks,
-                                              solver_benchmarks,
-                                              tagged_benchmarks,
-                                              adjoint_benchmarks,
-                                              collective_benchmarks,
-                                              window_benchmarks,
-                                              halo_benchmarks,
-                                              strided_plan_benchmarks,
-                                              list_plan_benchmarks,
-                                              progress_benchmarks,
-                                              tape_benchmarks,
-                                              memory_benchmarks,
-                                              NULL};
+static const benchmark_t *const families[] = {gradient_benchmarks,     solver_benchmarks,
+                                              cube_benchmarks,         tagged_benchmarks,
+                                              adjoint_benchmarks,      collective_benchmarks,
+                                              window_benchmarks,       halo_benchmarks,
+                                              strided_plan_benchmarks, list_plan_benchmarks,
+                                              progress_benchmarks,     tape_benchmarks,
+                                              memory_benchmarks,       NULL};
 
 enum {
     VERSION_OPTION = 256
@@ -42,12 +36,13 @@ static void print_usage(void)
     puts("Usage: adjx_run -n 2 adjx_perftest -t TEST [OPTIONS]\n\n"
          "  -t TEST        what to measure; see below\n"
          "  -s SIZE[:LAST] message bytes (8), or a doubling sweep; k and m multiply by 1024\n"
+         "  -e EDGE        a cube's cells along each axis; sets -s to one face, 8 * EDGE^2\n"
          "  -n ITERATIONS  for each variant (what fits 10 ms a round)\n"
          "  -w ITERATIONS  warm-up before each round (a tenth of the round)\n"
          "  -O COUNT       messages outstanding in a stream, or a gradient's steps (32)\n"
          "  -r ROUNDS      turns that each variant gets (31)\n"
          "  -R PERCENTILE  the first column's percentile (50)\n"
-         "  -V VARIANT     run only this one; with mpi, adjx is never started\n"
+         "  -V VARIANT     run only this one; with mpi or arithmetic, adjx is never started\n"
          "  -P NANOSECONDS report turns apart as near or far: whether a cache line\n"
          "                 crosses between the two ranks' cores in less than this\n"
          "  -c CPU[,CPU]   pin each rank to its CPU in the list\n"
@@ -114,6 +109,15 @@ static size_t read_number(int option, const char **text, char separator, size_t 
     return number << shift;
 }
 
+static size_t read_edge_as_bytes(const char *text)
+{
+    const size_t longest = 1024;
+    const size_t edge = read_number('e', &text, '\0', 1);
+    if (edge > longest)
+        die("-e %zu: expected an edge of at most %zu cells", edge, longest);
+    return edge * edge * sizeof(double);
+}
+
 static double read_percentile(const char *text)
 {
     char *end = NULL;
@@ -135,6 +139,9 @@ static void take_option(int option, const char *value, command_t *command)
         options->last_bytes = *value != '\0'
                                   ? read_number(option, &value, '\0', options->first_bytes)
                                   : options->first_bytes;
+        break;
+    case 'e':
+        options->first_bytes = options->last_bytes = read_edge_as_bytes(value);
         break;
     case 'n':
         options->iterations = read_number(option, &value, '\0', 1);
@@ -185,8 +192,8 @@ static void parse(int argc, char **argv, command_t *command)
     static const struct option long_options[] = {
         {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, VERSION_OPTION}, {0}};
     optind = 0;
-    for (int option = 0;
-         (option = getopt_long(argc, argv, "t:s:n:w:O:r:R:V:P:c:b:fvh", long_options, NULL)) != -1;)
+    for (int option = 0; (option = getopt_long(argc, argv, "t:s:e:n:w:O:r:R:V:P:c:b:fvh",
+                                               long_options, NULL)) != -1;)
         take_option(option, optarg, command);
     if (optind < argc)
         die("unexpected argument %s; try --help", argv[optind]);
@@ -267,6 +274,12 @@ static void print_setup(const bench_t *bench)
            info.kernels);
 }
 
+static bool needs_adjx(const char *only_variant)
+{
+    return only_variant == NULL ||
+           (strcmp(only_variant, "mpi") != 0 && strcmp(only_variant, "arithmetic") != 0);
+}
+
 static void start_adjx(const options_t *options, bench_t *bench)
 {
     check(adjx_init(NULL));
@@ -294,9 +307,10 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &bench.size);
     bench.rank = job_rank;
     bench.peer = (job_rank + 1) % bench.size;
+    bench.previous = (job_rank + bench.size - 1) % bench.size;
     if (command.cpus != NULL)
         pin(command.cpus);
-    if (command.options.only_variant == NULL || strcmp(command.options.only_variant, "mpi") != 0)
+    if (needs_adjx(command.options.only_variant))
         start_adjx(&command.options, &bench);
     if (command.batch != NULL)
         run_batch(&command, &bench);

@@ -17,7 +17,8 @@ typedef struct {
     size_t window; /* messages outstanding, or time steps */
     int rank;
     int size;
-    int peer;
+    int peer;             /* the next rank in a ring */
+    int previous;         /* the rank whose peer this one is */
     adjx_comm_t comm;     /* plain */
     adjx_comm_t recorder; /* records on `tape`, which is empty when a turn begins */
     adjx_tape_t tape;
@@ -42,6 +43,7 @@ typedef struct {
     void (*begin)(bench_t *bench);
     void (*end)(bench_t *bench);
     bool uses_adjx_memory;
+    bool is_unverified; /* It leaves out the communication, so its data are not the answer. */
 } variant_t;
 
 typedef enum {
@@ -80,6 +82,7 @@ typedef struct {
 /* Each file's benchmarks, ending with one that has no name. */
 extern const benchmark_t gradient_benchmarks[];
 extern const benchmark_t solver_benchmarks[];
+extern const benchmark_t cube_benchmarks[];
 extern const benchmark_t tagged_benchmarks[];
 extern const benchmark_t adjoint_benchmarks[];
 extern const benchmark_t collective_benchmarks[];

@@ -66,6 +66,14 @@ static double mean(const double *values, size_t count)
     return sum / (double)count;
 }
 
+static double least(const double *values, size_t count)
+{
+    double smallest = INFINITY;
+    for (size_t i = 0; i < count; i++)
+        smallest = fmin(smallest, values[i]);
+    return smallest;
+}
+
 /* As robust as the median, and finer than one tick of the clock. Sorts the values. */
 static double middle_mean(double *values, size_t count)
 {
@@ -127,7 +135,8 @@ static double take_turn(const run_t *run, const variant_t *variant, size_t warm_
     const double elapsed = MPI_Wtime() - start;
     if (variant->end != NULL)
         variant->end(bench);
-    run->options->benchmark->verify(bench);
+    if (!variant->is_unverified)
+        run->options->benchmark->verify(bench);
     if (bench->tape != ADJX_TAPE_NULL)
         check(adjx_tape_truncate(bench->tape, 0));
     return elapsed;
@@ -166,7 +175,7 @@ static void print_heading(const options_t *options)
     const benchmark_t *const benchmark = options->benchmark;
     if (options->csv && !has_csv_heading)
         printf("test,bytes,variant,iterations,%.1f_percentile_lat,avg_lat,99.0_percentile_lat,99.9_"
-               "percentile_lat,avg_bw,avg_mr,ratio\n",
+               "percentile_lat,avg_bw,avg_mr,ratio,least_turn\n",
                options->percentile);
     has_csv_heading |= options->csv;
     if (options->csv)
@@ -175,13 +184,14 @@ static void print_heading(const options_t *options)
            "median round.\n",
            benchmark->name, benchmark->summary,
            benchmark->measure == SHARE ? "percent" : "microseconds", benchmark->variants[0].name);
-    printf("%10s %-9s %10s %6.1f%%ile %10s %10s %10s %9s %10s %6s\n", "bytes", "variant",
+    printf("%10s %-15s %10s %6.1f%%ile %10s %10s %10s %9s %10s %6s\n", "bytes", "variant",
            "iterations", options->percentile, "average", "99.0%ile", "99.9%ile", "MB/s", "msg/s",
            "ratio");
 }
 
+/* `least_turn` is the figure of the quickest turn. Only the CSV has room for it. */
 static void print_row(const run_t *run, const char *name, double *samples, size_t count,
-                      double ratio)
+                      double ratio, double least_turn)
 {
     const benchmark_t *const benchmark = run->options->benchmark;
     const size_t bytes = run->bench->count * sizeof(double);
@@ -192,10 +202,11 @@ static void print_row(const run_t *run, const char *name, double *samples, size_
     const double p99 = percentile(samples, count, 0.99);
     const double p999 = percentile(samples, count, 0.999);
     if (run->options->csv)
-        printf("%s,%zu,%s,%zu,%.4f,%.4f,%.4f,%.4f,%.2f,%.0f,%.4f\n", benchmark->name, bytes, name,
-               iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate, ratio);
+        printf("%s,%zu,%s,%zu,%.4f,%.4f,%.4f,%.4f,%.2f,%.0f,%.4f,%.4f\n", benchmark->name, bytes,
+               name, iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate,
+               ratio, least_turn);
     else
-        printf("%10zu %-9s %10zu %10.3f %10.3f %10.3f %10.3f %9.1f %10.0f %6.3f\n", bytes, name,
+        printf("%10zu %-15s %10zu %10.3f %10.3f %10.3f %10.3f %9.1f %10.0f %6.3f\n", bytes, name,
                iterations, chosen, average, p99, p999, rate * (double)bytes / 1048576, rate, ratio);
     (void)fflush(stdout);
 }
@@ -224,7 +235,7 @@ static void print_by_placement(const run_t *run, placement_t placement)
         first = v == 0 ? median : first;
         (void)snprintf(name, sizeof name, "%s/%s", run->options->benchmark->variants[v].name,
                        placement == NEAR ? "near" : "far");
-        print_row(run, name, figures, count, first / median);
+        print_row(run, name, figures, count, first / median, least(figures, count));
     }
     free(figures);
 }
@@ -239,7 +250,8 @@ static void print_rows(const run_t *run)
     }
     for (size_t v = 0; v < run->variants; v++)
         print_row(run, options->benchmark->variants[v].name, run->results[v].samples,
-                  options->rounds * run->steps, ratio_to_first(run, v));
+                  options->rounds * run->steps, ratio_to_first(run, v),
+                  least(run->results[v].typical, options->rounds));
 }
 
 static placement_t look_at_cores(const options_t *options)

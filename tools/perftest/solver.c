@@ -1,7 +1,5 @@
 #include "solver.h"
 
-#include "by_hand.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -105,7 +103,7 @@ static void descend(size_t iteration)
 
 static void descend_adjoint(size_t iteration)
 {
-    dot_t *const curvature = &solver.curvatures[iteration];
+    global_sum_t *const curvature = &solver.curvatures[iteration];
     const double alpha = solver.residuals[iteration].total / curvature->total;
     combine(state.dr, state.dr, 2 * solver.residuals[iteration + 1].dpart,
             of_iteration(state.rs, iteration + 1));
@@ -119,13 +117,13 @@ static void descend_adjoint(size_t iteration)
 
 static void turn(size_t iteration)
 {
-    const dot_t *const old = &solver.residuals[iteration];
+    const global_sum_t *const old = &solver.residuals[iteration];
     combine(solver.p, of_iteration(state.rs, iteration + 1), old[1].total / old->total, solver.p);
 }
 
 static void turn_adjoint(size_t iteration)
 {
-    dot_t *const old = &solver.residuals[iteration];
+    global_sum_t *const old = &solver.residuals[iteration];
     const double beta = old[1].total / old->total;
     const double dbeta = dot(solver.dp, of_iteration(state.ps, iteration));
     combine(state.dr, state.dr, 1, solver.dp);
@@ -153,8 +151,8 @@ void solver_create(const bench_t *bench)
                         draw_sources(bench->count),
                         bench->y,
                         bench->dy,
-                        allocate(bench->window, sizeof(dot_t)),
-                        allocate(bench->window + 1, sizeof(dot_t))};
+                        allocate(bench->window, sizeof(global_sum_t)),
+                        allocate(bench->window + 1, sizeof(global_sum_t))};
     state = (state_t){bench->window,
                       allocate(NEIGHBOURS * owned, sizeof(int)),
                       vectors(1),
@@ -170,8 +168,8 @@ void solver_create(const bench_t *bench)
         for (size_t j = 0; j < NEIGHBOURS; j++)
             state.neighbours[NEIGHBOURS * i + j] = (int)((i + steps[j]) % owned);
         state.diagonal[i] = 5.5 + (double)(i * i % 1009) / 2;
-        state.weights[i] = (double)(1 + (i + 2 * (size_t)bench->rank) % 7);
-        state.rs[i] = (double)(1 + (i + 3 * (size_t)bench->rank) % 13);
+        state.weights[i] = seed_value(bench, i);
+        state.rs[i] = initial_value(bench, i);
     }
 }
 
@@ -180,10 +178,18 @@ uint64_t solver_start(void)
     memset(state.x, 0, solver.owned * sizeof(double));
     memset(state.dr, 0, solver.owned * sizeof(double));
     memset(solver.dp, 0, (solver.owned + solver.ghosts) * sizeof(double));
-    memset(solver.curvatures, 0, state.iterations * sizeof(dot_t));
-    memset(solver.residuals, 0, (state.iterations + 1) * sizeof(dot_t));
-    MPI_Barrier(MPI_COMM_WORLD);
-    return ticks();
+    memset(solver.curvatures, 0, state.iterations * sizeof(global_sum_t));
+    memset(solver.residuals, 0, (state.iterations + 1) * sizeof(global_sum_t));
+    return start_gradient();
+}
+
+void solver_free(void)
+{
+    void *const blocks[] = {solver.sources, solver.curvatures, solver.residuals, state.neighbours,
+                            state.diagonal, state.weights,     state.x,          state.dr,
+                            state.dq,       state.ps,          state.qs,         state.rs};
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
+        free(blocks[i]);
 }
 
 /* Scaling the right-hand side scales the solution alike, so Euler's identity holds. */
@@ -191,9 +197,5 @@ void solver_verify(const bench_t *bench)
 {
     (void)bench;
     expect_equal_sums(dot(state.dr, state.rs), dot(state.weights, state.x));
-    void *const blocks[] = {solver.sources, solver.curvatures, solver.residuals, state.neighbours,
-                            state.diagonal, state.weights,     state.x,          state.dr,
-                            state.dq,       state.ps,          state.qs,         state.rs};
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
-        free(blocks[i]);
+    solver_free();
 }

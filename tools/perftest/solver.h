@@ -1,17 +1,10 @@
 /* Conjugate gradients on an unstructured mesh and their adjoint, less the communication. Each rank
  * has -s bytes of ghosts, and four times as many unknowns. The gradient is that of a weighted sum
- * of the solution after -O iterations, by the right-hand side. */
+ * of the solution after -O iterations, by the right-hand side. The ghosts come from the next
+ * rank, so the matrix is symmetric only on 1 or 2 ranks; the gradient is exact on any number. */
 #pragma once
 
-#include "perftest.h"
-
-/* A sum over the ranks, and its adjoint. */
-typedef struct {
-    double part;
-    double dpart;
-    double total;
-    double dtotal;
-} dot_t;
+#include "by_hand.h"
 
 /* A phase computes up to the next communication. */
 typedef struct {
@@ -22,11 +15,11 @@ typedef struct {
 typedef struct {
     size_t owned;
     size_t ghosts;
-    int *sources; /* of the ghosts, among the other rank's unknowns; the same on both ranks */
+    int *sources; /* of the ghosts, among the next rank's unknowns; the same on all ranks */
     double *p;    /* the search direction, and then its ghosts */
     double *dp;
-    dot_t *curvatures; /* p.Ap of each iteration */
-    dot_t *residuals;  /* r.r before each iteration, and after the last */
+    global_sum_t *curvatures; /* p.Ap of each iteration */
+    global_sum_t *residuals;  /* r.r before each iteration, and after the last */
 } solver_t;
 
 extern solver_t solver;
@@ -42,6 +35,8 @@ void solver_create(const bench_t *bench);
 
 /* Clears the shadows, and returns the time. */
 uint64_t solver_start(void);
+
+void solver_free(void);
 
 /* Also frees the solver. */
 void solver_verify(const bench_t *bench);

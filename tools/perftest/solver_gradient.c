@@ -1,5 +1,4 @@
 /* The whole gradient of solver.h's program, forwards and backwards. */
-#include "by_hand.h"
 #include "solver.h"
 
 #include <stdlib.h>
@@ -39,7 +38,7 @@ static adjx_status_t reverse_phase(void *data)
 }
 
 /* `dot` is what the phase leaves to be summed, if anything. */
-static void record(const bench_t *bench, const phase_t *phase, size_t iteration, dot_t *dot)
+static void record(const bench_t *bench, const phase_t *phase, size_t iteration, global_sum_t *dot)
 {
     const recorded_phase_t recorded = {phase, iteration};
     phase->forwards(iteration);
@@ -61,7 +60,7 @@ static uint64_t adjx_gradient(bench_t *bench)
     }
     check(adjx_tape_reverse(bench->tape));
     check(adjx_tape_truncate(bench->tape, 0));
-    return ticks() - start;
+    return stop_gradient(start);
 }
 
 /* ---- The expert's MPI, with the ghosts in place as a buffer ---- */
@@ -73,8 +72,10 @@ static void mpi_set_up(bench_t *bench)
     MPI_Request *const requests = bench->mpi_requests;
     MPI_Recv_init(solver.p + solver.owned, count, MPI_DOUBLE, bench->peer, 0, MPI_COMM_WORLD,
                   &requests[0]);
-    MPI_Send_init(bench->staging, count, MPI_DOUBLE, bench->peer, 0, MPI_COMM_WORLD, &requests[1]);
-    MPI_Recv_init(bench->staging, count, MPI_DOUBLE, bench->peer, 0, MPI_COMM_WORLD, &requests[2]);
+    MPI_Send_init(bench->staging, count, MPI_DOUBLE, bench->previous, 0, MPI_COMM_WORLD,
+                  &requests[1]);
+    MPI_Recv_init(bench->staging, count, MPI_DOUBLE, bench->previous, 0, MPI_COMM_WORLD,
+                  &requests[2]);
     MPI_Send_init(solver.dp + solver.owned, count, MPI_DOUBLE, bench->peer, 0, MPI_COMM_WORLD,
                   &requests[3]);
 }
@@ -102,13 +103,13 @@ static void return_ghosts(const bench_t *bench)
     memset(solver.dp + solver.owned, 0, solver.ghosts * sizeof(double));
 }
 
-static void run_and_sum(const phase_t *phase, size_t iteration, dot_t *dot)
+static void run_and_sum(const phase_t *phase, size_t iteration, global_sum_t *dot)
 {
     phase->forwards(iteration);
     MPI_Allreduce(&dot->part, &dot->total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
-static void sum_and_reverse(const phase_t *phase, size_t iteration, dot_t *dot)
+static void sum_and_reverse(const phase_t *phase, size_t iteration, global_sum_t *dot)
 {
     MPI_Allreduce(&dot->dtotal, &dot->dpart, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     phase->backwards(iteration);
@@ -131,7 +132,50 @@ static uint64_t mpi_gradient(bench_t *bench)
         return_ghosts(bench);
     }
     sum_and_reverse(&solver_begin, 0, &solver.residuals[0]);
-    return ticks() - start;
+    return stop_gradient(start);
+}
+
+/* ---- The arithmetic alone: each rank solves its own block, with ghosts of 0 ---- */
+
+static void arithmetic_set_up(bench_t *bench)
+{
+    solver_create(bench);
+}
+
+static void arithmetic_tear_down(bench_t *bench)
+{
+    (void)bench;
+    solver_free();
+}
+
+static void run_alone(const phase_t *phase, size_t iteration, global_sum_t *dot)
+{
+    phase->forwards(iteration);
+    dot->total = dot->part;
+}
+
+static void reverse_alone(const phase_t *phase, size_t iteration, global_sum_t *dot)
+{
+    dot->dpart = dot->dtotal;
+    phase->backwards(iteration);
+}
+
+static uint64_t arithmetic_alone(bench_t *bench)
+{
+    const uint64_t start = solver_start();
+    run_alone(&solver_begin, 0, &solver.residuals[0]);
+    for (size_t i = 0; i < bench->window; i++) {
+        run_alone(&solver_multiply, i, &solver.curvatures[i]);
+        run_alone(&solver_descend, i, &solver.residuals[i + 1]);
+        solver_turn.forwards(i);
+    }
+    for (size_t i = bench->window; i-- > 0;) {
+        solver_turn.backwards(i);
+        reverse_alone(&solver_descend, i, &solver.residuals[i + 1]);
+        reverse_alone(&solver_multiply, i, &solver.curvatures[i]);
+    }
+    reverse_alone(&solver_begin, 0, &solver.residuals[0]);
+    return stop_gradient(start);
 }
 
 const benchmark_t solver_benchmarks[] = {
@@ -140,7 +184,10 @@ const benchmark_t solver_benchmarks[] = {
      WINDOW,
      solver_verify,
      {{"adjx", adjx_gradient, adjx_set_up, .end = adjx_tear_down},
-      {"mpi", mpi_gradient, mpi_set_up, .end = mpi_tear_down}},
-     .buffers = OWNED_PER_GHOST + 1},
+      {"mpi", mpi_gradient, mpi_set_up, .end = mpi_tear_down},
+      {"arithmetic", arithmetic_alone, arithmetic_set_up, arithmetic_tear_down,
+       .is_unverified = true}},
+     .buffers = OWNED_PER_GHOST + 1,
+     .takes_any_job = true},
     {0},
 };

@@ -1,13 +1,11 @@
 #include "stencil.h"
 
-#include "by_hand.h"
-
 #define ABOVE 0.25
 #define HERE 0.4
 #define BELOW 0.35
 #define FEEDBACK (1.0 / 1024)
 
-stencil_sum_t stencil_sum;
+global_sum_t stencil_sum;
 
 size_t edge_of(const bench_t *bench, size_t tag)
 {
@@ -19,25 +17,24 @@ size_t ghost_of(const bench_t *bench, size_t tag)
     return (tag / 2 * ROWS + (tag % 2 != 0 ? 0 : ROWS - 1)) * bench->count;
 }
 
-static double initial_value(const bench_t *bench, size_t i)
+int destination_of(const bench_t *bench, size_t tag)
 {
-    return (double)(1 + (i + 3 * (size_t)bench->rank) % 13);
+    return tag % 2 != 0 ? bench->peer : bench->previous;
 }
 
-static double seed(const bench_t *bench, size_t i)
+int source_of(const bench_t *bench, size_t tag)
 {
-    return (double)(1 + (i + 2 * (size_t)bench->rank) % 7);
+    return destination_of(bench, tag ^ 1);
 }
 
 uint64_t stencil_start(const bench_t *bench)
 {
     for (size_t i = 0; i < bench->count * FIELDS * ROWS; i++) {
         bench->x[i] = initial_value(bench, i);
-        bench->dx[i] = seed(bench, i);
+        bench->dx[i] = seed_value(bench, i);
     }
-    stencil_sum = (stencil_sum_t){0};
-    MPI_Barrier(MPI_COMM_WORLD);
-    return ticks();
+    stencil_sum = (global_sum_t){0};
+    return start_gradient();
 }
 
 VECTORISED static void smooth(double *field, size_t count)
@@ -100,7 +97,7 @@ void stencil_verify(const bench_t *bench)
     double forwards = 0;
     double backwards = 0;
     for (size_t i = 0; i < bench->count * FIELDS * ROWS; i++) {
-        forwards += seed(bench, i) * bench->x[i];
+        forwards += seed_value(bench, i) * bench->x[i];
         backwards += bench->dx[i] * initial_value(bench, i);
     }
     expect_equal_sums(backwards, forwards);

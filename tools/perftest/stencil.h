@@ -1,9 +1,9 @@
 /* A time-stepping program and its adjoint, less their communication. Each rank holds 4 fields of 4
- * rows between 2 ghost rows, in x and dx. A step fills the ghost rows from the other rank, applies
+ * rows between 2 ghost rows, in x and dx. A step fills the ghost rows from a ring of ranks, applies
  * a 3-point stencil, and sums one number over the ranks, which feeds the next step. */
 #pragma once
 
-#include "perftest.h"
+#include "by_hand.h"
 
 enum {
     FIELDS = 4,
@@ -12,18 +12,15 @@ enum {
     REQUESTS = 2 * EDGES /* the receives come first */
 };
 
-typedef struct {
-    double part; /* this rank's term of the sum */
-    double dpart;
-    double total;
-    double dtotal;
-} stencil_sum_t;
-
-extern stencil_sum_t stencil_sum;
+extern global_sum_t stencil_sum;
 
 /* Where, in x or dx, the message with this tag starts and lands. */
 size_t edge_of(const bench_t *bench, size_t tag);
 size_t ghost_of(const bench_t *bench, size_t tag);
+
+/* The ranks to which the message with this tag goes, and from which it comes. */
+int destination_of(const bench_t *bench, size_t tag);
+int source_of(const bench_t *bench, size_t tag);
 
 /* Sets the initial values and the seeds, and returns the time. */
 uint64_t stencil_start(const bench_t *bench);
