@@ -1,58 +1,88 @@
 #!/usr/bin/env python3
-"""Usage: against_mpi.py BIN_DIR JOBS [ADJX_RUN OPTIONS] < BATCH
+"""Times adjx beside hand-written MPI, for a batch of adjx_perftest on standard input:
 
-Runs a batch of adjx_perftest with adjx, and with single-threaded MPI under each PML, in jobs of
-their own that alternate. For each test, size and placement of cores 0 and 1, it prints the test,
-the bytes, the placement, adjx's microseconds, the better PML's, and their ratio. A figure is the
-median over the jobs that met that placement.
+    echo 'row -t gradient_cube -e 8' | against_mpi.py build/bin 11
+
+adjx, and single-threaded MPI under pml/ucx and pml/ob1, run in jobs of their own that alternate.
+Noise only ever adds time, so each side's figure is its least over all turns of all its jobs, and
+MPI's is that of the better PML. With 2 ranks, near and far placements of the cores are compared
+apart, and a placement is left out unless every side met it.
+
+Times are in microseconds, and "ratio" is adjx's time over MPI's. "exposed" is the same ratio after
+the time of a gradient's arithmetic alone has been taken from both.
 """
 
-import csv
-import statistics
-import subprocess
-import sys
-import tempfile
-from collections import defaultdict
+import math
+import os
+
+import jobs
 
 BOUNDARY_NANOSECONDS = 90
-ROUNDS = 7
-PML_UCX = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any".split()
 
-Row = tuple[str, int, str]
-
-
-def measure(command: list[str], figures: dict[Row, list[float]]) -> None:
-    job = subprocess.run(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True
-    )
-    for line in csv.DictReader(job.stdout.splitlines()):
-        row = (line["test"], int(line["bytes"]), line["variant"].split("/")[1])
-        figures[row].append(float(line["50.0_percentile_lat"]))
+Row = tuple[str, int, str]  # the test, its bytes, and the placement
+Times = dict[Row, dict[str, float]]  # the least time of each side, and of "arithmetic"
 
 
-def main(folder: str, jobs: str, *options: str) -> None:
-    launchers = {
-        "adjx": [f"{folder}/adjx_run", *options],
-        "ucx": ["mpirun", *PML_UCX],
-        "ob1": ["mpirun", "--mca", "pml", "ob1"],
-    }
-    figures: dict[str, dict[Row, list[float]]] = {name: defaultdict(list) for name in launchers}
-    with tempfile.NamedTemporaryFile("w") as batch:
-        print(sys.stdin.read(), file=batch, flush=True)
-        common = f"-c 0,1 -v -r {ROUNDS} -P {BOUNDARY_NANOSECONDS} -b {batch.name}".split()
-        for _ in range(int(jobs)):
-            for name, launcher in launchers.items():
-                variant = "adjx" if name == "adjx" else "mpi"
-                program = [f"{folder}/adjx_perftest", "-V", variant, *common]
-                measure([*launcher, "-n", "2", *program], figures[name])
-    for row, times in figures["adjx"].items():
-        if row in figures["ucx"] and row in figures["ob1"]:
-            ours = statistics.median(times)
-            theirs = min(statistics.median(figures[pml][row]) for pml in ("ucx", "ob1"))
-            print(*row, f"{ours:.3f} {theirs:.3f} {ours / theirs:.2f}")
+def placement_options(ranks: int) -> list[str]:
+    """Pins the ranks if each can have a core."""
+    cores = sorted(os.sched_getaffinity(0))
+    if ranks > len(cores):
+        return []
+    pins = ["-c", ",".join(map(str, cores[:ranks]))]
+    return [*pins, "-P", str(BOUNDARY_NANOSECONDS)] if ranks == 2 else pins
+
+
+def keep_least(times: Times, side: str, lines: list[dict[str, str]]) -> None:
+    for line in lines:
+        variant, _, placement = line["variant"].partition("/")
+        name = variant if variant == "arithmetic" else side
+        of_row = times.setdefault((line["test"], int(line["bytes"]), placement or "any"), {})
+        of_row[name] = min(of_row.get(name, math.inf), float(line["least_turn"]))
+
+
+def compare(ours: float, theirs: float, arithmetic: float | None) -> str:
+    """The ratio of the whole times, and that of the exposed communication if it is known."""
+    if arithmetic is None or arithmetic >= min(ours, theirs):
+        return f"{ours / theirs:6.2f} {'-':>7}"
+    return f"{ours / theirs:6.2f} {(ours - arithmetic) / (theirs - arithmetic):7.2f}"
+
+
+def print_table(times: Times, sides: list[str]) -> None:
+    heading = f"{'test':19} {'bytes':>8} cores {'adjx':>10} {'mpi':>10}  ratio exposed arithmetic"
+    print(heading + (f" {'other':>10}  ratio exposed" if "other" in sides else ""))
+    for (test, size, placement), of_row in sorted(times.items()):
+        if not all(side in of_row for side in sides):
+            continue
+        mpi = min(of_row["ucx"], of_row["ob1"])
+        arithmetic = of_row.get("arithmetic")
+        cells = [
+            f"{test:19} {size:8} {placement:5} {of_row['adjx']:10.3f} {mpi:10.3f}",
+            compare(of_row["adjx"], mpi, arithmetic),
+            f"{'-':>10}" if arithmetic is None else f"{arithmetic:10.3f}",
+        ]
+        if "other" in sides:
+            cells += [f"{of_row['other']:10.3f}", compare(of_row["other"], mpi, arithmetic)]
+        print(*cells)
+
+
+def main() -> None:
+    parser = jobs.make_parser(__doc__, ranks=2)
+    parser.add_argument("jobs", metavar="JOBS", type=jobs.positive, help="of each side")
+    parser.add_argument("--rounds", type=jobs.positive, default=5, help="turns in each job (5)")
+    parser.add_argument("--other", metavar="BIN_DIR", help="also time this second build of adjx")
+    arguments = parser.parse_args()
+    sides = jobs.make_sides(arguments)
+    if arguments.other is not None:
+        sides["other"] = jobs.adjx_side(arguments.other, arguments)
+    batch = jobs.read_batch()
+    options = ["-r", str(arguments.rounds), *placement_options(arguments.ranks)]
+    times: Times = {}
+    for _ in range(arguments.jobs):
+        for name, side in sides.items():
+            lines = jobs.with_arithmetic(batch) if name == "ob1" else batch
+            keep_least(times, name, side.run([], options, lines))
+    print_table(times, list(sides))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    main()

@@ -33,7 +33,7 @@ static inline double seed_value(const bench_t *bench, size_t i)
 }
 
 /* These enclose the timed part of a gradient. The first waits for all ranks and returns the time,
- * and the second returns the ticks since then. The script `instructions` counts between the two,
+ * and the second returns the ticks since then. instructions.py counts between the two,
  * which it finds by name. */
 uint64_t start_gradient(void);
 uint64_t stop_gradient(uint64_t start);
