@@ -5,16 +5,17 @@ Standard input is a batch of adjx_perftest, with one size on each line:
     echo 'row -t gradient -s 64' | instructions.py build/bin
 
 Only rank 0's calling thread is counted, and only in the timed part of a gradient. A step's count is
-the difference between gradients of 30 and of 10 steps, divided by 20. It includes the arithmetic,
+the difference between gradients of 20 and of 10 steps, divided by 10. It includes the arithmetic,
 whose own count has the last column, and leaves out the kernel's work.
 
-On one rank, which sends to itself, nothing waits, and the count is exact. On more ranks, a wait
-polls for as long as the peer takes. So the other ranks run without callgrind, which makes them many
-times faster than rank 0, and the least count among several gradients is taken. That is the count of
-a rank whose peers are always ahead of it; expect it to repeat only approximately.
+On one rank, which sends to itself, nothing waits. On more ranks, a wait polls for as long as the
+peer takes. So the other ranks run without callgrind, which makes them many times faster than rank
+0, and the least count among many gradients is taken. That is the count of a rank whose peers are
+always ahead of it, and it needs a free core for each rank. A count is shown as "nan" unless three
+gradients came within 1% of the least, since idle polls may then be part of it.
 """
 
-import shutil
+import math
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -23,8 +24,12 @@ from pathlib import Path
 import jobs
 
 FEW_STEPS = 10
-MANY_STEPS = 30  # Both are multiples of the cube's period, which is ten steps.
+MANY_STEPS = 20  # Both are multiples of the cube's period, which is ten steps.
 GRADIENTS = 20
+# callgrind counts "rep stosb" and "rep movsb" once for each byte, so glibc is told to avoid them.
+WITHOUT_REP = "GLIBC_TUNABLES=" + ":".join(
+    f"glibc.cpu.x86_rep_{name}_threshold={1 << 30}" for name in ("stosb", "movsb")
+)
 ON_RANK_0 = 'if [ "$OMPI_COMM_WORLD_RANK" != 0 ]; then shift {}; fi; exec "$@"'
 
 
@@ -38,6 +43,8 @@ class Profile:
 
 def under_callgrind(folder: Path) -> list[str]:
     valgrind = [
+        "env",
+        WITHOUT_REP,
         *"valgrind --quiet --tool=callgrind --separate-threads=yes".split(),
         *"--dump-after=start_gradient --dump-before=stop_gradient".split(),
         f"--callgrind-out-file={folder}/dump",
@@ -53,6 +60,17 @@ def read_profiles(folder: Path) -> list[Profile]:
         if "Trigger: --dump-before=stop_gradient" in text:
             profiles.append(Profile(int(text.rpartition("\ntotals:")[2]), path))
     return profiles
+
+
+def least_if_repeated(ascending: list[Profile]) -> float:
+    least = ascending[0].instructions
+    return least if ascending[2].instructions <= 1.01 * least else math.nan
+
+
+def save(profile: Profile, path: Path) -> None:
+    """callgrind_annotate misreads the calls that were still open, unless they count as one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(profile.path.read_text().replace("\ncalls=0 ", "\ncalls=1 "))
 
 
 def count(
@@ -73,14 +91,13 @@ def count(
         if not profiles or len(profiles) % len(lines) != 0:
             sys.exit("callgrind missed some gradients; adjx_perftest must keep its symbols.")
         each = len(profiles) // len(lines)
-        least = [min(profiles[at:at + each]) for at in range(0, len(profiles), each)]
-        for row, few, many in zip(rows[::2], least[::2], least[1::2]):
+        of_line = [sorted(profiles[at:at + each]) for at in range(0, len(profiles), each)]
+        for row, few, many in zip(rows[::2], of_line[::2], of_line[1::2]):
             column = "arithmetic" if row["variant"] == "arithmetic" else name
-            step = (many.instructions - few.instructions) / (MANY_STEPS - FEW_STEPS)
+            step = (least_if_repeated(many) - least_if_repeated(few)) / (MANY_STEPS - FEW_STEPS)
             counts.setdefault((row["test"], row["bytes"]), {})[column] = step
             if keep is not None:
-                keep.mkdir(parents=True, exist_ok=True)
-                shutil.copy(many.path, keep / f"{row['test']}.{row['bytes']}.{column}")
+                save(many[0], keep / f"{row['test']}.{row['bytes']}.{column}")
     return counts
 
 

@@ -1,7 +1,9 @@
 /* Conjugate gradients on an unstructured mesh and their adjoint, less the communication. Each rank
  * has -s bytes of ghosts, and four times as many unknowns. The gradient is that of a weighted sum
  * of the solution after -O iterations, by the right-hand side. The ghosts come from the next
- * rank, so the matrix is symmetric only on 1 or 2 ranks; the gradient is exact on any number. */
+ * rank, so the matrix is symmetric only on 1 or 2 ranks; the gradient is exact on any number.
+ * With about as many iterations as unknowns in the whole job, rounding spoils the gradient, and its
+ * check can fail. */
 #pragma once
 
 #include "by_hand.h"
