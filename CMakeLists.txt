@@ -93,7 +93,7 @@ target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB daemon_sources CONFIGURE_DEPENDS core/base/*.c progress/*.c)
 add_library(adjx_daemon MODULE ${daemon_sources} transports/bootstrap.c transports/host.c
-            transports/inbox.c transports/peer.c transports/pmix_absent.c transports/posts.c
+            transports/inbox.c transports/outbox.c transports/peer.c transports/pmix_absent.c transports/posts.c
             transports/shm_folder.c transports/tls.c transports/wire.c transports/worker.c)
 adjx_library_options(adjx_daemon)
 # clang-tidy misreads a va_list in a file that it finds twice.

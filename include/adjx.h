@@ -212,7 +212,8 @@ typedef enum {
 typedef enum {
     ADJX_STATS_DEFAULT = 0,
     ADJX_STATS_OFF = 1,
-    ADJX_STATS_ON = 2 /* adjx_finalize prints each rank's counts on stderr */
+    ADJX_STATS_ON = 2,    /* adjx_finalize prints each rank's counts on stderr */
+    ADJX_STATS_FRAMES = 3 /* and each frame is printed as it arrives */
 } adjx_stats_mode_t;
 
 typedef enum {
@@ -345,6 +346,7 @@ typedef struct {
     uint64_t withheld_sends;       /* small bulk sends, which flow control kept from being eager */
     uint64_t shared_heap_bytes;    /* the room of adjx_run --shared-heap; 0 if there is none */
     uint64_t collectives;          /* begun forwards */
+    uint64_t frames; /* sent; a frame holds all that one call had for one peer, as far as it fits */
 } adjx_stats_t;
 #define ADJX_STATS_INIT ADJX_SIZED_INIT(adjx_stats_t)
 

@@ -18,7 +18,6 @@ enum {
     POLL_STEPS = 64,
     MOST_RANKS_WITH_A_FAVOURITE = 16,
     STEPS_PER_AGEING = 256,
-    SHORT_SPIN_POLLS = 256,          /* a few microseconds */
     IDLE_ROUNDS_BEFORE_PAUSE = 2048, /* tens of microseconds */
     CROWDED_IDLE_ROUNDS_BEFORE_PAUSE = 4,
     MPI_POLLS_PER_STEP = 8,
@@ -161,13 +160,6 @@ void adjx_driver_give_way(void)
         pause_driving();
 }
 
-const void *adjx_driver_await_packet(size_t *bytes)
-{
-    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
-        return NULL;
-    return adjx_wire_await(adjx_driver.is_crowded ? 1 : SHORT_SPIN_POLLS, bytes);
-}
-
 static ADJX_NOINLINE adjx_status_t look_up(adjx_wait_t *wait)
 {
     ADJX_TRY(adjx_driver_health());
@@ -230,6 +222,7 @@ static int on_mpi_poll(void)
     /* This MPI call may be waiting for a peer that waits for us. */
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
         tell_peers_once();
+    adjx_outbox_flush();
     is_inside_mpi = false;
     if ((moved & ADJX_MOVED_OURS) != 0)
         adjx_driver_leave();

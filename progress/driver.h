@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "progress/census.h"
 #include "progress/lock.h"
+#include "transports/outbox.h"
 
 #include <stdatomic.h>
 
@@ -110,6 +111,7 @@ ADJX_INLINE void adjx_driver_enter(void)
 
 ADJX_INLINE void adjx_driver_leave(void)
 {
+    adjx_outbox_flush_unless_lingering();
     if (adjx_driver_has_work())
         adjx_driver_depart();
     else
@@ -119,6 +121,7 @@ ADJX_INLINE void adjx_driver_leave(void)
 /* Around an MPI call: Open MPI's polling loop moves our messages, and the thread stays out. */
 ADJX_INLINE void adjx_driver_step_into_mpi(void)
 {
+    adjx_outbox_flush();
     adjx_driver.callers_in_mpi++;
     adjx_lock_release();
 }
@@ -143,9 +146,6 @@ void adjx_driver_catch_up(void);
 
 /* Gives way to other ranks on a crowded node, after a poll that found nothing for its caller. */
 void adjx_driver_give_way(void);
-
-/* Spins briefly for the next packet, without letting go of the lock. NULL if none came. */
-const void *adjx_driver_await_packet(size_t *bytes);
 
 /* For a caller: the fault, or a failure of the transport, which becomes one. */
 adjx_status_t adjx_driver_health(void);

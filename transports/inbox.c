@@ -1,5 +1,6 @@
-/* Receives that stay posted for packets. They are read in the order in which they complete, so a
- * packet that its sender has yet to finish holds up only that sender's later ones. */
+/* UCX receives stay posted for frames, and are read in the order in which they complete. So a frame
+ * that its sender has yet to finish holds up only that sender's later ones. */
+#include "transports/inbox.h"
 
 #include "core/base/pool.h"
 #include "core/base/queue_map.h"
@@ -10,39 +11,49 @@
 #include <string.h>
 
 enum {
-    /* For each tag: twice what UCX takes from shared memory in one poll. More packets wait inside
+    /* For each tag: twice what UCX takes from shared memory in one poll. More frames wait inside
      * UCX, in order. */
     DEPTH = 32,
     MOST_RECEIVES = 1024
 };
 
-/* A receive and its buffer, or the copy of a packet that has overtaken another. */
+/* A receive and its buffer, or the copy of a frame that has overtaken another. */
 typedef struct {
     _Alignas(ADJX_CACHE_LINE) adjx_link_t link;
     void *request;
     ucp_tag_t tag; /* 0 in a copy */
     uint32_t bytes;
-    uint32_t sender; /* if the packet had a trailer */
     bool is_extra;
-    char padding[3];
-    char packet[];
+    char padding[7];
+    /* A bare frame's packet arrives at `head`, and these two are then put in front of it. */
+    adjx_frame_head_t bare_head;
+    uint32_t bare_length;
+    adjx_frame_head_t head; /* the packets follow */
 } receive_t;
 
-_Static_assert(offsetof(receive_t, packet) + ADJX_PACKET_LEAD == ADJX_CACHE_LINE,
-               "payloads are aligned");
+#define BUFFER_OFFSET offsetof(receive_t, head)
+#define CAPACITY (sizeof(adjx_frame_head_t) + ADJX_MOST_FRAME_BYTES)
+#define RECEIVE_BYTES (sizeof(receive_t) + ADJX_MOST_FRAME_BYTES)
 
-#define CAPACITY (ADJX_LARGEST_PACKET_BYTES + ADJX_TRAILER_BYTES)
-#define RECEIVE_BYTES (((size_t)CAPACITY / ADJX_CACHE_LINE + 2) * ADJX_CACHE_LINE)
+_Static_assert((BUFFER_OFFSET + sizeof(adjx_frame_head_t)) % ADJX_CACHE_LINE == ADJX_PACKETS_OFFSET,
+               "the first payload is aligned");
+
+ADJX_INLINE void *buffer_of(receive_t *receive)
+{
+    return (char *)receive + BUFFER_OFFSET;
+}
 
 static struct {
     /* A thread in Open MPI's polling loop may look at these three at any time, without the lock.
      * Callbacks append, one at a time under the worker's lock. */
-    _Atomic(receive_t *) current; /* being read */
+    _Atomic(receive_t *) current; /* being read, or next in its sender's order */
     atomic_uint taken;            /* these two count freely, and wrap */
     atomic_uint appended;
     _Atomic(receive_t *) completed[MOST_RECEIVES];
-    size_t bundle_read; /* bytes of `current`, if it is a bundle */
-    adjx_link_t read;   /* to be posted again */
+    adjx_frame_t *first_own; /* the queue of this process's frames to itself */
+    adjx_frame_t *last_own;
+    bool reads_own;   /* `first_own` is being read */
+    adjx_link_t read; /* to be posted again */
     adjx_link_t extras;
     size_t extra_count;
     adjx_queue_map_t overtakers; /* by sender and sequence */
@@ -53,8 +64,8 @@ static _Alignas(ADJX_CACHE_LINE) char memory[2 * DEPTH][RECEIVE_BYTES];
 
 /* ---- Posting ---- */
 
-static void on_packet(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
-                      void *user_data)
+static void on_frame(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                     void *user_data)
 {
     receive_t *const receive = user_data;
     (void)request;
@@ -77,10 +88,10 @@ ADJX_INLINE void post(receive_t *receive)
     ucp_request_param_t params;
     params.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                           UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-    params.cb.recv = on_packet;
+    params.cb.recv = on_frame;
     params.user_data = receive;
     params.memory_type = UCS_MEMORY_TYPE_HOST;
-    receive->request = ucp_tag_recv_nbx(adjx_ucp_worker, receive->packet, CAPACITY, receive->tag,
+    receive->request = ucp_tag_recv_nbx(adjx_ucp_worker, buffer_of(receive), CAPACITY, receive->tag,
                                         FULL_MASK, &params);
     if (ADJX_UNLIKELY(UCS_PTR_IS_ERR(receive->request))) {
         adjx_wire_note_failure(UCS_PTR_STATUS(receive->request));
@@ -116,8 +127,8 @@ static void widen(ucp_tag_t tag)
 
 void adjx_inbox_widen(void)
 {
-    widen(PACKET_TAG);
-    widen(SHARED_PACKET_TAG);
+    widen(FRAME_TAG);
+    widen(SHARED_FRAME_TAG);
 }
 
 static ADJX_COLD void free_extra(receive_t *extra)
@@ -147,15 +158,15 @@ ADJX_INLINE uint64_t key_of(uint32_t sender, uint32_t sequence)
     return (uint64_t)sender << 32 | sequence;
 }
 
-static ADJX_NOINLINE void set_aside(receive_t *receive, trailer_t trailer)
+static ADJX_NOINLINE void set_aside(receive_t *receive)
 {
     receive_t *const copy = adjx_queue_map_reserve(&inbox.overtakers, 1)
                                 ? adjx_pool_get(sizeof *copy + receive->bytes)
                                 : NULL;
     if (copy != NULL) {
-        *copy = (receive_t){.bytes = receive->bytes, .sender = trailer.sender};
-        memcpy(copy->packet, receive->packet, receive->bytes);
-        adjx_queue_map_push(&inbox.overtakers, key_of(trailer.sender, trailer.sequence),
+        *copy = (receive_t){.bytes = receive->bytes};
+        memcpy(buffer_of(copy), buffer_of(receive), receive->bytes);
+        adjx_queue_map_push(&inbox.overtakers, key_of(copy->head.sender, copy->head.sequence),
                             &copy->link);
     } else {
         adjx_wire_note_failure(UCS_ERR_NO_MEMORY);
@@ -163,21 +174,22 @@ static ADJX_NOINLINE void set_aside(receive_t *receive, trailer_t trailer)
     release(receive);
 }
 
-/* Removes any trailer. Returns false if the packet has to wait for an earlier one. */
+/* A receive that has failed counts as bare too. */
+ADJX_INLINE bool is_bare(const receive_t *receive)
+{
+    return receive->head.mark != ADJX_FRAME_MARK || receive->bytes == 0;
+}
+
+/* Returns false if the frame has to wait for an earlier one. */
 ADJX_INLINE bool is_in_order(receive_t *receive)
 {
-    if (((unsigned char)receive->packet[0] & HAS_TRAILER) == 0 || receive->bytes == 0)
+    if (is_bare(receive))
         return true;
-    trailer_t trailer;
-    receive->packet[0] = (char)((unsigned char)receive->packet[0] & ~HAS_TRAILER);
-    receive->bytes -= (uint32_t)sizeof trailer;
-    memcpy(&trailer, receive->packet + receive->bytes, sizeof trailer);
-    adjx_stream_t *const stream = adjx_peer_stream(trailer.sender);
-    if (ADJX_UNLIKELY(trailer.sequence != stream->received)) {
-        set_aside(receive, trailer);
+    adjx_stream_t *const stream = adjx_peer_stream(receive->head.sender);
+    if (ADJX_UNLIKELY(receive->head.sequence != stream->received)) {
+        set_aside(receive);
         return false;
     }
-    receive->sender = trailer.sender;
     stream->received++;
     return true;
 }
@@ -221,39 +233,45 @@ ADJX_INLINE receive_t *advance(void)
     return NULL;
 }
 
-ADJX_INLINE uint32_t word_at(const receive_t *receive, size_t offset)
+void adjx_inbox_add_own(adjx_frame_t *frame)
 {
-    uint32_t word = 0;
-    memcpy(&word, receive->packet + offset, sizeof word);
-    return word;
+    frame->transfer.next = NULL;
+    if (inbox.first_own == NULL)
+        inbox.first_own = frame;
+    else
+        inbox.last_own->transfer.next = &frame->transfer;
+    inbox.last_own = frame;
 }
 
-const void *adjx_wire_peek(size_t *bytes)
+const adjx_frame_head_t *adjx_inbox_next(void)
 {
-    const receive_t *receive = current();
+    inbox.reads_own = inbox.first_own != NULL;
+    if (inbox.reads_own)
+        return &inbox.first_own->head;
+    receive_t *receive = current();
     if (receive == NULL && (receive = advance()) == NULL)
         return NULL;
-    *bytes = receive->bytes;
-    if (ADJX_LIKELY(word_at(receive, 0) != BUNDLE_MARK) || receive->bytes == 0)
-        return receive->packet;
-    inbox.bundle_read = adjx_max(inbox.bundle_read, sizeof(uint32_t));
-    *bytes = word_at(receive, inbox.bundle_read);
-    return receive->packet + inbox.bundle_read + sizeof(uint32_t);
+    if (!is_bare(receive))
+        return &receive->head;
+    receive->bare_length = receive->bytes;
+    receive->bare_head = (adjx_frame_head_t){.bytes = adjx_framed_bytes(receive->bytes) & 0xFFFFFF,
+                                             .sender = ADJX_UNKNOWN_SENDER};
+    return &receive->bare_head;
 }
 
-void adjx_wire_consume(void)
+void adjx_inbox_consume(void)
 {
-    receive_t *const receive = current();
-    if (ADJX_UNLIKELY(inbox.bundle_read != 0)) {
-        inbox.bundle_read += adjx_bundled_bytes(word_at(receive, inbox.bundle_read));
-        if (inbox.bundle_read < receive->bytes)
-            return;
-        inbox.bundle_read = 0;
+    if (inbox.reads_own) {
+        adjx_frame_t *const frame = inbox.first_own;
+        inbox.first_own = (adjx_frame_t *)frame->transfer.next;
+        adjx_pool_put(frame, frame->transfer.block_bytes);
+        return;
     }
-    atomic_store_explicit(
-        &inbox.current,
-        ADJX_UNLIKELY(inbox.overtakers.keys != 0) ? take_overtaker(receive->sender) : NULL,
-        memory_order_relaxed);
+    receive_t *const receive = current();
+    const bool may_be_followed = ADJX_UNLIKELY(inbox.overtakers.keys != 0) && !is_bare(receive);
+    atomic_store_explicit(&inbox.current,
+                          may_be_followed ? take_overtaker(receive->head.sender) : NULL,
+                          memory_order_relaxed);
     release(receive);
 }
 
@@ -269,14 +287,14 @@ adjx_status_t adjx_inbox_open(void)
     /* Starting just short of the wrap puts every program through it. */
     atomic_store(&inbox.taken, 0U - 2 * DEPTH);
     atomic_store(&inbox.appended, 0U - 2 * DEPTH);
-    inbox.bundle_read = 0;
+    inbox.first_own = NULL;
     adjx_list_init(&inbox.read);
     adjx_list_init(&inbox.extras);
     for (size_t i = 0; i < ADJX_COUNT_OF(memory); i++) {
-        *regular(i) = (receive_t){.tag = i < DEPTH ? SHARED_PACKET_TAG : PACKET_TAG};
+        *regular(i) = (receive_t){.tag = i < DEPTH ? SHARED_FRAME_TAG : FRAME_TAG};
         post(regular(i));
     }
-    /* Flow control's packets overtake larger ones, in exchanges that must not allocate. */
+    /* Small frames overtake larger ones, in exchanges that must not allocate. */
     if (!adjx_queue_map_reserve(&inbox.overtakers, 1))
         return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "the inbox");
     return adjx_wire_health();

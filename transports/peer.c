@@ -17,6 +17,7 @@
 typedef struct {
     ucp_ep_h endpoint; /* NULL until first contact */
     uint32_t alias;
+    bool is_connected;
     bool knows_us;
     bool shares_memory;
     bool was_unreachable;
@@ -56,6 +57,11 @@ adjx_status_t adjx_peers_open(void)
     if (peers == NULL)
         return ADJX_FAIL_MEMORY((size_t)adjx_host.size * sizeof *peers, "peers");
     peer_count = (uint32_t)adjx_host.size;
+    peers[adjx_host.rank] = (peer_t){.alias = (uint32_t)adjx_host.rank,
+                                     .is_connected = true,
+                                     .knows_us = true,
+                                     .shares_memory = true,
+                                     .transport = "self"};
     time_lost = 0;
     own_identity = adjx_now();
     (void)!getrandom(&own_identity, sizeof own_identity, 0);
@@ -85,6 +91,7 @@ adjx_status_t adjx_peers_disconnect(adjx_status_t (*step)(void))
         if (endpoint == NULL)
             continue;
         peers[peer].endpoint = NULL;
+        peers[peer].is_connected = false;
         const bool is_kept = adjx_worker.borrowed && peer < (uint32_t)adjx_host.size;
         if (is_kept)
             kept[peer] = endpoint;
@@ -162,7 +169,7 @@ static const char *find_transport(ucp_ep_h endpoint)
 
 adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
 {
-    if (peers[peer].endpoint != NULL)
+    if (peers[peer].is_connected)
         return ADJX_OK;
     /* Error mode PEER would drop the shared-memory transports, and could fail the endpoint of Open
      * MPI's that this one pairs with. */
@@ -178,6 +185,7 @@ adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
         return ADJX_FAIL(ADJX_ERR_TRANSPORT, "UCX cannot reach rank %u: %s; %s", peer,
                          ucs_status_string(status), adjx_ucx_remedy());
     peers[peer].endpoint = endpoint;
+    peers[peer].is_connected = true;
     peers[peer].alias = (uint32_t)adjx_host.rank;
     peers[peer].transport = find_transport(endpoint);
     peers[peer].shares_memory =
@@ -195,24 +203,29 @@ static ADJX_COLD adjx_status_t fetch_and_connect(uint32_t peer)
     return status;
 }
 
+bool adjx_peer_is_self(uint32_t peer)
+{
+    return peer == (uint32_t)adjx_host.rank;
+}
+
 bool adjx_peer_is_connected(uint32_t peer)
 {
-    return peers[peer].endpoint != NULL;
+    return peers[peer].is_connected;
 }
 
 adjx_status_t adjx_peer_connect(uint32_t peer)
 {
-    return ADJX_LIKELY(peers[peer].endpoint != NULL) ? ADJX_OK : fetch_and_connect(peer);
+    return ADJX_LIKELY(peers[peer].is_connected) ? ADJX_OK : fetch_and_connect(peer);
 }
 
 bool adjx_peer_try_connect(uint32_t peer)
 {
-    if (peers[peer].endpoint == NULL && !peers[peer].was_unreachable && time_lost < ADJX_SECOND) {
+    if (!peers[peer].is_connected && !peers[peer].was_unreachable && time_lost < ADJX_SECOND) {
         const uint64_t start = adjx_now();
         peers[peer].was_unreachable = fetch_and_connect(peer) != ADJX_OK;
         time_lost += peers[peer].was_unreachable ? adjx_now() - start : 0;
     }
-    return peers[peer].endpoint != NULL;
+    return peers[peer].is_connected;
 }
 
 uint64_t adjx_peer_own_identity(void)

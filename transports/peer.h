@@ -8,36 +8,39 @@
 #define ADJX_PEER_BITS 21
 #define ADJX_MAX_PEERS (1 << ADJX_PEER_BITS)
 
-/* The packets to and from one peer. */
+/* The frames to and from one peer; see outbox.h. */
 typedef struct {
-    /* The backlog: packets that wait until fewer are in flight, or until they are released. */
-    struct adjx_transfer *first;
-    struct adjx_transfer *last;
-    uint32_t in_flight;
-    bool is_held;
-    uint32_t next_held; /* a peer */
-    /* While `last` is held and may be filled further: its room's end, and what is left of that.
-     * Otherwise `unfilled` is NULL. */
+    /* The room that is left in the open frame. Both are NULL if no frame is open. */
+    char *tail;
     char *end;
-    uint16_t *unfilled;
-    /* The next sequence numbers. They wrap. */
+    /* The queue of frames that UCX has not been given yet. Only `last` may be open. */
+    struct adjx_frame *first;
+    struct adjx_frame *last;
+    uint32_t in_flight;
+    uint32_t next_unflushed; /* a peer */
+    bool is_unflushed;
+    bool maps_chunks; /* the peer can read this process's shared frames */
+    /* The next sequence numbers, which wrap. */
     uint32_t sent;
     uint32_t received;
 } adjx_stream_t;
 
 /* Flow control's state, in bytes; see core/protocol/credit.h. It starts as zeros. */
 typedef struct {
-    /* Positions in what this process has sent. */
+    /* As a sender. The first four are positions in all that this process has sent to the peer. */
     uint64_t spent;
     uint64_t asked;
     uint64_t granted;
     uint64_t next_check;
-    uint64_t exchange; /* the reversed exchange that was last let through */
-    /* What it keeps of the peer's. */
+    uint64_t extra_window; /* that the peer has added to the window */
+    uint64_t exchange;     /* the reversed exchange that was last let through */
+    /* As a receiver. */
     uint64_t held;
-    uint64_t request; /* that waits for its grant; 0 if none does */
-    uint64_t allowance;
-    uint64_t allowance_ends; /* a time */
+    uint64_t request; /* the position that waits for its grant; 0 if none does */
+    uint64_t extra_window_of_peer;
+    uint64_t allowance;       /* what this process will hold for now, to let a program go on */
+    uint64_t allowance_ends;  /* a time */
+    uint32_t granted_to_peer; /* the low bits of a position */
 } adjx_account_t;
 
 /* Both are valid until adjx_peer_add. */
@@ -52,6 +55,8 @@ void adjx_peers_close(void);
 
 uint32_t adjx_peer_count(void);
 
+/* A process is always connected to itself, with no endpoint. */
+bool adjx_peer_is_self(uint32_t peer);
 bool adjx_peer_is_connected(uint32_t peer);
 
 /* May block, so it is not for the progress thread. */
@@ -81,7 +86,8 @@ void adjx_peer_set_knows_us(uint32_t peer);
 
 bool adjx_peer_is_on_node(uint32_t peer);
 
-/* Whether UCX chose shared memory for a connected peer. Being on one node does not imply that. */
+/* Whether a connected peer is this process, or UCX chose shared memory for it. Being on one node
+ * does not imply that. */
 bool adjx_peer_shares_memory(uint32_t peer);
 
 /* Connects if need be. */

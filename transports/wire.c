@@ -11,20 +11,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-_Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
-               "packets follow their transfer");
-
-/* More tiny messages than a halo sends to one neighbour. */
-#define STREAM_LENGTH 8U
-
-/* More would keep the receiver idle, and leave the caches. */
-#define MOST_GATHERED 64U
-
-/* To one peer. Half the inbox, so that one sender seldom fills it. */
-#define MOST_IN_FLIGHT 16U
-
-/* What UCX's shared-memory transports can take without a descriptor. */
-#define SHORT_PACKET_BYTES 92
+_Static_assert(sizeof(adjx_transfer_t) <= ADJX_CACHE_LINE, "staging follows its transfer");
 
 #define POLLS_PER_WIDENING 256U
 
@@ -32,19 +19,12 @@ _Static_assert(sizeof(adjx_transfer_t) + ADJX_PACKET_LEAD <= ADJX_CACHE_LINE,
 #define LONG_TRANSFER_BYTES ((size_t)512 << 10)
 
 ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
-bool adjx_wire_is_gathering;
+size_t adjx_wire_unfinished;
 
 static struct {
     _Atomic(adjx_transfer_t *) finished;
     _Atomic ucs_status_t failure;
-    size_t open_transfers;
     size_t long_transfers;
-    uint32_t burst_peer;
-    unsigned burst_length; /* at STREAM_LENGTH, that peer's backlog is held */
-    uint32_t first_held;   /* a peer */
-    uint32_t last_held;
-    size_t held_peers;
-    size_t gathered; /* packets */
     adjx_handle_table_t keys;
     void (*on_foreign_news)(void);
 } wire;
@@ -69,29 +49,19 @@ void adjx_wire_announce_news(void)
 
 /* ---- Transfers ---- */
 
-ADJX_INLINE adjx_transfer_t *create_transfer(size_t block_bytes)
-{
-    adjx_transfer_t *const transfer = adjx_pool_get(block_bytes);
-    if (ADJX_LIKELY(transfer != NULL))
-        *transfer = (adjx_transfer_t){.block_bytes = block_bytes};
-    return transfer;
-}
-
-adjx_transfer_t *adjx_packet_create(size_t bytes)
-{
-    return create_transfer(ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes + ADJX_TRAILER_BYTES);
-}
-
 adjx_transfer_t *adjx_transfer_create(size_t staging_bytes)
 {
-    return create_transfer(ADJX_CACHE_LINE + staging_bytes);
+    adjx_transfer_t *const transfer = adjx_pool_get(ADJX_CACHE_LINE + staging_bytes);
+    if (ADJX_LIKELY(transfer != NULL))
+        *transfer = (adjx_transfer_t){.block_bytes = ADJX_CACHE_LINE + staging_bytes};
+    return transfer;
 }
 
 void adjx_transfer_abandon(adjx_transfer_t *transfer)
 {
     if (transfer == NULL)
         return;
-    if (!transfer->is_packet && transfer->slot != 0)
+    if (transfer->slot != 0)
         adjx_handle_remove(&wire.keys, transfer->slot);
     adjx_pool_put(transfer, transfer->block_bytes);
 }
@@ -132,213 +102,32 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
     on_sent(request, status, user_data);
 }
 
-ADJX_INLINE void after_start(adjx_transfer_t *transfer, const void *request)
+bool adjx_wire_is_under_way(adjx_transfer_t *transfer, const void *request)
 {
-    if (request != NULL && !UCS_PTR_IS_ERR(request)) {
-        wire.open_transfers++;
-        wire.long_transfers += transfer->is_long;
-        return;
-    }
-    if (ADJX_UNLIKELY(request != NULL))
+    if (ADJX_UNLIKELY(UCS_PTR_IS_ERR(request)))
         set_outcome(transfer, UCS_PTR_STATUS(request));
-    end_transfer(transfer);
+    return UCS_PTR_IS_PTR(request);
+}
+
+static void after_start(adjx_transfer_t *transfer, const void *request)
+{
+    if (adjx_wire_is_under_way(transfer, request)) {
+        adjx_wire_unfinished++;
+        wire.long_transfers += transfer->is_long;
+    } else {
+        end_transfer(transfer);
+    }
 }
 
 /* Only the fields in the mask are set: clearing the whole struct shows in the latency. */
-ADJX_INLINE void set_params(ucp_request_param_t *params, adjx_transfer_t *transfer, uint32_t flags)
+void adjx_wire_set_params(ucp_request_param_t *params, adjx_transfer_t *transfer)
 {
-    params->op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                           UCP_OP_ATTR_FIELD_MEMORY_TYPE | flags;
+    params->op_attr_mask =
+        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
     params->cb.send = on_sent;
     params->user_data = transfer;
     params->memory_type = UCS_MEMORY_TYPE_HOST;
 }
-
-/* ---- Packets ----
- * A few packets to each peer may be in flight in UCX, and the rest wait in a backlog. They then
- * leave in bundles, so a receiver that is behind pays UCX's costs once for many. */
-
-ADJX_INLINE size_t packet_bytes(const adjx_transfer_t *packet)
-{
-    return packet->block_bytes - (ADJX_CACHE_LINE - ADJX_PACKET_LEAD) - ADJX_TRAILER_BYTES -
-           packet->unfilled;
-}
-
-ADJX_INLINE bool send_at_once(uint32_t peer, const void *data, size_t bytes, ucp_tag_t tag)
-{
-    static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    return ucp_tag_send_nbx(adjx_peer_endpoint(peer), data, bytes, tag, &at_once) == NULL;
-}
-
-ADJX_INLINE size_t append_trailer(uint32_t peer, unsigned char *data, size_t bytes)
-{
-    const trailer_t trailer = {adjx_peer_alias(peer), adjx_peer_stream(peer)->sent};
-    data[0] |= HAS_TRAILER;
-    memcpy(data + bytes, &trailer, sizeof trailer);
-    return bytes + sizeof trailer;
-}
-
-ADJX_INLINE void start_packet(adjx_transfer_t *packet, uint32_t peer)
-{
-    adjx_stream_t *const stream = adjx_peer_stream(peer);
-    const bool is_shared = adjx_peer_shares_memory(peer);
-    void *const data = adjx_packet_data(packet);
-    packet->is_packet = true;
-    if (is_shared && packet_bytes(packet) <= SHORT_PACKET_BYTES && stream->in_flight == 0 &&
-        send_at_once(peer, data, packet_bytes(packet), SHARED_PACKET_TAG)) {
-        end_transfer(packet);
-        return;
-    }
-    ucp_request_param_t params;
-    set_params(&params, packet, 0);
-    packet->slot = peer;
-    const void *const request = ucp_tag_send_nbx(
-        adjx_peer_endpoint(peer), data, append_trailer(peer, data, packet_bytes(packet)),
-        is_shared ? SHARED_PACKET_TAG : PACKET_TAG, &params);
-    stream->sent++;
-    stream->in_flight += request != NULL && !UCS_PTR_IS_ERR(request);
-    after_start(packet, request);
-}
-
-ADJX_INLINE bool has_room(const adjx_stream_t *stream)
-{
-    return stream->in_flight < MOST_IN_FLIGHT && !stream->is_held;
-}
-
-static void hold(uint32_t peer)
-{
-    adjx_stream_t *const stream = adjx_peer_stream(peer);
-    if (stream->is_held)
-        return;
-    stream->is_held = true;
-    *(wire.held_peers++ == 0 ? &wire.first_held : &adjx_peer_stream(wire.last_held)->next_held) =
-        peer;
-    wire.last_held = peer;
-    wire.open_transfers++;
-}
-
-static void release_held(void);
-
-ADJX_INLINE void enqueue(adjx_stream_t *stream, adjx_transfer_t *packet)
-{
-    *(stream->first == NULL ? &stream->first : &stream->last->next) = packet;
-    stream->last = packet;
-    stream->unfilled = NULL;
-}
-
-void adjx_packet_hold(adjx_transfer_t *packet, uint32_t peer)
-{
-    if (ADJX_UNLIKELY(++wire.gathered > MOST_GATHERED))
-        release_held();
-    hold(peer);
-    enqueue(adjx_peer_stream(peer), packet);
-}
-
-void adjx_packet_send(adjx_transfer_t *packet, uint32_t peer)
-{
-    adjx_stream_t *const stream = adjx_peer_stream(peer);
-    if (adjx_wire_is_gathering)
-        adjx_packet_hold(packet, peer);
-    else if (ADJX_LIKELY(has_room(stream) && stream->first == NULL))
-        start_packet(packet, peer);
-    else
-        enqueue(stream, packet);
-}
-
-static void on_bundle_sent(void *first, adjx_status_t status)
-{
-    for (adjx_transfer_t *packet = first, *next = NULL; packet != NULL; packet = next) {
-        next = packet->next;
-        packet->status = (uint8_t)status;
-        end_transfer(packet);
-    }
-}
-
-static size_t bundled_bytes(const adjx_transfer_t *packet)
-{
-    return adjx_bundled_bytes(packet_bytes(packet));
-}
-
-/* Takes the oldest packet, or a bundle of the oldest few. */
-static adjx_transfer_t *take_from(adjx_stream_t *backlog)
-{
-    adjx_transfer_t *const first = backlog->first;
-    adjx_transfer_t *last = first;
-    size_t bytes = sizeof(uint32_t) + bundled_bytes(first);
-    for (; last->next != NULL && bytes + bundled_bytes(last->next) <= ADJX_PACKET_BYTES;
-         last = last->next)
-        bytes += bundled_bytes(last->next);
-    adjx_transfer_t *const bundle = last != first ? adjx_packet_create(bytes) : NULL;
-    backlog->first = bundle != NULL ? last->next : first->next;
-    if (bundle == NULL)
-        return first;
-
-    last->next = NULL;
-    bundle->owner = first;
-    bundle->done = on_bundle_sent;
-    uint32_t *word = adjx_packet_data(bundle);
-    *word++ = BUNDLE_MARK;
-    for (adjx_transfer_t *packet = first; packet != NULL; packet = packet->next) {
-        const size_t words = bundled_bytes(packet) / sizeof *word;
-        *word = (uint32_t)packet_bytes(packet);
-        word[words - 1] = 0;
-        memcpy(word + 1, adjx_packet_data(packet), packet_bytes(packet));
-        word += words;
-    }
-    return bundle;
-}
-
-static void send_backlog(uint32_t peer)
-{
-    adjx_stream_t *const stream = adjx_peer_stream(peer);
-    while (has_room(stream) && stream->first != NULL)
-        start_packet(take_from(stream), peer);
-}
-
-static ADJX_NOINLINE void release_held(void)
-{
-    wire.gathered = 0;
-    while (wire.held_peers != 0) {
-        const uint32_t peer = wire.first_held;
-        wire.first_held = adjx_peer_stream(peer)->next_held;
-        wire.held_peers--;
-        wire.open_transfers--;
-        adjx_peer_stream(peer)->is_held = false;
-        adjx_peer_stream(peer)->unfilled = NULL;
-        send_backlog(peer);
-    }
-}
-
-void adjx_wire_release(void)
-{
-    adjx_wire_is_gathering = false;
-    wire.burst_length = 0;
-    if (ADJX_UNLIKELY(wire.held_peers != 0))
-        release_held();
-}
-
-void adjx_wire_note_burst(uint32_t peer)
-{
-    if (peer != wire.burst_peer)
-        adjx_wire_release();
-    wire.burst_peer = peer;
-    if (wire.burst_length < STREAM_LENGTH && ++wire.burst_length == STREAM_LENGTH)
-        hold(peer);
-}
-
-bool adjx_packet_try_send(uint32_t peer, void *data, size_t bytes)
-{
-    adjx_stream_t *const stream = adjx_peer_stream(peer);
-    if (adjx_peer_endpoint(peer) == NULL || stream->in_flight != 0 || stream->is_held)
-        return false;
-    if (adjx_peer_shares_memory(peer))
-        return send_at_once(peer, data, bytes, SHARED_PACKET_TAG);
-    const bool is_sent = send_at_once(peer, data, append_trailer(peer, data, bytes), PACKET_TAG);
-    stream->sent += is_sent;
-    return is_sent;
-}
-
-/* ---- Transfers under a key ---- */
 
 static uint64_t key_of(const adjx_transfer_t *transfer, uint32_t peer)
 {
@@ -366,8 +155,11 @@ void adjx_transfer_pass_key(adjx_transfer_t *from, adjx_transfer_t *to)
 
 void adjx_transfer_send(adjx_transfer_t *transfer, uint32_t peer, const void *data, size_t bytes)
 {
+    transfer->data = data;
+    if (adjx_peer_is_self(peer))
+        return;
     ucp_request_param_t params;
-    set_params(&params, transfer, 0);
+    adjx_wire_set_params(&params, transfer);
     transfer->is_long = bytes >= LONG_TRANSFER_BYTES;
     after_start(transfer, ucp_tag_send_sync_nbx(
                               adjx_peer_endpoint(peer), data, bytes,
@@ -376,8 +168,16 @@ void adjx_transfer_send(adjx_transfer_t *transfer, uint32_t peer, const void *da
 
 void adjx_transfer_receive(adjx_transfer_t *transfer, uint64_t key, void *data, size_t bytes)
 {
+    if (adjx_peer_is_self((uint32_t)(key >> SLOT_BITS))) {
+        adjx_transfer_t *const send = adjx_handle_object(&wire.keys, key % (1U << SLOT_BITS));
+        if (bytes != 0)
+            memmove(data, send->data, bytes);
+        end_transfer(send);
+        end_transfer(transfer);
+        return;
+    }
     ucp_request_param_t params;
-    set_params(&params, transfer, 0);
+    adjx_wire_set_params(&params, transfer);
     transfer->is_long = bytes >= LONG_TRANSFER_BYTES;
     params.cb.recv = on_received;
     after_start(transfer, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes,
@@ -392,20 +192,21 @@ static ADJX_NOINLINE void end_finished_transfers(void)
         atomic_exchange_explicit(&wire.finished, NULL, memory_order_acquire);
     while (transfer != NULL) {
         adjx_transfer_t *const next = transfer->next;
-        wire.open_transfers--;
-        wire.long_transfers -= transfer->is_long;
-        if (transfer->is_packet) {
-            adjx_peer_stream(transfer->slot)->in_flight--;
-            send_backlog(transfer->slot);
+        if (transfer->is_frame) {
+            adjx_outbox_end_frame((adjx_frame_t *)transfer);
+        } else {
+            adjx_wire_unfinished--;
+            wire.long_transfers -= transfer->is_long;
+            end_transfer(transfer);
         }
-        end_transfer(transfer);
         transfer = next;
     }
 }
 
 ADJX_INLINE unsigned poll_worker(void)
 {
-    adjx_wire_release();
+    adjx_outbox_flush();
+    adjx_outbox.burst = 0;
     const unsigned moved = adjx_worker_progress() != 0 ? ADJX_MOVED_WORKER : 0;
     if (ADJX_LIKELY(atomic_load_explicit(&wire.finished, memory_order_relaxed) == NULL))
         return moved;
@@ -418,24 +219,10 @@ unsigned adjx_wire_progress(void)
     static unsigned polls;
     adjx_inbox_refill();
     const unsigned moved = poll_worker();
-    /* The event that brought a packet may also have gone to one of Open MPI's polls. */
+    /* The event that brought a frame may also have gone to one of Open MPI's polls. */
     if (ADJX_UNLIKELY(moved != 0 || ++polls % POLLS_PER_WIDENING == 0) && !adjx_inbox_is_filled())
         adjx_inbox_widen();
     return moved;
-}
-
-const void *adjx_wire_await(unsigned polls, size_t *bytes)
-{
-    adjx_wire_release();
-    const void *packet = adjx_wire_peek(bytes);
-    if (packet == NULL)
-        adjx_inbox_refill();
-    while (packet == NULL && polls-- != 0 &&
-           atomic_load_explicit(&wire.finished, memory_order_relaxed) == NULL) {
-        (void)adjx_worker_progress();
-        packet = adjx_wire_peek(bytes);
-    }
-    return packet;
 }
 
 bool adjx_wire_has_news(void)
@@ -450,7 +237,7 @@ bool adjx_wire_has_long_transfers(void)
 
 size_t adjx_wire_open_transfers(void)
 {
-    return wire.open_transfers;
+    return adjx_wire_unfinished;
 }
 
 /* ---- Start and end ---- */
@@ -474,7 +261,7 @@ static bool discard_unexpected(ucp_tag_t kind)
         return false;
     }
     ucp_request_param_t params;
-    set_params(&params, sink, 0);
+    adjx_wire_set_params(&params, sink);
     params.cb.recv = on_received;
     after_start(sink, ucp_tag_msg_recv_nbx(adjx_ucp_worker, NULL, 0, message, &params));
     return true;
@@ -482,7 +269,7 @@ static bool discard_unexpected(ucp_tag_t kind)
 
 static bool discard_some(void)
 {
-    return poll_worker() != 0 || discard_unexpected(TRANSFER_TAG) || discard_unexpected(PACKET_TAG);
+    return poll_worker() != 0 || discard_unexpected(TRANSFER_TAG) || discard_unexpected(FRAME_TAG);
 }
 
 static adjx_status_t discard_or_yield(void)
@@ -495,7 +282,7 @@ static adjx_status_t discard_or_yield(void)
 static adjx_status_t discard_until_quiet(void)
 {
     adjx_stopwatch_t stopwatch = {0};
-    while (discard_some() || (wire.open_transfers != 0 && atomic_load(&wire.failure) == UCS_OK)) {
+    while (discard_some() || (adjx_wire_unfinished != 0 && atomic_load(&wire.failure) == UCS_OK)) {
         ADJX_TRY(discard_or_yield());
         ADJX_TRY(adjx_host_check_ending(&stopwatch));
     }
@@ -515,6 +302,7 @@ adjx_status_t adjx_wire_shut_down(void)
 void adjx_wire_close(void)
 {
     adjx_inbox_close();
-    wire.open_transfers = wire.long_transfers = wire.held_peers = 0;
+    adjx_wire_unfinished = wire.long_transfers = 0;
+    adjx_outbox = (adjx_outbox_t){0};
     adjx_handle_table_destroy(&wire.keys);
 }

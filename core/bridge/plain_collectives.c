@@ -158,7 +158,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     MPI_Request *mpi = NULL;
     ADJX_TRY(adjx_driver_allow_collective());
     if (request->is_persistent) {
-        adjx_wire_release(); /* of a startall's messages */
+        adjx_outbox_flush(); /* of a startall's messages */
         end_run(run);
     }
     run->job.subject =

@@ -166,8 +166,8 @@ static void on_mpi_pause(void)
         return;
     adjx_text_t text = {"", 0};
     adjx_text_add(&text, "MPI itself %s for the message with tag %d that rank %d sent through adjx",
-                  sees_receives ? "waits" : "seems to wait", held->header.tag,
-                  (int)held->header.source);
+                  sees_receives ? "waits" : "seems to wait", held->arrival.header.tag,
+                  (int)held->arrival.header.source);
     if (sees_receives ? looks >= LOOKS_UNTIL_SURE : adjx_is_overdue((looks - 1) * LOOK_INTERVAL))
         adjx_strays_end_job(text.text);
     if (looks == LOOKS_UNTIL_WARNING && !has_warned)

@@ -275,7 +275,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     collective_request_t *const run = (collective_request_t *)request;
     const adjx_collective_t *const collective = &run->collective;
     if (ADJX_UNLIKELY(request->is_persistent)) {
-        adjx_wire_release(); /* of a startall's messages, before MPI may block */
+        adjx_outbox_flush(); /* of a startall's messages, before MPI may block */
         end_run(run);
         begin_run(run, false);
     }

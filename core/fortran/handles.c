@@ -191,7 +191,7 @@ void *adjx_fortran_realloc(void *block, size_t bytes)
 {
     if (block == NULL || bytes == 0 || !adjx_lifetimes_exist() ||
         !adjx_lifetimes_lie_in(memory_of(block)))
-        return realloc(block, bytes);
+        return realloc(block, bytes); /* NOLINT(*.UnixAPI): the size is the program's own */
     const adjx_span_t old = memory_of(block);
     void *const moved = malloc(bytes);
     if (moved != NULL) {

@@ -1,30 +1,105 @@
 #include "core/message/adjoint_receive.h"
 
-#include "core/base/pool.h"
-#include "core/base/queue_map.h"
-#include "core/object/subject.h"
-#include "core/protocol/chunk.h"
+#include "core/message/loan.h"
+#include "core/message/lookahead.h"
+#include "core/message/signature_check.h"
 #include "core/protocol/credit.h"
-#include "core/protocol/parcel.h"
+#include "core/protocol/reader.h"
 #include "core/protocol/region.h"
-#include "progress/call.h"
 
-#define IN_PEERS_MEMORY (ADJX_PACKET_CHUNK | ADJX_PACKET_OFFER)
+typedef struct {
+    adjx_link_t link;
+    uint64_t token;
+    adjx_cursor_t cursor; /* on NULL, the adjoint is dropped */
+    size_t room;
+    int32_t found_label;
+    uint32_t misfit_width; /* the peer's, if its adjoint does not fit; otherwise 0 */
+    uint8_t status;        /* what went wrong with the adjoint itself */
+    uint8_t flags;         /* of the latest fragment */
+    bool has_begun;
+} adjoint_receive_t;
 
 /* Both by token. A peer may be several sweeps ahead, so a token may have several adjoints. */
 static adjx_queue_map_t waiting_fragments;
 static adjx_queue_map_t open_receives;
 
 /* An exchange's tokens are adjacent, so most open receives find their place here. No token is 0. */
-static adjx_adjoint_receive_t nearby[64];
+static adjoint_receive_t nearby[256];
 
 /* No tape holds a send whose token has a lower number. */
 static uint64_t least_live_token;
 
-ADJX_INLINE adjx_adjoint_receive_t *place_for(uint64_t token)
+ADJX_INLINE adjoint_receive_t *place_for(uint64_t token)
 {
     return &nearby[token % ADJX_COUNT_OF(nearby)];
 }
+
+ADJX_INLINE adjoint_receive_t *find(uint64_t token)
+{
+    if (ADJX_LIKELY(place_for(token)->token == token))
+        return place_for(token);
+    return (adjoint_receive_t *)adjx_queue_map_first(&open_receives, token);
+}
+
+ADJX_INLINE bool is_done(const adjoint_receive_t *adjoint)
+{
+    return (adjoint->flags & ADJX_PACKET_LAST) != 0;
+}
+
+/* ---- Adding ---- */
+
+/* Returns whether all of the data was taken. */
+ADJX_INLINE bool add(adjoint_receive_t *adjoint, const adjx_header_t *header, adjx_move_t move,
+                     const void *data, size_t bytes)
+{
+    adjoint->has_begun = true;
+    adjoint->found_label = header->label;
+    adjoint->flags = header->flags;
+    adjx_reader.takers -= is_done(adjoint);
+    if (ADJX_UNLIKELY(header->failure != ADJX_OK))
+        adjoint->status = (uint8_t)header->failure;
+    if (ADJX_UNLIKELY(adjoint->cursor.item == NULL || adjoint->status != ADJX_OK || bytes == 0))
+        return false;
+    if (ADJX_UNLIKELY(header->last_direction + 1U != adjoint->cursor.width ||
+                      (is_done(adjoint) ? bytes != adjoint->room : bytes > adjoint->room) ||
+                      adjx_cursor_move(&adjoint->cursor, move, data, bytes) != bytes)) {
+        adjoint->status = ADJX_ERR_MISMATCH;
+        adjoint->misfit_width = header->last_direction + 1U;
+        return false;
+    }
+    adjoint->room -= bytes;
+    return true;
+}
+
+/* A withdrawn offer counts for nothing: its adjoint follows in other fragments. */
+static ADJX_NOINLINE adjx_status_t add_offer(adjoint_receive_t *adjoint,
+                                             const adjx_header_t *header, const adjx_offer_t *offer)
+{
+    char *data = NULL;
+    uint64_t open = offer->serial + ADJX_OFFER_OPEN;
+    ADJX_TRY(adjx_location_resolve(header->sender, offer->cell, &data));
+    adjx_cell_t *const cell = (adjx_cell_t *)(void *)data;
+    if (!atomic_compare_exchange_strong(&cell->state, &open, offer->serial + ADJX_OFFER_CLAIMED))
+        return ADJX_OK;
+    const adjx_status_t status = adjx_location_resolve(header->sender, offer->shadow, &data);
+    if (status == ADJX_OK && !add(adjoint, header, ADJX_MOVE_ADD_AND_ZERO, data, offer->bytes))
+        memset(data, 0, offer->bytes);
+    /* Pairs with the load in loan.c's settle_offer: the owner then sees the zeros. */
+    atomic_store_explicit(&cell->state, offer->serial + ADJX_OFFER_DONE, memory_order_release);
+    return status;
+}
+
+ADJX_INLINE void add_fragment(adjoint_receive_t *adjoint, const adjx_header_t *header,
+                              const void *payload, size_t bytes)
+{
+    ADJX_ASSERT(!is_done(adjoint));
+    if (ADJX_LIKELY((header->flags & ADJX_PACKET_OFFER) == 0))
+        (void)add(adjoint, header, ADJX_MOVE_ADD, payload, bytes);
+    else
+        adjx_fault_on_failure(add_offer(adjoint, header, payload));
+}
+
+/* ---- Fragments that come early ---- */
 
 /* A sweep meets tokens in descending order. Behind a peer that is far ahead, their buckets have
  * left the caches. */
@@ -39,101 +114,14 @@ ADJX_INLINE void prefetch_after(uint64_t token)
             &waiting_fragments.buckets[adjx_queue_map_home(&waiting_fragments, token - DISTANCE)]);
 }
 
-/* Returns whether all of the data was taken. */
-ADJX_INLINE bool add(adjx_adjoint_receive_t *adjoint, const adjx_header_t *header, adjx_move_t move,
-                     const void *data, size_t bytes)
+static ADJX_NOINLINE void add_waiting_fragments(adjoint_receive_t *adjoint)
 {
-    adjoint->has_begun = true;
-    adjoint->found_label = header->label;
-    adjoint->is_done = (header->flags & ADJX_PACKET_LAST) != 0;
-    if (ADJX_UNLIKELY(header->failure != ADJX_OK)) {
-        adjoint->status = header->failure;
-        adjoint->is_final = (header->flags & ADJX_PACKET_FINAL) != 0;
-    }
-    if (adjoint->cursor.item == NULL || adjoint->status != ADJX_OK || bytes == 0)
-        return false;
-    if (ADJX_UNLIKELY(header->last_direction + 1U != adjoint->cursor.width ||
-                      bytes > adjoint->room || (adjoint->is_done && bytes != adjoint->room) ||
-                      adjx_cursor_move(&adjoint->cursor, move, data, bytes) != bytes)) {
-        adjoint->status = ADJX_ERR_MISMATCH;
-        adjoint->is_misfit = true;
-        adjoint->found_width = header->last_direction + 1U;
-        return false;
-    }
-    adjoint->room -= bytes;
-    return true;
-}
-
-static adjx_status_t add_chunk(adjx_adjoint_receive_t *adjoint, const adjx_header_t *header,
-                               const adjx_shared_place_t *place)
-{
-    char *data = NULL;
-    ADJX_TRY(adjx_location_resolve(header->sender, place->location, &data));
-    adjx_slot_t *const chunk = (adjx_slot_t *)(void *)data;
-    (void)add(adjoint, header, ADJX_MOVE_ADD, chunk->data, place->bytes);
-    adjx_slot_release(chunk, place->state);
-    return ADJX_OK;
-}
-
-/* A withdrawn offer counts for nothing: its adjoint follows in other fragments. */
-static adjx_status_t add_offer(adjx_adjoint_receive_t *adjoint, const adjx_header_t *header,
-                               const adjx_shared_place_t *place)
-{
-    char *data = NULL;
-    uint64_t open = place->state + ADJX_OFFER_OPEN;
-    ADJX_TRY(adjx_location_resolve(header->sender, place->cell, &data));
-    adjx_cell_t *const cell = (adjx_cell_t *)(void *)data;
-    if (!atomic_compare_exchange_strong(&cell->state, &open, place->state + ADJX_OFFER_CLAIMED))
-        return ADJX_OK;
-    const adjx_status_t status = adjx_location_resolve(header->sender, place->location, &data);
-    if (status == ADJX_OK && !add(adjoint, header, ADJX_MOVE_ADD_AND_ZERO, data, place->bytes))
-        memset(data, 0, place->bytes);
-    atomic_store_explicit(&cell->state, place->state + ADJX_OFFER_DONE, memory_order_release);
-    return status;
-}
-
-ADJX_INLINE void add_fragment(adjx_adjoint_receive_t *adjoint, const adjx_header_t *header,
-                              const void *data, size_t bytes)
-{
-    if ((header->flags & IN_PEERS_MEMORY) == 0)
-        (void)add(adjoint, header, ADJX_MOVE_ADD, data, bytes);
-    else
-        adjx_fault_on_failure(((header->flags & ADJX_PACKET_CHUNK) != 0 ? add_chunk : add_offer)(
-            adjoint, header, data));
-}
-
-static void add_waiting_fragments(adjx_adjoint_receive_t *adjoint)
-{
-    while (!adjoint->is_done) {
-        adjx_arrival_t *const fragment =
-            (adjx_arrival_t *)adjx_queue_map_first(&waiting_fragments, adjoint->token);
-        if (fragment == NULL || !fragment->has_data)
-            return;
-        adjx_queue_map_remove(&waiting_fragments, adjoint->token, &fragment->link);
+    prefetch_after(adjoint->token);
+    for (adjx_arrival_t *fragment = NULL;
+         !is_done(adjoint) && (fragment = (adjx_arrival_t *)adjx_queue_map_pop(
+                                   &waiting_fragments, adjoint->token)) != NULL;
+         adjx_arrival_free(fragment))
         add_fragment(adjoint, &fragment->header, fragment->data, fragment->bytes);
-        adjx_arrival_free(fragment);
-    }
-}
-
-adjx_adjoint_receive_t *adjx_adjoint_receive_find(uint64_t token)
-{
-    if (ADJX_LIKELY(place_for(token)->token == token))
-        return place_for(token);
-    return (adjx_adjoint_receive_t *)adjx_queue_map_first(&open_receives, token);
-}
-
-bool adjx_adjoint_receive_has_begun(uint64_t token)
-{
-    return adjx_adjoint_receive_find(token)->has_begun ||
-           adjx_queue_map_first(&waiting_fragments, token) != NULL;
-}
-
-static void on_fetched(adjx_arrival_t *fragment)
-{
-    fragment->header.failure = (uint8_t)fragment->status;
-    adjx_adjoint_receive_t *const adjoint = adjx_adjoint_receive_find(fragment->header.token);
-    if (adjoint != NULL)
-        add_waiting_fragments(adjoint);
 }
 
 /* A failure that stands in for an adjoint has been reported on its own rank, and loses nothing. */
@@ -147,17 +135,85 @@ static ADJX_COLD adjx_status_t check_not_needed(const adjx_header_t *header)
                      (unsigned)header->sender);
 }
 
+static ADJX_NOINLINE adjx_status_t keep_fragment(const adjx_header_t *header, size_t packet_bytes)
+{
+    if (ADJX_UNLIKELY(adjx_token_number(header->token) < least_live_token))
+        ADJX_TRY(check_not_needed(header));
+    adjx_arrival_t view = adjx_arrival_view(header->sender, header, packet_bytes);
+    view.cost = view.bytes + ADJX_CREDIT_OVERHEAD;
+    adjx_arrival_t *const fragment = adjx_queue_map_reserve(&waiting_fragments, 1)
+                                         ? adjx_arrival_keep(&view, sizeof view)
+                                         : NULL;
+    if (fragment == NULL)
+        return ADJX_FAIL_MEMORY(view.bytes, "an arriving adjoint");
+    prefetch_after(header->token);
+    adjx_queue_map_push(&waiting_fragments, header->token, &fragment->link);
+    return ADJX_OK;
+}
+
+/* While a receive is open and not done, no fragment waits for it. */
+adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t packet_bytes)
+{
+    adjoint_receive_t *const adjoint = find(header->token);
+    if (ADJX_UNLIKELY(adjoint == NULL || is_done(adjoint)))
+        return keep_fragment(header, packet_bytes);
+    add_fragment(adjoint, header, header + 1, packet_bytes - sizeof *header);
+    return ADJX_OK;
+}
+
+/* ---- Opening and closing ---- */
+
+ADJX_INLINE void open_receive(adjx_message_record_t *send, void *shadow, size_t width)
+{
+    const adjx_layout_t *const layout = adjx_record_layout(send);
+    adjoint_receive_t *adjoint = place_for(send->token);
+    if (ADJX_UNLIKELY(adjoint->token != 0)) {
+        adjoint = adjx_queue_map_reserve(&open_receives, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
+        if (adjoint == NULL)
+            return;
+        adjx_queue_map_push(&open_receives, send->token, &adjoint->link);
+    }
+    *adjoint = (adjoint_receive_t){adjoint->link,
+                                   send->token,
+                                   {layout, shadow, .width = width},
+                                   .room = send->count * layout->active_bytes * width};
+    send->flags |= ADJX_MESSAGE_AWAITS_ADJOINT;
+    adjx_reader.takers++;
+    if (waiting_fragments.keys != 0)
+        add_waiting_fragments(adjoint);
+}
+
+void adjx_adjoint_receive_open(adjx_message_record_t *send, void *shadow, size_t width)
+{
+    if ((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 && send->failure == ADJX_OK)
+        open_receive(send, shadow, width);
+}
+
+ADJX_INLINE void close_receive(adjx_message_record_t *send, adjoint_receive_t *adjoint)
+{
+    send->flags &= (uint8_t)~ADJX_MESSAGE_AWAITS_ADJOINT;
+    adjx_reader.takers -= !is_done(adjoint);
+    if (ADJX_LIKELY(adjoint == place_for(adjoint->token))) {
+        adjoint->token = 0;
+        return;
+    }
+    adjx_queue_map_remove(&open_receives, adjoint->token, &adjoint->link);
+    adjx_pool_put(adjoint, sizeof *adjoint);
+}
+
+void adjx_adjoint_receive_retire(adjx_message_record_t *send)
+{
+    if (ADJX_UNLIKELY((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) != 0))
+        close_receive(send, find(send->token));
+    const adjx_arrival_t *const fragment =
+        (const adjx_arrival_t *)adjx_queue_map_first(&waiting_fragments, send->token);
+    if (ADJX_UNLIKELY(fragment != NULL))
+        adjx_fault_on_failure(check_not_needed(&fragment->header));
+}
+
 void adjx_adjoint_receive_retire_below(uint64_t token)
 {
     least_live_token = token;
-}
-
-void adjx_adjoint_receive_retire(uint64_t token)
-{
-    const adjx_arrival_t *const fragment =
-        (const adjx_arrival_t *)adjx_queue_map_first(&waiting_fragments, token);
-    if (ADJX_UNLIKELY(fragment != NULL))
-        adjx_fault_on_failure(check_not_needed(&fragment->header));
 }
 
 adjx_status_t adjx_adjoint_receives_check_none_left(void)
@@ -169,66 +225,6 @@ adjx_status_t adjx_adjoint_receives_check_none_left(void)
     return ADJX_OK;
 }
 
-static ADJX_NOINLINE adjx_status_t keep_fragment(const adjx_header_t *header, size_t packet_bytes)
-{
-    if (ADJX_UNLIKELY(adjx_token_number(header->token) < least_live_token))
-        ADJX_TRY(check_not_needed(header));
-    adjx_arrival_t view;
-    adjx_arrival_t *fragment = NULL;
-    adjx_arrival_view(header->sender, header, packet_bytes, 0, &view);
-    view.held = ADJX_CREDIT_OVERHEAD + ((header->flags & ADJX_PACKET_CHUNK) != 0
-                                            ? ((const adjx_shared_place_t *)(header + 1))->bytes
-                                            : view.bytes);
-    if (!adjx_queue_map_reserve(&waiting_fragments, 1))
-        return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "an arriving adjoint");
-    ADJX_TRY(adjx_arrival_keep(&view, 0, &fragment));
-    prefetch_after(header->token);
-    adjx_queue_map_push(&waiting_fragments, header->token, &fragment->link);
-    return fragment->has_data ? ADJX_OK : adjx_arrival_fetch(fragment, on_fetched);
-}
-
-adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t packet_bytes)
-{
-    const size_t bytes = packet_bytes - sizeof *header;
-    adjx_adjoint_receive_t *const adjoint = adjx_adjoint_receive_find(header->token);
-    if (adjoint == NULL || adjoint->is_done || (header->flags & ADJX_PACKET_RENDEZVOUS) != 0 ||
-        adjx_queue_map_first(&waiting_fragments, header->token) != NULL)
-        return keep_fragment(header, packet_bytes);
-    add_fragment(adjoint, header, header + 1, bytes);
-    return ADJX_OK;
-}
-
-adjx_adjoint_receive_t *adjx_adjoint_receive_open(uint64_t token, const adjx_layout_t *layout,
-                                                  void *shadow, size_t width, size_t room)
-{
-    adjx_adjoint_receive_t *adjoint = place_for(token);
-    const bool is_taken = adjoint->token != 0;
-    if (ADJX_UNLIKELY(is_taken))
-        adjoint = adjx_queue_map_reserve(&open_receives, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
-    if (ADJX_UNLIKELY(adjoint == NULL))
-        return NULL;
-    /* Copying a cursor through the stack would stall until the packet just sent is in memory. */
-    *adjoint = (adjx_adjoint_receive_t){
-        .token = token, .cursor = {layout, shadow, .width = width}, .room = room};
-    if (ADJX_UNLIKELY(is_taken))
-        adjx_queue_map_push(&open_receives, token, &adjoint->link);
-    if (waiting_fragments.keys != 0) {
-        prefetch_after(token);
-        add_waiting_fragments(adjoint);
-    }
-    return adjoint;
-}
-
-void adjx_adjoint_receive_close(adjx_adjoint_receive_t *adjoint)
-{
-    if (ADJX_LIKELY(adjoint == place_for(adjoint->token))) {
-        adjoint->token = 0;
-        return;
-    }
-    adjx_queue_map_remove(&open_receives, adjoint->token, &adjoint->link);
-    adjx_pool_put(adjoint, sizeof *adjoint);
-}
-
 void adjx_adjoint_receives_close(void)
 {
     size_t position = 0;
@@ -237,5 +233,112 @@ void adjx_adjoint_receives_close(void)
         adjx_arrival_free((adjx_arrival_t *)fragment);
     adjx_queue_map_destroy(&waiting_fragments);
     adjx_queue_map_destroy(&open_receives);
-    memset(nearby, 0, sizeof nearby);
+}
+
+/* ---- The rule ---- */
+
+/* An adjoint is accepted whenever it arrives, so there is usually nothing to start. */
+adjx_status_t adjx_send_reverse_completion(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    adjx_message_record_t *const send = (adjx_message_record_t *)record;
+    if (ADJX_UNLIKELY((send->flags & ADJX_MESSAGE_EXCLUSIVE) != 0) && !sweep->is_by_entry &&
+        send->rank != ADJX_PROC_NULL)
+        adjx_adjoint_receive_open(send, adjx_sweep_shadow(sweep, send->shadow, NULL), sweep->width);
+    return ADJX_OK;
+}
+
+static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *send,
+                                                adjx_status_t status)
+{
+    if (status == ADJX_ERR_TRUNCATED || status == ADJX_ERR_MISMATCH)
+        return ADJX_FAIL(status,
+                         "the send to rank %d with tag %d has no adjoint, because its receive "
+                         "failed with %s; fix that and record again",
+                         send->rank, send->tag, adjx_status_name(status));
+    return ADJX_FAIL(status,
+                     "the send to rank %d with tag %d has no adjoint, because that rank's sweep or "
+                     "the link to it failed; read that rank's message",
+                     send->rank, send->tag);
+}
+
+/* For an adjoint that has come, where anything is amiss or is being watched. */
+static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, const adjoint_receive_t *adjoint,
+                                      const adjx_sweep_t *sweep)
+{
+    const bool is_final = (adjoint->flags & ADJX_PACKET_FINAL) != 0;
+    adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send,
+                      send->count * adjx_record_layout(send)->active_bytes * sweep->width -
+                          adjoint->room);
+    if (is_final)
+        send->failure = adjoint->status;
+    else if (adjoint->found_label != sweep->tape->label)
+        return adjx_fail_for_labels(adjx_record_comm(&send->head)->group.rank, sweep->tape->label,
+                                    send->rank, adjoint->found_label);
+    const adjx_status_t status =
+        adjx_is_checking ? adjx_signature_check_check_range(sweep, send) : ADJX_OK;
+    if (adjoint->misfit_width != 0)
+        return ADJX_FAIL(
+            ADJX_ERR_MISMATCH,
+            "the adjoint of the send to rank %d with tag %d does not fit its shadow (width %zu "
+            "here, %u there); use one width for both halves, and the same width and elements on "
+            "both ranks",
+            send->rank, send->tag, adjoint->cursor.width, adjoint->misfit_width);
+    return adjoint->status == ADJX_OK ? status : describe_failure(send, adjoint->status);
+}
+
+static void describe_wait(const void *record, adjx_subject_t *subject)
+{
+    const adjx_message_record_t *const send = record;
+    *subject = (adjx_subject_t){"the adjoint of the send to",
+                                adjx_record_comm(&send->head),
+                                send->rank,
+                                send->tag,
+                                .need = find(send->token)->has_begun ? ADJX_NEEDS_NOTHING
+                                                                     : ADJX_NEEDS_ADJOINT,
+                                .number = send->token};
+}
+
+static ADJX_NOINLINE adjx_status_t await_adjoint(adjx_message_record_t *send, adjx_sweep_t *sweep)
+{
+    adjx_outbox_flush();
+    if ((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0) {
+        void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->given);
+        if (ADJX_UNLIKELY(send->failure != ADJX_OK))
+            return describe_failure(send, send->failure);
+        if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
+            ADJX_TRY(
+                adjx_loans_recall_span(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
+        open_receive(send, shadow, sweep->width);
+    }
+    const adjoint_receive_t *const adjoint = find(send->token);
+    if (ADJX_UNLIKELY(adjoint == NULL)) {
+        /* The adjoint would be left over for the next sweep. */
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *adjoint, "awaiting an adjoint"));
+        return ADJX_ERR_NO_MEMORY;
+    }
+    if (!is_done(adjoint) && sweep->entry != sweep->begin)
+        adjx_look_ahead(sweep);
+    ADJX_WAIT_FOR(describe_wait, send, is_done(adjoint));
+    return ADJX_OK;
+}
+
+/* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure. */
+adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    adjx_message_record_t *const send = (adjx_message_record_t *)record;
+    if (ADJX_UNLIKELY(send->rank == ADJX_PROC_NULL))
+        return ADJX_OK;
+    adjoint_receive_t *adjoint = find(send->token);
+    adjx_status_t status = ADJX_OK;
+    if (adjoint == NULL || !is_done(adjoint)) {
+        status = await_adjoint(send, sweep);
+        if ((adjoint = find(send->token)) == NULL)
+            return status;
+    }
+    if (ADJX_UNLIKELY(adjoint->status != ADJX_OK || adjoint->found_label != sweep->tape->label ||
+                      (adjx_is_tracing | adjx_is_checking)) &&
+        status == ADJX_OK)
+        status = review(send, adjoint, sweep);
+    close_receive(send, adjoint);
+    return status;
 }

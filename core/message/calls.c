@@ -1,6 +1,5 @@
 /* The public calls that send and receive. */
 #include "core/message/message.h"
-#include "core/message/shortcut.h"
 
 typedef enum {
     BLOCKING,
@@ -20,35 +19,35 @@ ADJX_INLINE adjx_status_t submit(form_t form, adjx_request_object_t *object,
                                : adjx_request_persist(object, request);
 }
 
+/* A stream of such sends is worth holding back, to fill frames. */
+ADJX_INLINE bool is_tiny(const adjx_message_request_t *send)
+{
+    return send->count * send->layout->bytes <= ADJX_CACHE_LINE && !send->is_recorded &&
+           send->width == 0 && send->mode == ADJX_SEND_STANDARD && send->rank != ADJX_PROC_NULL;
+}
+
 ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
                                const adjx_message_arguments_t *arguments, adjx_comm_t handle,
                                const adjx_mode_object_t *mode, adjx_request_t *request)
 {
-    if (form == BLOCKING && send_mode == ADJX_SEND_STANDARD &&
-        adjx_shortcut_send(arguments, handle, mode, false))
-        return ADJX_OK;
-    if (form == NONBLOCKING && send_mode == ADJX_SEND_STANDARD &&
-        adjx_shortcut_isend(arguments, handle, mode, request))
-        return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
-    const adjx_message_arguments_t copy = *arguments; /* so that the shortcut's stay in registers */
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    ADJX_TRY(adjx_send_create(&copy, send_mode, comm, &object));
-    return submit(form, object, mode, request, NULL);
+    ADJX_TRY(adjx_send_create(arguments, send_mode, comm, &object));
+    ADJX_TRY(submit(form, object, mode, request, NULL));
+    if (form == NONBLOCKING && is_tiny((const adjx_message_request_t *)object))
+        adjx_outbox_note_burst(adjx_group_peer(&comm->group, arguments->rank));
+    return ADJX_OK;
 }
 
 ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *arguments,
                                   adjx_comm_t handle, const adjx_mode_object_t *mode,
                                   adjx_request_t *request, adjx_envelope_t *envelope)
 {
-    if (form == BLOCKING && adjx_shortcut_receive(arguments, handle, mode, envelope))
-        return ADJX_OK;
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
-    const adjx_message_arguments_t copy = *arguments;
     ADJX_TRY(adjx_comm_find(handle, &comm));
-    ADJX_TRY(adjx_receive_create(&copy, comm, &object));
+    ADJX_TRY(adjx_receive_create(arguments, comm, &object));
     return submit(form, object, mode, request, envelope);
 }
 
@@ -201,7 +200,7 @@ static adjx_status_t cancel(const adjx_request_t *request)
     ADJX_REQUIRE(request);
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_request_find(*request, &object));
-    if (object == &adjx_finished_send || object->kind->cancel == NULL)
+    if (object->kind->cancel == NULL)
         return ADJX_FAIL(
             ADJX_ERR_ARGUMENT,
             "the request is not a receive, and only receives can be cancelled; wait for it");

@@ -1,6 +1,7 @@
 #include "core/message/lookahead.h"
 
-#include "core/message/adjoint_send.h"
+#include "core/message/adjoint_receive.h"
+#include "core/message/loan.h"
 
 enum {
     HORIZON = 64
@@ -28,12 +29,12 @@ void adjx_look_ahead(adjx_sweep_t *sweep)
         void *const shadow =
             adjx_sweep_shadow(sweep, record->shadow, adjx_sweep_given(sweep, entry - 1));
         const adjx_span_t span = adjx_record_span(record, shadow, sweep->width);
-        bool is_free = sweep->tape->loan_count == 0 ||
-                       adjx_adjoint_send_find_lender(sweep->tape, span) == NULL;
+        bool is_free =
+            sweep->tape->loan_count == 0 || adjx_loan_find_lender(sweep->tape, span) == NULL;
         for (size_t i = adjx_spans_overlap(span, hull) ? 0 : count; i < count; i++)
             is_free &= !adjx_spans_overlap(span, busy[i]);
         if (is_free)
-            adjx_send_post_adjoint_receive(record, shadow, sweep->width);
+            adjx_adjoint_receive_open(record, shadow, sweep->width);
         busy[count++] = span;
         hull = (adjx_span_t){adjx_min(hull.begin, span.begin), adjx_max(hull.end, span.end)};
     }

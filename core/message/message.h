@@ -57,7 +57,10 @@ typedef struct {
     void *tangents;
     uint32_t checksum; /* of a send's values at its post, under ADJX_CHECK */
     uint64_t token;    /* of a send's message */
-    adjx_posted_t posted;
+    union {
+        adjx_posted_t posted;    /* a receive's place in the matcher */
+        adjx_waiter_t departure; /* a send's wait for its frame to leave */
+    };
     /* Under ADJX_CHECK, the open receives whose buffers may interleave with this one's; or NULL. */
     struct adjx_cluster *cluster;
     adjx_link_t in_cluster;
@@ -131,9 +134,6 @@ adjx_status_t adjx_message_probe(int source, int tag, adjx_comm_t handle, int *f
 void adjx_message_set_shadow(adjx_request_t handle, void *shadow);
 
 adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet_bytes);
-
-/* Lets the send's adjoint be added to `shadow` from now on, if memory allows. */
-void adjx_send_post_adjoint_receive(adjx_message_record_t *send, void *shadow, size_t width);
 
 void adjx_probes_close(void);
 

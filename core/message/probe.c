@@ -8,10 +8,12 @@ static void describe(const adjx_unexpected_t *unexpected, adjx_envelope_t *envel
 {
     if (envelope == NULL)
         return;
-    const size_t bytes = adjx_packet_value_bytes(&unexpected->header, unexpected->packet_bytes);
-    *envelope = (adjx_envelope_t){.source = (int)unexpected->header.source,
-                                  .tag = unexpected->header.tag,
-                                  .count = bytes / adjx_elements[unexpected->header.kind].bytes,
+    const adjx_arrival_t *const message = &unexpected->arrival;
+    const size_t bytes =
+        adjx_message_value_bytes(&message->header, message->payload, message->bytes);
+    *envelope = (adjx_envelope_t){.source = (int)message->header.source,
+                                  .tag = message->header.tag,
+                                  .count = bytes / adjx_elements[message->header.kind].bytes,
                                   .bytes = bytes};
 }
 
@@ -38,7 +40,11 @@ static adjx_status_t look(adjx_comm_object_t *comm, int source, int tag, bool wa
 static adjx_status_t take(adjx_comm_object_t *comm, adjx_unexpected_t *unexpected,
                           adjx_message_t *message)
 {
-    ADJX_TRY(adjx_handle_insert(&adjx_probed_messages, unexpected, &unexpected->index));
+    uint32_t index = 0;
+    ADJX_TRY(adjx_handle_insert(&adjx_probed_messages, unexpected, &index));
+    if ((int)unexpected->arrival.header.source != ADJX_PROC_NULL)
+        adjx_matcher_remove_unexpected(&comm->matcher, unexpected);
+    unexpected->index = index;
     unexpected->comm = comm;
     unexpected->receives_before = comm->matcher.receives;
     comm->references++;
@@ -50,8 +56,8 @@ static adjx_status_t probe_null_rank(adjx_comm_object_t *comm, adjx_message_t *m
                                      adjx_envelope_t *envelope)
 {
     const adjx_unexpected_t nothing = {
-        .packet_bytes = sizeof(adjx_header_t),
-        .header = {.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG}};
+        .arrival = {.block_bytes = sizeof nothing,
+                    .header = {.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG}}};
     describe(&nothing, envelope);
     if (message == NULL)
         return ADJX_OK;
@@ -61,7 +67,7 @@ static adjx_status_t probe_null_rank(adjx_comm_object_t *comm, adjx_message_t *m
     *unexpected = nothing;
     const adjx_status_t status = take(comm, unexpected, message);
     if (status != ADJX_OK)
-        adjx_unexpected_free(unexpected);
+        adjx_arrival_free(&unexpected->arrival);
     return status;
 }
 
@@ -83,12 +89,8 @@ adjx_status_t adjx_message_probe(int source, int tag, adjx_comm_t handle, int *f
         return ADJX_OK;
     describe(unexpected, envelope);
     if (is_recorded != NULL)
-        *is_recorded = (unexpected->header.flags & ADJX_PACKET_RECORDED) != 0;
-    if (message != NULL) {
-        ADJX_TRY(take(comm, unexpected, message));
-        adjx_matcher_remove_unexpected(&comm->matcher, unexpected);
-    }
-    return ADJX_OK;
+        *is_recorded = (unexpected->arrival.header.flags & ADJX_PACKET_RECORDED) != 0;
+    return message != NULL ? take(comm, unexpected, message) : ADJX_OK;
 }
 
 adjx_status_t adjx_probe(int source, int tag, adjx_comm_t comm, adjx_envelope_t *envelope)
@@ -124,7 +126,7 @@ void adjx_probed_free(adjx_unexpected_t *unexpected)
 {
     adjx_handle_remove(&adjx_probed_messages, unexpected->index);
     adjx_comm_release(unexpected->comm);
-    adjx_unexpected_free(unexpected);
+    adjx_arrival_free(&unexpected->arrival);
 }
 
 adjx_status_t adjx_message_receive_probed(const adjx_message_arguments_t *arguments,
@@ -136,8 +138,8 @@ adjx_status_t adjx_message_receive_probed(const adjx_message_arguments_t *argume
     if (unexpected == NULL)
         return ADJX_FAIL_HANDLE(*message, "message");
     adjx_message_arguments_t matched = *arguments;
-    matched.rank = (int)unexpected->header.source;
-    matched.tag = unexpected->header.tag;
+    matched.rank = (int)unexpected->arrival.header.source;
+    matched.tag = unexpected->arrival.header.tag;
     adjx_request_object_t *object = NULL;
     adjx_request_t blocking = ADJX_REQUEST_NULL;
     ADJX_TRY(adjx_receive_create(&matched, unexpected->comm, &object));

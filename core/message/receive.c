@@ -1,16 +1,11 @@
-/* Receives: the primal and tangent protocols, and the adjoint rule. */
+/* Receives, forwards: their values, and their tangents. adjoint_send.c has their reverse. */
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
-#include "core/message/lookahead.h"
-#include "core/message/run.h"
+#include "core/message/loan.h"
 #include "core/message/signature_check.h"
 #include "core/object/unreceived.h"
+#include "core/protocol/reader.h"
 #include "core/protocol/rendezvous.h"
-#include "core/protocol/threshold.h"
-#include "core/types/cursor.h"
-#include "transports/peer.h"
-
-/* ---- Forwards ---- */
 
 ADJX_INLINE size_t tangent_bytes_of(const adjx_message_request_t *receive)
 {
@@ -103,13 +98,17 @@ static adjx_status_t fetch(adjx_message_request_t *receive, const adjx_extension
                                  receive);
 }
 
-static ADJX_COLD adjx_status_t drop_parts(adjx_message_request_t *receive,
-                                          const adjx_header_t *header)
+ADJX_INLINE bool is_rendezvous(const adjx_message_request_t *receive)
 {
-    if ((header->flags & ADJX_PACKET_RENDEZVOUS) == 0)
+    return (receive->found.flags & ADJX_PACKET_RENDEZVOUS) != 0;
+}
+
+static ADJX_COLD adjx_status_t drop_parts(adjx_message_request_t *receive, const void *payload)
+{
+    if (!is_rendezvous(receive))
         return ADJX_OK;
-    ADJX_TRY(fetch(receive, adjx_header_extension(header), ADJX_VALUES, 0));
-    return fetch(receive, adjx_header_extension(header), ADJX_TANGENTS, 0);
+    ADJX_TRY(fetch(receive, payload, ADJX_VALUES, 0));
+    return fetch(receive, payload, ADJX_TANGENTS, 0);
 }
 
 /* A rendezvous that is too long for its receive. UCX delivers all of the data or none. */
@@ -136,13 +135,11 @@ static void on_overflow_fetched(void *owner, adjx_status_t status)
 
 /* In a plain run of the bridge, a truncated receive gets the message's beginning, as in Open MPI.
  */
-static ADJX_COLD adjx_status_t take_beginning(adjx_message_request_t *receive,
-                                              const adjx_header_t *header)
+static ADJX_COLD adjx_status_t take_beginning(adjx_message_request_t *receive, const void *payload)
 {
-    const adjx_extension_t *const extension = adjx_header_extension(header);
-    if ((header->flags & ADJX_PACKET_RENDEZVOUS) == 0) {
-        take_what_fits(receive, adjx_header_is_extended(header) ? (const void *)(extension + 1)
-                                                                : (const void *)(header + 1));
+    const adjx_extension_t *const extension = payload;
+    if (!is_rendezvous(receive)) {
+        take_what_fits(receive, adjx_header_is_extended(&receive->found) ? extension + 1 : payload);
         return ADJX_OK;
     }
     overflow_t *const overflow = adjx_pool_get(sizeof *overflow + receive->found_bytes);
@@ -151,35 +148,33 @@ static ADJX_COLD adjx_status_t take_beginning(adjx_message_request_t *receive,
     overflow->receive = receive;
     receive->request.pending++;
     return adjx_rendezvous_fetch((adjx_remote_t){sender_of(receive), extension->value_key,
-                                                 adjx_ack_id(header->token, ADJX_VALUES)},
+                                                 adjx_ack_id(receive->found.token, ADJX_VALUES)},
                                  adjx_cursor_of_bytes(overflow->data), receive->found_bytes,
                                  on_overflow_fetched, overflow);
 }
 
 static ADJX_NOINLINE adjx_status_t take_extended(adjx_message_request_t *receive,
-                                                 const adjx_header_t *header)
+                                                 const adjx_extension_t *extension)
 {
-    const adjx_extension_t *const extension = adjx_header_extension(header);
     const char *const payload = (const char *)(extension + 1);
-    const bool is_rendezvous = (header->flags & ADJX_PACKET_RENDEZVOUS) != 0;
     const size_t wanted = receive->shadow != NULL ? tangent_bytes_of(receive) : 0;
     const size_t sent = extension->tangent_bytes;
     if (wanted != 0 && sent != 0 && sent != wanted) {
         receive->request.status = ADJX_ERR_MISMATCH;
-        return drop_parts(receive, header);
+        return drop_parts(receive, extension);
     }
 
     if (wanted != 0 && receive->copies_tangents &&
         (receive->tangents = adjx_pool_get(wanted)) == NULL)
         return ADJX_FAIL_MEMORY(wanted, "arriving tangents");
 
-    if (is_rendezvous)
+    if (is_rendezvous(receive))
         ADJX_TRY(fetch(receive, extension, ADJX_VALUES, receive->found_bytes));
     else
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload,
                   receive->found_bytes);
 
-    if (sent != 0 && is_rendezvous)
+    if (sent != 0 && is_rendezvous(receive))
         return fetch(receive, extension, ADJX_TANGENTS, wanted);
     adjx_cursor_t cursor = place_of(receive, ADJX_TANGENTS);
     (void)adjx_cursor_move(&cursor, sent != 0 ? ADJX_MOVE_UNPACK : ADJX_MOVE_ZERO,
@@ -209,29 +204,28 @@ static void publish(adjx_request_object_t *request)
 
 /* Gives a matched message to its receive. If that fails, the receive never becomes ready. */
 ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_header_t *header,
-                                  size_t packet_bytes)
+                                  const void *payload, size_t payload_bytes)
 {
     const bool is_extended = adjx_header_is_extended(header);
     receive->found = *header;
-    receive->found_bytes = adjx_packet_value_bytes(header, packet_bytes);
-    receive->found_width = is_extended ? adjx_header_extension(header)->width : 0;
+    receive->found_bytes = adjx_message_value_bytes(header, payload, payload_bytes);
+    receive->found_width =
+        ADJX_UNLIKELY(is_extended) ? ((const adjx_extension_t *)payload)->width : 0;
     /* Any other sender that waits learns of the match from its rendezvous. */
-    if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_RENDEZVOUS)) ==
-                          ADJX_PACKET_WAITS ||
-                      (header->flags & ADJX_PACKET_WITHHELD) != 0))
+    if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_WITHHELD)) != 0) &&
+        (!is_rendezvous(receive) || (header->flags & ADJX_PACKET_WITHHELD) != 0))
         ADJX_TRY(adjx_ack_send(sender_of(receive), adjx_ack_id(header->token, ADJX_VALUES)));
 
     const bool differs =
         elements_differ(receive) || modes_differ(receive) || loses_derivatives(receive);
     if (ADJX_UNLIKELY(differs || is_too_long(receive))) {
         receive->request.status = differs ? ADJX_ERR_MISMATCH : ADJX_ERR_TRUNCATED;
-        ADJX_TRY(!differs && is_lenient(receive) ? take_beginning(receive, header)
-                                                 : drop_parts(receive, header));
-    } else if (is_extended) {
-        ADJX_TRY(take_extended(receive, header));
+        ADJX_TRY(!differs && is_lenient(receive) ? take_beginning(receive, payload)
+                                                 : drop_parts(receive, payload));
+    } else if (ADJX_UNLIKELY(is_extended)) {
+        ADJX_TRY(take_extended(receive, payload));
     } else {
-        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, header + 1,
-                  receive->found_bytes);
+        adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload, payload_bytes);
     }
     adjx_request_part_done(&receive->request, ADJX_OK);
     return ADJX_OK;
@@ -240,6 +234,7 @@ ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_he
 ADJX_INLINE void leave_matcher(adjx_message_request_t *receive)
 {
     receive->is_posted = false;
+    adjx_reader.takers--;
     adjx_expectations_end(1);
 }
 
@@ -260,14 +255,14 @@ adjx_status_t adjx_receive_on_message(const adjx_header_t *header, size_t packet
     adjx_message_request_t *const receive =
         ADJX_CONTAINER_OF(posted, adjx_message_request_t, posted);
     leave_matcher(receive);
-    return deliver(receive, header, packet_bytes);
+    return deliver(receive, header, header + 1, packet_bytes - sizeof *header);
 }
 
 static ADJX_NOINLINE void deliver_unexpected(adjx_message_request_t *receive,
-                                             const adjx_unexpected_t *unexpected)
+                                             const adjx_arrival_t *message)
 {
     receive->request.pending = 1;
-    adjx_fault_on_failure(deliver(receive, &unexpected->header, unexpected->packet_bytes));
+    adjx_fault_on_failure(deliver(receive, &message->header, message->payload, message->bytes));
 }
 
 static void find_nothing(adjx_message_request_t *receive, bool is_cancelled)
@@ -283,7 +278,7 @@ static void take_probed(adjx_message_request_t *receive)
     if (receive->is_recorded && receive->probed->receives_before != request->comm->matcher.receives)
         ((adjx_message_record_t *)request->record)->flags |= ADJX_MESSAGE_OUT_OF_TURN;
     request->comm->matcher.receives++;
-    deliver_unexpected(receive, receive->probed);
+    deliver_unexpected(receive, &receive->probed->arrival);
     adjx_probed_free(receive->probed);
     receive->probed = NULL;
 }
@@ -311,11 +306,14 @@ ADJX_INLINE adjx_status_t post(adjx_request_object_t *request)
     ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
     if (unexpected != NULL) {
         adjx_matcher_remove_unexpected(matcher, unexpected);
-        deliver_unexpected(receive, unexpected);
-        adjx_unexpected_free(unexpected);
+        deliver_unexpected(receive, &unexpected->arrival);
+        adjx_arrival_free(&unexpected->arrival);
         return ADJX_OK;
     }
-    ADJX_TRY(adjx_matcher_post(matcher, receive->rank, receive->tag, &receive->posted));
+    receive->posted.source = receive->rank;
+    receive->posted.tag = receive->tag;
+    ADJX_TRY(adjx_matcher_post(matcher, &receive->posted));
+    adjx_reader.takers++;
     receive->is_posted = true;
     request->pending = 1;
     adjx_expectations_begin(1);
@@ -360,8 +358,7 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
     /* No tape here will ever answer, and the sender's sweep would wait for good. */
     if (was_recorded && !receive->is_recorded)
         adjx_fault_on_failure(
-            adjx_adjoint_send_refuse(NULL, adjx_group_peer(&receive->request.comm->group, source),
-                                     receive->found.token, ADJX_ERR_MISMATCH));
+            adjx_adjoint_refuse(NULL, sender_of(receive), receive->found.token, ADJX_ERR_MISMATCH));
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
                      "rank %d was %s (width %u) when it sent tag %d, and this rank was %s (width "
                      "%u); put both in the same mode",
@@ -403,8 +400,8 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     if (ADJX_UNLIKELY(adjx_is_tracing) && (int)receive->found.source != ADJX_PROC_NULL)
         adjx_trace_add(ADJX_TRACE_RECEIVE, sender_of(receive), receive->found.tag,
                        receive->found.token, receive->found_bytes);
-    if (request->tape != NULL && receive->shadow != NULL &&
-        adjx_adjoint_is_large(receive->found_bytes))
+    if (ADJX_UNLIKELY(receive->found_bytes >= ADJX_LARGE_ADJOINT_BYTES) && request->tape != NULL &&
+        receive->shadow != NULL)
         adjx_adjoint_send_prepare(sender_of(receive), receive->shadow, receive->found_bytes);
     if (envelope != NULL) {
         *envelope = (adjx_envelope_t){
@@ -423,8 +420,7 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
 
 static void withdraw(adjx_message_request_t *receive)
 {
-    adjx_matcher_withdraw(&receive->request.comm->matcher, receive->rank, receive->tag,
-                          &receive->posted);
+    adjx_matcher_withdraw(&receive->request.comm->matcher, &receive->posted);
     leave_matcher(receive);
 }
 
@@ -484,80 +480,7 @@ adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
     return adjx_message_create(&receive_class, comm, layout, arguments, request);
 }
 
-/* ---- Backwards ---- */
-
-static ADJX_COLD adjx_status_t refuse(const adjx_message_record_t *receive,
-                                      const adjx_sweep_t *sweep, uint32_t peer)
-{
-    const adjx_status_t failure = receive->failure;
-    if ((receive->flags & ADJX_MESSAGE_HAS_SENDER) != 0)
-        adjx_fault_on_failure(adjx_adjoint_send_refuse(
-            sweep->tape, peer, receive->token, failure != ADJX_OK ? failure : ADJX_ERR_PEER));
-    if (failure == ADJX_OK)
-        return ADJX_OK;
-    return ADJX_FAIL(failure,
-                     "the receive from rank %d with tag %d failed with %s, so it has no adjoint; "
-                     "fix that and record again",
-                     receive->rank, receive->tag, adjx_status_name(failure));
-}
-
-/* Starts sending dy back, and zeroing it. */
-static adjx_status_t reverse_completion(adjx_record_t *record, adjx_sweep_t *sweep)
-{
-    adjx_message_record_t *const receive = (adjx_message_record_t *)record;
-    if (receive->rank == ADJX_PROC_NULL)
-        return ADJX_OK;
-    const uint32_t peer = adjx_group_peer(&adjx_record_comm(record)->group, receive->rank);
-    if (ADJX_UNLIKELY(receive->failure != ADJX_OK || sweep->failure.status != ADJX_OK))
-        return refuse(receive, sweep, peer);
-
-    const adjx_layout_t *const layout = adjx_record_layout(receive);
-    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->given);
-    const size_t bytes =
-        shadow != NULL ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
-                       : 0;
-    if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
-        ADJX_TRY(adjx_adjoint_send_recall_span(sweep->tape,
-                                               adjx_record_span(receive, shadow, sweep->width)));
-    /* The shadow may be read later only if nothing unseen can touch it before the post. One that
-     * was given must be done with when the call returns. */
-    const bool is_large = adjx_adjoint_is_large(bytes);
-    const bool is_undisturbed = is_large && adjx_sweep_has_only_messages_before_post(sweep);
-    const bool lends = is_undisturbed || (is_large && sweep->given == NULL &&
-                                          (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0);
-    const adjx_adjoint_send_t adjoint = {
-        .tape = sweep->tape,
-        .peer = peer,
-        .receive = receive,
-        .token = receive->token,
-        .cursor = adjx_cursor_at(layout, shadow, sweep->width),
-        .bytes = bytes,
-        .lender = lends ? receive : NULL,
-        .may_wait_for_peer = (receive->flags & ADJX_MESSAGE_SENDER_WAITS) != 0,
-        .caller_computes =
-            lends && !is_undisturbed && !(sweep->is_by_entry && sweep->tape->returns_at_once),
-    };
-    adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
-    if (ADJX_UNLIKELY(adjx_is_checking) && adjx_peer_connect(peer) == ADJX_OK)
-        adjx_fault_on_failure(adjx_signature_check_announce_adjoint(sweep, peer, receive->token));
-    const adjx_status_t status = adjx_adjoint_send_start(&adjoint);
-    if (ADJX_UNLIKELY(status != ADJX_OK)) {
-        adjx_failure_keep(&sweep->failure, status);
-        return refuse(receive, sweep, peer);
-    }
-    return ADJX_OK;
-}
-
-/* From here on the caller may use dy, so it must have been read and zeroed. */
-static adjx_status_t reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
-{
-    adjx_message_record_t *const receive = (adjx_message_record_t *)record;
-    adjx_adjoint_exchanges++;
-    if ((receive->flags & ADJX_MESSAGE_LENT) == 0)
-        return ADJX_OK;
-    adjx_look_ahead(sweep);
-    return adjx_adjoint_send_recall(receive);
-}
+/* ---- On the tape ---- */
 
 static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             adjx_request_object_t **request)
@@ -575,16 +498,15 @@ static void release(adjx_record_t *record)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
     if (ADJX_UNLIKELY((receive->flags & ADJX_MESSAGE_LENT) != 0))
-        (void)adjx_adjoint_send_recall(receive);
+        (void)adjx_loan_recall(receive);
     if (ADJX_UNLIKELY(adjx_is_checking))
         forget(adjx_record_comm(record), receive->rank, receive->token);
     adjx_message_release_record(record);
 }
 
 const adjx_rule_t adjx_receive_rule = {
-    .reverse_completion = reverse_completion,
-    .reverse_post = reverse_post,
-    .reverse_run = adjx_messages_reverse,
+    .reverse_completion = adjx_receive_reverse_completion,
+    .reverse_post = adjx_receive_reverse_post,
     .repeat = repeat,
     .release = release,
 };

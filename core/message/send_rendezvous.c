@@ -2,6 +2,7 @@
 
 #include "core/base/counters.h"
 #include "core/protocol/credit.h"
+#include "core/protocol/region.h"
 #include "core/protocol/rendezvous.h"
 
 typedef struct {
@@ -82,8 +83,10 @@ static adjx_status_t prepare(const adjx_message_request_t *send, uint32_t peer, 
     const bool ends_at_once = withholds ? send->mode == ADJX_SEND_BUFFERED : send->is_buffered;
     const bool copies = !send->layout->is_dense || ends_at_once || send->mode == ADJX_SEND_COPIED ||
                         (is_tangents && send->copies_tangents) || bytes <= adjx_fleeting_bytes;
-    if (!withholds)
-        ADJX_TRY(adjx_rendezvous_share(part, peer, data, bytes, copies));
+    if (!withholds && !copies)
+        ADJX_TRY(adjx_rendezvous_share(part, peer, data, bytes));
+    else if (!withholds && adjx_locate_for(peer, data, 1) != 0)
+        ADJX_TRY(adjx_rendezvous_stage_shared(part, peer, bytes));
     if (part->ack == NULL)
         ADJX_TRY(copies ? adjx_rendezvous_stage(part, peer, bytes)
                         : adjx_rendezvous_expose(part, peer, data, bytes));

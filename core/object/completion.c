@@ -42,7 +42,7 @@ ADJX_INLINE adjx_status_t finish_after(const adjx_tape_object_t **previous, adjx
                                        adjx_envelope_t *envelope)
 {
     adjx_request_object_t *const request = active_request(*handle);
-    if (request == NULL || adjx_request_end_finished(request, handle)) {
+    if (request == NULL) {
         /* A handle that is stale by now stood twice in its list. */
         if (adjx_handle_find(&adjx_requests, *handle) == NULL)
             *handle = ADJX_REQUEST_NULL;
@@ -191,7 +191,7 @@ static adjx_status_t peek(adjx_request_t handle, int *done)
 {
     ADJX_TRY(look_at_all(1, &handle, done));
     adjx_request_object_t *const request = active_request(handle);
-    if (!*done || request == NULL || request == &adjx_finished_send)
+    if (!*done || request == NULL)
         return ADJX_OK;
     const adjx_status_t status = adjx_request_reveal(request);
     *done = status == ADJX_OK;
@@ -224,7 +224,7 @@ static void describe_list(const void *object, adjx_subject_t *subject)
     for (size_t i = 0; i < list->count; i++) {
         const adjx_request_object_t *const request = active_request(list->requests[i]);
         adjx_subject_t its = {.need = ADJX_NEEDS_ANY_RANK};
-        if (request != NULL && request != &adjx_finished_send)
+        if (request != NULL)
             adjx_request_describe(request, &its);
         if (its.need == ADJX_NEEDS_NOTHING || its.need == ADJX_NEEDS_COLLECTIVE)
             subject->need = ADJX_NEEDS_NOTHING;

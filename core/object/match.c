@@ -1,9 +1,6 @@
 #include "core/object/match.h"
 
-#include "core/base/pool.h"
 #include "core/protocol/credit.h"
-
-#include <string.h>
 
 #define FAIL_QUEUES(map) \
     ADJX_FAIL_MEMORY(4 * (map).keys * sizeof(adjx_bucket_t), "the matching queues")
@@ -30,38 +27,67 @@ void adjx_matcher_init(adjx_matcher_t *matcher)
 {
     *matcher = (adjx_matcher_t){.is_indexed = {true}};
     adjx_list_init(&matcher->unexpected_in_order);
+    for (size_t i = 0; i < ADJX_COUNT_OF(matcher->lanes); i++)
+        adjx_list_init(&matcher->lanes[i]);
 }
 
 void adjx_matcher_destroy(adjx_matcher_t *matcher)
 {
     /* The data of a rendezvous stays with UCX, where adjx_finalize discards it. */
     ADJX_LIST_EACH (link, &matcher->unexpected_in_order)
-        adjx_unexpected_free(adjx_unexpected_of(link, ADJX_PATTERN_ANY));
+        adjx_arrival_free((adjx_arrival_t *)link);
     adjx_queue_map_destroy(&matcher->posted);
     adjx_queue_map_destroy(&matcher->unexpected);
 }
 
-adjx_status_t adjx_matcher_post(adjx_matcher_t *matcher, int source, int tag,
-                                adjx_posted_t *receive)
+/* ---- Posted receives ---- */
+
+/* Neighbours in a grid often lie a power of two apart, so the source is mixed first. */
+ADJX_INLINE adjx_link_t *lane_of(adjx_matcher_t *matcher, int source)
 {
-    if (!adjx_queue_map_reserve(&matcher->posted, 1))
+    return &matcher->lanes[(uint32_t)source * UINT32_C(0x9E3779B9) >> (32 - ADJX_LANE_BITS)];
+}
+
+/* A receive in the table is thus older than any with the same key in a lane. */
+static void move_to_table(adjx_matcher_t *matcher, adjx_link_t *lane)
+{
+    ADJX_LIST_EACH (link, lane) {
+        const adjx_posted_t *const receive = (const adjx_posted_t *)link;
+        adjx_queue_map_push(&matcher->posted, key_of(receive->source, receive->tag), link);
+        matcher->posted_in_lanes--;
+    }
+    adjx_list_init(lane);
+}
+
+adjx_status_t adjx_matcher_post(adjx_matcher_t *matcher, adjx_posted_t *receive)
+{
+    if (!adjx_queue_map_reserve(&matcher->posted, matcher->posted_in_lanes + 1))
         return FAIL_QUEUES(matcher->posted);
     receive->order = matcher->receives;
-    matcher->posted_wildcards += pattern_of(source, tag) != 0;
-    adjx_queue_map_push(&matcher->posted, key_of(source, tag), &receive->link);
+    if (ADJX_LIKELY((receive->source | receive->tag) >= 0)) {
+        adjx_list_append(lane_of(matcher, receive->source), &receive->link);
+        matcher->posted_in_lanes++;
+    } else {
+        adjx_queue_map_push(&matcher->posted, key_of(receive->source, receive->tag),
+                            &receive->link);
+        matcher->posted_wildcards++;
+    }
     return ADJX_OK;
 }
 
-void adjx_matcher_withdraw(adjx_matcher_t *matcher, int source, int tag,
-                           const adjx_posted_t *receive)
+void adjx_matcher_withdraw(adjx_matcher_t *matcher, const adjx_posted_t *receive)
 {
-    matcher->posted_wildcards -= pattern_of(source, tag) != 0;
-    adjx_queue_map_remove(&matcher->posted, key_of(source, tag), &receive->link);
+    move_to_table(matcher, lane_of(matcher, receive->source));
+    matcher->posted_wildcards -= pattern_of(receive->source, receive->tag) != 0;
+    adjx_queue_map_remove(&matcher->posted, key_of(receive->source, receive->tag), &receive->link);
 }
 
-static ADJX_NOINLINE adjx_posted_t *take_among_wildcards(adjx_matcher_t *matcher,
-                                                         const adjx_header_t *header)
+static ADJX_NOINLINE adjx_posted_t *take_from_table(adjx_matcher_t *matcher,
+                                                    const adjx_header_t *header)
 {
+    move_to_table(matcher, lane_of(matcher, (int)header->source));
+    if (matcher->posted_wildcards == 0)
+        return (adjx_posted_t *)adjx_queue_map_pop(&matcher->posted, key_for(header, 0));
     adjx_posted_t *oldest = NULL;
     unsigned oldest_pattern = 0;
     for (unsigned pattern = 0; pattern < ADJX_PATTERNS; pattern++) {
@@ -81,9 +107,32 @@ static ADJX_NOINLINE adjx_posted_t *take_among_wildcards(adjx_matcher_t *matcher
 
 adjx_posted_t *adjx_matcher_take_posted(adjx_matcher_t *matcher, const adjx_header_t *header)
 {
-    if (matcher->posted_wildcards != 0)
-        return take_among_wildcards(matcher, header);
-    return (adjx_posted_t *)adjx_queue_map_pop(&matcher->posted, key_for(header, 0));
+    const adjx_link_t *const lane = lane_of(matcher, (int)header->source);
+    adjx_posted_t *const oldest = (adjx_posted_t *)lane->next;
+    if (ADJX_UNLIKELY(matcher->posted.keys != 0) &&
+        (matcher->posted_wildcards != 0 ||
+         adjx_queue_map_first(&matcher->posted, key_for(header, 0)) != NULL))
+        return take_from_table(matcher, header);
+    if (adjx_list_is_empty(lane))
+        return NULL;
+    if (ADJX_UNLIKELY(oldest->source != (int)header->source || oldest->tag != header->tag))
+        return take_from_table(matcher, header);
+    adjx_list_remove(&oldest->link);
+    matcher->posted_in_lanes--;
+    return oldest;
+}
+
+/* ---- Unexpected messages ---- */
+
+/* The data that a message makes its receiver hold, now or once its sender is given credit. */
+static size_t load_of(const adjx_arrival_t *message)
+{
+    if ((message->header.flags & ADJX_PACKET_RENDEZVOUS) == 0)
+        return message->bytes;
+    const adjx_extension_t *const extension = (const void *)message->payload;
+    return extension->value_bytes <= ADJX_EAGER_BYTES
+               ? extension->value_bytes + extension->tangent_bytes
+               : 0;
 }
 
 adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, uint32_t peer,
@@ -91,15 +140,13 @@ adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, uint32_t pee
 {
     if (!adjx_queue_map_reserve(&matcher->unexpected, ADJX_PATTERN_ANY))
         return FAIL_QUEUES(matcher->unexpected);
+    adjx_arrival_t view = adjx_arrival_view(peer, header, packet_bytes);
+    view.cost = load_of(&view) + ADJX_CREDIT_OVERHEAD;
     adjx_unexpected_t *const unexpected =
-        adjx_pool_get(offsetof(adjx_unexpected_t, header) + packet_bytes);
+        (adjx_unexpected_t *)adjx_arrival_keep(&view, sizeof *unexpected);
     if (unexpected == NULL)
         return ADJX_FAIL_MEMORY(packet_bytes, "a message that came before its receive");
-    unexpected->packet_bytes = (uint32_t)packet_bytes;
-    unexpected->peer = peer;
-    adjx_credit_hold(peer, adjx_packet_load(header, packet_bytes) + ADJX_CREDIT_OVERHEAD);
-    memcpy((char *)unexpected + offsetof(adjx_unexpected_t, header), header, packet_bytes);
-    adjx_list_append(&matcher->unexpected_in_order, &unexpected->links[ADJX_PATTERN_ANY]);
+    adjx_list_append(&matcher->unexpected_in_order, &unexpected->arrival.link);
     for (unsigned pattern = 0; pattern < ADJX_PATTERN_ANY; pattern++)
         if (matcher->is_indexed[pattern])
             adjx_queue_map_push(&matcher->unexpected, key_for(header, pattern),
@@ -113,11 +160,27 @@ static ADJX_COLD adjx_status_t build_index(adjx_matcher_t *matcher, unsigned pat
     if (!adjx_queue_map_reserve(&matcher->unexpected, matcher->unexpected.keys))
         return FAIL_QUEUES(matcher->unexpected);
     ADJX_LIST_EACH (link, &matcher->unexpected_in_order) {
-        adjx_unexpected_t *const unexpected = adjx_unexpected_of(link, ADJX_PATTERN_ANY);
-        adjx_queue_map_push(&matcher->unexpected, key_for(&unexpected->header, pattern),
+        adjx_unexpected_t *const unexpected = (adjx_unexpected_t *)link;
+        adjx_queue_map_push(&matcher->unexpected, key_for(&unexpected->arrival.header, pattern),
                             &unexpected->links[pattern]);
     }
     matcher->is_indexed[pattern] = true;
+    return ADJX_OK;
+}
+
+static adjx_status_t find_unexpected(adjx_matcher_t *matcher, int source, int tag,
+                                     adjx_unexpected_t **unexpected)
+{
+    const unsigned pattern = pattern_of(source, tag);
+    if (pattern == ADJX_PATTERN_ANY) {
+        *unexpected = (adjx_unexpected_t *)matcher->unexpected_in_order.next;
+        return ADJX_OK;
+    }
+    if (!matcher->is_indexed[pattern])
+        ADJX_TRY(build_index(matcher, pattern));
+    adjx_link_t *const link = adjx_queue_map_first(&matcher->unexpected, key_of(source, tag));
+    if (link != NULL)
+        *unexpected = ADJX_CONTAINER_OF(link - pattern, adjx_unexpected_t, links);
     return ADJX_OK;
 }
 
@@ -125,34 +188,17 @@ adjx_status_t adjx_matcher_find_unexpected(adjx_matcher_t *matcher, int source, 
                                            adjx_unexpected_t **unexpected)
 {
     *unexpected = NULL;
-    if (adjx_list_is_empty(&matcher->unexpected_in_order))
-        return ADJX_OK;
-    const unsigned pattern = pattern_of(source, tag);
-    if (pattern == ADJX_PATTERN_ANY) {
-        *unexpected = adjx_unexpected_of(matcher->unexpected_in_order.next, pattern);
-        return ADJX_OK;
-    }
-    if (!matcher->is_indexed[pattern])
-        ADJX_TRY(build_index(matcher, pattern));
-    *unexpected = adjx_unexpected_of(
-        adjx_queue_map_first(&matcher->unexpected, key_of(source, tag)), pattern);
-    return ADJX_OK;
+    return ADJX_LIKELY(adjx_list_is_empty(&matcher->unexpected_in_order))
+               ? ADJX_OK
+               : find_unexpected(matcher, source, tag, unexpected);
 }
 
 void adjx_matcher_remove_unexpected(adjx_matcher_t *matcher, const adjx_unexpected_t *unexpected)
 {
-    adjx_list_remove(&unexpected->links[ADJX_PATTERN_ANY]);
+    adjx_list_remove(&unexpected->arrival.link);
     for (unsigned pattern = 0; pattern < ADJX_PATTERN_ANY; pattern++)
         if (matcher->is_indexed[pattern])
-            adjx_queue_map_remove(&matcher->unexpected, key_for(&unexpected->header, pattern),
+            adjx_queue_map_remove(&matcher->unexpected,
+                                  key_for(&unexpected->arrival.header, pattern),
                                   &unexpected->links[pattern]);
-}
-
-void adjx_unexpected_free(adjx_unexpected_t *unexpected)
-{
-    if (unexpected->header.source != (uint32_t)ADJX_PROC_NULL)
-        adjx_credit_release(unexpected->peer,
-                            adjx_packet_load(&unexpected->header, unexpected->packet_bytes) +
-                                ADJX_CREDIT_OVERHEAD);
-    adjx_pool_put(unexpected, offsetof(adjx_unexpected_t, header) + unexpected->packet_bytes);
 }

@@ -4,7 +4,6 @@
 #include "progress/call.h"
 
 adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
-adjx_request_object_t adjx_finished_send = {.is_active = true};
 ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
 uint64_t adjx_request_events;
 
@@ -74,6 +73,7 @@ adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelop
 
 adjx_status_t adjx_request_await(const adjx_request_object_t *request)
 {
+    adjx_outbox_flush();
     ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     return ADJX_OK;
 }
@@ -166,17 +166,12 @@ adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
         checked++;
     while (next < checked && ADJX_LIKELY(status == ADJX_OK)) {
         adjx_request_object_t *const request = unlist(requests[next++]);
-        /* A start may poll, which ends the gathering. */
-        if (count > 1)
-            adjx_wire_gather();
         if (mode != NULL)
             request->mode = mode;
         status = adjx_request_start(request);
     }
     while (next < checked)
         (void)unlist(requests[next++]);
-    if (count > 1)
-        adjx_wire_release();
     return status;
 }
 
@@ -195,8 +190,6 @@ static adjx_status_t request_free(adjx_request_t *request)
     ADJX_REQUIRE(request);
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_request_find(*request, &object));
-    if (adjx_request_end_finished(object, request))
-        return ADJX_OK;
     if (object->kind->needs_its_wait && object->is_active)
         return ADJX_FAIL(
             ADJX_ERR_STATE,
@@ -232,8 +225,7 @@ void adjx_requests_forget_tape(const adjx_tape_object_t *tape)
 void adjx_requests_close(void)
 {
     for (uint32_t index = 0; index < adjx_requests.capacity; index++)
-        if (adjx_handle_object(&adjx_requests, index) != NULL &&
-            adjx_handle_object(&adjx_requests, index) != &adjx_finished_send)
+        if (adjx_handle_object(&adjx_requests, index) != NULL)
             adjx_request_destroy(adjx_handle_object(&adjx_requests, index));
     adjx_handle_table_destroy(&adjx_requests);
 }

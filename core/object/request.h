@@ -54,9 +54,6 @@ struct adjx_request_object {
 
 extern adjx_handle_table_t adjx_requests;
 
-/* Stands behind the handle of every unrecorded send that was done when it was posted. */
-extern adjx_request_object_t adjx_finished_send;
-
 /* In this thread's current call, inputs of up to so many bytes do not outlive the call. */
 extern ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
 
@@ -111,18 +108,6 @@ void adjx_request_disown(adjx_request_object_t *request);
 /* Unhooks open requests from a tape that is going away. */
 void adjx_requests_forget_tape(const adjx_tape_object_t *tape);
 void adjx_requests_close(void);
-
-/* Ends the handle if it is that of a finished send. */
-ADJX_INLINE bool adjx_request_end_finished(const adjx_request_object_t *request,
-                                           adjx_request_t *handle)
-{
-    if (request != &adjx_finished_send)
-        return false;
-    adjx_handle_remove(&adjx_requests, (uint32_t)(uintptr_t)*handle);
-    *handle = ADJX_REQUEST_NULL;
-    adjx_wire_release();
-    return true;
-}
 
 ADJX_INLINE adjx_status_t adjx_request_find(adjx_request_t handle, adjx_request_object_t **request)
 {

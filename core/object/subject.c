@@ -71,8 +71,8 @@ size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void
     size_t count = 0;
     for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
         const adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, index);
-        if (request == NULL || request == except || request == &adjx_finished_send ||
-            !request->is_active || request->is_orphan || count++ >= REQUESTS_LISTED)
+        if (request == NULL || request == except || !request->is_active || request->is_orphan ||
+            count++ >= REQUESTS_LISTED)
             continue;
         adjx_subject_t subject = {0};
         adjx_request_describe(request, &subject);

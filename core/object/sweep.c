@@ -1,11 +1,12 @@
 /* Running a tape's entries backwards. */
-#include "core/base/clock.h"
 #include "core/object/peek.h"
 #include "core/object/request.h"
 #include "core/object/turn.h"
 #include "progress/call.h"
 
 ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
+uint64_t adjx_reversed_posts;
+size_t adjx_departing_adjoints;
 
 adjx_status_t adjx_fail_for_labels(int rank, int32_t label, int other_rank, int32_t other_label)
 {
@@ -105,42 +106,55 @@ static ADJX_COLD void settle_unless_window_follows(adjx_sweep_t *sweep, adjx_ent
     adjx_sweep_keep_failure(sweep, adjx_rules[ADJX_RULE_LOCK]->settle(sweep));
 }
 
+/* What may have to come before the entry below `end`, on a tape with peeks or windows. */
+static ADJX_NOINLINE void catch_up(adjx_sweep_t *sweep, adjx_entry_t end, bool is_start)
+{
+    if (sweep->tape->has_unsettled_additions)
+        settle_unless_window_follows(sweep, end);
+    if (sweep->tape->held_place != 0)
+        reverse_held(sweep, end);
+    if (adjx_has_windows)
+        adjx_sweep_keep_failure(sweep,
+                                adjx_rules[ADJX_RULE_LOCK]->between_entries(sweep, end, is_start));
+}
+
+/* The one interpreter of the tape. A reversed completion only writes its adjoint into the outbox,
+ * so those of a whole waitall leave together when the sweep next waits, or runs a callback. */
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     adjx_tape_object_t *const tape = sweep->tape;
+    const adjx_entry_word_t *const entries = tape->entries;
     sweep->begin = sweep->stop = begin;
     sweep->looked_to = sweep->messages_from = end;
     if (ADJX_UNLIKELY(tape->checker != NULL))
         adjx_sweep_keep_failure(sweep, tape->checker->check(sweep, end));
     for (const adjx_entry_t start = end;;) {
-        if (ADJX_UNLIKELY(tape->has_unsettled_additions))
-            settle_unless_window_follows(sweep, end);
-        if (ADJX_UNLIKELY(tape->held_place != 0))
-            reverse_held(sweep, end);
-        if (ADJX_UNLIKELY(adjx_has_windows))
-            adjx_sweep_keep_failure(
-                sweep, adjx_rules[ADJX_RULE_LOCK]->between_entries(sweep, end, end == start));
+        if (ADJX_UNLIKELY((tape->held_place | tape->has_unsettled_additions | adjx_has_windows) !=
+                          0))
+            catch_up(sweep, end, end == start);
         if (end == begin)
             return;
-        adjx_record_t *const record = adjx_tape_record(tape, end - 1);
-        if (record->rule == ADJX_RULE_CALLBACK) {
+        const adjx_entry_word_t word = entries[end - 1];
+        if ((word & 1) == 0 && ((const adjx_record_t *)word)->rule == ADJX_RULE_CALLBACK) {
             end = run_callbacks(sweep, adjx_sweep_floor(sweep), end);
             continue;
         }
-        const adjx_rule_t *const rule = adjx_rules[record->rule];
-        const bool is_peeked = ADJX_UNLIKELY((record->flags & ADJX_RECORD_PEEKED) != 0) &&
-                               adjx_tape_is_completion(tape, end - 1);
-        if (rule->reverse_run != NULL && !is_peeked) {
-            end = rule->reverse_run(sweep, end);
+        sweep->entry = --end;
+        sweep->given = adjx_sweep_given(sweep, end);
+        if ((word & 1) == 0) {
+            adjx_record_t *const record = (adjx_record_t *)word;
+            sweep->post = end;
+            adjx_reversed_posts++;
+            adjx_sweep_keep_failure(sweep, adjx_rules[record->rule]->reverse_post(record, sweep));
             continue;
         }
-        adjx_sweep_move_to(sweep, --end);
-        if (sweep->post == end)
-            adjx_sweep_keep_failure(sweep, rule->reverse_post(record, sweep));
-        else if (!is_peeked || sweep->given != NULL)
-            adjx_sweep_keep_failure(sweep, rule->reverse_completion(record, sweep));
-        else
+        adjx_record_t *const record = (adjx_record_t *)entries[word >> 1];
+        sweep->post = word >> 1;
+        if (ADJX_UNLIKELY((record->flags & ADJX_RECORD_PEEKED) != 0) && sweep->given == NULL)
             adjx_peek_hold(tape, record);
+        else
+            adjx_sweep_keep_failure(sweep,
+                                    adjx_rules[record->rule]->reverse_completion(record, sweep));
     }
 }
 
@@ -161,10 +175,11 @@ static ADJX_NOINLINE adjx_status_t check_records(const adjx_tape_object_t *tape,
     return ADJX_OK;
 }
 
-static adjx_status_t drain(const adjx_tape_object_t *tape)
+static adjx_status_t drain(void)
 {
     static const adjx_subject_t subject = {.what = "other ranks to take their adjoints"};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, tape->departing == 0);
+    adjx_outbox_flush();
+    ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_departing_adjoints == 0);
     return adjx_driver_health();
 }
 
@@ -201,7 +216,7 @@ static adjx_status_t reverse_range(adjx_tape_object_t *tape, adjx_entry_t begin,
         run_before_range(&sweep, begin, end);
     reverse_entries(&sweep, begin, end);
     if (is_whole_tape)
-        adjx_sweep_keep_failure(&sweep, drain(tape));
+        adjx_sweep_keep_failure(&sweep, drain());
     if (ADJX_UNLIKELY(runs_hooks(tape)))
         run_after_range(&sweep, is_whole_tape);
     return end_sweep(&sweep);
@@ -238,20 +253,13 @@ adjx_status_t adjx_tape_reverse_range(adjx_tape_t tape, adjx_entry_t begin, adjx
     ADJX_RETURN_LOCKED(reverse_part(tape, begin, end, width));
 }
 
-/* What a tool does between its calls is not on the tape, so the last exchange stands for the next.
- */
-static ADJX_NOINLINE void note_return(adjx_tape_object_t *tape)
+/* Whether the entry and the one below it are completions of messages by one waitall. The caller's
+ * own code cannot lie between them, so its next call will reverse the other. */
+ADJX_INLINE bool is_inside_waitall(const adjx_tape_object_t *tape, adjx_entry_t entry)
 {
-    tape->has_stayed_away |= adjx_now() - tape->left_at > 20 * ADJX_MICROSECOND;
-}
-
-static ADJX_NOINLINE void note_leaving(adjx_tape_object_t *tape)
-{
-    tape->left_at = tape->loan_count != 0 ? adjx_now() : 0;
-    if (tape->left_at != 0)
-        return;
-    tape->returns_at_once = !tape->has_stayed_away;
-    tape->has_stayed_away = false;
+    return adjx_tape_is_completion(tape, entry) &&
+           (adjx_tape_record(tape, entry)->flags & ADJX_RECORD_JOINED) != 0 &&
+           adjx_tape_is_completion(tape, entry - 1) && adjx_tape_is_message(tape, entry - 1);
 }
 
 ADJX_INLINE adjx_status_t reverse_in_turn(adjx_tape_object_t *tape, adjx_entry_t begin,
@@ -263,11 +271,9 @@ ADJX_INLINE adjx_status_t reverse_in_turn(adjx_tape_object_t *tape, adjx_entry_t
     begin_sweep(&sweep, tape, width);
     sweep.is_by_entry = true;
     sweep.shadows = shadows;
-    if (ADJX_UNLIKELY(tape->left_at != 0))
-        note_return(tape);
     reverse_entries(&sweep, begin, end);
-    if (ADJX_UNLIKELY((tape->left_at | tape->loan_count) != 0))
-        note_leaving(tape);
+    if (adjx_outbox.unflushed != 0 && begin != end && is_inside_waitall(tape, begin))
+        adjx_outbox_linger();
     return end_sweep(&sweep);
 }
 
@@ -306,7 +312,7 @@ static adjx_status_t flush(adjx_tape_t handle)
 {
     adjx_tape_object_t *tape = NULL;
     ADJX_TRY(adjx_tape_find(handle, &tape));
-    return drain(tape);
+    return drain();
 }
 
 adjx_status_t adjx_flush(adjx_tape_t tape)

@@ -152,15 +152,7 @@ static void destroy(adjx_tape_object_t *tape)
     if (tape->entries != NULL)
         (void)munmap(tape->entries, tape->capacity * sizeof *tape->entries);
     adjx_handle_remove(&adjx_tapes, tape->index);
-    tape->index = 0;
-    if (tape->departing == 0)
-        free(tape);
-}
-
-void adjx_tape_adjoint_departed(adjx_tape_object_t *tape)
-{
-    if (--tape->departing == 0 && tape->index == 0)
-        free(tape);
+    free(tape);
 }
 
 /* Dropping a send whose adjoint has come, and was never taken, is a fault. This takes in what has

@@ -49,19 +49,15 @@ typedef struct adjx_tape_object {
     size_t saved_bytes; /* pool blocks that its records own */
     size_t pauses;
     size_t half_reversed;    /* by adjx_tape_reverse_entry */
-    size_t departing;        /* adjoint transfers under way; they keep a freed tape's object */
     adjx_link_t held;        /* peeked completions that a sweep has passed, the latest peek first */
     adjx_entry_t held_place; /* of the first of those; 0 if there is none */
     adjx_entry_t last_reversed; /* by adjx_tape_reverse_entry */
     adjx_link_t loans;          /* receives' shadows that are still being read */
     size_t loan_count;
-    uint64_t left_at;     /* when a call that reversed by entry last returned with loans open */
-    bool has_stayed_away; /* since the first of those loans */
-    bool returns_at_once; /* it never did during the last ones */
-    int32_t label;        /* of its sweeps */
-    uint32_t index;       /* 0 once freed */
-    bool is_busy;         /* in a sweep, or dropping entries */
-    const void *caller;   /* stands for the thread that is in its callbacks, or is NULL */
+    int32_t label; /* of its sweeps */
+    uint32_t index;
+    bool is_busy;       /* in a sweep, or dropping entries */
+    const void *caller; /* stands for the thread that is in its callbacks, or is NULL */
     bool has_late_shadows;
     bool was_replayed;
     bool has_added_to_windows;     /* by adjx_win_add_to_shadow */
@@ -113,9 +109,6 @@ struct adjx_request_object;
 typedef struct {
     adjx_status_t (*reverse_completion)(adjx_record_t *record, adjx_sweep_t *sweep);
     adjx_status_t (*reverse_post)(adjx_record_t *record, adjx_sweep_t *sweep);
-    /* May be NULL. Takes the place of those two for one or more entries below `end`, and returns
-     * the id of the last. It stops at the sweep's floor, and at a peeked completion. */
-    adjx_entry_t (*reverse_run)(adjx_sweep_t *sweep, adjx_entry_t end);
     /* Makes a request, not yet started, that repeats the operation and updates the record. */
     adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             struct adjx_request_object **request);
@@ -146,6 +139,13 @@ extern const adjx_rule_t *adjx_rules[ADJX_RULE_END];
 
 extern adjx_handle_table_t adjx_tapes;
 
+/* Counts the posts that sweeps have reversed. The adjoints that start between two of them belong to
+ * one exchange. */
+extern uint64_t adjx_reversed_posts;
+
+/* The frames that hold adjoints, and have not left yet. */
+extern size_t adjx_departing_adjoints;
+
 /* The sweep whose callback this thread is in, or NULL. */
 extern ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
@@ -163,7 +163,6 @@ adjx_status_t adjx_tape_check_bounds(const adjx_tape_object_t *tape, adjx_entry_
 adjx_status_t adjx_tape_check_range(const adjx_tape_object_t *tape, adjx_entry_t begin,
                                     adjx_entry_t end);
 
-void adjx_tape_adjoint_departed(adjx_tape_object_t *tape);
 void adjx_tapes_close(void);
 
 /* Runs a callback entry, without the driver's lock. */
@@ -303,13 +302,6 @@ ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)
 ADJX_INLINE void *adjx_sweep_given(const adjx_sweep_t *sweep, adjx_entry_t entry)
 {
     return sweep->shadows != NULL ? sweep->shadows[entry - sweep->begin] : NULL;
-}
-
-ADJX_INLINE void adjx_sweep_move_to(adjx_sweep_t *sweep, adjx_entry_t entry)
-{
-    sweep->entry = entry;
-    sweep->post = adjx_tape_post_of(sweep->tape, entry);
-    sweep->given = adjx_sweep_given(sweep, entry);
 }
 
 ADJX_INLINE void adjx_sweep_keep_failure(adjx_sweep_t *sweep, adjx_status_t status)

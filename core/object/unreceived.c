@@ -15,9 +15,9 @@ static struct {
     adjx_header_t first;
 } dropped;
 
-static const adjx_header_t *header_of(adjx_link_t *link)
+static const adjx_header_t *header_of(const adjx_link_t *link)
 {
-    return &adjx_unexpected_of(link, ADJX_PATTERN_ANY)->header;
+    return &((const adjx_arrival_t *)link)->header;
 }
 
 static void count(const adjx_header_t *header)

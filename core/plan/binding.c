@@ -7,8 +7,6 @@
 #include "core/plan/compiler/machine.h"
 #include "core/plan/flow.h"
 #include "core/plan/plan.h"
-#include "core/protocol/heap.h"
-#include "core/protocol/region.h"
 #include "progress/call.h"
 #include "transports/host.h"
 #include "transports/peer.h"
@@ -16,9 +14,6 @@
 adjx_handle_table_t adjx_bindings = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_BINDING);
 
 static adjx_queue_map_t by_key;
-
-/* Destroyed, but a peer has yet to read their slots. */
-static adjx_link_t lenders = ADJX_LIST_INIT(lenders);
 
 adjx_binding_object_t *adjx_binding_by_key(uint64_t key)
 {
@@ -37,37 +32,13 @@ static void free_object(adjx_binding_object_t *binding)
     free(binding);
 }
 
-static bool is_lending(const adjx_binding_object_t *binding)
-{
-    for (size_t i = 0; i < binding->link_count * ADJX_DIRECTIONS; i++)
-        if (adjx_channel_is_lending(
-                &binding->links[i / ADJX_DIRECTIONS].channels[i % ADJX_DIRECTIONS]))
-            return true;
-    return false;
-}
-
-static void free_lenders(void)
-{
-    ADJX_LIST_EACH (link, &lenders) {
-        adjx_binding_object_t *const binding = (adjx_binding_object_t *)link;
-        if (adjx_is_running && is_lending(binding))
-            continue;
-        if (adjx_is_running && binding->slot_memory != NULL)
-            adjx_heap_free(binding->slot_memory);
-        adjx_list_remove(link);
-        free_object(binding);
-    }
-}
-
 void adjx_binding_destroy(adjx_binding_object_t *binding)
 {
-    for (size_t i = 0; i < binding->link_count * ADJX_DIRECTIONS; i++)
-        adjx_channel_clear(&binding->links[i / ADJX_DIRECTIONS].channels[i % ADJX_DIRECTIONS]);
+    adjx_flows_drop_arrivals(binding);
     adjx_queue_map_remove(&by_key, binding->key, &binding->by_key);
     adjx_handle_remove(&adjx_bindings, binding->index);
     adjx_comm_release(binding->comm);
-    adjx_list_append(&lenders, &binding->by_key);
-    free_lenders();
+    free_object(binding);
 }
 
 void adjx_bindings_close(void)
@@ -75,7 +46,6 @@ void adjx_bindings_close(void)
     for (uint32_t index = 0; index < adjx_bindings.capacity; index++)
         if (adjx_handle_object(&adjx_bindings, index) != NULL)
             adjx_binding_destroy(adjx_handle_object(&adjx_bindings, index));
-    free_lenders();
     adjx_handle_table_destroy(&adjx_bindings);
     adjx_queue_map_destroy(&by_key);
 }
@@ -102,74 +72,6 @@ static adjx_status_t binding_free(adjx_binding_t *binding)
 adjx_status_t adjx_binding_free(adjx_binding_t *binding)
 {
     ADJX_RETURN_REENTRANT(binding_free(binding));
-}
-
-/* ---- Persistent resources ---- */
-
-/* With room for the tangents of the communicator's present mode. */
-static size_t largest_message(const adjx_plan_link_t *link, adjx_direction_t direction,
-                              adjx_direction_t side)
-{
-    return adjx_message_bytes(&link->cargoes[side], direction, true,
-                              link->binding->comm->mode.width);
-}
-
-static size_t slots_bytes(const adjx_plan_link_t *link, adjx_direction_t direction)
-{
-    return adjx_channel_slots_bytes(&link->channels[direction],
-                                    largest_message(link, direction, direction));
-}
-
-static adjx_status_t hand_out_slots(const adjx_binding_object_t *binding, size_t bytes)
-{
-    adjx_region_t *const region = adjx_region_of(binding->slot_memory, bytes);
-    for (const adjx_plan_link_t *link = binding->links; link < binding->links + binding->link_count;
-         link++)
-        if (slots_bytes(link, ADJX_APPLY) + slots_bytes(link, ADJX_TRANSPOSE) != 0)
-            (void)adjx_region_is_mapped_by(region, link->channels[ADJX_APPLY].peer);
-    static const adjx_subject_t subject = {.what = "the plan's neighbours to map its memory"};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, region->unanswered == 0);
-    char *memory = binding->slot_memory;
-    for (size_t i = 0; i < binding->link_count * ADJX_DIRECTIONS; i++) {
-        adjx_plan_link_t *const link = &binding->links[i / ADJX_DIRECTIONS];
-        const adjx_direction_t direction = (adjx_direction_t)(i % ADJX_DIRECTIONS);
-        adjx_channel_t *const channel = &link->channels[direction];
-        if (slots_bytes(link, direction) != 0 && adjx_region_is_mapped_by(region, channel->peer))
-            adjx_channel_take_slots(channel, largest_message(link, direction, direction), memory,
-                                    adjx_region_location(region, memory));
-        memory += slots_bytes(link, direction);
-    }
-    return ADJX_OK;
-}
-
-static adjx_status_t create_slots(adjx_binding_object_t *binding)
-{
-    size_t bytes = 0;
-    for (const adjx_plan_link_t *link = binding->links; link < binding->links + binding->link_count;
-         link++) {
-        if (!link->channels[ADJX_APPLY].is_to_self)
-            ADJX_TRY(adjx_peer_connect(link->channels[ADJX_APPLY].peer));
-        bytes += slots_bytes(link, ADJX_APPLY) + slots_bytes(link, ADJX_TRANSPOSE);
-    }
-    /* Without shared memory, messages take the other paths. */
-    if (bytes == 0 || adjx_heap_allocate(bytes, &binding->slot_memory) != ADJX_OK)
-        return ADJX_OK;
-    return hand_out_slots(binding, bytes);
-}
-
-static adjx_status_t reserve_messages(const adjx_binding_object_t *binding)
-{
-    adjx_transfer_t *spares = NULL;
-    adjx_status_t status = adjx_flow_reserve(&spares);
-    for (size_t i = 0; status == ADJX_OK && i < binding->link_count * ADJX_DIRECTIONS; i++) {
-        const adjx_plan_link_t *const link = &binding->links[i / ADJX_DIRECTIONS];
-        const adjx_direction_t direction = (adjx_direction_t)(i % ADJX_DIRECTIONS);
-        status = adjx_channel_reserve(
-            &link->channels[direction], largest_message(link, direction, direction),
-            largest_message(link, direction, adjx_opposite(direction)), &spares);
-    }
-    adjx_spares_return(spares);
-    return status;
 }
 
 /* ---- Creating ---- */
@@ -201,7 +103,6 @@ static adjx_status_t create_object(adjx_comm_object_t *comm, adjx_schedule_t *sc
 /* From here on, packets find it: a faster rank may begin at once. */
 static adjx_status_t enrol(adjx_binding_object_t *binding, uint64_t number, adjx_binding_t *handle)
 {
-    free_lenders();
     if (!adjx_queue_map_reserve(&by_key, 1))
         return ADJX_FAIL_MEMORY(sizeof(adjx_bucket_t), "a bound plan");
     ADJX_TRY(adjx_handle_insert(&adjx_bindings, binding, &binding->index));
@@ -209,8 +110,12 @@ static adjx_status_t enrol(adjx_binding_object_t *binding, uint64_t number, adjx
     binding->comm->references++;
     adjx_queue_map_push(&by_key, binding->key, &binding->by_key);
     *handle = adjx_handle_of(&adjx_bindings, binding->index);
-    ADJX_TRY(create_slots(binding));
-    return reserve_messages(binding);
+    for (size_t i = 0; i < binding->link_count; i++) {
+        ADJX_TRY(adjx_peer_connect(binding->links[i].peer));
+        /* The neighbour may answer from its progress thread. */
+        ADJX_TRY(adjx_packet_introduce(binding->links[i].peer));
+    }
+    return ADJX_OK;
 }
 
 static adjx_status_t build(adjx_comm_object_t *comm, adjx_schedule_t *schedule,

@@ -2,10 +2,32 @@
 #pragma once
 
 #include "core/object/request.h"
-#include "core/plan/channel.h"
 #include "core/plan/pairing.h"
 #include "core/plan/piece.h"
+#include "core/protocol/parcel.h"
 #include "progress/task.h"
+
+typedef enum {
+    ADJX_APPLY,
+    ADJX_TRANSPOSE,
+    ADJX_DIRECTIONS
+} adjx_direction_t;
+
+/* What both ends of a message must agree on. */
+typedef struct {
+    uint32_t serial; /* of the operation, or of the one that is being reversed */
+    uint32_t width;
+    uint8_t mode;
+    int32_t label; /* of the sweep; 0 outside one */
+} adjx_stamp_t;
+
+/* The head of a plan's parcel. */
+typedef struct {
+    adjx_stamp_t stamp;
+    int32_t rank; /* of the sender */
+    uint8_t direction;
+    uint8_t has_failed; /* then the parcel has no data */
+} adjx_note_t;
 
 /* A plan has two sides, its sends and its receives, which are numbered as the directions that read
  * them. An apply reads the sends and writes the receives, and a transpose does the opposite. */
@@ -27,9 +49,22 @@ typedef struct {
     size_t active_bytes;
 } adjx_cargo_t;
 
+/* The messages of one link in one direction, which keep their order. */
+typedef struct {
+    adjx_waiter_t departure; /* of the latest outgoing message */
+    struct adjx_flow *flow;  /* until that has left; then NULL */
+    adjx_parcel_t parcel;    /* that is being packed */
+    adjx_arrival_t *own;     /* on a link to this rank, it takes the parcel's place */
+    adjx_link_t arrivals;    /* that have not landed */
+    uint32_t unwanted;       /* messages to drop, of an operation that was abandoned */
+    const char *incoming;    /* the data that is landing */
+} adjx_channel_t;
+
+/* All that this rank exchanges with one neighbour. */
 typedef struct {
     struct adjx_binding_object *binding;
     int rank;
+    uint32_t peer;
     adjx_cargo_t cargoes[ADJX_DIRECTIONS];    /* by side */
     adjx_channel_t channels[ADJX_DIRECTIONS]; /* by direction */
     bool is_awaited[ADJX_DIRECTIONS];
@@ -46,7 +81,7 @@ typedef struct {
 } adjx_plan_side_t;
 
 /* The one operation that may be open in a direction. */
-typedef struct {
+typedef struct adjx_flow {
     adjx_task_t task; /* lands what had come before it could land */
     struct adjx_binding_object *binding;
     adjx_direction_t direction;
@@ -61,7 +96,7 @@ typedef struct {
     bool is_ahead;        /* it has sent without credit, so its end waits for that */
     bool shadows_overlap; /* then pieces keep their order, as on a tangled side */
     size_t awaited;       /* links whose message has not landed */
-    size_t departing;     /* transfers; each holds a reference to the binding */
+    size_t departing;     /* messages; together they hold a reference to the binding */
     /* The first message that did not fit. */
     adjx_status_t status;
     adjx_note_t misfit;
@@ -71,7 +106,7 @@ typedef struct {
 } adjx_flow_t;
 
 typedef struct adjx_binding_object {
-    adjx_link_t by_key; /* and once destroyed, among those whose slots are still lent */
+    adjx_link_t by_key;
     adjx_comm_object_t *comm;
     uint64_t key;
     size_t references; /* the handle, requests, transfers and tape records */
@@ -85,7 +120,6 @@ typedef struct adjx_binding_object {
     size_t link_count;
     adjx_plan_side_t sides[ADJX_DIRECTIONS];
     adjx_flow_t flows[ADJX_DIRECTIONS];
-    void *slot_memory;
 } adjx_binding_object_t;
 
 extern const adjx_rule_t adjx_plan_rule;

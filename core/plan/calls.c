@@ -167,13 +167,6 @@ static adjx_status_t create(adjx_flow_t *flow, void *const *fields, void *const 
     return ADJX_OK;
 }
 
-adjx_status_t adjx_flow_reserve(adjx_transfer_t **spares)
-{
-    if (adjx_requests.first_free == 0)
-        ADJX_TRY(adjx_handle_table_grow(&adjx_requests));
-    return adjx_spares_add(ADJX_DIRECTIONS, sizeof(plan_request_t), spares);
-}
-
 ADJX_INLINE adjx_status_t submit(adjx_flow_t *flow, const adjx_mode_object_t *mode,
                                  void *const *fields, void *const *shadows, adjx_request_t *handle)
 {

@@ -1,14 +1,22 @@
 #include "core/plan/flow.h"
 
+#include "core/base/counters.h"
 #include "core/base/hash.h"
 #include "core/object/trace.h"
 #include "core/protocol/credit.h"
 #include "progress/call.h"
-#include "transports/peer.h"
 
 #define EACH_LINK(link, binding)                    \
     for (adjx_plan_link_t *link = (binding)->links; \
          link < (binding)->links + (binding)->link_count; link++)
+
+/* A message's data begins at the next cache line after its note. */
+#define NOTE_BYTES ((size_t)ADJX_CACHE_LINE)
+
+ADJX_INLINE const adjx_note_t *note_of(const adjx_arrival_t *arrival)
+{
+    return (const void *)arrival->payload;
+}
 
 ADJX_INLINE size_t bytes_of(const adjx_flow_t *flow, const adjx_plan_link_t *link,
                             adjx_direction_t side)
@@ -42,7 +50,7 @@ static void move_pieces(const adjx_flow_t *flow, const adjx_piece_list_t *list, 
         const adjx_move_t move = move_of(piece, direction, packs);
         if (!piece->can_be_active && (direction == ADJX_TRANSPOSE || !flow->has_values))
             continue;
-        char *const message = packs ? channel->outgoing : (char *)(uintptr_t)channel->incoming;
+        char *const message = packs ? channel->parcel.data : (char *)(uintptr_t)channel->incoming;
         if (flow->has_values)
             adjx_piece_move(piece, move, flow->values[piece->field], message + piece->packed_offset,
                             1);
@@ -79,11 +87,11 @@ static ADJX_COLD void trace(const adjx_flow_t *flow, const adjx_plan_link_t *lin
 
 ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_arrival_t *arrival)
 {
-    const adjx_note_t *const note = adjx_note_of(arrival);
+    const adjx_note_t *const note = note_of(arrival);
     const bool has_failed = note->has_failed || arrival->status != ADJX_OK;
     link->channels[flow->direction].incoming = arrival->data;
     if (ADJX_UNLIKELY(adjx_is_tracing))
-        trace(flow, link, false, note->bytes);
+        trace(flow, link, false, arrival->bytes);
     if (ADJX_LIKELY(!has_failed && note->stamp.serial == flow->stamp.serial &&
                     note->stamp.width == flow->stamp.width &&
                     note->stamp.mode == flow->stamp.mode &&
@@ -95,10 +103,16 @@ ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_ar
     flow->discards = true;
 }
 
+static void release(adjx_arrival_t *arrival)
+{
+    if (arrival->block_bytes != 0)
+        adjx_list_remove(&arrival->link);
+    adjx_parcel_release(arrival);
+}
+
 ADJX_INLINE void consume(adjx_flow_t *flow, adjx_plan_link_t *link, adjx_arrival_t *arrival)
 {
-    adjx_channel_release(arrival);
-    link->channels[flow->direction].consumed++;
+    release(arrival);
     link->is_awaited[flow->direction] = false;
     flow->awaited--;
     adjx_expectations_end(1);
@@ -116,11 +130,11 @@ static void land(adjx_flow_t *flow, adjx_plan_link_t *link, adjx_arrival_t *arri
 static adjx_arrival_t *next_arrival(adjx_plan_link_t *link, adjx_direction_t direction)
 {
     adjx_channel_t *const channel = &link->channels[direction];
-    for (; !adjx_list_is_empty(&channel->arrivals); channel->unwanted--, channel->consumed++) {
+    for (; !adjx_list_is_empty(&channel->arrivals); channel->unwanted--) {
         adjx_arrival_t *const arrival = (adjx_arrival_t *)channel->arrivals.next;
         if (!arrival->has_data || channel->unwanted == 0)
             return arrival->has_data ? arrival : NULL;
-        adjx_channel_release(arrival);
+        release(arrival);
     }
     return NULL;
 }
@@ -187,9 +201,9 @@ static void on_fetched(adjx_arrival_t *arrival)
 {
     adjx_plan_link_t *const link = arrival->owner;
     if (link != NULL)
-        land_link(&link->binding->flows[adjx_note_of(arrival)->direction], link);
+        land_link(&link->binding->flows[note_of(arrival)->direction], link);
     else
-        adjx_channel_release(arrival);
+        release(arrival);
 }
 
 /* ---- Arriving ---- */
@@ -214,7 +228,7 @@ adjx_status_t adjx_flow_check_for_leftovers(const adjx_flow_t *flow)
         const adjx_channel_t *const channel = &link->channels[adjx_opposite(flow->direction)];
         size_t position = 0;
         ADJX_LIST_EACH (arrival, &channel->arrivals) {
-            const adjx_note_t *const note = adjx_note_of((const adjx_arrival_t *)arrival);
+            const adjx_note_t *const note = note_of((const adjx_arrival_t *)arrival);
             if (position++ >= channel->unwanted && is_adjoint(note))
                 return fail_for_leftover(note);
         }
@@ -222,20 +236,30 @@ adjx_status_t adjx_flow_check_for_leftovers(const adjx_flow_t *flow)
     return ADJX_OK;
 }
 
+static adjx_status_t keep(adjx_plan_link_t *link, const adjx_arrival_t *view)
+{
+    adjx_arrival_t *const kept = adjx_arrival_keep(view, sizeof *view);
+    if (kept == NULL)
+        return ADJX_FAIL_MEMORY(view->bytes, "a plan's arriving message");
+    kept->owner = link;
+    adjx_list_append(&link->channels[note_of(view)->direction].arrivals, &kept->link);
+    return kept->has_data ? ADJX_OK : adjx_parcel_fetch(kept, on_fetched);
+}
+
 static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
 {
-    const adjx_direction_t direction = adjx_note_of(view)->direction;
+    const adjx_direction_t direction = note_of(view)->direction;
     adjx_flow_t *const flow = &link->binding->flows[direction];
-    adjx_channel_t *const channel = &link->channels[direction];
-    adjx_channel_hear(channel, adjx_note_of(view));
+    const adjx_channel_t *const channel = &link->channels[direction];
     if (flow->may_land && link->is_awaited[direction] && view->has_data && !lands_in_order(flow) &&
         adjx_list_is_empty(&channel->arrivals) && channel->unwanted == 0) {
         land(flow, link, view);
         return ADJX_OK;
     }
     const adjx_flow_t *const primal = &link->binding->flows[adjx_opposite(direction)];
-    const bool is_unrecorded = is_adjoint(adjx_note_of(view)) && primal->records == 0;
-    ADJX_TRY(adjx_channel_keep(channel, view, link, on_fetched));
+    const bool is_unrecorded = is_adjoint(note_of(view)) && primal->records == 0;
+    view->cost = view->bytes + ADJX_CREDIT_OVERHEAD;
+    ADJX_TRY(keep(link, view));
     land_link(flow, link);
     return ADJX_UNLIKELY(is_unrecorded) ? adjx_flow_check_for_leftovers(primal) : ADJX_OK;
 }
@@ -243,16 +267,29 @@ static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
 adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_bytes)
 {
     adjx_arrival_t view;
-    ADJX_TRY(adjx_channel_view(header, packet_bytes, &view));
+    ADJX_TRY(adjx_parcel_view(header, packet_bytes, NOTE_BYTES, &view));
     const adjx_binding_object_t *const binding = adjx_binding_by_key(header->token);
     adjx_plan_link_t *const link =
-        binding != NULL ? adjx_links_find(binding, adjx_note_of(&view)->rank) : NULL;
+        binding != NULL ? adjx_links_find(binding, note_of(&view)->rank) : NULL;
     if (ADJX_LIKELY(link != NULL))
         return take(link, &view);
-    adjx_channel_release(&view);
-    if (!view.has_data)
-        ADJX_TRY(adjx_rendezvous_discard(view.remote));
-    return is_adjoint(adjx_note_of(&view)) ? fail_for_leftover(adjx_note_of(&view)) : ADJX_OK;
+    release(&view);
+    return is_adjoint(note_of(&view)) ? fail_for_leftover(note_of(&view)) : ADJX_OK;
+}
+
+/* An arrival whose data is still coming goes when that has come. */
+void adjx_flows_drop_arrivals(const adjx_binding_object_t *binding)
+{
+    for (size_t i = 0; i < binding->link_count * ADJX_DIRECTIONS; i++) {
+        ADJX_LIST_EACH (
+            link, &binding->links[i / ADJX_DIRECTIONS].channels[i % ADJX_DIRECTIONS].arrivals) {
+            adjx_arrival_t *const arrival = (adjx_arrival_t *)link;
+            arrival->owner = NULL;
+            adjx_list_init(link);
+            if (arrival->has_data)
+                release(arrival);
+        }
+    }
 }
 
 /* ---- Beginning ---- */
@@ -275,50 +312,97 @@ void adjx_flow_compare_shadows(adjx_flow_t *flow)
     }
 }
 
-static void on_departed(void *owner, adjx_status_t status)
+static void on_departed(void *departure, adjx_status_t status)
 {
-    adjx_flow_t *const flow = owner;
+    adjx_channel_t *const channel = departure;
+    adjx_flow_t *const flow = channel->flow;
     (void)status;
+    channel->flow = NULL;
     if (--flow->departing == 0)
         adjx_binding_release(flow->binding);
+}
+
+ADJX_INLINE size_t sent_bytes(const adjx_flow_t *flow, const adjx_plan_link_t *link)
+{
+    return flow->discards ? 0 : bytes_of(flow, link, flow->direction);
 }
 
 ADJX_INLINE void send(adjx_flow_t *flow, adjx_plan_link_t *link)
 {
     adjx_channel_t *const channel = &link->channels[flow->direction];
-    const adjx_note_t note = {.bytes = flow->discards ? 0 : bytes_of(flow, link, flow->direction),
-                              .rank = flow->binding->comm->group.rank,
-                              .stamp = flow->stamp,
-                              .direction = (uint8_t)flow->direction,
-                              .has_failed = flow->discards};
+    const adjx_note_t note = {flow->stamp, flow->binding->comm->group.rank,
+                              (uint8_t)flow->direction, flow->discards};
     if (ADJX_UNLIKELY(adjx_is_tracing))
-        trace(flow, link, true, note.bytes);
-    if (channel->is_to_self) {
-        adjx_channel_send_to_self(channel, note);
+        trace(flow, link, true, sent_bytes(flow, link));
+    if (channel->own != NULL) {
+        *(adjx_note_t *)(uintptr_t)channel->own->payload = note;
+        adjx_list_append(&channel->arrivals, &channel->own->link);
+        channel->own = NULL;
         return;
     }
-    flow->binding->references += flow->departing++ == 0;
-    flow->is_ahead |= channel->slot == 0 && !adjx_credit_is_left(channel->peer);
-    adjx_channel_send(channel,
-                      (adjx_header_t){.kind = ADJX_PACKET_PLAN,
-                                      .source = adjx_peer_alias(channel->peer),
-                                      .token = flow->binding->key},
-                      note, on_departed, flow);
+    *channel->parcel.header = (adjx_header_t){.kind = ADJX_PACKET_PLAN,
+                                              .source = adjx_peer_alias(link->peer),
+                                              .token = flow->binding->key};
+    memset(channel->parcel.header + 1, 0, NOTE_BYTES);
+    memcpy(channel->parcel.header + 1, &note, sizeof note);
+    adjx_counters.plan_messages++;
+    adjx_counters.direct_plan_messages += channel->parcel.rendezvous.ack != NULL ||
+                                          (!adjx_parcel_has_transfer(&channel->parcel) &&
+                                           adjx_outbox_frame(link->peer)->head.location != 0);
+    /* Only after an abandoned flow may the message before this one still be here. */
+    const bool is_watched = channel->flow == NULL;
+    if (is_watched) {
+        flow->binding->references += flow->departing++ == 0;
+        channel->flow = flow;
+        channel->departure.done = on_departed;
+    }
+    adjx_parcel_send(&channel->parcel, link->peer, is_watched ? &channel->departure : NULL);
+    adjx_outbox_flush_peer(link->peer);
 }
 
-static adjx_status_t open_channels(const adjx_flow_t *flow)
+/* A message to this rank is packed straight into its arrival. */
+static adjx_status_t open_channel(adjx_flow_t *flow, adjx_plan_link_t *link)
 {
-    adjx_status_t status = ADJX_OK;
-    EACH_LINK (link, flow->binding) {
-        const size_t bytes = bytes_of(flow, link, flow->direction);
-        if (bytes != 0 && status == ADJX_OK)
-            status =
-                adjx_channel_open(&link->channels[flow->direction], flow->discards ? 0 : bytes);
+    static const adjx_note_t blank;
+    adjx_channel_t *const channel = &link->channels[flow->direction];
+    const size_t bytes = sent_bytes(flow, link);
+    if (!adjx_peer_is_self(link->peer)) {
+        flow->is_ahead |= !adjx_credit_is_left(link->peer);
+        adjx_credit_spend(link->peer, bytes);
+        return adjx_parcel_open(&channel->parcel, link->peer, NOTE_BYTES, bytes, true);
     }
-    if (ADJX_UNLIKELY(status != ADJX_OK))
-        EACH_LINK (link, flow->binding)
-            adjx_channel_abandon(&link->channels[flow->direction]);
-    return status;
+    channel->own = adjx_arrival_keep(&(adjx_arrival_t){.payload = (const char *)&blank,
+                                                       .bytes = bytes,
+                                                       .payload_bytes = sizeof blank},
+                                     sizeof(adjx_arrival_t));
+    if (channel->own == NULL)
+        return ADJX_FAIL_MEMORY(bytes, "a plan's message");
+    channel->own->has_data = true;
+    channel->parcel.data = (char *)(uintptr_t)channel->own->data;
+    return ADJX_OK;
+}
+
+/* Finds room for all of the flow's messages, or for none. */
+static adjx_status_t open_channels(adjx_flow_t *flow)
+{
+    /* A later flush might run code that sends to a peer whose parcel is open. */
+    adjx_outbox_flush();
+    EACH_LINK (link, flow->binding) {
+        const adjx_status_t status =
+            bytes_of(flow, link, flow->direction) != 0 ? open_channel(flow, link) : ADJX_OK;
+        if (ADJX_LIKELY(status == ADJX_OK))
+            continue;
+        while (link-- != flow->binding->links) {
+            adjx_channel_t *const channel = &link->channels[flow->direction];
+            if (channel->own != NULL)
+                adjx_arrival_free(channel->own);
+            else if (bytes_of(flow, link, flow->direction) != 0)
+                adjx_rendezvous_abandon(&channel->parcel.rendezvous);
+            channel->own = NULL;
+        }
+        return status;
+    }
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_flow_begin(adjx_flow_t *flow)
@@ -329,9 +413,9 @@ adjx_status_t adjx_flow_begin(adjx_flow_t *flow)
     /* Only a transpose writes while it packs. */
     const bool packs_in_order =
         direction == ADJX_TRANSPOSE && (side->is_tangled || flow->shadows_overlap);
+    flow->is_ahead = false;
     ADJX_TRY(open_channels(flow));
     flow->is_open = true;
-    flow->is_ahead = false;
     flow->status = ADJX_OK;
     if (packs_in_order && !flow->discards)
         move_pieces(flow, &side->all, true);
@@ -408,11 +492,10 @@ void adjx_flow_describe(const void *object, adjx_subject_t *subject)
 static ADJX_NOINLINE adjx_status_t wait_for_credit(const adjx_flow_t *flow)
 {
     EACH_LINK (link, flow->binding) {
-        const adjx_channel_t *const channel = &link->channels[flow->direction];
         const adjx_subject_t subject = {"a plan's earlier messages to be taken by",
                                         flow->binding->comm, link->rank, .tag = ADJX_PROC_NULL};
-        if (!channel->is_to_self && bytes_of(flow, link, flow->direction) != 0)
-            ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(channel->peer));
+        if (bytes_of(flow, link, flow->direction) != 0)
+            ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(link->peer));
     }
     return ADJX_OK;
 }

@@ -48,5 +48,5 @@ adjx_status_t adjx_flow_on_packet(const adjx_header_t *header, size_t packet_byt
 adjx_status_t adjx_flow_submit(const adjx_descriptor_t *descriptor, const adjx_mode_object_t *mode,
                                const adjx_buffers_t *buffers, adjx_request_t *handle);
 
-/* Adds what the caller's begin calls need to the spares of adjx_channel_reserve. */
-adjx_status_t adjx_flow_reserve(adjx_transfer_t **spares);
+/* For a binding that is going away. */
+void adjx_flows_drop_arrivals(const adjx_binding_object_t *binding);

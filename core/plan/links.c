@@ -42,10 +42,9 @@ static adjx_status_t create_links(adjx_binding_object_t *binding, const adjx_sch
         adjx_plan_link_t *const link = &binding->links[binding->link_count];
         link->binding = binding;
         link->rank = ranks[binding->link_count];
+        link->peer = adjx_group_peer(&binding->comm->group, link->rank);
         for (size_t direction = 0; direction < ADJX_DIRECTIONS; direction++)
-            adjx_channel_init(&link->channels[direction],
-                              adjx_group_peer(&binding->comm->group, link->rank),
-                              link->rank == schedule->rank);
+            adjx_list_init(&link->channels[direction].arrivals);
     }
     return ADJX_OK;
 }

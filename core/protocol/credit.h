@@ -1,6 +1,9 @@
-/* Flow control. A sender may be one window of bytes ahead of what its peer has granted. Each time
- * it has spent half a window it asks for a grant, and the peer answers as soon as it holds at most
- * a window of that sender's data.
+/* Flow control. A sender counts the bytes that it has sent to a peer, and may be one window ahead
+ * of the count that the peer has granted. The peer grants a count as soon as it holds at most a
+ * window of that sender's data.
+ *
+ * Both numbers travel in the heads of frames, so ranks that exchange data need nothing more. A
+ * sender that has heard nothing for half a window asks for a grant, in a packet.
  *
  * Programs may rely on buffering, so a rank that waits and takes nothing from the senders that it
  * holds back accepts twice as much of theirs, again and again. */
@@ -17,6 +20,9 @@
 adjx_status_t adjx_credit_open(void);
 void adjx_credit_close(void);
 adjx_status_t adjx_credit_on_packet(const adjx_header_t *header);
+
+/* After the frame's packets have been handled. */
+void adjx_credit_on_frame(const adjx_frame_head_t *head);
 
 /* ---- The sender. Its peer must be connected. ---- */
 
@@ -36,18 +42,6 @@ ADJX_INLINE void adjx_credit_spend(uint32_t peer, size_t bytes)
     account->spent += bytes + ADJX_CREDIT_OVERHEAD;
     if (ADJX_UNLIKELY(account->spent >= account->next_check))
         adjx_credit_review(peer);
-}
-
-/* Whether credit is left for so much, and nothing needs to be asked then. For any peer. */
-ADJX_INLINE bool adjx_credit_is_quiet(uint32_t peer, size_t bytes)
-{
-    const adjx_account_t *const account = adjx_peer_account(peer);
-    return ADJX_LIKELY(account->spent + bytes + ADJX_CREDIT_OVERHEAD < account->next_check);
-}
-
-ADJX_INLINE void adjx_credit_spend_quietly(uint32_t peer, size_t bytes)
-{
-    adjx_peer_account(peer)->spent += bytes + ADJX_CREDIT_OVERHEAD;
 }
 
 /* Something that goes on once credit is left. Waiters take their turns in order. */

@@ -1,21 +1,47 @@
 #include "core/protocol/packet.h"
 
-#include "transports/peer.h"
+#include "core/base/prefetch.h"
+#include "core/protocol/chunk.h"
+#include "core/protocol/threshold.h"
 #include "transports/worker.h"
 
-#include <string.h>
+/* With its head, such a frame fits one segment of UCX's shared-memory transports. */
+#define SMALL_FRAME_BYTES ((size_t)8216)
+
+/* And such a frame one segment of its TCP transport. */
+#define LARGE_FRAME_BYTES (((size_t)64 << 10) - 128)
+
+/* A frame is made for so many packets like its first. */
+#define PACKETS_FORESEEN 8
+
+adjx_header_t *adjx_packet_begin_frame(uint32_t peer, size_t bytes)
+{
+    const size_t framed = adjx_framed_bytes(bytes);
+    adjx_chunk_t *chunk = NULL;
+    if (bytes >= adjx_threshold(peer, ADJX_THRESHOLD_SLOT) && framed <= sizeof chunk->packets &&
+        adjx_chunks_reach(peer) && (chunk = adjx_chunk_take()) != NULL) {
+        adjx_prefetch_to_write((const char *)chunk, ADJX_PACKETS_OFFSET + framed);
+        if (adjx_outbox_open(peer, sizeof chunk->packets, chunk->packets,
+                             adjx_chunk_location(chunk)))
+            return adjx_outbox_room(peer, bytes);
+        adjx_chunk_count_reader(chunk, -1);
+        return NULL;
+    }
+    size_t room = adjx_max(framed, SMALL_FRAME_BYTES);
+    if (!adjx_peer_shares_memory(peer))
+        room = adjx_max(room, adjx_min(PACKETS_FORESEEN * framed, LARGE_FRAME_BYTES));
+    return adjx_outbox_open(peer, room, NULL, 0) ? adjx_outbox_room(peer, bytes) : NULL;
+}
 
 adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const void *payload,
                                size_t bytes)
 {
-    adjx_transfer_t *const packet = adjx_packet_create(sizeof *header + bytes);
-    if (packet == NULL)
-        return ADJX_FAIL_MEMORY(sizeof *header + bytes, "a packet");
-    adjx_header_t *const data = adjx_packet_data(packet);
-    *data = *header;
+    adjx_header_t *packet = NULL;
+    ADJX_TRY(adjx_packet_begin(peer, sizeof *header + bytes, &packet));
+    *packet = *header;
     if (bytes > 0)
-        memcpy(data + 1, payload, bytes);
-    adjx_packet_send(packet, peer);
+        memcpy(packet + 1, payload, bytes);
+    adjx_outbox_commit(peer, sizeof *header + bytes);
     return ADJX_OK;
 }
 

@@ -1,40 +1,32 @@
-/* What packets hold. All ranks run one release on one architecture, so fields are native. */
+/* A packet is a header and a payload, written into the open frame for a peer (transports/outbox.h).
+ * All ranks run one release on one architecture, so its fields are native. */
 #pragma once
 
 #include "core/types/element.h"
-#include "transports/wire.h"
+#include "transports/outbox.h"
 
 /* A standard send up to this size does not wait for its receive. */
 #define ADJX_EAGER_BYTES 8192
 
-/* The payload that UCX's shared-memory transports can take straight from the stack. */
-#define ADJX_TINY_BYTES 64
+#define ADJX_PACKET_KINDS(X)                                                                 \
+    X(ADJOINT) /* a fragment of one */                                                       \
+    X(ACK)     /* a synchronous send has matched, or shared data has been read */            \
+    X(PLAN)    /* one message of a binding */                                                \
+    X(REGION)  /* an invitation to map memory; then its two answers, and its end */          \
+    X(REGION_MAPPED)                                                                         \
+    X(REGION_REFUSED) X(REGION_GONE) X(CREDIT_REQUEST) X(CREDIT) X(ACCESS) /* to a window */ \
+        X(ACCESS_REPLY) X(TICKET_RETURNED)                                                   \
+            X(SIGNATURE)     /* these two are ADJX_CHECK's notes on messages */              \
+        X(MANIFEST) X(ALARM) /* these six belong to core/diagnosis */                        \
+        X(PROBE) X(SURVEY) X(ROLL_CALL) X(PRESENT) X(BALLOT)                                 \
+            X(ADDRESS) /* lets the receiver's progress thread answer without PMIx */
 
-/* Kinds below ADJX_ELEMENT_END are primal messages, and name their element. */
+/* A kind below ADJX_ELEMENT_END is a primal message, and names its element. */
 enum {
-    ADJX_PACKET_ADJOINT = 32,
-    ADJX_PACKET_ACK,      /* a synchronous send has matched, or shared data has been read */
-    ADJX_PACKET_IN_CHUNK, /* stands for a primal packet or a bundle in one of the sender's chunks */
-    ADJX_PACKET_BUNDLE,   /* see bundle.h */
-    ADJX_PACKET_REGION,   /* an invitation to map memory; then its two answers */
-    ADJX_PACKET_REGION_MAPPED,
-    ADJX_PACKET_REGION_REFUSED,
-    ADJX_PACKET_REGION_GONE,
-    ADJX_PACKET_CREDIT_REQUEST,
-    ADJX_PACKET_CREDIT,
-    ADJX_PACKET_ACCESS, /* to a window */
-    ADJX_PACKET_ACCESS_REPLY,
-    ADJX_PACKET_TICKET_RETURNED,
-    ADJX_PACKET_SIGNATURE, /* these two are ADJX_CHECK's notes on messages */
-    ADJX_PACKET_MANIFEST,
-    ADJX_PACKET_ALARM,
-    ADJX_PACKET_PROBE,
-    ADJX_PACKET_SURVEY,
-    ADJX_PACKET_ROLL_CALL,
-    ADJX_PACKET_PRESENT,
-    ADJX_PACKET_BALLOT,
-    ADJX_PACKET_PLAN,   /* one message of a binding */
-    ADJX_PACKET_ADDRESS /* lets the receiver's progress thread answer without PMIx */
+    ADJX_LAST_MESSAGE_KIND = ADJX_ELEMENT_END - 1,
+#define ADJX_ENUMERATE(kind) ADJX_PACKET_##kind,
+    ADJX_PACKET_KINDS(ADJX_ENUMERATE)
+#undef ADJX_ENUMERATE
 };
 
 enum {
@@ -46,7 +38,6 @@ enum {
     ADJX_PACKET_OPAQUE = 32,    /* one whose sender has a shadow, but only bytes or integers */
     ADJX_PACKET_WITHHELD = 64,  /* one whose data stays with its sender until a match or a grant */
     ADJX_PACKET_LAST = 16,      /* the final fragment of an adjoint */
-    ADJX_PACKET_CHUNK = 32,     /* a fragment in one of the sender's chunks */
     ADJX_PACKET_OFFER = 64,     /* a fragment that is the sender's shadow itself */
     ADJX_PACKET_FINAL = 128     /* a failure that stands for every later sweep too */
 };
@@ -58,7 +49,6 @@ typedef struct __attribute__((packed, aligned(4))) {
     union {
         uint16_t context;
         uint16_t last_direction; /* in an adjoint: its width, less 1 */
-        uint16_t unfilled;       /* of the chunk's bytes that it names */
     };
     union {
         uint32_t source; /* a rank in a primal message, and otherwise a peer */
@@ -84,11 +74,6 @@ ADJX_INLINE uint64_t adjx_token_number(uint64_t token)
     return token & ((UINT64_C(1) << ADJX_TOKEN_NUMBER_BITS) - 1);
 }
 
-typedef struct {
-    adjx_header_t header;
-    char payload[ADJX_TINY_BYTES + ADJX_TRAILER_BYTES];
-} adjx_tiny_packet_t;
-
 /* Follows the header of a rendezvous or tangent message. A passive sender has no tangent bytes. */
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t value_bytes;
@@ -98,44 +83,44 @@ typedef struct __attribute__((packed, aligned(4))) {
     uint32_t width;
 } adjx_extension_t;
 
-/* Follows the header where the data lies in the sender's shared memory. */
-typedef struct __attribute__((packed, aligned(4))) {
+/* The payload of an offer. */
+typedef struct {
     uint64_t bytes;
-    uint64_t location;
-    uint64_t cell;  /* an offer's location */
-    uint64_t state; /* of the offer's cell, or the chunk's turn */
-} adjx_shared_place_t;
+    uint64_t shadow; /* these two are locations; see region.h */
+    uint64_t cell;
+    uint64_t serial; /* in the cell */
+} adjx_offer_t;
 
-_Static_assert(sizeof(adjx_header_t) == ADJX_PACKET_LEAD, "payloads are aligned");
+_Static_assert(sizeof(adjx_header_t) == ADJX_HEADER_BYTES, "payloads are aligned");
 
 ADJX_INLINE bool adjx_header_is_extended(const adjx_header_t *header)
 {
     return (header->flags & (ADJX_PACKET_RENDEZVOUS | ADJX_PACKET_TANGENT)) != 0;
 }
 
-ADJX_INLINE const adjx_extension_t *adjx_header_extension(const adjx_header_t *header)
+/* The size of a primal message's values, wherever they are. */
+ADJX_INLINE size_t adjx_message_value_bytes(const adjx_header_t *header, const void *payload,
+                                            size_t payload_bytes)
 {
-    return (const adjx_extension_t *)(header + 1);
+    return ADJX_UNLIKELY(adjx_header_is_extended(header))
+               ? ((const adjx_extension_t *)payload)->value_bytes
+               : payload_bytes;
 }
 
-ADJX_INLINE size_t adjx_packet_value_bytes(const adjx_header_t *header, size_t packet_bytes)
+/* Opens a frame whose first packet has so many bytes, and returns that packet's place. */
+adjx_header_t *adjx_packet_begin_frame(uint32_t peer, size_t bytes);
+
+/* Finds the place for a packet of up to so many bytes, for a connected peer. Every packet is
+ * written there, and then added with adjx_outbox_commit. */
+ADJX_INLINE adjx_status_t adjx_packet_begin(uint32_t peer, size_t bytes, adjx_header_t **header)
 {
-    return adjx_header_is_extended(header) ? adjx_header_extension(header)->value_bytes
-                                           : packet_bytes - sizeof *header;
+    *header = adjx_outbox_room(peer, bytes);
+    if (*header == NULL && ADJX_UNLIKELY((*header = adjx_packet_begin_frame(peer, bytes)) == NULL))
+        return ADJX_FAIL_MEMORY(bytes, "a packet");
+    return ADJX_OK;
 }
 
-/* The data that a primal message puts on its receiver before it is matched. */
-ADJX_INLINE size_t adjx_packet_load(const adjx_header_t *header, size_t packet_bytes)
-{
-    if (!adjx_header_is_extended(header))
-        return packet_bytes - sizeof *header;
-    const adjx_extension_t *const extension = adjx_header_extension(header);
-    return extension->value_bytes <= ADJX_EAGER_BYTES
-               ? extension->value_bytes + extension->tangent_bytes
-               : 0;
-}
-
-/* Sends a header and a small payload to a connected peer, and forgets them. */
+/* Sends a header and a small payload to a connected peer. */
 adjx_status_t adjx_packet_post(uint32_t peer, const adjx_header_t *header, const void *payload,
                                size_t bytes);
 

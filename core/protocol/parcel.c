@@ -1,44 +1,109 @@
 #include "core/protocol/parcel.h"
 
-adjx_status_t adjx_parcel_open_large(adjx_parcel_t *parcel, uint32_t peer, size_t head_bytes,
-                                     size_t bytes, const void *in_place)
+#include "core/protocol/region.h"
+#include "core/protocol/threshold.h"
+#include "progress/call.h"
+
+/* Follows the head of a large parcel. */
+typedef struct {
+    uint64_t bytes;
+    uint64_t key;
+    uint64_t ack_id;
+} large_t;
+
+/* ---- Sending ---- */
+
+adjx_status_t adjx_parcel_open(adjx_parcel_t *parcel, uint32_t peer, size_t head_bytes,
+                               size_t bytes, bool may_share)
 {
-    adjx_rendezvous_t rendezvous = {0};
-    parcel->packet = NULL;
-    adjx_status_t status = in_place != NULL
-                               ? adjx_rendezvous_expose(&rendezvous, peer, in_place, bytes)
-                               : adjx_rendezvous_stage(&rendezvous, peer, bytes);
+    /* Messages' ids count up from far below. */
+    static uint64_t next_ack_id = UINT64_MAX;
+    const bool is_large = bytes > adjx_threshold(peer, ADJX_THRESHOLD_PACKET);
+    adjx_status_t status = ADJX_OK;
+    parcel->rendezvous = (adjx_rendezvous_t){0};
+    parcel->packet_bytes =
+        sizeof(adjx_header_t) + head_bytes + (is_large ? sizeof(large_t) : bytes);
+    if (is_large && may_share && adjx_peer_may_share(peer))
+        status = adjx_rendezvous_stage_shared(&parcel->rendezvous, peer, bytes);
+    if (is_large && status == ADJX_OK && parcel->rendezvous.ack == NULL)
+        status = adjx_rendezvous_stage(&parcel->rendezvous, peer, bytes);
     if (status == ADJX_OK)
-        status = adjx_parcel_open_small(parcel, head_bytes, sizeof(adjx_parcel_key_t));
-    if (status != ADJX_OK) {
-        adjx_rendezvous_abandon(&rendezvous);
+        status = adjx_packet_begin(peer, parcel->packet_bytes, &parcel->header);
+    if (ADJX_UNLIKELY(status != ADJX_OK)) {
+        adjx_rendezvous_abandon(&parcel->rendezvous);
         return status;
     }
-    *(adjx_parcel_key_t *)(void *)parcel->data = (adjx_parcel_key_t){bytes, rendezvous.key};
-    parcel->rendezvous = rendezvous;
-    parcel->data = rendezvous.data;
+    parcel->data = (char *)(parcel->header + 1) + head_bytes;
+    if (is_large) {
+        parcel->ack_id = next_ack_id--;
+        *(large_t *)(void *)parcel->data = (large_t){bytes, parcel->rendezvous.key, parcel->ack_id};
+        parcel->data = parcel->rendezvous.data;
+    }
     return ADJX_OK;
 }
 
-void adjx_parcel_abandon(adjx_parcel_t *parcel)
+void adjx_parcel_send(const adjx_parcel_t *parcel, uint32_t peer, adjx_waiter_t *waiter)
 {
-    if (parcel->packet != NULL && adjx_parcel_is_large(parcel))
-        adjx_rendezvous_abandon(&parcel->rendezvous);
-    adjx_transfer_abandon(parcel->packet);
-    parcel->packet = NULL;
+    const bool is_large = parcel->rendezvous.data != NULL;
+    const bool transfer_tells = waiter != NULL && adjx_parcel_has_transfer(parcel);
+    parcel->header->flags |= is_large ? ADJX_PACKET_RENDEZVOUS : 0;
+    adjx_outbox_commit(peer, parcel->packet_bytes);
+    if (waiter != NULL && !transfer_tells)
+        adjx_outbox_notify(peer, waiter);
+    if (is_large)
+        adjx_rendezvous_launch(&parcel->rendezvous, peer, parcel->ack_id,
+                               transfer_tells ? waiter->done : NULL, waiter);
+}
+
+/* ---- Receiving ---- */
+
+static const large_t *large_of(const adjx_arrival_t *arrival)
+{
+    return (const large_t *)(const void *)(arrival->payload + arrival->payload_bytes) - 1;
+}
+
+static adjx_remote_t remote_of(const adjx_arrival_t *arrival)
+{
+    return (adjx_remote_t){arrival->peer, large_of(arrival)->key, large_of(arrival)->ack_id};
+}
+
+adjx_status_t adjx_parcel_view(const adjx_header_t *header, size_t packet_bytes, size_t head_bytes,
+                               adjx_arrival_t *view)
+{
+    *view = adjx_arrival_view(header->source, header, packet_bytes);
+    view->data += head_bytes;
+    view->bytes -= head_bytes;
+    if ((header->flags & ADJX_PACKET_RENDEZVOUS) == 0)
+        return ADJX_OK;
+    char *shared = NULL;
+    view->bytes = large_of(view)->bytes;
+    view->has_data = (large_of(view)->key & ADJX_LOCATION_BIT) != 0;
+    if (view->has_data)
+        ADJX_TRY(adjx_location_resolve(view->peer, large_of(view)->key, &shared));
+    view->data = shared;
+    return ADJX_OK;
 }
 
 static void end_fetch(void *owner, adjx_status_t status)
 {
     adjx_arrival_t *const arrival = owner;
     arrival->has_data = true;
-    arrival->status = status;
+    arrival->status = (uint8_t)status;
+    arrival->header.flags &= (uint8_t)~ADJX_PACKET_RENDEZVOUS;
     arrival->on_fetched(arrival);
 }
 
-adjx_status_t adjx_arrival_fetch(adjx_arrival_t *arrival, void (*on_fetched)(adjx_arrival_t *))
+adjx_status_t adjx_parcel_fetch(adjx_arrival_t *arrival, void (*on_fetched)(adjx_arrival_t *))
 {
     arrival->on_fetched = on_fetched;
-    return adjx_rendezvous_fetch(arrival->remote, adjx_cursor_of_bytes(arrival->data),
+    return adjx_rendezvous_fetch(remote_of(arrival), adjx_cursor_of_bytes(arrival->data),
                                  arrival->bytes, end_fetch, arrival);
+}
+
+void adjx_parcel_release(adjx_arrival_t *arrival)
+{
+    if ((arrival->header.flags & ADJX_PACKET_RENDEZVOUS) != 0 && adjx_is_running)
+        adjx_fault_on_failure(adjx_rendezvous_discard(remote_of(arrival)));
+    if (arrival->block_bytes != 0)
+        adjx_arrival_free(arrival);
 }

@@ -112,7 +112,8 @@ adjx_region_t *adjx_region_of(const void *data, size_t bytes)
 
 bool adjx_peer_may_share(uint32_t peer)
 {
-    return adjx_settings.sharing != ADJX_SHARING_OFF && adjx_peer_shares_memory(peer);
+    return adjx_settings.sharing != ADJX_SHARING_OFF && adjx_peer_shares_memory(peer) &&
+           !adjx_peer_is_self(peer);
 }
 
 /* An invitation that cannot be sent only leaves the ordinary path in use. */
@@ -148,6 +149,10 @@ uint64_t adjx_locate_for(uint32_t peer, const void *data, size_t bytes)
 
 adjx_status_t adjx_location_resolve(uint32_t peer, uint64_t location, char **data)
 {
+    if (adjx_peer_is_self(peer)) {
+        *data = (char *)(uintptr_t)location;
+        return ADJX_OK;
+    }
     const adjx_mapping_t *const mapping = (const adjx_mapping_t *)adjx_queue_map_first(
         &mappings, key_of((location >> OFFSET_BITS) % NUMBERS, peer));
     if (ADJX_UNLIKELY(mapping == NULL || !mapping->is_invited))

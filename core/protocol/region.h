@@ -60,7 +60,7 @@ void adjx_regions_close(void);
 /* The region that holds all of these bytes, or NULL. */
 adjx_region_t *adjx_region_of(const void *data, size_t bytes);
 
-/* Whether packets to a connected peer go through shared memory, and the settings allow sharing. */
+/* Whether frames to another process go through shared memory, and the settings allow sharing. */
 bool adjx_peer_may_share(uint32_t peer);
 
 /* Whether a connected peer has mapped the region. The first call invites it to. */
@@ -75,7 +75,8 @@ ADJX_INLINE uint64_t adjx_region_location(const adjx_region_t *region, const voi
 /* The location of these bytes for a connected peer, or 0 if it cannot reach them. */
 uint64_t adjx_locate_for(uint32_t peer, const void *data, size_t bytes);
 
-/* Where a peer's location is mapped here. Fails if the peer has freed that memory since. */
+/* Where a peer's location is mapped here. Fails if the peer has freed that memory since. A
+ * location that this process gives itself is a plain address. */
 adjx_status_t adjx_location_resolve(uint32_t peer, uint64_t location, char **data);
 
 adjx_status_t adjx_region_on_packet(const adjx_header_t *header);

@@ -31,22 +31,28 @@ adjx_status_t adjx_rendezvous_stage(adjx_rendezvous_t *rendezvous, uint32_t peer
 }
 
 adjx_status_t adjx_rendezvous_share(adjx_rendezvous_t *rendezvous, uint32_t peer, const void *data,
-                                    size_t bytes, bool copies)
+                                    size_t bytes)
+{
+    const uint64_t location = adjx_locate_for(peer, data, bytes);
+    adjx_ack_t *ack = NULL;
+    if (location == 0)
+        return ADJX_OK;
+    ADJX_TRY(adjx_ack_create(peer, &ack));
+    *rendezvous = (adjx_rendezvous_t){(char *)(uintptr_t)data, bytes, location, .ack = ack};
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_rendezvous_stage_shared(adjx_rendezvous_t *rendezvous, uint32_t peer,
+                                           size_t bytes)
 {
     void *copy = NULL;
-    adjx_ack_t *ack = NULL;
-    uint64_t location = adjx_locate_for(peer, data, copies ? 1 : bytes);
-    if (location != 0 && copies)
-        location =
-            adjx_heap_allocate(bytes, &copy) == ADJX_OK ? adjx_locate_for(peer, copy, bytes) : 0;
-    const adjx_status_t status = location != 0 ? adjx_ack_create(peer, &ack) : ADJX_OK;
-    if (ack != NULL) {
-        adjx_ack_attach(ack, copy);
-        *rendezvous = (adjx_rendezvous_t){copies ? copy : (char *)(uintptr_t)data, bytes, location,
-                                          .ack = ack};
-    } else if (copy != NULL) {
+    if (adjx_heap_allocate(bytes, &copy) != ADJX_OK)
+        return ADJX_OK;
+    const adjx_status_t status = adjx_rendezvous_share(rendezvous, peer, copy, bytes);
+    if (rendezvous->ack != NULL)
+        adjx_ack_attach(rendezvous->ack, copy);
+    else
         adjx_heap_free(copy);
-    }
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* Data that does not travel in its packet. The packet carries a key, with which the receiver
  * fetches the data: by a UCX transfer, or straight from the sender's shared memory.
  *
- * The sender prepares a zeroed adjx_rendezvous_t in one of three ways, and sends its key. Then it
+ * The sender prepares a zeroed adjx_rendezvous_t in one of four ways, and sends its key. Then it
  * launches the rendezvous, or abandons it if anything has failed. */
 #pragma once
 
@@ -24,10 +24,12 @@ adjx_status_t adjx_rendezvous_expose(adjx_rendezvous_t *rendezvous, uint32_t pee
 /* UCX reads a copy, which the caller packs into rendezvous->data. */
 adjx_status_t adjx_rendezvous_stage(adjx_rendezvous_t *rendezvous, uint32_t peer, size_t bytes);
 
-/* If the peer maps `data`, it reads that itself; with `copies`, it reads a copy as above. Otherwise
- * the rendezvous stays unprepared. */
+/* The peer itself reads `data`, or in the second call a copy as above. If it does not map that
+ * memory, the rendezvous stays unprepared. */
 adjx_status_t adjx_rendezvous_share(adjx_rendezvous_t *rendezvous, uint32_t peer, const void *data,
-                                    size_t bytes, bool copies);
+                                    size_t bytes);
+adjx_status_t adjx_rendezvous_stage_shared(adjx_rendezvous_t *rendezvous, uint32_t peer,
+                                           size_t bytes);
 
 /* Before the launch: gives exposed data back to its owner, by staging it under the same key. */
 adjx_status_t adjx_rendezvous_detach(adjx_rendezvous_t *rendezvous);

@@ -1,7 +1,7 @@
 #include "core/protocol/threshold.h"
 
 #include "core/base/settings.h"
-#include "core/protocol/packet.h"
+#include "core/protocol/chunk.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -15,36 +15,24 @@ static const struct {
     adjx_threshold_t defaults;
     size_t most;
 } rows[ADJX_THRESHOLD_END] = {
+    /* A rendezvous costs more than copying this much. */
     [ADJX_THRESHOLD_EAGER] = {{"eager", "up to this, a message travels in its packet",
-                               ADJX_EAGER_BYTES, ADJX_EAGER_BYTES},
-                              ADJX_EAGER_BYTES},
-    /* Over a network, a second message costs more than copying this much. */
-    [ADJX_THRESHOLD_PACKET] = {{"packet", "the same for adjoints, plans and windows", KIB(8),
-                                KIB(128)},
+                               ADJX_CHUNK_DATA_BYTES, KIB(64)},
+                              KIB(128)},
+    [ADJX_THRESHOLD_PACKET] = {{"packet", "the same for plans, windows and parts of adjoints",
+                                ADJX_CHUNK_DATA_BYTES, KIB(128)},
                                KIB(128)},
-    /* That saves a copy at each end. */
-    [ADJX_THRESHOLD_MESSAGE_CHUNK] = {{"message_chunk",
-                                       "from this, an eager message is built in a shared chunk",
-                                       KIB(3), NEVER},
-                                      LARGEST},
-    [ADJX_THRESHOLD_ADJOINT_CHUNK] =
-        {{"adjoint_chunk", "from this, an adjoint goes in shared chunks", KIB(1), NEVER}, LARGEST},
     [ADJX_THRESHOLD_OFFER] = {{"offer", "from this, an adjoint in adjx memory is read in place",
                                KIB(2), NEVER},
                               LARGEST},
-    [ADJX_THRESHOLD_OVERLAP] = {{"overlap",
-                                 "above this, the peer copies an adjoint while callbacks run",
-                                 KIB(128), NEVER},
-                                LARGEST},
-    /* Less is quicker in the packet, whose cache lines the peer reads anyway. */
-    [ADJX_THRESHOLD_SLOT] = {{"slot", "from this, bundles and plans use shared slots", 256, NEVER},
+    /* That saves a copy at each end. Less is quicker in UCX's queue, which the peer reads anyway.
+     */
+    [ADJX_THRESHOLD_SLOT] = {{"slot", "from this, a packet begins a frame in shared memory", 256,
+                              NEVER},
                              LARGEST},
     [ADJX_THRESHOLD_CREDIT] = {{"credit", "how far a sender may run ahead of a peer",
                                 ADJX_DEFAULT_CREDIT, ADJX_DEFAULT_CREDIT},
                                LARGEST},
-    [ADJX_THRESHOLD_BUNDLE] = {{"bundle", "below this, messages that start together share a packet",
-                                KIB(2), KIB(2)},
-                               ADJX_EAGER_BYTES},
 };
 
 adjx_threshold_t adjx_thresholds[ADJX_THRESHOLD_END];
@@ -92,8 +80,8 @@ static adjx_status_t read_item(const char **text)
         id++;
     if (id == ADJX_THRESHOLD_END)
         return ADJX_FAIL(ADJX_ERR_SETTING,
-                         "ADJX_THRESHOLDS has \"%.*s\"; name one of eager, packet, message_chunk, "
-                         "adjoint_chunk, offer, overlap, slot, credit and bundle",
+                         "ADJX_THRESHOLDS has \"%.*s\"; name one of eager, packet, offer, slot "
+                         "and credit",
                          length, item);
     if (!skip(text, "=") || !read_size(text, &bytes))
         return ADJX_FAIL(
@@ -124,11 +112,5 @@ adjx_status_t adjx_thresholds_load(void)
     const char *text = adjx_settings.thresholds != NULL ? adjx_settings.thresholds : "";
     for ((void)skip(&text, ""); *text != '\0';)
         ADJX_TRY(read_item(&text));
-    /* A bundle takes only what could have had a packet of its own. */
-    adjx_threshold_t *const bundle = &adjx_thresholds[ADJX_THRESHOLD_BUNDLE];
-    for (size_t id = ADJX_THRESHOLD_EAGER; id <= ADJX_THRESHOLD_PACKET; id++) {
-        bundle->shared = adjx_min(bundle->shared, adjx_thresholds[id].shared + 1);
-        bundle->network = adjx_min(bundle->network, adjx_thresholds[id].network + 1);
-    }
     return ADJX_OK;
 }

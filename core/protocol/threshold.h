@@ -7,13 +7,9 @@
 typedef enum {
     ADJX_THRESHOLD_EAGER,
     ADJX_THRESHOLD_PACKET,
-    ADJX_THRESHOLD_MESSAGE_CHUNK,
-    ADJX_THRESHOLD_ADJOINT_CHUNK,
     ADJX_THRESHOLD_OFFER,
-    ADJX_THRESHOLD_OVERLAP,
     ADJX_THRESHOLD_SLOT,
     ADJX_THRESHOLD_CREDIT,
-    ADJX_THRESHOLD_BUNDLE,
     ADJX_THRESHOLD_END
 } adjx_threshold_id_t;
 
@@ -28,10 +24,4 @@ adjx_status_t adjx_thresholds_load(void);
 ADJX_INLINE size_t adjx_threshold(uint32_t peer, adjx_threshold_id_t id)
 {
     return adjx_peer_shares_memory(peer) ? adjx_thresholds[id].shared : adjx_thresholds[id].network;
-}
-
-/* Whether an adjoint of this size may be read from its shadow later, by any transport. */
-ADJX_INLINE bool adjx_adjoint_is_large(size_t bytes)
-{
-    return bytes >= adjx_thresholds[ADJX_THRESHOLD_ADJOINT_CHUNK].shared;
 }

@@ -1,6 +1,5 @@
 #include "core/runtime/dispatch.h"
 
-#include "core/base/prefetch.h"
 #include "core/collective/job.h"
 #include "core/diagnosis/agreement.h"
 #include "core/diagnosis/alarm.h"
@@ -12,9 +11,8 @@
 #include "core/message/signature_check.h"
 #include "core/plan/flow.h"
 #include "core/protocol/ack.h"
-#include "core/protocol/bundle.h"
-#include "core/protocol/chunk.h"
 #include "core/protocol/credit.h"
+#include "core/protocol/reader.h"
 #include "core/protocol/region.h"
 #include "core/window/access.h"
 #include "core/window/target.h"
@@ -22,51 +20,11 @@
 #include "progress/task.h"
 #include "transports/peer.h"
 
-static adjx_status_t handle_bundle(const void *bundle, size_t bytes)
+static ADJX_NOINLINE adjx_status_t handle_other(const adjx_header_t *header, size_t bytes)
 {
-    const char *const end = (const char *)bundle + bytes;
-    for (const char *at = (const char *)bundle + sizeof(uint32_t); at < end;) {
-        const uint32_t length = *(const uint32_t *)(const void *)at;
-        const adjx_header_t *const header = (const void *)(at + sizeof length);
-        at += adjx_bundled_bytes(length);
-        ADJX_TRY(header->kind == ADJX_PACKET_ADJOINT
-                     ? adjx_adjoint_receive_on_packet(header, length)
-                     : adjx_receive_on_message(header, length));
-    }
-    return ADJX_OK;
-}
-
-static adjx_status_t handle_in_chunk(const adjx_header_t *header)
-{
-    const adjx_shared_place_t *const place = (const adjx_shared_place_t *)(header + 1);
-    char *data = NULL;
-    ADJX_TRY(adjx_location_resolve(header->source, place->location, &data));
-    adjx_slot_t *const chunk = (adjx_slot_t *)(void *)data;
-    const void *const content = adjx_chunk_packet(chunk);
-    const size_t bytes = place->bytes - header->unfilled;
-    adjx_prefetch_to_read(chunk->data, ADJX_CACHE_LINE - ADJX_PACKET_LEAD + bytes);
-    const adjx_status_t status = *(const uint32_t *)content == ADJX_BUNDLE_HEAD
-                                     ? handle_bundle(content, bytes)
-                                     : adjx_receive_on_message(content, bytes);
-    adjx_slot_release(chunk, place->state);
-    return status;
-}
-
-ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
-{
-    if (ADJX_UNLIKELY(bytes < sizeof *header))
-        return adjx_wire_health();
-    if (header->kind < ADJX_ELEMENT_END)
-        return adjx_receive_on_message(header, bytes);
     switch (header->kind) {
-    case ADJX_PACKET_ADJOINT:
-        return adjx_adjoint_receive_on_packet(header, bytes);
     case ADJX_PACKET_PLAN:
         return adjx_flow_on_packet(header, bytes);
-    case ADJX_PACKET_IN_CHUNK:
-        return handle_in_chunk(header);
-    case ADJX_PACKET_BUNDLE:
-        return handle_bundle(header, bytes);
     case ADJX_PACKET_ACK:
         adjx_ack_on_packet(header);
         return ADJX_OK;
@@ -107,6 +65,31 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
     }
 }
 
+ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
+{
+    if (ADJX_UNLIKELY(bytes < sizeof *header))
+        return adjx_wire_health();
+    if (header->kind < ADJX_ELEMENT_END)
+        return adjx_receive_on_message(header, bytes);
+    return header->kind == ADJX_PACKET_ADJOINT ? adjx_adjoint_receive_on_packet(header, bytes)
+                                               : handle_other(header, bytes);
+}
+
+/* It stops inside a frame once no receive is posted. The caller may then post the next one, before
+ * its packet would have to be kept. */
+ADJX_INLINE void read_frame(void)
+{
+    for (bool is_wanted = true; is_wanted && adjx_reader_has_packet();) {
+        size_t bytes = 0;
+        const adjx_header_t *const header = adjx_reader_take_packet(&bytes);
+        const adjx_status_t status = handle(header, bytes);
+        adjx_fault_on_failure(status);
+        is_wanted = adjx_reader.takers != 0 && status == ADJX_OK;
+    }
+    if (!adjx_reader_has_packet())
+        adjx_reader_close();
+}
+
 ADJX_INLINE unsigned do_background_work(void)
 {
     if (ADJX_UNLIKELY(adjx_has_windows) && adjx_targets_catch_up())
@@ -120,18 +103,16 @@ ADJX_INLINE unsigned do_background_work(void)
     return ADJX_MOVED_OURS;
 }
 
-/* One packet at a time: the caller may then post the next receive before its message is copied. */
 unsigned adjx_dispatch(void)
 {
-    size_t bytes = 0;
-    const adjx_header_t *header = adjx_wire_peek(&bytes);
-    if (header == NULL) {
-        const unsigned moved = adjx_wire_progress();
-        header = adjx_wire_peek(&bytes);
-        if (header == NULL)
-            return moved | do_background_work();
+    unsigned moved = ADJX_MOVED_OURS;
+    adjx_outbox_flush();
+    if (adjx_reader_open() || (moved = adjx_wire_progress(), adjx_reader_open())) {
+        read_frame();
+        moved |= ADJX_MOVED_OURS;
+    } else {
+        moved |= do_background_work();
     }
-    adjx_fault_on_failure(handle(header, bytes));
-    adjx_wire_consume();
-    return ADJX_MOVED_OURS;
+    adjx_outbox_flush();
+    return moved;
 }

@@ -27,20 +27,21 @@ void adjx_report_counters(void)
 {
     const adjx_stats_t *const counts = &adjx_counters;
     refresh_counters();
-    (void)fprintf(
-        stderr,
-        "adjx rank %d: sends eager=%" PRIu64 " bulk=%" PRIu64 " direct=%" PRIu64
-        "; adjoints eager=%" PRIu64 " bulk=%" PRIu64 " chunked=%" PRIu64 " direct=%" PRIu64
-        " withdrawn=%" PRIu64 "; thread wakeups=%" PRIu64 " kicks=%" PRIu64
-        "; bytes staging=%" PRIu64 " shared=%" PRIu64 "; plans compiled=%" PRIu64 " cached=%" PRIu64
-        " messages=%" PRIu64 " direct=%" PRIu64 "; endpoints=%" PRIu64 "; withheld=%" PRIu64
-        "; heap=%" PRIu64 "; collectives=%" PRIu64 "\n",
-        adjx_host.rank, counts->eager_sends, counts->bulk_sends, counts->direct_sends,
-        counts->eager_adjoints, counts->bulk_adjoints, counts->chunked_adjoints,
-        counts->direct_adjoints, counts->withdrawn_adjoints, counts->thread_wakeups,
-        counts->thread_kicks, counts->staging_bytes, counts->shared_bytes, counts->plan_compiles,
-        counts->plan_cache_hits, counts->plan_messages, counts->direct_plan_messages,
-        counts->endpoints, counts->withheld_sends, counts->shared_heap_bytes, counts->collectives);
+    (void)fprintf(stderr,
+                  "adjx rank %d: sends eager=%" PRIu64 " bulk=%" PRIu64 " direct=%" PRIu64
+                  "; adjoints eager=%" PRIu64 " bulk=%" PRIu64 " chunked=%" PRIu64
+                  " direct=%" PRIu64 " withdrawn=%" PRIu64 "; thread wakeups=%" PRIu64
+                  " kicks=%" PRIu64 "; bytes staging=%" PRIu64 " shared=%" PRIu64
+                  "; plans compiled=%" PRIu64 " cached=%" PRIu64 " messages=%" PRIu64
+                  " direct=%" PRIu64 "; endpoints=%" PRIu64 "; withheld=%" PRIu64 "; heap=%" PRIu64
+                  "; collectives=%" PRIu64 "; frames=%" PRIu64 "\n",
+                  adjx_host.rank, counts->eager_sends, counts->bulk_sends, counts->direct_sends,
+                  counts->eager_adjoints, counts->bulk_adjoints, counts->chunked_adjoints,
+                  counts->direct_adjoints, counts->withdrawn_adjoints, counts->thread_wakeups,
+                  counts->thread_kicks, counts->staging_bytes, counts->shared_bytes,
+                  counts->plan_compiles, counts->plan_cache_hits, counts->plan_messages,
+                  counts->direct_plan_messages, counts->endpoints, counts->withheld_sends,
+                  counts->shared_heap_bytes, counts->collectives, counts->frames);
 }
 
 static adjx_status_t get_info(adjx_info_t *info)

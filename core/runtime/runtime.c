@@ -7,7 +7,7 @@
 #include "core/diagnosis/leaks.h"
 #include "core/diagnosis/stall.h"
 #include "core/message/adjoint_receive.h"
-#include "core/message/adjoint_send.h"
+#include "core/message/loan.h"
 #include "core/message/signature_check.h"
 #include "core/object/trace.h"
 #include "core/object/unreceived.h"
@@ -16,6 +16,7 @@
 #include "core/protocol/chunk.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/heap.h"
+#include "core/protocol/reader.h"
 #include "core/protocol/region.h"
 #include "core/protocol/threshold.h"
 #include "core/runtime/dispatch.h"
@@ -72,7 +73,7 @@ static void close_all(void)
     adjx_accesses_close();
     adjx_list_init(&adjx_tasks);
     adjx_acks_close();
-    adjx_adjoint_sends_close();
+    adjx_loans_close();
     adjx_adjoint_receives_close();
     adjx_signature_check_close();
     adjx_agreements_close();
@@ -107,6 +108,8 @@ static void register_rules(void)
 static adjx_status_t open_locally(void)
 {
     adjx_counters = (adjx_stats_t)ADJX_STATS_INIT;
+    adjx_reader = (adjx_reader_t){0};
+    adjx_departing_adjoints = 0;
     register_rules();
     adjx_kernels_choose();
     adjx_regions_open();
@@ -196,7 +199,7 @@ adjx_status_t adjx_finalize(void)
     if (ended == ADJX_OK)
         ended = adjx_wire_shut_down();
     if (ended == ADJX_OK) {
-        if (adjx_settings.stats == ADJX_STATS_ON)
+        if (adjx_settings.stats != ADJX_STATS_OFF)
             adjx_report_counters();
         adjx_failure_keep(&failure, adjx_trace_write());
         close_all();

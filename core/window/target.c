@@ -177,23 +177,20 @@ static adjx_status_t serve(adjx_arrival_t *arrival)
     adjx_status_t status = find_window(rma, &window);
     if (status == ADJX_OK)
         status = adjx_parcel_open(&reply, request.source, 0,
-                                  adjx_action_reads((adjx_action_t)rma->action) ? bytes : 0);
-    if (status == ADJX_OK)
-        status = apply(window, arrival, reply.data);
+                                  adjx_action_reads((adjx_action_t)rma->action) ? bytes : 0, false);
+    if (status == ADJX_OK && (status = apply(window, arrival, reply.data)) != ADJX_OK)
+        adjx_rendezvous_abandon(&reply.rendezvous);
     if (status == ADJX_OK && waits_for_fence(rma))
         adjx_list_append(&window->additions, &arrival->link);
     else
         adjx_arrival_free(arrival);
-    if (status != ADJX_OK) {
-        adjx_parcel_abandon(&reply);
-        return status;
-    }
+    ADJX_TRY(status);
     if (ADJX_UNLIKELY(adjx_is_tracing) && bytes != 0)
         adjx_trace_add(ADJX_TRACE_ACCESS_SERVED, request.source, 0, request.token, bytes);
     *reply.header = (adjx_header_t){.kind = ADJX_PACKET_ACCESS_REPLY,
                                     .source = adjx_peer_alias(request.source),
                                     .token = request.token};
-    adjx_parcel_send(&reply, request.source, NULL, NULL);
+    adjx_parcel_send(&reply, request.source, NULL);
     return ADJX_OK;
 }
 

@@ -1,0 +1,48 @@
+#include "core/protocol/reader.h"
+
+#include "core/base/prefetch.h"
+#include "core/base/settings.h"
+#include "core/protocol/credit.h"
+#include "core/protocol/dump.h"
+#include "core/protocol/region.h"
+#include "progress/call.h"
+#include "transports/inbox.h"
+
+adjx_reader_t adjx_reader;
+
+bool adjx_reader_open(void)
+{
+    if (adjx_reader.head != NULL)
+        return true;
+    const adjx_frame_head_t *const head = adjx_inbox_next();
+    if (head == NULL)
+        return false;
+    adjx_reader.head = head;
+    adjx_reader.next = adjx_reader.end = (const char *)(head + 1);
+    adjx_reader.chunk = NULL;
+    if (head->location != 0) {
+        char *chunk = NULL;
+        adjx_fault_on_failure(adjx_location_resolve(head->sender, head->location, &chunk));
+        if (ADJX_UNLIKELY(chunk == NULL))
+            return true;
+        adjx_prefetch_to_read(chunk, ADJX_PACKETS_OFFSET + head->bytes);
+        adjx_reader.chunk = (adjx_chunk_t *)(void *)chunk;
+        adjx_reader.next = adjx_reader.chunk->packets;
+    }
+    adjx_reader.end = adjx_reader.next + head->bytes;
+    if (ADJX_UNLIKELY(adjx_settings.stats == ADJX_STATS_FRAMES))
+        adjx_dump_frame(head, adjx_reader.next);
+    return true;
+}
+
+void adjx_reader_close(void)
+{
+    ADJX_ASSERT(adjx_reader.head != NULL && !adjx_reader_has_packet());
+    if (adjx_reader.chunk != NULL)
+        adjx_chunk_count_reader(adjx_reader.chunk, -1);
+    if (adjx_reader.head->sender != ADJX_UNKNOWN_SENDER)
+        adjx_credit_on_frame(adjx_reader.head);
+    adjx_reader.head = NULL;
+    adjx_reader.chunk = NULL;
+    adjx_inbox_consume();
+}

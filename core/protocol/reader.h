@@ -1,0 +1,40 @@
+/* Reading the packets of the frames that arrive. One frame is open at a time, and it may stay open
+ * while the caller goes on: the next packet is often for an operation that is about to be posted.
+ */
+#pragma once
+
+#include "core/protocol/chunk.h"
+#include "core/protocol/packet.h"
+
+typedef struct {
+    const char *next; /* the length of the next packet */
+    const char *end;
+    adjx_chunk_t *chunk;           /* in which the open frame lies, or NULL */
+    const adjx_frame_head_t *head; /* NULL unless a frame is open */
+    /* The posted receives, of messages and of adjoints, that still need a packet. While there are
+     * any, the open frame is read on without a pause. */
+    size_t takers;
+} adjx_reader_t;
+
+extern adjx_reader_t adjx_reader;
+
+/* Opens the next frame, unless one is open. Returns false if none has arrived. */
+bool adjx_reader_open(void);
+
+ADJX_INLINE bool adjx_reader_has_packet(void)
+{
+    return adjx_reader.next != adjx_reader.end;
+}
+
+/* The packet is valid until its frame is closed. */
+ADJX_INLINE const adjx_header_t *adjx_reader_take_packet(size_t *bytes)
+{
+    const uint32_t *const length = (const void *)adjx_reader.next;
+    *bytes = *length;
+    adjx_reader.next += adjx_framed_bytes(*length);
+    ADJX_ASSERT(adjx_reader.next <= adjx_reader.end);
+    return (const adjx_header_t *)(length + 1);
+}
+
+/* After the frame's last packet. */
+void adjx_reader_close(void);
