@@ -39,7 +39,7 @@ static atomic_bool serves_mpi_polls;
 /* Set by Open MPI's polling loop, in any thread, and cleared by has_mpi_to_itself. */
 static atomic_bool was_mpi_polled;
 
-void adjx_driver_kick(void)
+ADJX_NOINLINE void adjx_driver_kick(void)
 {
     if (atomic_load(&adjx_driver.parked) && atomic_exchange(&adjx_driver.parked, false))
         adjx_thread_kick();
@@ -84,7 +84,7 @@ static ADJX_COLD adjx_status_t raise_fault(void)
     return adjx_failure_raise(&adjx_driver.fault);
 }
 
-adjx_status_t adjx_driver_health(void)
+ADJX_NOINLINE adjx_status_t adjx_driver_health(void)
 {
     const adjx_status_t status = adjx_wire_health();
     if (ADJX_UNLIKELY(status != ADJX_OK))

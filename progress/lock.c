@@ -34,7 +34,7 @@ void adjx_lock_stop_favouring(void)
     atomic_store(&adjx_lock.is_impartial, true);
 }
 
-bool adjx_lock_try_as_other(void)
+ADJX_NOINLINE bool adjx_lock_try_as_other(void)
 {
     const bool is_impartial = atomic_load_explicit(&adjx_lock.is_impartial, memory_order_acquire);
     if (!is_impartial &&

@@ -83,7 +83,7 @@ ADJX_INLINE bool send_with_head(adjx_frame_t *frame, uint32_t peer)
                          adjx_peer_shares_memory(peer) ? SHARED_FRAME_TAG : FRAME_TAG, &params));
 }
 
-void adjx_outbox_flush_peer(uint32_t peer)
+ADJX_NOINLINE void adjx_outbox_flush_peer(uint32_t peer)
 {
     for (adjx_stream_t *stream = NULL;
          (stream = adjx_peer_stream(peer))->first != NULL && stream->in_flight < MOST_IN_FLIGHT;) {

@@ -31,7 +31,7 @@ static void enter(adjx_arena_t *arena, adjx_arena_chunk_t *chunk, char *top)
     arena->end = chunk->data + chunk->capacity;
 }
 
-bool adjx_arena_advance(adjx_arena_t *arena, size_t bytes)
+ADJX_NOINLINE bool adjx_arena_advance(adjx_arena_t *arena, size_t bytes)
 {
     adjx_arena_chunk_t *const current = arena->current;
     adjx_arena_chunk_t *next = current != NULL ? current->next : NULL;

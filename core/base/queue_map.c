@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool adjx_queue_map_grow(adjx_queue_map_t *map, size_t extra)
+ADJX_NOINLINE bool adjx_queue_map_grow(adjx_queue_map_t *map, size_t extra)
 {
     size_t capacity = 16;
     while (capacity <= 2 * (map->keys + extra))

@@ -131,7 +131,8 @@ adjx_status_t adjx_recorded_add(adjx_tape_object_t *tape, adjx_entry_t mark, adj
 static void shorten_to_arrived(const adjx_message_record_t *receive, adjx_footprint_t *footprint)
 {
     const adjx_layout_t *const layout = adjx_record_layout(receive);
-    const size_t items = (receive->arrived_bytes + layout->bytes - 1) / layout->bytes;
+    const size_t item_bytes = adjx_max(layout->active_bytes, 1);
+    const size_t items = (receive->active_bytes + item_bytes - 1) / item_bytes;
     adjx_layout_span(layout, adjx_min(items, receive->count), &footprint->begin, &footprint->end);
 }
 

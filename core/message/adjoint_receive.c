@@ -55,7 +55,6 @@ ADJX_INLINE bool add(adjoint_receive_t *adjoint, const adjx_header_t *header, ad
     adjoint->has_begun = true;
     adjoint->found_label = header->label;
     adjoint->flags = header->flags;
-    adjx_reader.takers -= is_done(adjoint);
     if (ADJX_UNLIKELY(header->failure != ADJX_OK))
         adjoint->status = (uint8_t)header->failure;
     if (ADJX_UNLIKELY(adjoint->cursor.item == NULL || adjoint->status != ADJX_OK || bytes == 0))
@@ -97,6 +96,7 @@ ADJX_INLINE void add_fragment(adjoint_receive_t *adjoint, const adjx_header_t *h
         (void)add(adjoint, header, ADJX_MOVE_ADD, payload, bytes);
     else
         adjx_fault_on_failure(add_offer(adjoint, header, payload));
+    adjx_reader.takers -= is_done(adjoint);
 }
 
 /* ---- Fragments that come early ---- */
@@ -163,20 +163,25 @@ adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t
 
 /* ---- Opening and closing ---- */
 
+ADJX_INLINE adjoint_receive_t receive_for(const adjx_message_record_t *send, void *shadow,
+                                          size_t width)
+{
+    return (adjoint_receive_t){.token = send->token,
+                               .cursor = adjx_cursor_at(adjx_record_layout(send), shadow, width),
+                               .room = send->active_bytes * width};
+}
+
 ADJX_INLINE void open_receive(adjx_message_record_t *send, void *shadow, size_t width)
 {
-    const adjx_layout_t *const layout = adjx_record_layout(send);
     adjoint_receive_t *adjoint = place_for(send->token);
     if (ADJX_UNLIKELY(adjoint->token != 0)) {
         adjoint = adjx_queue_map_reserve(&open_receives, 1) ? adjx_pool_get(sizeof *adjoint) : NULL;
         if (adjoint == NULL)
             return;
-        adjx_queue_map_push(&open_receives, send->token, &adjoint->link);
     }
-    *adjoint = (adjoint_receive_t){adjoint->link,
-                                   send->token,
-                                   {layout, shadow, .width = width},
-                                   .room = send->count * layout->active_bytes * width};
+    *adjoint = receive_for(send, shadow, width);
+    if (ADJX_UNLIKELY(adjoint != place_for(send->token)))
+        adjx_queue_map_push(&open_receives, send->token, &adjoint->link);
     send->flags |= ADJX_MESSAGE_AWAITS_ADJOINT;
     adjx_reader.takers++;
     if (waiting_fragments.keys != 0)
@@ -261,14 +266,13 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *sen
                      send->rank, send->tag);
 }
 
-/* For an adjoint that has come, where anything is amiss or is being watched. */
-static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, const adjoint_receive_t *adjoint,
+static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, adjoint_receive_t taken,
                                       const adjx_sweep_t *sweep)
 {
+    const adjoint_receive_t *const adjoint = &taken;
     const bool is_final = (adjoint->flags & ADJX_PACKET_FINAL) != 0;
     adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send,
-                      send->count * adjx_record_layout(send)->active_bytes * sweep->width -
-                          adjoint->room);
+                      send->active_bytes * sweep->width - adjoint->room);
     if (is_final)
         send->failure = adjoint->status;
     else if (adjoint->found_label != sweep->tape->label)
@@ -286,6 +290,16 @@ static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, const adjoint
     return adjoint->status == ADJX_OK ? status : describe_failure(send, adjoint->status);
 }
 
+/* For an adjoint that has come. */
+ADJX_INLINE adjx_status_t conclude(adjx_message_record_t *send, const adjoint_receive_t *adjoint,
+                                   const adjx_sweep_t *sweep)
+{
+    return ADJX_LIKELY(adjoint->status == ADJX_OK && adjoint->found_label == sweep->tape->label &&
+                       !(adjx_is_tracing | adjx_is_checking))
+               ? ADJX_OK
+               : review(send, *adjoint, sweep);
+}
+
 static void describe_wait(const void *record, adjx_subject_t *subject)
 {
     const adjx_message_record_t *const send = record;
@@ -298,47 +312,65 @@ static void describe_wait(const void *record, adjx_subject_t *subject)
                                 .number = send->token};
 }
 
-static ADJX_NOINLINE adjx_status_t await_adjoint(adjx_message_record_t *send, adjx_sweep_t *sweep)
+static adjx_status_t await_adjoint(const adjx_message_record_t *send,
+                                   const adjoint_receive_t *adjoint, adjx_sweep_t *sweep)
 {
     adjx_outbox_flush();
-    if ((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0) {
-        void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->given);
-        if (ADJX_UNLIKELY(send->failure != ADJX_OK))
-            return describe_failure(send, send->failure);
-        if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
-            ADJX_TRY(
-                adjx_loans_recall_span(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
-        open_receive(send, shadow, sweep->width);
-    }
-    const adjoint_receive_t *const adjoint = find(send->token);
-    if (ADJX_UNLIKELY(adjoint == NULL)) {
-        /* The adjoint would be left over for the next sweep. */
-        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *adjoint, "awaiting an adjoint"));
-        return ADJX_ERR_NO_MEMORY;
-    }
-    if (!is_done(adjoint) && sweep->entry != sweep->begin)
+    if (sweep->entry != sweep->begin)
         adjx_look_ahead(sweep);
     ADJX_WAIT_FOR(describe_wait, send, is_done(adjoint));
     return ADJX_OK;
 }
 
-/* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure. */
-adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
+/* Opens the adjoint receive unless it is open, and waits for it. */
+static ADJX_NOINLINE adjx_status_t receive_in_any_order(adjx_message_record_t *send,
+                                                        adjx_sweep_t *sweep)
 {
-    adjx_message_record_t *const send = (adjx_message_record_t *)record;
-    if (ADJX_UNLIKELY(send->rank == ADJX_PROC_NULL))
+    if (send->rank == ADJX_PROC_NULL)
         return ADJX_OK;
-    adjoint_receive_t *adjoint = find(send->token);
-    adjx_status_t status = ADJX_OK;
-    if (adjoint == NULL || !is_done(adjoint)) {
-        status = await_adjoint(send, sweep);
-        if ((adjoint = find(send->token)) == NULL)
-            return status;
+    if ((send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0) {
+        void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->given);
+        if (send->failure != ADJX_OK)
+            return describe_failure(send, send->failure);
+        if (sweep->tape->loan_count != 0)
+            ADJX_TRY(
+                adjx_loans_recall_span(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
+        open_receive(send, shadow, sweep->width);
     }
-    if (ADJX_UNLIKELY(adjoint->status != ADJX_OK || adjoint->found_label != sweep->tape->label ||
-                      (adjx_is_tracing | adjx_is_checking)) &&
-        status == ADJX_OK)
-        status = review(send, adjoint, sweep);
+    adjoint_receive_t *const adjoint = find(send->token);
+    if (adjoint == NULL) {
+        /* The adjoint would be left over for the next sweep. */
+        adjx_fault_on_failure(ADJX_FAIL_MEMORY(sizeof *adjoint, "awaiting an adjoint"));
+        return ADJX_ERR_NO_MEMORY;
+    }
+    adjx_status_t status = is_done(adjoint) ? ADJX_OK : await_adjoint(send, adjoint, sweep);
+    if (status == ADJX_OK)
+        status = conclude(send, adjoint, sweep);
     close_receive(send, adjoint);
     return status;
+}
+
+/* dx += the receiver's adjoint. A passive sender waits too, to learn of a failure.
+ *
+ * Where both ends reverse one exchange, the adjoints lie in their frame in the order of the posts.
+ * So the next packet is usually the whole of this one, and no receive has to be opened for it. */
+ADJX_FLATTEN adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
+{
+    adjx_message_record_t *const send = (adjx_message_record_t *)record;
+    const bool may_be_next = (send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 &&
+                             send->rank != ADJX_PROC_NULL && send->failure == ADJX_OK &&
+                             sweep->tape->loan_count == 0 &&
+                             adjx_queue_map_first(&waiting_fragments, send->token) == NULL;
+    const adjx_header_t *header = may_be_next ? adjx_reader_await_packet() : NULL;
+    if (header == NULL || header->kind != ADJX_PACKET_ADJOINT || header->token != send->token ||
+        header->flags != ADJX_PACKET_LAST)
+        return receive_in_any_order(send, sweep);
+    size_t bytes = 0;
+    adjoint_receive_t adjoint =
+        receive_for(send, adjx_sweep_shadow(sweep, send->shadow, sweep->given), sweep->width);
+    header = adjx_reader_take_packet(&bytes);
+    (void)add(&adjoint, header, ADJX_MOVE_ADD, header + 1, bytes - sizeof *header);
+    if (!adjx_reader_has_packet())
+        adjx_reader_close();
+    return conclude(send, &adjoint, sweep);
 }

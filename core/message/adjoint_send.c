@@ -137,9 +137,7 @@ ADJX_INLINE adjx_status_t send(adjx_message_record_t *receive, uint32_t peer, ad
 {
     const adjx_layout_t *const layout = adjx_record_layout(receive);
     void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->given);
-    const size_t bytes =
-        shadow != NULL ? adjx_layout_active_bytes(layout, receive->arrived_bytes) * sweep->width
-                       : 0;
+    const size_t bytes = shadow != NULL ? receive->active_bytes * sweep->width : 0;
     if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
         ADJX_TRY(
             adjx_loans_recall_span(sweep->tape, adjx_record_span(receive, shadow, sweep->width)));
@@ -171,7 +169,8 @@ static ADJX_COLD adjx_status_t refuse(const adjx_message_record_t *receive,
                      receive->rank, receive->tag, adjx_status_name(failure));
 }
 
-adjx_status_t adjx_receive_reverse_completion(adjx_record_t *record, adjx_sweep_t *sweep)
+ADJX_FLATTEN adjx_status_t adjx_receive_reverse_completion(adjx_record_t *record,
+                                                           adjx_sweep_t *sweep)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
     if (ADJX_UNLIKELY(receive->rank == ADJX_PROC_NULL))

@@ -22,8 +22,7 @@ ADJX_INLINE adjx_status_t submit(form_t form, adjx_request_object_t *object,
 /* A stream of such sends is worth holding back, to fill frames. */
 ADJX_INLINE bool is_tiny(const adjx_message_request_t *send)
 {
-    return send->count * send->layout->bytes <= ADJX_CACHE_LINE && !send->is_recorded &&
-           send->width == 0 && send->mode == ADJX_SEND_STANDARD && send->rank != ADJX_PROC_NULL;
+    return send->bytes <= ADJX_CACHE_LINE && send->is_simple && !send->is_recorded;
 }
 
 ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
@@ -36,7 +35,7 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
     ADJX_TRY(adjx_send_create(arguments, send_mode, comm, &object));
     ADJX_TRY(submit(form, object, mode, request, NULL));
     if (form == NONBLOCKING && is_tiny((const adjx_message_request_t *)object))
-        adjx_outbox_note_burst(adjx_group_peer(&comm->group, arguments->rank));
+        adjx_outbox_note_burst(((const adjx_message_request_t *)object)->peer);
     return ADJX_OK;
 }
 
@@ -117,8 +116,12 @@ void adjx_message_set_shadow(adjx_request_t handle, void *shadow)
     if (message == NULL)
         return;
     const adjx_message_arguments_t arguments = {.buffer = message->buffer, .shadow = shadow};
-    message->shadow = adjx_active_shadow(message->buffer, shadow, message->layout);
-    message->activity = adjx_activity_of(&arguments, message->layout);
+    void *const active = adjx_active_shadow(message->buffer, shadow, message->layout);
+    const uint8_t activity = adjx_activity_of(&arguments, message->layout);
+    if (active != message->shadow || activity != message->activity)
+        message->prepared_for = 0;
+    message->shadow = active;
+    message->activity = activity;
 }
 
 static adjx_span_t tangent_span(const adjx_request_object_t *request)

@@ -216,7 +216,7 @@ adjx_message_record_t *adjx_loan_find_lender(const adjx_tape_object_t *tape, adj
     return NULL;
 }
 
-adjx_status_t adjx_loans_recall_span(const adjx_tape_object_t *tape, adjx_span_t span)
+ADJX_NOINLINE adjx_status_t adjx_loans_recall_span(const adjx_tape_object_t *tape, adjx_span_t span)
 {
     for (adjx_message_record_t *lender = NULL;
          (lender = adjx_loan_find_lender(tape, span)) != NULL;)

@@ -33,44 +33,6 @@ typedef struct {
     int tag;
 } adjx_message_arguments_t;
 
-typedef struct {
-    adjx_request_object_t request;
-    adjx_layout_t *layout;
-    void *buffer;
-    void *shadow; /* NULL if passive */
-    size_t count;
-    int rank; /* as posted, perhaps a wildcard */
-    int tag;
-    uint32_t width; /* of this start; 0 without tangents */
-    bool is_recorded;
-    uint8_t activity; /* see adjx_activity_of */
-    uint8_t mode;     /* of a send */
-    bool is_buffered; /* this start of a send completes at once */
-    bool is_posted;   /* a receive waits in the matcher */
-    bool is_cancelled;
-    bool is_guarded; /* ADJX_CHECK compares this send's buffer with its checksum */
-    bool has_changed;
-    /* Shadows may overlap where buffers may not. So a send reads its tangents at its post, and a
-     * receive keeps them in `tangents` until its completion. */
-    bool copies_tangents;
-    bool shares_shadow; /* with the receive of its sendrecv */
-    void *tangents;
-    uint32_t checksum; /* of a send's values at its post, under ADJX_CHECK */
-    uint64_t token;    /* of a send's message */
-    union {
-        adjx_posted_t posted;    /* a receive's place in the matcher */
-        adjx_waiter_t departure; /* a send's wait for its frame to leave */
-    };
-    /* Under ADJX_CHECK, the open receives whose buffers may interleave with this one's; or NULL. */
-    struct adjx_cluster *cluster;
-    adjx_link_t in_cluster;
-    /* What a receive found. */
-    adjx_header_t found;
-    uint32_t found_width;
-    size_t found_bytes;
-    adjx_unexpected_t *probed; /* its message, if a matching probe chose one */
-} adjx_message_request_t;
-
 enum {
     ADJX_MESSAGE_HAS_SENDER = 1,      /* a recorded send expects this receive's adjoint */
     ADJX_MESSAGE_SENDER_WAITS = 2,    /* see ADJX_PACKET_WAITS */
@@ -85,7 +47,7 @@ typedef struct {
     void *shadow;
     size_t count;
     uint64_t token;
-    size_t arrived_bytes;
+    size_t active_bytes; /* of the values that were sent, or that arrived: the adjoint at width 1 */
     uint32_t layout;
     int32_t rank; /* once a receive completes, its sender; ADJX_PROC_NULL if there was none */
     int32_t tag;
@@ -97,6 +59,62 @@ typedef struct {
 _Static_assert(sizeof(adjx_message_record_t) + sizeof(adjx_entry_word_t) <= 64,
                "a post takes at most 64 bytes");
 
+/* A send or a receive. */
+typedef struct {
+    adjx_request_object_t request;
+
+    /* As the caller described it. */
+    adjx_layout_t *layout;
+    void *buffer;
+    void *shadow; /* NULL if passive */
+    size_t count;
+    size_t bytes;
+    int rank; /* perhaps a wildcard */
+    int tag;
+    uint8_t activity; /* see adjx_activity_of */
+    uint8_t mode;     /* of a send */
+    bool is_send;
+    bool shares_shadow; /* with the receive of its sendrecv */
+
+    /* What follows from that and the mode of recording. A persistent request works it out again
+     * only when the mode changes; see exchange.h. */
+    uint32_t prepared_for; /* a number for that mode, or 0 */
+    uint32_t width;        /* 0 without tangents */
+    uint32_t peer;         /* of a send */
+    bool is_recorded;
+    bool is_simple; /* no step of its post is rare, such as a rendezvous or a check */
+    /* Shadows may overlap where buffers may not. So a send reads its tangents at its post, and a
+     * receive keeps them in `tangents` until its completion. */
+    bool copies_tangents;
+    adjx_message_record_t record; /* what each start puts on the tape */
+
+    /* The header that a send sends, or that a receive has found. */
+    adjx_header_t header;
+    union {
+        struct {                     /* a send */
+            adjx_waiter_t departure; /* its wait for its frame to leave */
+            bool is_buffered;        /* this start completes at once */
+            bool is_guarded;         /* ADJX_CHECK compares its buffer with `checksum` */
+            bool has_changed;
+            uint32_t checksum;
+            uint64_t signature_bits; /* of its tokens */
+        };
+        struct { /* a receive */
+            adjx_posted_t posted;
+            size_t found_bytes;
+            uint32_t found_width;
+            bool is_posted; /* it waits in the matcher */
+            bool is_cancelled;
+            bool has_accepted; /* a simple message with that header and size, in this mode */
+            void *tangents;
+            adjx_unexpected_t *probed; /* its message, if a matching probe chose one */
+            /* Under ADJX_CHECK, the open receives whose buffers may interleave with this one's. */
+            struct adjx_cluster *cluster;
+            adjx_link_t in_cluster;
+        };
+    };
+} adjx_message_request_t;
+
 extern const adjx_rule_t adjx_send_rule;
 extern const adjx_rule_t adjx_receive_rule;
 extern uint64_t adjx_next_token;
@@ -107,6 +125,13 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
                                adjx_comm_object_t *comm, adjx_request_object_t **request);
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request);
+
+/* The two steps of a start that differ between the kinds; exchange.c calls them. The first sets the
+ * rest of what follows from the mode. If `is_listed`, other requests start in the same call. */
+adjx_status_t adjx_send_prepare(adjx_message_request_t *send);
+void adjx_receive_prepare(adjx_message_request_t *receive);
+adjx_status_t adjx_send_post(adjx_message_request_t *send, bool is_listed);
+adjx_status_t adjx_receive_post(adjx_message_request_t *receive);
 
 /* The public calls, under the lock. `mode` is NULL for the communicator's, and `request` for a
  * blocking call. */
@@ -175,15 +200,17 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     message->shadow = adjx_active_shadow(arguments->buffer, arguments->shadow, layout);
     message->activity = adjx_activity_of(arguments, layout);
     message->count = arguments->count;
+    message->bytes = arguments->count * layout->bytes;
     message->rank = arguments->rank;
     message->tag = arguments->tag;
     message->mode = ADJX_SEND_STANDARD;
-    message->is_posted = false;
-    message->is_cancelled = false;
+    message->is_send = kind->may_be_freed_while_recorded;
     message->shares_shadow = false;
+    message->prepared_for = 0;
+    message->is_posted = false;
     message->tangents = NULL;
-    message->cluster = NULL;
     message->probed = NULL;
+    message->cluster = NULL;
     return ADJX_OK;
 }
 
@@ -221,46 +248,6 @@ ADJX_INLINE adjx_status_t adjx_message_repeat(const adjx_request_class_t *kind,
                                  &arguments, request));
     ((adjx_message_request_t *)*request)->width = (uint32_t)width;
     return ADJX_OK;
-}
-
-/* Takes on this start's mode, and records the post if that records. */
-ADJX_INLINE adjx_status_t adjx_message_begin(adjx_message_request_t *message, adjx_rule_id_t rule)
-{
-    adjx_request_object_t *const request = &message->request;
-    /* Only a replay has a tape before it starts. */
-    if (ADJX_LIKELY(request->tape == NULL)) {
-        adjx_record_t *head = NULL;
-        message->width = request->mode->width;
-        ADJX_TRY(adjx_request_record_post(request, rule, sizeof(adjx_message_record_t), &head));
-        if (head != NULL) {
-            *(adjx_message_record_t *)head = (adjx_message_record_t){
-                .head = {.rule = (uint8_t)rule, .context = request->comm->context},
-                .shadow = message->shadow,
-                .count = message->count,
-                .layout = message->layout->index,
-                .rank = message->rank,
-                .tag = message->tag,
-                .mode = message->mode,
-                .flags = request->mode->is_exclusive &&
-                                 (request->index != 0 || rule == ADJX_RULE_RECEIVE)
-                             ? ADJX_MESSAGE_EXCLUSIVE
-                             : 0,
-            };
-            request->comm->references++;
-            message->layout->references++;
-            adjx_recorded_sends += rule == ADJX_RULE_SEND;
-            adjx_tape_note_shadow(request->tape, head, message->shadow,
-                                  rule == ADJX_RULE_SEND ? ADJX_RECORD_LATE_DX
-                                                         : ADJX_RECORD_LATE_DY);
-        }
-    }
-    message->is_recorded = request->tape != NULL;
-    request->is_plain = message->width == 0 && !adjx_is_checking;
-    if (ADJX_LIKELY(message->width == 0))
-        return ADJX_OK;
-    message->copies_tangents =
-        message->shares_shadow || (request->index != 0 && !request->mode->is_exclusive);
-    return message->shadow == ADJX_SHADOW_LATE ? ADJX_FAIL_LATE_TANGENT() : ADJX_OK;
 }
 
 ADJX_INLINE void adjx_message_release_record(adjx_record_t *record)

@@ -1,6 +1,7 @@
 /* Receives, forwards: their values, and their tangents. adjoint_send.c has their reverse. */
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
+#include "core/message/exchange.h"
 #include "core/message/loan.h"
 #include "core/message/signature_check.h"
 #include "core/object/unreceived.h"
@@ -14,13 +15,13 @@ ADJX_INLINE size_t tangent_bytes_of(const adjx_message_request_t *receive)
 
 ADJX_INLINE bool is_too_long(const adjx_message_request_t *receive)
 {
-    return receive->found_bytes > receive->count * receive->layout->bytes;
+    return receive->found_bytes > receive->bytes;
 }
 
 ADJX_INLINE bool modes_differ(const adjx_message_request_t *receive)
 {
     return receive->found_width != receive->width ||
-           ((receive->found.flags & ADJX_PACKET_RECORDED) != 0) != receive->is_recorded;
+           ((receive->header.flags & ADJX_PACKET_RECORDED) != 0) != receive->is_recorded;
 }
 
 ADJX_INLINE bool is_lenient(const adjx_message_request_t *receive)
@@ -31,10 +32,10 @@ ADJX_INLINE bool is_lenient(const adjx_message_request_t *receive)
 /* For a message or a receive with several kinds of element. */
 static ADJX_NOINLINE bool fields_differ(const adjx_message_request_t *receive)
 {
-    const adjx_element_t sent = receive->found.kind;
+    const adjx_element_t sent = receive->header.kind;
     const uint64_t theirs =
         sent == ADJX_ELEMENT_MIXED
-            ? receive->found.token >> ADJX_TOKEN_NUMBER_BITS
+            ? receive->header.token >> ADJX_TOKEN_NUMBER_BITS
             : adjx_layout_real_signature(adjx_handle_object(&adjx_layouts, sent),
                                          receive->found_bytes);
     return !is_too_long(receive) &&
@@ -43,7 +44,7 @@ static ADJX_NOINLINE bool fields_differ(const adjx_message_request_t *receive)
 
 ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
 {
-    const adjx_element_t sent = receive->found.kind;
+    const adjx_element_t sent = receive->header.kind;
     const adjx_element_t wanted = receive->layout->element;
     if (ADJX_UNLIKELY(adjx_is_checking) && !is_too_long(receive) &&
         !adjx_signature_check_agrees(receive))
@@ -58,7 +59,7 @@ ADJX_INLINE bool elements_differ(const adjx_message_request_t *receive)
 ADJX_INLINE bool loses_derivatives(const adjx_message_request_t *receive)
 {
     const uint8_t activities = ADJX_PACKET_ACTIVE | ADJX_PACKET_OPAQUE;
-    if (ADJX_LIKELY(((receive->found.flags | receive->activity) & activities) != activities))
+    if (ADJX_LIKELY(((receive->header.flags | receive->activity) & activities) != activities))
         return false;
     const size_t bytes = receive->activity == ADJX_PACKET_ACTIVE
                              ? adjx_layout_active_bytes(receive->layout, receive->found_bytes)
@@ -68,7 +69,7 @@ ADJX_INLINE bool loses_derivatives(const adjx_message_request_t *receive)
 
 ADJX_INLINE uint32_t sender_of(const adjx_message_request_t *receive)
 {
-    return adjx_group_peer(&receive->request.comm->group, (int)receive->found.source);
+    return adjx_group_peer(&receive->request.comm->group, (int)receive->header.source);
 }
 
 /* Where a part goes when it arrives. */
@@ -88,7 +89,7 @@ static adjx_status_t fetch(adjx_message_request_t *receive, const adjx_extension
     const bool is_values = part == ADJX_VALUES;
     const adjx_remote_t remote = {sender_of(receive),
                                   is_values ? extension->value_key : extension->tangent_key,
-                                  adjx_ack_id(receive->found.token, part)};
+                                  adjx_ack_id(receive->header.token, part)};
     if ((is_values ? extension->value_bytes : extension->tangent_bytes) == 0)
         return ADJX_OK;
     if (bytes == 0)
@@ -100,7 +101,7 @@ static adjx_status_t fetch(adjx_message_request_t *receive, const adjx_extension
 
 ADJX_INLINE bool is_rendezvous(const adjx_message_request_t *receive)
 {
-    return (receive->found.flags & ADJX_PACKET_RENDEZVOUS) != 0;
+    return (receive->header.flags & ADJX_PACKET_RENDEZVOUS) != 0;
 }
 
 static ADJX_COLD adjx_status_t drop_parts(adjx_message_request_t *receive, const void *payload)
@@ -119,8 +120,7 @@ typedef struct {
 
 static void take_what_fits(const adjx_message_request_t *receive, const void *data)
 {
-    adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, data,
-              receive->count * receive->layout->bytes);
+    adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, data, receive->bytes);
 }
 
 static void on_overflow_fetched(void *owner, adjx_status_t status)
@@ -139,7 +139,8 @@ static ADJX_COLD adjx_status_t take_beginning(adjx_message_request_t *receive, c
 {
     const adjx_extension_t *const extension = payload;
     if (!is_rendezvous(receive)) {
-        take_what_fits(receive, adjx_header_is_extended(&receive->found) ? extension + 1 : payload);
+        take_what_fits(receive,
+                       adjx_header_is_extended(&receive->header) ? extension + 1 : payload);
         return ADJX_OK;
     }
     overflow_t *const overflow = adjx_pool_get(sizeof *overflow + receive->found_bytes);
@@ -148,7 +149,7 @@ static ADJX_COLD adjx_status_t take_beginning(adjx_message_request_t *receive, c
     overflow->receive = receive;
     receive->request.pending++;
     return adjx_rendezvous_fetch((adjx_remote_t){sender_of(receive), extension->value_key,
-                                                 adjx_ack_id(receive->found.token, ADJX_VALUES)},
+                                                 adjx_ack_id(receive->header.token, ADJX_VALUES)},
                                  adjx_cursor_of_bytes(overflow->data), receive->found_bytes,
                                  on_overflow_fetched, overflow);
 }
@@ -202,30 +203,89 @@ static void publish(adjx_request_object_t *request)
     receive->tangents = NULL;
 }
 
-/* Gives a matched message to its receive. If that fails, the receive never becomes ready. */
-ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_header_t *header,
-                                  const void *payload, size_t payload_bytes)
+static ADJX_COLD void forget(const adjx_comm_object_t *comm, int source, uint64_t token)
+{
+    if (source >= 0)
+        adjx_signature_check_forget(adjx_group_peer(&comm->group, source), token);
+}
+
+/* Puts what the receive has found into its record, or into the one that later starts will copy. */
+ADJX_INLINE void note_match(const adjx_message_request_t *receive, adjx_message_record_t *record)
+{
+    const uint8_t flags = receive->header.flags;
+    record->rank = (int32_t)receive->header.source;
+    record->tag = receive->header.tag;
+    record->token = receive->header.token;
+    record->active_bytes = adjx_layout_active_bytes(receive->layout, receive->found_bytes);
+    record->flags =
+        (uint8_t)((record->flags & (ADJX_MESSAGE_OUT_OF_TURN | ADJX_MESSAGE_EXCLUSIVE)) |
+                  ((flags & ADJX_PACKET_RECORDED) != 0 ? ADJX_MESSAGE_HAS_SENDER : 0) |
+                  ((flags & ADJX_PACKET_WAITS) != 0 ? ADJX_MESSAGE_SENDER_WAITS : 0));
+}
+
+ADJX_INLINE void update_record(const adjx_message_request_t *receive)
+{
+    adjx_message_record_t *const record = (adjx_message_record_t *)receive->request.record;
+    if (receive->request.tape == NULL)
+        return;
+    if (ADJX_UNLIKELY(adjx_is_checking))
+        forget(receive->request.comm, record->rank, record->token);
+    note_match(receive, record);
+    record->failure = ADJX_OK;
+}
+
+/* Checks a matched message against its receive, and takes its data in whichever way they come. */
+static ADJX_NOINLINE adjx_status_t examine(adjx_message_request_t *receive,
+                                           const adjx_header_t *header, const void *payload,
+                                           size_t payload_bytes)
 {
     const bool is_extended = adjx_header_is_extended(header);
-    receive->found = *header;
+    const bool has_waiting_sender =
+        (header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_WITHHELD)) != 0;
+    receive->header = *header;
     receive->found_bytes = adjx_message_value_bytes(header, payload, payload_bytes);
     receive->found_width =
         ADJX_UNLIKELY(is_extended) ? ((const adjx_extension_t *)payload)->width : 0;
+    receive->has_accepted = false;
+    update_record(receive);
     /* Any other sender that waits learns of the match from its rendezvous. */
-    if (ADJX_UNLIKELY((header->flags & (ADJX_PACKET_WAITS | ADJX_PACKET_WITHHELD)) != 0) &&
+    if (ADJX_UNLIKELY(has_waiting_sender) &&
         (!is_rendezvous(receive) || (header->flags & ADJX_PACKET_WITHHELD) != 0))
         ADJX_TRY(adjx_ack_send(sender_of(receive), adjx_ack_id(header->token, ADJX_VALUES)));
 
+    /* Its conclusion readies the paths for a large adjoint. */
+    receive->request.is_plain &=
+        !receive->is_recorded || receive->found_bytes < ADJX_LARGE_ADJOINT_BYTES;
     const bool differs =
         elements_differ(receive) || modes_differ(receive) || loses_derivatives(receive);
     if (ADJX_UNLIKELY(differs || is_too_long(receive))) {
         receive->request.status = differs ? ADJX_ERR_MISMATCH : ADJX_ERR_TRUNCATED;
-        ADJX_TRY(!differs && is_lenient(receive) ? take_beginning(receive, payload)
-                                                 : drop_parts(receive, payload));
-    } else if (ADJX_UNLIKELY(is_extended)) {
-        ADJX_TRY(take_extended(receive, payload));
-    } else {
+        return !differs && is_lenient(receive) ? take_beginning(receive, payload)
+                                               : drop_parts(receive, payload);
+    }
+    if (ADJX_UNLIKELY(is_extended))
+        return take_extended(receive, payload);
+    adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload, payload_bytes);
+    /* The elements of a mixed type are compared by the token, which changes. */
+    receive->has_accepted = receive->request.is_persistent && receive->is_simple &&
+                            !has_waiting_sender && header->kind != ADJX_ELEMENT_MIXED;
+    if (receive->has_accepted && receive->is_recorded)
+        note_match(receive, &receive->record);
+    return ADJX_OK;
+}
+
+/* Gives a matched message to its receive. If that fails, the receive never becomes ready. A message
+ * like the one that a persistent receive last accepted needs no second examination. */
+ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_header_t *header,
+                                  const void *payload, size_t payload_bytes)
+{
+    if (receive->has_accepted && payload_bytes == receive->found_bytes &&
+        memcmp(header, &receive->header, offsetof(adjx_header_t, token)) == 0) {
+        if (receive->request.tape != NULL)
+            ((adjx_message_record_t *)receive->request.record)->token = header->token;
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload, payload_bytes);
+    } else {
+        ADJX_TRY(examine(receive, header, payload, payload_bytes));
     }
     adjx_request_part_done(&receive->request, ADJX_OK);
     return ADJX_OK;
@@ -267,9 +327,11 @@ static ADJX_NOINLINE void deliver_unexpected(adjx_message_request_t *receive,
 
 static void find_nothing(adjx_message_request_t *receive, bool is_cancelled)
 {
-    receive->found = (adjx_header_t){.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG};
+    receive->header = (adjx_header_t){.source = (uint32_t)ADJX_PROC_NULL, .tag = ADJX_ANY_TAG};
     receive->found_bytes = 0;
     receive->is_cancelled = is_cancelled;
+    receive->has_accepted = false;
+    update_record(receive);
 }
 
 static void take_probed(adjx_message_request_t *receive)
@@ -283,58 +345,72 @@ static void take_probed(adjx_message_request_t *receive)
     receive->probed = NULL;
 }
 
-ADJX_INLINE adjx_status_t post(adjx_request_object_t *request)
+static ADJX_NOINLINE void take_unexpected(adjx_message_request_t *receive,
+                                          adjx_unexpected_t *unexpected)
 {
-    adjx_message_request_t *const receive = (adjx_message_request_t *)request;
-    adjx_matcher_t *const matcher = &request->comm->matcher;
-    if (ADJX_UNLIKELY(adjx_is_checking))
-        ADJX_TRY(adjx_buffer_check_open(receive));
-    ADJX_TRY(adjx_message_begin(receive, ADJX_RULE_RECEIVE));
-    receive->is_cancelled = false;
-    if (ADJX_UNLIKELY(receive->rank == ADJX_PROC_NULL)) {
-        find_nothing(receive, false);
-        return ADJX_OK;
-    }
-    if (ADJX_UNLIKELY(request->comm->is_bridged) && !is_lenient(receive))
-        ADJX_TRY(adjx_check_writable(receive->layout, receive->count));
-    if (ADJX_UNLIKELY(receive->probed != NULL)) {
-        take_probed(receive);
-        return ADJX_OK;
-    }
+    adjx_matcher_remove_unexpected(&receive->request.comm->matcher, unexpected);
+    deliver_unexpected(receive, &unexpected->arrival);
+    adjx_arrival_free(&unexpected->arrival);
+}
+
+ADJX_INLINE adjx_status_t enter_matcher(adjx_message_request_t *receive)
+{
+    adjx_matcher_t *const matcher = &receive->request.comm->matcher;
     adjx_unexpected_t *unexpected = NULL;
     matcher->receives++;
     ADJX_TRY(adjx_matcher_find_unexpected(matcher, receive->rank, receive->tag, &unexpected));
-    if (unexpected != NULL) {
-        adjx_matcher_remove_unexpected(matcher, unexpected);
-        deliver_unexpected(receive, &unexpected->arrival);
-        adjx_arrival_free(&unexpected->arrival);
+    if (ADJX_UNLIKELY(unexpected != NULL)) {
+        take_unexpected(receive, unexpected);
         return ADJX_OK;
     }
-    receive->posted.source = receive->rank;
-    receive->posted.tag = receive->tag;
     ADJX_TRY(adjx_matcher_post(matcher, &receive->posted));
-    adjx_reader.takers++;
     receive->is_posted = true;
-    request->pending = 1;
+    receive->request.pending = 1;
+    adjx_reader.takers++;
     adjx_expectations_begin(1);
     return ADJX_OK;
 }
 
-static adjx_status_t start(adjx_request_object_t *request)
+static ADJX_NOINLINE adjx_status_t post_with_care(adjx_message_request_t *receive)
 {
-    const adjx_status_t status = post(request);
-    if (ADJX_UNLIKELY(status != ADJX_OK))
-        free_buffer((adjx_message_request_t *)request);
+    if (receive->rank == ADJX_PROC_NULL) {
+        find_nothing(receive, false);
+        return ADJX_OK;
+    }
+    if (receive->request.comm->is_bridged && !is_lenient(receive))
+        ADJX_TRY(adjx_check_writable(receive->layout, receive->count));
+    adjx_status_t status = adjx_is_checking ? adjx_buffer_check_open(receive) : ADJX_OK;
+    if (status == ADJX_OK && receive->probed != NULL)
+        take_probed(receive);
+    else if (status == ADJX_OK)
+        status = enter_matcher(receive);
+    if (status != ADJX_OK)
+        free_buffer(receive);
     return status;
+}
+
+void adjx_receive_prepare(adjx_message_request_t *receive)
+{
+    receive->posted.source = receive->rank;
+    receive->posted.tag = receive->tag;
+    receive->has_accepted = false;
+    receive->is_simple &=
+        receive->probed == NULL && adjx_is_known_writable(receive->layout, receive->count);
+}
+
+adjx_status_t adjx_receive_post(adjx_message_request_t *receive)
+{
+    receive->is_cancelled = false;
+    return ADJX_LIKELY(receive->is_simple) ? enter_matcher(receive) : post_with_care(receive);
 }
 
 static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *receive)
 {
     const adjx_layout_t *const layout = receive->layout;
-    const char *const sent = adjx_element_name(receive->found.kind);
-    const int source = (int)receive->found.source;
-    const int tag = receive->found.tag;
-    const bool was_recorded = (receive->found.flags & ADJX_PACKET_RECORDED) != 0;
+    const char *const sent = adjx_element_name(receive->header.kind);
+    const int source = (int)receive->header.source;
+    const int tag = receive->header.tag;
+    const bool was_recorded = (receive->header.flags & ADJX_PACKET_RECORDED) != 0;
     if (receive->request.status == ADJX_ERR_TRANSPORT)
         return adjx_wire_health();
     if (receive->request.status == ADJX_ERR_TRUNCATED)
@@ -357,8 +433,8 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
                          source, tag, sent, adjx_element_name(layout->element));
     /* No tape here will ever answer, and the sender's sweep would wait for good. */
     if (was_recorded && !receive->is_recorded)
-        adjx_fault_on_failure(
-            adjx_adjoint_refuse(NULL, sender_of(receive), receive->found.token, ADJX_ERR_MISMATCH));
+        adjx_fault_on_failure(adjx_adjoint_refuse(NULL, sender_of(receive), receive->header.token,
+                                                  ADJX_ERR_MISMATCH));
     return ADJX_FAIL(ADJX_ERR_MISMATCH,
                      "rank %d was %s (width %u) when it sent tag %d, and this rank was %s (width "
                      "%u); put both in the same mode",
@@ -367,46 +443,23 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_request_t *re
                      adjx_mode_name(receive->is_recorded, receive->width), receive->width);
 }
 
-static ADJX_COLD void forget(const adjx_comm_object_t *comm, int source, uint64_t token)
-{
-    if (source >= 0)
-        adjx_signature_check_forget(adjx_group_peer(&comm->group, source), token);
-}
-
-ADJX_INLINE void update_record(const adjx_message_request_t *receive, adjx_message_record_t *record)
-{
-    if (ADJX_UNLIKELY(adjx_is_checking))
-        forget(receive->request.comm, record->rank, record->token);
-    record->rank = (int32_t)receive->found.source;
-    record->tag = receive->found.tag;
-    record->token = receive->found.token;
-    record->arrived_bytes = receive->found_bytes;
-    record->failure = (uint8_t)receive->request.status;
-    record->flags =
-        (uint8_t)((record->flags & (ADJX_MESSAGE_OUT_OF_TURN | ADJX_MESSAGE_EXCLUSIVE)) |
-                  ((receive->found.flags & ADJX_PACKET_RECORDED) != 0 ? ADJX_MESSAGE_HAS_SENDER
-                                                                      : 0) |
-                  ((receive->found.flags & ADJX_PACKET_WAITS) != 0 ? ADJX_MESSAGE_SENDER_WAITS
-                                                                   : 0));
-}
-
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
     if (request->tape != NULL)
-        update_record(receive, (adjx_message_record_t *)request->record);
+        ((adjx_message_record_t *)request->record)->failure = (uint8_t)request->status;
     else if (ADJX_UNLIKELY(adjx_is_checking))
-        forget(request->comm, (int)receive->found.source, receive->found.token);
-    if (ADJX_UNLIKELY(adjx_is_tracing) && (int)receive->found.source != ADJX_PROC_NULL)
-        adjx_trace_add(ADJX_TRACE_RECEIVE, sender_of(receive), receive->found.tag,
-                       receive->found.token, receive->found_bytes);
+        forget(request->comm, (int)receive->header.source, receive->header.token);
+    if (ADJX_UNLIKELY(adjx_is_tracing) && (int)receive->header.source != ADJX_PROC_NULL)
+        adjx_trace_add(ADJX_TRACE_RECEIVE, sender_of(receive), receive->header.tag,
+                       receive->header.token, receive->found_bytes);
     if (ADJX_UNLIKELY(receive->found_bytes >= ADJX_LARGE_ADJOINT_BYTES) && request->tape != NULL &&
         receive->shadow != NULL)
         adjx_adjoint_send_prepare(sender_of(receive), receive->shadow, receive->found_bytes);
     if (envelope != NULL) {
         *envelope = (adjx_envelope_t){
-            .source = receive->is_cancelled ? ADJX_ANY_SOURCE : (int)receive->found.source,
-            .tag = receive->found.tag,
+            .source = receive->is_cancelled ? ADJX_ANY_SOURCE : (int)receive->header.source,
+            .tag = receive->header.tag,
             .count = request->status == ADJX_OK
                          ? receive->found_bytes / adjx_max(receive->layout->bytes, 1)
                          : 0,
@@ -461,8 +514,13 @@ static void describe(const adjx_request_object_t *request, adjx_subject_t *subje
                                 .need = receive->is_posted ? need : ADJX_NEEDS_NOTHING};
 }
 
-static const adjx_request_class_t receive_class = {start,    conclude,           destroy,
-                                                   describe, .publish = publish, .cancel = cancel};
+static const adjx_request_class_t receive_class = {adjx_message_start,
+                                                   conclude,
+                                                   destroy,
+                                                   describe,
+                                                   .publish = publish,
+                                                   .cancel = cancel,
+                                                   .start_list = adjx_exchange_start};
 
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request)

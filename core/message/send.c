@@ -1,7 +1,9 @@
 /* Sends, forwards: their values, and their tangents. adjoint_receive.c has their reverse. */
 #include "core/base/counters.h"
+#include "core/base/settings.h"
 #include "core/message/adjoint_receive.h"
 #include "core/message/buffer_check.h"
+#include "core/message/exchange.h"
 #include "core/message/send_rendezvous.h"
 #include "core/message/signature_check.h"
 #include "core/protocol/ack.h"
@@ -21,141 +23,148 @@ static void on_departed(void *departure, adjx_status_t status)
         &ADJX_CONTAINER_OF(departure, adjx_message_request_t, departure)->request, status);
 }
 
-/* Packs the message straight into the peer's open frame. */
-ADJX_INLINE adjx_status_t send_eager(adjx_message_request_t *send, uint32_t peer,
-                                     adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
+/* The one writer of a message's packet: it packs the values straight into the peer's open frame.
+ * `lead` bytes come before them, and `tangent_bytes` after. */
+ADJX_INLINE adjx_status_t write_packet(adjx_message_request_t *send, size_t lead,
+                                       size_t tangent_bytes, bool is_buffered,
+                                       adjx_header_t **packet)
 {
-    const size_t lead = sizeof header + (send->width != 0 ? sizeof(adjx_extension_t) : 0);
-    const size_t bytes = lead + value_bytes + tangent_bytes;
-    adjx_ack_t *match = NULL;
-    adjx_header_t *packet = NULL;
-    if (ADJX_UNLIKELY(send->mode == ADJX_SEND_SYNCHRONOUS))
-        ADJX_TRY(adjx_ack_create(peer, &match));
-    const adjx_status_t status = adjx_packet_begin(peer, bytes, &packet);
-    if (ADJX_UNLIKELY(status != ADJX_OK)) {
-        adjx_ack_destroy(match);
-        return status;
-    }
-    if (ADJX_UNLIKELY(match != NULL)) {
-        send->request.pending++;
-        adjx_ack_await(match, adjx_ack_id(header.token, ADJX_VALUES), adjx_request_on_part_done,
-                       send);
-        header.flags |= ADJX_PACKET_WAITS;
-    }
-    *packet = header;
-    adjx_outbox_commit(peer, bytes);
-    if (ADJX_LIKELY(!send->is_buffered)) {
+    const uint32_t peer = send->peer;
+    const size_t bytes = send->bytes;
+    ADJX_TRY(adjx_packet_begin(peer, lead + bytes + tangent_bytes, packet));
+    adjx_outbox_commit(peer, lead + bytes + tangent_bytes);
+    **packet = send->header;
+    if (!is_buffered) {
         send->request.pending++;
         send->departure.done = on_departed;
         adjx_outbox_notify(peer, &send->departure);
     }
     adjx_counters.eager_sends++;
-    adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)packet + lead, value_bytes);
-    if (ADJX_UNLIKELY(send->width != 0)) {
+    adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)*packet + lead, bytes);
+    return ADJX_OK;
+}
+
+static adjx_status_t send_eager(adjx_message_request_t *send, size_t tangent_bytes)
+{
+    const size_t lead = sizeof(adjx_header_t) + (send->width != 0 ? sizeof(adjx_extension_t) : 0);
+    adjx_ack_t *match = NULL;
+    adjx_header_t *packet = NULL;
+    if (send->mode == ADJX_SEND_SYNCHRONOUS)
+        ADJX_TRY(adjx_ack_create(send->peer, &match));
+    const adjx_status_t status =
+        write_packet(send, lead, tangent_bytes, send->is_buffered, &packet);
+    if (status != ADJX_OK) {
+        adjx_ack_destroy(match);
+        return status;
+    }
+    if (match != NULL) {
+        send->request.pending++;
+        adjx_ack_await(match, adjx_ack_id(packet->token, ADJX_VALUES), adjx_request_on_part_done,
+                       send);
+        packet->flags |= ADJX_PACKET_WAITS;
+    }
+    if (send->width != 0) {
         *(adjx_extension_t *)(packet + 1) =
-            (adjx_extension_t){value_bytes, tangent_bytes, .width = send->width};
+            (adjx_extension_t){send->bytes, tangent_bytes, .width = send->width};
         adjx_move(ADJX_MOVE_PACK, send->layout, send->shadow, send->width,
-                  (char *)packet + lead + value_bytes, tangent_bytes);
+                  (char *)packet + lead + send->bytes, tangent_bytes);
     }
     return ADJX_OK;
 }
 
 /* A message that may wait for its receive is eager only if it has credit, and if its receiver
  * could not simply copy it from where it lies. */
-static bool is_worth_copying(const adjx_message_request_t *send, uint32_t peer, size_t bytes)
+static bool is_worth_copying(const adjx_message_request_t *send)
 {
-    return adjx_credit_is_left(peer) &&
+    return adjx_credit_is_left(send->peer) &&
            (!send->layout->is_dense ||
-            (!adjx_peer_is_self(peer) && adjx_locate_for(peer, send->buffer, bytes) == 0));
+            (!adjx_peer_is_self(send->peer) &&
+             adjx_locate_for(send->peer, send->buffer, send->bytes) == 0));
 }
 
-/* Chooses the protocol. */
-ADJX_INLINE adjx_status_t transmit(adjx_message_request_t *send, uint32_t peer,
-                                   adjx_header_t header, size_t value_bytes, size_t tangent_bytes)
+static adjx_status_t choose_protocol(adjx_message_request_t *send)
 {
-    const bool is_small = value_bytes <= ADJX_EAGER_BYTES;
+    const uint32_t peer = send->peer;
+    const size_t tangent_bytes =
+        send->shadow != NULL ? send->count * send->layout->active_bytes * send->width : 0;
+    const bool is_small = send->bytes <= ADJX_EAGER_BYTES;
     const bool is_eager =
-        value_bytes + tangent_bytes <= adjx_threshold(peer, ADJX_THRESHOLD_EAGER) &&
-        (ADJX_LIKELY(is_small) || is_worth_copying(send, peer, value_bytes));
+        send->bytes + tangent_bytes <= adjx_threshold(peer, ADJX_THRESHOLD_EAGER) &&
+        (is_small || is_worth_copying(send));
     /* Neither tangents nor a threshold may make a small send wait for its receive. */
     const bool needs_no_match = is_small && send->mode != ADJX_SEND_SYNCHRONOUS;
-    const bool withholds = ADJX_UNLIKELY(!adjx_credit_is_left(peer)) && needs_no_match;
-    send->is_buffered = send->mode == ADJX_SEND_BUFFERED || (!is_eager && needs_no_match);
-    if (ADJX_LIKELY(!withholds))
-        adjx_credit_spend(peer, is_small || is_eager ? value_bytes + tangent_bytes : 0);
-    if (ADJX_LIKELY(is_eager && !withholds))
-        return send_eager(send, peer, header, value_bytes, tangent_bytes);
-    return adjx_send_by_rendezvous(
-        send, peer, header, (adjx_extension_t){value_bytes, tangent_bytes, .width = send->width},
-        withholds);
+    const bool withholds = needs_no_match && !adjx_credit_is_left(peer);
+    send->is_buffered = send->mode == ADJX_SEND_BUFFERED || (needs_no_match && !is_eager);
+    if (!withholds)
+        adjx_credit_spend(peer, is_small || is_eager ? send->bytes + tangent_bytes : 0);
+    if (is_eager && !withholds)
+        return send_eager(send, tangent_bytes);
+    return adjx_send_by_rendezvous(send, tangent_bytes, withholds);
 }
 
-ADJX_INLINE adjx_header_t make_header(adjx_message_request_t *send)
+/* The post of a send that is not simple, or whose credit needs a look. */
+static ADJX_NOINLINE adjx_status_t post_with_care(adjx_message_request_t *send)
+{
+    send->is_guarded = send->has_changed = false;
+    if (send->rank == ADJX_PROC_NULL)
+        return ADJX_OK;
+    if (adjx_is_tracing)
+        adjx_trace_add(ADJX_TRACE_SEND, send->peer, send->tag, send->header.token, send->bytes);
+    if (adjx_is_checking) {
+        /* A blocking call gives its caller no time to change anything. */
+        send->is_guarded = send->request.index != 0 && send->request.post != ADJX_UNDEFINED &&
+                           send->bytes > adjx_fleeting_bytes;
+        send->checksum = send->is_guarded ? adjx_buffer_checksum(send) : 0;
+        ADJX_TRY(adjx_signature_check_announce(send, send->peer, send->header.token));
+    }
+    /* A grant may be in the inbox. */
+    if (!adjx_credit_is_left(send->peer))
+        adjx_driver_catch_up();
+    /* Nothing else slows a caller whose buffered sends pile up. */
+    adjx_pool_keeps_limit = send->mode == ADJX_SEND_BUFFERED;
+    const adjx_status_t status = choose_protocol(send);
+    adjx_pool_keeps_limit = false;
+    return status;
+}
+
+adjx_status_t adjx_send_prepare(adjx_message_request_t *send)
 {
     const adjx_comm_object_t *const comm = send->request.comm;
-    send->token = adjx_next_token++;
-    if (ADJX_UNLIKELY(send->layout->element == ADJX_ELEMENT_MIXED))
-        send->token |= (uint64_t)adjx_message_signature(send, send->count * send->layout->bytes)
-                       << ADJX_TOKEN_NUMBER_BITS;
-    return (adjx_header_t){
+    const bool is_mixed = send->layout->element == ADJX_ELEMENT_MIXED;
+    send->header = (adjx_header_t){
         .kind = (uint8_t)send->layout->element,
         .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
                            (send->width != 0 ? ADJX_PACKET_TANGENT : 0) | send->activity),
         .context = comm->context,
         .source = (uint32_t)comm->group.rank,
-        .tag = send->tag,
-        .token = send->token,
-    };
-}
-
-/* What only some sends need first. */
-static ADJX_COLD adjx_status_t prepare(adjx_message_request_t *send, uint32_t peer, uint64_t token)
-{
-    const size_t bytes = send->count * send->layout->bytes;
-    ADJX_TRY(adjx_peer_connect(peer));
-    /* A receiver that cannot take a recorded message says so, perhaps from its progress thread. */
-    if (send->is_recorded)
-        ADJX_TRY(adjx_packet_introduce(peer));
-    if (adjx_is_tracing)
-        adjx_trace_add(ADJX_TRACE_SEND, peer, send->tag, token, bytes);
-    if (!adjx_is_checking)
-        return ADJX_OK;
-    /* A blocking call gives its caller no time to change anything. */
-    send->is_guarded = send->request.index != 0 && send->request.post != ADJX_UNDEFINED &&
-                       bytes > adjx_fleeting_bytes;
-    send->checksum = send->is_guarded ? adjx_buffer_checksum(send) : 0;
-    return adjx_signature_check_announce(send, peer, token);
-}
-
-static adjx_status_t start(adjx_request_object_t *request)
-{
-    adjx_message_request_t *const send = (adjx_message_request_t *)request;
-    ADJX_TRY(adjx_message_begin(send, ADJX_RULE_SEND));
-    send->is_guarded = send->has_changed = false;
+        .tag = send->tag};
+    send->signature_bits = ADJX_UNLIKELY(is_mixed)
+                               ? (uint64_t)adjx_message_signature(send, send->bytes)
+                                     << ADJX_TOKEN_NUMBER_BITS
+                               : 0;
+    send->has_changed = false;
     if (ADJX_UNLIKELY(send->rank == ADJX_PROC_NULL))
         return ADJX_OK;
-    const uint32_t peer = adjx_group_peer(&request->comm->group, send->rank);
-    const adjx_header_t header = make_header(send);
-    if (ADJX_UNLIKELY(
-            !(send->is_recorded ? adjx_peer_knows_us(peer) : adjx_peer_is_connected(peer)) ||
-            (adjx_is_tracing | adjx_is_checking)))
-        ADJX_TRY(prepare(send, peer, header.token));
-    /* A grant may be in the inbox. */
-    if (ADJX_UNLIKELY(!adjx_credit_is_left(peer)))
-        adjx_driver_catch_up();
-    if (send->is_recorded) {
-        ((adjx_message_record_t *)request->record)->token = header.token;
-        ((adjx_message_record_t *)request->record)->failure = ADJX_OK;
-    }
-    /* Nothing else slows a caller whose buffered sends pile up. */
-    adjx_pool_keeps_limit = send->mode == ADJX_SEND_BUFFERED;
-    const adjx_status_t status =
-        transmit(send, peer, header, send->count * send->layout->bytes,
-                 ADJX_UNLIKELY(send->width != 0) && send->shadow != NULL
-                     ? send->count * send->layout->active_bytes * send->width
-                     : 0);
-    adjx_pool_keeps_limit = false;
-    return status;
+    send->peer = adjx_group_peer(&comm->group, send->rank);
+    ADJX_TRY(adjx_peer_connect(send->peer));
+    send->is_simple &=
+        (send->mode == ADJX_SEND_STANDARD || send->mode == ADJX_SEND_COPIED) &&
+        send->bytes <= adjx_min(ADJX_EAGER_BYTES, adjx_threshold(send->peer, ADJX_THRESHOLD_EAGER));
+    /* A receiver that cannot take a recorded message says so, perhaps from its progress thread. */
+    return send->is_recorded ? adjx_packet_introduce(send->peer) : ADJX_OK;
+}
+
+/* A listed send is complete at once if there is a thread to see its frame off. */
+adjx_status_t adjx_send_post(adjx_message_request_t *send, bool is_listed)
+{
+    adjx_header_t *packet = NULL;
+    send->header.token = adjx_next_token++ | send->signature_bits;
+    if (send->is_recorded)
+        ((adjx_message_record_t *)send->request.record)->token = send->header.token;
+    if (ADJX_UNLIKELY(!send->is_simple || !adjx_credit_try_spend(send->peer, send->bytes)))
+        return post_with_care(send);
+    return write_packet(send, sizeof *packet, 0,
+                        is_listed && adjx_settings.progress != ADJX_PROGRESS_INLINE, &packet);
 }
 
 static void publish(adjx_request_object_t *request)
@@ -175,7 +184,6 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
                            "and its completion; wait before writing to it",
                            send->rank, send->tag);
     adjx_envelope_clear(envelope, status);
-    adjx_outbox.burst = 0;
     return status;
 }
 
@@ -188,7 +196,7 @@ static void describe(const adjx_request_object_t *request, adjx_subject_t *subje
                          send->rank,
                          send->tag,
                          .need = request->pending != 0 ? ADJX_NEEDS_RECEIVE : ADJX_NEEDS_NOTHING,
-                         .number = send->token};
+                         .number = send->header.token};
 }
 
 static void destroy(adjx_request_object_t *request)
@@ -196,8 +204,13 @@ static void destroy(adjx_request_object_t *request)
     adjx_layout_release(((adjx_message_request_t *)request)->layout);
 }
 
-static const adjx_request_class_t send_class = {
-    start, conclude, destroy, describe, .may_be_freed_while_recorded = true, .publish = publish};
+static const adjx_request_class_t send_class = {adjx_message_start,
+                                                conclude,
+                                                destroy,
+                                                describe,
+                                                .may_be_freed_while_recorded = true,
+                                                .publish = publish,
+                                                .start_list = adjx_exchange_start};
 
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
                                adjx_comm_object_t *comm, adjx_request_object_t **request)
@@ -225,6 +238,7 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
 {
     adjx_message_record_t *const send = (adjx_message_record_t *)record;
     adjx_adjoint_receive_retire(send); /* the repeated send gets a new token */
+    send->failure = ADJX_OK;
     ADJX_TRY(adjx_message_repeat(&send_class, send, buffers->x, "x", buffers->dx, width, request));
     ((adjx_message_request_t *)*request)->mode =
         (record->flags & ADJX_RECORD_FREED_EARLY) != 0 ? (uint8_t)ADJX_SEND_BUFFERED : send->mode;

@@ -68,7 +68,8 @@ static void withhold(withheld_t *withheld, adjx_message_request_t *send,
         send->request.pending++;
     }
     adjx_credit_enqueue(withheld->peer, &withheld->waiter);
-    adjx_ack_await(withheld->match, adjx_ack_id(send->token, ADJX_VALUES), on_matched, withheld);
+    adjx_ack_await(withheld->match, adjx_ack_id(send->header.token, ADJX_VALUES), on_matched,
+                   withheld);
 }
 
 /* ---- Sending ---- */
@@ -102,15 +103,17 @@ static void launch(adjx_message_request_t *send, uint32_t peer, const adjx_rende
         if (parts[which].bytes == 0)
             continue;
         send->request.pending += !send->is_buffered;
-        adjx_rendezvous_launch(&parts[which], peer, adjx_ack_id(send->token, which),
+        adjx_rendezvous_launch(&parts[which], peer, adjx_ack_id(send->header.token, which),
                                send->is_buffered ? NULL : adjx_request_on_part_done, send);
     }
 }
 
-adjx_status_t adjx_send_by_rendezvous(adjx_message_request_t *send, uint32_t peer,
-                                      adjx_header_t header, adjx_extension_t extension,
+adjx_status_t adjx_send_by_rendezvous(adjx_message_request_t *send, size_t tangent_bytes,
                                       bool withholds)
 {
+    const uint32_t peer = send->peer;
+    adjx_header_t header = send->header;
+    adjx_extension_t extension = {send->bytes, tangent_bytes, .width = send->width};
     adjx_rendezvous_t parts[ADJX_PARTS] = {{0}};
     withheld_t *withheld = NULL;
     adjx_status_t status = withholds ? create_withheld(peer, &withheld) : ADJX_OK;

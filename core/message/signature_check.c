@@ -57,9 +57,9 @@ adjx_status_t adjx_signature_check_announce(const adjx_message_request_t *send, 
 bool adjx_signature_check_agrees(const adjx_message_request_t *receive)
 {
     const uint32_t peer =
-        adjx_group_peer(&receive->request.comm->group, (int)receive->found.source);
+        adjx_group_peer(&receive->request.comm->group, (int)receive->header.source);
     const note_t *const note =
-        (const note_t *)adjx_queue_map_first(&signatures, key_of(peer, receive->found.token));
+        (const note_t *)adjx_queue_map_first(&signatures, key_of(peer, receive->header.token));
     return note == NULL ||
            adjx_signatures_agree(note->content.print,
                                  adjx_layout_signature(receive->layout, receive->found_bytes));

@@ -22,17 +22,19 @@ ADJX_INLINE bool is_ready(adjx_request_t handle)
     return request != NULL && request->pending == 0;
 }
 
-static adjx_status_t check_list(size_t count, const adjx_request_t *requests, size_t *active)
+ADJX_INLINE adjx_status_t check_list(size_t count, const adjx_request_t *requests, size_t *active)
 {
     if (count > 0)
         ADJX_REQUIRE(requests);
+    const adjx_handle_table_t table = adjx_requests;
+    adjx_outbox.burst = 0;
     *active = 0;
     for (size_t i = 0; i < count; i++) {
-        adjx_request_object_t *request = NULL;
-        if (requests[i] == ADJX_REQUEST_NULL)
-            continue;
-        ADJX_TRY(adjx_request_find(requests[i], &request));
-        *active += request->is_active;
+        const adjx_request_object_t *const request = adjx_handle_find(&table, requests[i]);
+        if (ADJX_LIKELY(request != NULL))
+            *active += request->is_active;
+        else if (requests[i] != ADJX_REQUEST_NULL)
+            return ADJX_FAIL_HANDLE(requests[i], "request");
     }
     return ADJX_OK;
 }
@@ -42,14 +44,14 @@ ADJX_INLINE adjx_status_t finish_after(const adjx_tape_object_t **previous, adjx
                                        adjx_envelope_t *envelope)
 {
     adjx_request_object_t *const request = active_request(*handle);
-    if (request == NULL) {
+    if (ADJX_UNLIKELY(request == NULL)) {
         /* A handle that is stale by now stood twice in its list. */
         if (adjx_handle_find(&adjx_requests, *handle) == NULL)
             *handle = ADJX_REQUEST_NULL;
         adjx_envelope_clear(envelope, ADJX_OK);
         return ADJX_OK;
     }
-    if (request->pending != 0)
+    if (ADJX_UNLIKELY(request->pending != 0))
         ADJX_TRY(adjx_request_await(request));
     if (request->tape != NULL && request->tape == *previous)
         request->record->flags |= ADJX_RECORD_JOINED;
@@ -65,7 +67,8 @@ ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelo
     return finish_after(&previous, handle, envelope);
 }
 
-static adjx_status_t finish_all(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
+ADJX_INLINE adjx_status_t finish_all(size_t count, adjx_request_t *requests,
+                                     adjx_envelope_t *envelopes)
 {
     adjx_failure_t first;
     first.status = ADJX_OK;
@@ -81,10 +84,9 @@ static adjx_status_t finish_all(size_t count, adjx_request_t *requests, adjx_env
 
 static adjx_status_t wait_one(adjx_request_t *request, adjx_envelope_t *envelope)
 {
+    size_t active = 0;
     ADJX_REQUIRE(request);
-    adjx_request_object_t *object = NULL;
-    if (*request != ADJX_REQUEST_NULL)
-        ADJX_TRY(adjx_request_find(*request, &object));
+    ADJX_TRY(check_list(1, request, &active));
     return finish(request, envelope);
 }
 
@@ -134,7 +136,9 @@ static adjx_status_t wait_all(size_t count, adjx_request_t *requests, adjx_envel
 {
     size_t active = 0;
     ADJX_TRY(check_list(count, requests, &active));
-    return finish_all(count, requests, envelopes);
+    /* Without envelopes the loop is much shorter. */
+    return envelopes == NULL ? finish_all(count, requests, NULL)
+                             : finish_all(count, requests, envelopes);
 }
 
 adjx_status_t adjx_waitall(size_t count, adjx_request_t *requests, adjx_envelope_t *envelopes)
@@ -167,7 +171,7 @@ static adjx_status_t test_all(size_t count, adjx_request_t *requests, int *done,
                               adjx_envelope_t *envelopes)
 {
     ADJX_TRY(look_at_all(count, requests, done));
-    return *done ? finish_all(count, requests, envelopes) : ADJX_OK;
+    return *done ? wait_all(count, requests, envelopes) : ADJX_OK;
 }
 
 adjx_status_t adjx_test(adjx_request_t *request, int *done, adjx_envelope_t *envelope)

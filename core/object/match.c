@@ -168,8 +168,8 @@ static ADJX_COLD adjx_status_t build_index(adjx_matcher_t *matcher, unsigned pat
     return ADJX_OK;
 }
 
-static adjx_status_t find_unexpected(adjx_matcher_t *matcher, int source, int tag,
-                                     adjx_unexpected_t **unexpected)
+static ADJX_NOINLINE adjx_status_t find_unexpected(adjx_matcher_t *matcher, int source, int tag,
+                                                   adjx_unexpected_t **unexpected)
 {
     const unsigned pattern = pattern_of(source, tag);
     if (pattern == ADJX_PATTERN_ANY) {

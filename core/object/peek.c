@@ -49,7 +49,7 @@ adjx_entry_t adjx_peek_place(const adjx_record_t *record)
 }
 
 /* Waits usually come in the order of their peeks, so the search ends at once. */
-void adjx_peek_hold(adjx_tape_object_t *tape, const adjx_record_t *record)
+ADJX_COLD void adjx_peek_hold(adjx_tape_object_t *tape, const adjx_record_t *record)
 {
     peek_t *const peek = peek_of(record);
     adjx_link_t *older = &tape->held;

@@ -38,13 +38,6 @@ static adjx_status_t destroy_on_failure(adjx_request_object_t *request, adjx_sta
     return status;
 }
 
-ADJX_INLINE void leave_tape(adjx_request_object_t *request)
-{
-    if (request->tape != NULL && request->post != ADJX_UNDEFINED)
-        adjx_tape_append_completion(request->tape, request->post);
-    request->tape = NULL;
-}
-
 ADJX_INLINE void publish(adjx_request_object_t *request)
 {
     if (!request->is_plain && request->kind->publish != NULL && !request->is_published)
@@ -60,18 +53,13 @@ adjx_status_t adjx_request_reveal(adjx_request_object_t *request)
     return ADJX_OK;
 }
 
-adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelope_t *envelope)
+adjx_status_t adjx_request_conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
     publish(request);
-    const adjx_status_t status = request->kind->conclude(request, envelope);
-    leave_tape(request);
-    request->is_active = false;
-    if (!request->is_persistent)
-        adjx_request_destroy(request);
-    return status;
+    return request->kind->conclude(request, envelope);
 }
 
-adjx_status_t adjx_request_await(const adjx_request_object_t *request)
+ADJX_NOINLINE adjx_status_t adjx_request_await(const adjx_request_object_t *request)
 {
     adjx_outbox_flush();
     ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
@@ -131,47 +119,52 @@ adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_
     return ADJX_OK;
 }
 
-ADJX_INLINE adjx_status_t check_startable(adjx_request_t handle, size_t position)
+static ADJX_COLD adjx_status_t refuse_start(adjx_request_t handle, size_t position)
 {
     adjx_request_object_t *request = NULL;
     ADJX_TRY(adjx_request_find(handle, &request));
-    if (ADJX_UNLIKELY(!request->is_persistent))
+    if (!request->is_persistent)
         return ADJX_FAIL(ADJX_ERR_STATE,
                          "request %zu is not persistent; create it with an _init call", position);
-    if (ADJX_UNLIKELY(request->is_active | request->is_listed))
-        return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first",
-                         position);
-    request->is_listed = true;
-    return ADJX_OK;
+    return ADJX_FAIL(ADJX_ERR_STATE, "request %zu is already active; wait for it first", position);
 }
 
-/* For a handle that has been checked. */
-ADJX_INLINE adjx_request_object_t *unlist(adjx_request_t handle)
+/* Marks the requests that can be started, up to the first that cannot, and returns that place. One
+ * that is not persistent is active for as long as it has a handle. */
+ADJX_INLINE const adjx_request_t *list_startable(const adjx_request_t *next,
+                                                 const adjx_request_t *end)
 {
-    adjx_request_object_t *const request =
-        adjx_handle_object(&adjx_requests, (uint32_t)(uintptr_t)handle);
-    request->is_listed = false;
-    return request;
+    const adjx_handle_table_t table = adjx_requests;
+    for (; next != end; next++) {
+        adjx_request_object_t *const request = adjx_handle_find(&table, *next);
+        if (ADJX_UNLIKELY(request == NULL || (request->is_active | request->is_listed)))
+            break;
+        request->is_listed = true;
+    }
+    return next;
 }
 
 adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
                                   const adjx_mode_object_t *mode)
 {
-    if (ADJX_UNLIKELY(count > 0 && requests == NULL))
-        return ADJX_FAIL_NULL(count == 1 ? "request" : "requests");
-    adjx_status_t status = ADJX_OK;
-    size_t checked = 0;
-    size_t next = 0;
-    while (checked < count && (status = check_startable(requests[checked], checked)) == ADJX_OK)
-        checked++;
-    while (next < checked && ADJX_LIKELY(status == ADJX_OK)) {
-        adjx_request_object_t *const request = unlist(requests[next++]);
-        if (mode != NULL)
-            request->mode = mode;
+    if (ADJX_UNLIKELY(count == 0 || requests == NULL))
+        return count == 0 ? ADJX_OK : ADJX_FAIL_NULL(count == 1 ? "request" : "requests");
+    const adjx_request_t *next = requests;
+    const adjx_request_t *const end = list_startable(requests, requests + count);
+    adjx_status_t status =
+        ADJX_LIKELY(end == requests + count) ? ADJX_OK : refuse_start(*end, (size_t)(end - next));
+    while (next != end && ADJX_LIKELY(status == ADJX_OK)) {
+        adjx_request_object_t *const request = adjx_request_of_listed(*next);
+        if (request->kind->start_list != NULL && count > 1) {
+            status = request->kind->start_list(&next, end, mode);
+            continue;
+        }
+        request->mode = adjx_comm_mode(request->comm, mode);
         status = adjx_request_start(request);
+        next++;
     }
-    while (next < checked)
-        (void)unlist(requests[next++]);
+    while (next != end)
+        adjx_request_of_listed(*next++)->is_listed = false;
     return status;
 }
 
@@ -201,7 +194,7 @@ static adjx_status_t request_free(adjx_request_t *request)
                 "the request is active, and its %s needs its completion; wait for it first",
                 ADJX_OR_MPI("tape", "derivative"));
         object->record->flags |= ADJX_RECORD_FREED_EARLY;
-        leave_tape(object);
+        adjx_request_leave_tape(object);
     }
     adjx_request_disown(object);
     *request = ADJX_REQUEST_NULL;

@@ -25,6 +25,10 @@ typedef struct {
     void (*publish)(adjx_request_object_t *request);
     /* NULL if it cannot be cancelled. Does nothing if it is too late. */
     void (*cancel)(adjx_request_object_t *request);
+    /* Only messages have this. It takes the place of `start` for a checked list of persistent
+     * requests: it starts one or more from *next, and moves *next past those that it has tried. */
+    adjx_status_t (*start_list)(const adjx_request_t **next, const adjx_request_t *end,
+                                const adjx_mode_object_t *mode);
 } adjx_request_class_t;
 
 struct adjx_request_object {
@@ -41,11 +45,11 @@ struct adjx_request_object {
     uint32_t index;   /* 0 in a blocking call, which needs no handle */
     uint16_t object_bytes;
     bool is_persistent;
+    bool is_orphan; /* freed while active: destroyed once nothing is pending */
     bool is_active;
-    bool is_published; /* by a peek, since its start */
-    bool is_plain;     /* its start has left nothing to publish */
-    bool is_orphan;    /* freed while active: destroyed once nothing is pending */
     bool is_listed;    /* marks it while a list is checked for repeats */
+    bool is_published; /* by a peek, since its start */
+    bool is_plain;     /* unless it fails, this start has nothing to publish or to conclude */
 };
 
 #define ADJX_FAIL_LATE_TANGENT() \
@@ -93,9 +97,6 @@ adjx_status_t adjx_request_await(const adjx_request_object_t *request);
 /* Waits for an active request, completes it, and destroys it unless it is persistent. */
 adjx_status_t adjx_request_wait(adjx_request_object_t *request, adjx_envelope_t *envelope);
 
-/* The same, where nothing is pending. */
-adjx_status_t adjx_request_complete(adjx_request_object_t *request, adjx_envelope_t *envelope);
-
 /* For an active request with nothing pending: the caller may use its buffers before the wait. */
 adjx_status_t adjx_request_reveal(adjx_request_object_t *request);
 
@@ -115,18 +116,60 @@ ADJX_INLINE adjx_status_t adjx_request_find(adjx_request_t handle, adjx_request_
     return ADJX_LIKELY(*request != NULL) ? ADJX_OK : ADJX_FAIL_HANDLE(handle, "request");
 }
 
-ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
+/* For a handle that has been checked. */
+ADJX_INLINE adjx_request_object_t *adjx_request_of_listed(adjx_request_t handle)
+{
+    return adjx_handle_object(&adjx_requests, (uint32_t)(uintptr_t)handle);
+}
+
+ADJX_INLINE void adjx_request_begin_start(adjx_request_object_t *request)
 {
     request->status = ADJX_OK;
-    request->is_published = false;
-    const adjx_status_t status = request->kind->start(request);
-    request->mode = &request->comm->mode;
+    request->is_listed = request->is_published = false;
+}
+
+ADJX_INLINE void adjx_request_end_start(adjx_request_object_t *request, adjx_status_t status)
+{
     request->is_active = status == ADJX_OK;
     if (ADJX_UNLIKELY(status != ADJX_OK) && request->tape != NULL) {
         if (request->post != ADJX_UNDEFINED)
             adjx_tape_withdraw_post(request->tape);
         request->tape = NULL;
     }
+}
+
+ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
+{
+    adjx_request_begin_start(request);
+    const adjx_status_t status = request->kind->start(request);
+    request->mode = &request->comm->mode;
+    adjx_request_end_start(request, status);
+    return status;
+}
+
+/* Gives an active request with nothing pending to its class to publish and conclude. */
+adjx_status_t adjx_request_conclude(adjx_request_object_t *request, adjx_envelope_t *envelope);
+
+/* Records the completion of an active request, if it is on a tape. */
+ADJX_INLINE void adjx_request_leave_tape(adjx_request_object_t *request)
+{
+    if (request->tape != NULL && ADJX_LIKELY(request->post != ADJX_UNDEFINED))
+        adjx_tape_append_completion(request->tape, request->post);
+    request->tape = NULL;
+}
+
+/* adjx_request_wait, where nothing is pending. */
+ADJX_INLINE adjx_status_t adjx_request_complete(adjx_request_object_t *request,
+                                                adjx_envelope_t *envelope)
+{
+    const adjx_status_t status =
+        ADJX_LIKELY(request->is_plain && request->status == ADJX_OK) && envelope == NULL
+            ? ADJX_OK
+            : adjx_request_conclude(request, envelope);
+    adjx_request_leave_tape(request);
+    request->is_active = false;
+    if (!request->is_persistent)
+        adjx_request_destroy(request);
     return status;
 }
 

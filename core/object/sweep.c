@@ -56,7 +56,8 @@ static ADJX_COLD void fail_in_callback(adjx_sweep_t *sweep, adjx_entry_t entry,
 }
 
 /* Runs the callbacks just below `end`, and returns the id of the oldest. */
-static adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
+static ADJX_NOINLINE adjx_entry_t run_callbacks(adjx_sweep_t *sweep, adjx_entry_t begin,
+                                                adjx_entry_t end)
 {
     const char *const call = adjx_current_call;
     const adjx_sweep_t *const outer = adjx_calling_sweep;
@@ -287,8 +288,8 @@ static adjx_status_t reverse_entry(adjx_tape_t handle, adjx_entry_t entry, void 
     return reverse_in_turn(tape, entry, entry + 1, &shadow, width);
 }
 
-adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx, void *dy,
-                                      size_t width)
+ADJX_FLATTEN adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx,
+                                                   void *dy, size_t width)
 {
     ADJX_RETURN_LOCKED(reverse_entry(tape, entry, dx, dy, width));
 }

@@ -14,7 +14,7 @@ adjx_handle_table_t adjx_tapes = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TAPE);
 
 bool adjx_has_windows;
 
-adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
+ADJX_COLD adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
 {
     const size_t capacity = adjx_max(2 * tape->capacity, 512);
     const size_t bytes = capacity * sizeof *tape->entries;
@@ -31,13 +31,22 @@ adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
     return ADJX_OK;
 }
 
-/* A receive that stayed posted would take a later message. */
-static void abandon_replay(const adjx_record_t *record)
+/* Ends what is still under way for a record that is being dropped. */
+static ADJX_COLD void abandon(adjx_tape_object_t *tape, const adjx_record_t *record)
 {
-    adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
-    if (request->kind->cancel != NULL)
-        request->kind->cancel(request);
-    adjx_request_disown(request);
+    if (record->replay != 0) {
+        adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, record->replay);
+        /* A receive that stayed posted would take a later message. */
+        if (request->kind->cancel != NULL)
+            request->kind->cancel(request);
+        adjx_request_disown(request);
+    }
+    if ((record->flags & ADJX_RECORD_REVERSING) != 0) {
+        tape->half_reversed--;
+        adjx_expectations_end(1);
+    }
+    if ((record->flags & ADJX_RECORD_PEEKED) != 0)
+        adjx_peek_forget(tape, record);
 }
 
 void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
@@ -46,20 +55,18 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
     if (ADJX_UNLIKELY(tape->gaps != NULL))
         adjx_rules[ADJX_RULE_LOCK]->before_drop(tape, mark, false);
     tape->is_busy = true;
-    for (; tape->count > mark; tape->count--) {
-        if (adjx_tape_is_completion(tape, tape->count - 1))
+    const adjx_entry_word_t *const entries = tape->entries;
+    for (adjx_entry_t end = tape->count; end > mark; end--) {
+        if ((entries[end - 1] & 1) != 0)
             continue;
-        oldest = adjx_tape_record(tape, tape->count - 1);
-        if (oldest->replay != 0)
-            abandon_replay(oldest);
-        if ((oldest->flags & ADJX_RECORD_REVERSING) != 0) {
-            tape->half_reversed--;
-            adjx_expectations_end(1);
-        }
-        if ((oldest->flags & ADJX_RECORD_PEEKED) != 0)
-            adjx_peek_forget(tape, oldest);
+        oldest = (adjx_record_t *)entries[end - 1];
+        tape->count = end;
+        if (ADJX_UNLIKELY((oldest->replay |
+                           (oldest->flags & (ADJX_RECORD_REVERSING | ADJX_RECORD_PEEKED))) != 0))
+            abandon(tape, oldest);
         adjx_rules[oldest->rule]->release(oldest);
     }
+    tape->count = adjx_min(tape->count, mark);
     tape->is_busy = false;
     tape->has_late_shadows &= mark != 0;
     if (ADJX_UNLIKELY(tape->checker != NULL))
@@ -68,7 +75,7 @@ void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
         adjx_arena_rewind(&tape->records, oldest);
 }
 
-void adjx_tape_withdraw_post(adjx_tape_object_t *tape)
+ADJX_COLD void adjx_tape_withdraw_post(adjx_tape_object_t *tape)
 {
     adjx_tape_drop_entries(tape, tape->count - 1);
     tape->open_posts--;

@@ -43,13 +43,13 @@ static uint64_t window_of(uint32_t peer, uint64_t extra)
 
 /* ---- The sender ---- */
 
-bool adjx_credit_is_in_window(uint32_t peer)
+ADJX_NOINLINE bool adjx_credit_is_in_window(uint32_t peer)
 {
     const adjx_account_t *const account = adjx_peer_account(peer);
     return account->spent - account->granted < window_of(peer, account->extra_window);
 }
 
-void adjx_credit_review(uint32_t peer)
+ADJX_NOINLINE void adjx_credit_review(uint32_t peer)
 {
     adjx_account_t *const account = adjx_peer_account(peer);
     const uint64_t window = window_of(peer, account->extra_window);

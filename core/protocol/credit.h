@@ -44,6 +44,17 @@ ADJX_INLINE void adjx_credit_spend(uint32_t peer, size_t bytes)
         adjx_credit_review(peer);
 }
 
+/* The same if it leaves nothing to ask or to review, and otherwise it does nothing. */
+ADJX_INLINE bool adjx_credit_try_spend(uint32_t peer, size_t bytes)
+{
+    adjx_account_t *const account = adjx_peer_account(peer);
+    const uint64_t spent = account->spent + bytes + ADJX_CREDIT_OVERHEAD;
+    if (ADJX_UNLIKELY(spent >= account->next_check))
+        return false;
+    account->spent = spent;
+    return true;
+}
+
 /* Something that goes on once credit is left. Waiters take their turns in order. */
 typedef struct adjx_credit_waiter {
     adjx_link_t link;

@@ -14,7 +14,7 @@
 /* A frame is made for so many packets like its first. */
 #define PACKETS_FORESEEN 8
 
-adjx_header_t *adjx_packet_begin_frame(uint32_t peer, size_t bytes)
+ADJX_NOINLINE adjx_header_t *adjx_packet_begin_frame(uint32_t peer, size_t bytes)
 {
     const size_t framed = adjx_framed_bytes(bytes);
     adjx_chunk_t *chunk = NULL;
@@ -60,10 +60,8 @@ adjx_status_t adjx_packet_ask(uint32_t peer, uint8_t kind, uint64_t token, const
     return adjx_packet_tell(peer, kind, token, payload, bytes);
 }
 
-adjx_status_t adjx_packet_introduce(uint32_t peer)
+static ADJX_COLD adjx_status_t introduce(uint32_t peer)
 {
-    if (ADJX_LIKELY(adjx_peer_knows_us(peer)))
-        return ADJX_OK;
     if (adjx_worker.address_bytes > ADJX_EAGER_BYTES)
         return ADJX_FAIL(
             ADJX_ERR_LIMIT,
@@ -73,4 +71,9 @@ adjx_status_t adjx_packet_introduce(uint32_t peer)
                               adjx_worker.address_bytes));
     adjx_peer_set_knows_us(peer);
     return ADJX_OK;
+}
+
+adjx_status_t adjx_packet_introduce(uint32_t peer)
+{
+    return ADJX_LIKELY(adjx_peer_knows_us(peer)) ? ADJX_OK : introduce(peer);
 }

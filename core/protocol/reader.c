@@ -6,14 +6,13 @@
 #include "core/protocol/dump.h"
 #include "core/protocol/region.h"
 #include "progress/call.h"
+#include "progress/task.h"
 #include "transports/inbox.h"
 
 adjx_reader_t adjx_reader;
 
-bool adjx_reader_open(void)
+static ADJX_NOINLINE bool open_next(void)
 {
-    if (adjx_reader.head != NULL)
-        return true;
     const adjx_frame_head_t *const head = adjx_inbox_next();
     if (head == NULL)
         return false;
@@ -35,7 +34,31 @@ bool adjx_reader_open(void)
     return true;
 }
 
-void adjx_reader_close(void)
+bool adjx_reader_open(void)
+{
+    return adjx_reader.head != NULL || open_next();
+}
+
+static ADJX_NOINLINE bool poll_for_frame(void)
+{
+    adjx_outbox_flush();
+    for (unsigned polls = adjx_driver.is_crowded ? 1 : 256; !open_next(); polls--)
+        if (polls == 0 || !adjx_list_is_empty(&adjx_tasks) || adjx_lock_is_contended() ||
+            (adjx_wire_progress() & ADJX_MOVED_OURS) != 0)
+            return false;
+    return true;
+}
+
+const adjx_header_t *adjx_reader_await_packet(void)
+{
+    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK) ||
+        (adjx_reader.head == NULL && !poll_for_frame()) || !adjx_reader_has_packet())
+        return NULL;
+    const uint32_t *const length = (const void *)adjx_reader.next;
+    return ADJX_LIKELY(*length >= sizeof(adjx_header_t)) ? (const void *)(length + 1) : NULL;
+}
+
+ADJX_NOINLINE void adjx_reader_close(void)
 {
     ADJX_ASSERT(adjx_reader.head != NULL && !adjx_reader_has_packet());
     if (adjx_reader.chunk != NULL)

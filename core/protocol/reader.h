@@ -26,6 +26,10 @@ ADJX_INLINE bool adjx_reader_has_packet(void)
     return adjx_reader.next != adjx_reader.end;
 }
 
+/* The next packet, without taking it. If there is none, this polls for some microseconds, and
+ * returns NULL if none has come or the driver has other work. */
+const adjx_header_t *adjx_reader_await_packet(void);
+
 /* The packet is valid until its frame is closed. */
 ADJX_INLINE const adjx_header_t *adjx_reader_take_packet(size_t *bytes)
 {

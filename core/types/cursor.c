@@ -71,7 +71,8 @@ ADJX_INLINE size_t walk(adjx_cursor_t *shared, adjx_move_t move, char *packed, s
 }
 
 /* One copy of the loops for each move. */
-size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed, size_t bytes)
+ADJX_NOINLINE size_t adjx_cursor_walk(adjx_cursor_t *cursor, adjx_move_t move, char *packed,
+                                      size_t bytes)
 {
     switch (move) {
     case ADJX_MOVE_PACK:

@@ -38,8 +38,13 @@ ADJX_INLINE size_t adjx_cursor_move(adjx_cursor_t *cursor, adjx_move_t move, con
     char *const stream = (char *)(uintptr_t)packed;
     if (ADJX_UNLIKELY(bytes == 0))
         return 0;
-    if (!cursor->layout->is_dense)
-        return adjx_cursor_walk(cursor, move, stream, bytes);
+    if (ADJX_UNLIKELY(!cursor->layout->is_dense)) {
+        /* With a copy, the caller's cursor can stay in registers. */
+        adjx_cursor_t walker = *cursor;
+        bytes = adjx_cursor_walk(&walker, move, stream, bytes);
+        *cursor = walker;
+        return bytes;
+    }
     const size_t part_bytes = cursor->layout->alignment;
     if (cursor->width != 0)
         bytes &= ~(part_bytes - 1);

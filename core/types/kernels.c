@@ -26,8 +26,10 @@ adjx_kernels_t adjx_kernels;
     target static void name(void *restrict to, source *restrict from, size_t bytes) \
     {                                                                               \
         typedef scalar vector_t __attribute__((vector_size(vector_bytes)));         \
-        if (!(adds) && copy_and_zero_long(to, (void *)(uintptr_t)from, bytes))      \
+        if (!(adds) && bytes >= SHORTEST_STRING_MOVE) {                             \
+            copy_and_zero_long(to, (void *)(uintptr_t)from, bytes);                 \
             return;                                                                 \
+        }                                                                           \
         size_t at = 0;                                                              \
         STEP(vector_t, adds, zeroes)                                                \
         STEP(scalar, adds, zeroes)                                                  \
@@ -35,25 +37,23 @@ adjx_kernels_t adjx_kernels;
 
 /* A long copy usually goes to lines that another core read last. A string move writes whole lines
  * without fetching them first, which between distant cores more than doubles the rate. */
-static bool copy_and_zero_long(void *to, void *from, size_t bytes)
+#define SHORTEST_STRING_MOVE 2048
+static ADJX_NOINLINE void copy_and_zero_long(void *to, void *from, size_t bytes)
 {
-#ifdef __x86_64__
     enum {
-        SHORTEST = 2048,
         SLICE = 16384
     };
-    for (size_t at = 0; bytes >= SHORTEST && at < bytes; at += SLICE) {
+    for (size_t at = 0; at < bytes; at += SLICE) {
         void *destination = (char *)to + at;
         const void *source = (char *)from + at;
         size_t left = adjx_min(bytes - at, SLICE);
+#ifdef __x86_64__
         __asm__ volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(left) : : "memory");
+#else
+        memcpy(destination, source, left);
+#endif
         memset((char *)from + at, 0, adjx_min(bytes - at, SLICE));
     }
-    return bytes >= SHORTEST;
-#else
-    (void)to, (void)from, (void)bytes;
-    return false;
-#endif
 }
 
 #define DEFINE_KERNELS(set, bytes, target)                                         \

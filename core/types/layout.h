@@ -181,10 +181,15 @@ adjx_status_t adjx_layout_find_overlap(adjx_layout_t *layout);
 /* Raises the layout's writable_count to `count`, or fails. */
 adjx_status_t adjx_layout_check_more_items(adjx_layout_t *layout, size_t count) ADJX_COLD;
 
+ADJX_INLINE bool adjx_is_known_writable(const adjx_layout_t *layout, size_t count)
+{
+    return count <= layout->writable_count && !layout->overlaps;
+}
+
 /* Fails if `count` items name an element twice, because a sweep could not tell which write won. */
 ADJX_INLINE adjx_status_t adjx_check_writable(adjx_layout_t *layout, size_t count)
 {
-    return ADJX_LIKELY(count <= layout->writable_count && !layout->overlaps)
+    return ADJX_LIKELY(adjx_is_known_writable(layout, count))
                ? ADJX_OK
                : adjx_layout_check_more_items(layout, count);
 }

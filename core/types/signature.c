@@ -50,7 +50,7 @@ void adjx_layout_prepare_signature(adjx_layout_t *layout)
     layout->reals = start_of_item(layout, layout->bytes, true);
 }
 
-uint32_t adjx_layout_real_signature(const adjx_layout_t *layout, size_t bytes)
+ADJX_NOINLINE uint32_t adjx_layout_real_signature(const adjx_layout_t *layout, size_t bytes)
 {
     const uint64_t sum = bytes != 0 ? hash_items(layout, layout->reals, bytes, true) : 0;
     return (uint32_t)(adjx_hash(0, sum) % ((1U << ADJX_REAL_SIGNATURE_BITS) - 1)) + 1;

@@ -1,0 +1,14 @@
+/* Starting sends and receives. An exchange is all the messages that one call starts: the list of a
+ * startall, or a lone message. One loop starts them, and their packets share a frame for each peer.
+ *
+ * A start has three steps. Preparing makes every decision that depends only on the request and the
+ * mode, and leaves a ready-made header and tape record. A persistent request is prepared once, so a
+ * repeated exchange only copies those two, in the other steps: recording, and posting. */
+#pragma once
+
+#include "core/message/message.h"
+
+/* The `start` and `start_list` of both kinds of request. */
+adjx_status_t adjx_message_start(adjx_request_object_t *request);
+adjx_status_t adjx_exchange_start(const adjx_request_t **next, const adjx_request_t *end,
+                                  const adjx_mode_object_t *mode);
