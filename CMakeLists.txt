@@ -51,23 +51,25 @@ else()
   target_sources(adjx_objects PRIVATE transports/pmix_absent.c)
 endif()
 
+# The number in the shared libraries' sonames. Raise it when programs must be rebuilt.
+set(adjx_soversion 1)
+
+# It exports what its headers declare with default visibility, and hides the rest.
 add_library(adjx SHARED)
 add_library(adjx::adjx ALIAS adjx)
 adjx_library_options(adjx)
-set_target_properties(adjx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(adjx PROPERTIES SOVERSION ${adjx_soversion})
 target_link_libraries(adjx PRIVATE $<BUILD_INTERFACE:adjx_objects> PUBLIC MPI::MPI_C
                       ${CMAKE_DL_LIBS})
 target_include_directories(adjx PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # MPI_Finalize and exiting threads call back into the library, so it is never unloaded.
-target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
-                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
-set_target_properties(adjx PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/tools/cmake/adjx.map)
+target_link_options(adjx PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 
 add_library(adjx_mpi SHARED core/bridge/link/interpose.c)
 add_library(adjx::mpi ALIAS adjx_mpi)
 adjx_library_options(adjx_mpi)
-set_target_properties(adjx_mpi PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME mpi
+set_target_properties(adjx_mpi PROPERTIES SOVERSION ${adjx_soversion} EXPORT_NAME mpi
                       INSTALL_RPATH $ORIGIN)
 target_include_directories(adjx_mpi PRIVATE .)
 target_link_libraries(adjx_mpi PUBLIC adjx)

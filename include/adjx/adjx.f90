@@ -17,14 +17,6 @@ module adjx
     module procedure from_mpi, from_mpi_f08
   end interface
 
-  interface adjx_in_place
-    module procedure in_place
-  end interface
-
-  interface adjx_shadow_late
-    module procedure shadow_late
-  end interface
-
   interface
     type(c_ptr) function c_error_message() bind(C, name='adjx_error_message')
       import
@@ -68,23 +60,14 @@ contains
 
   ! C's markers are addresses, so here they are variables at those addresses. They are arrays because
   ! gfortran passes a function's scalar pointer without the descriptor that the calls expect.
-  function in_place() result(marker)
+  function adjx_in_place() result(marker)
     real, pointer, contiguous :: marker(:)
-    call c_f_pointer(in_place_address(), marker, [1])
+    call c_f_pointer(transfer(1_c_intptr_t, c_null_ptr), marker, [1])
   end function
 
-  function shadow_late() result(marker)
+  function adjx_shadow_late() result(marker)
     real, pointer, contiguous :: marker(:)
-    call c_f_pointer(shadow_late_address(), marker, [1])
-  end function
-
-  ! Programs that were compiled for release 0.2 call these two by their symbols.
-  type(c_ptr) function in_place_address() bind(C, name='__adjx_MOD_adjx_in_place')
-    in_place_address = transfer(1_c_intptr_t, c_null_ptr)
-  end function
-
-  type(c_ptr) function shadow_late_address() bind(C, name='__adjx_MOD_adjx_shadow_late')
-    shadow_late_address = transfer(2_c_intptr_t, c_null_ptr)
+    call c_f_pointer(transfer(2_c_intptr_t, c_null_ptr), marker, [1])
   end function
 
   pure function c_text(text) result(characters)

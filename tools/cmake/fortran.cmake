@@ -35,7 +35,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${he
 
 add_library(adjx_fortran SHARED include/adjx/adjx.f90)
 add_library(adjx::fortran ALIAS adjx_fortran)
-set_target_properties(adjx_fortran PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME fortran
+set_target_properties(adjx_fortran PROPERTIES SOVERSION ${adjx_soversion} EXPORT_NAME fortran
                       Fortran_MODULE_DIRECTORY ${fortran_dir} INSTALL_RPATH $ORIGIN)
 target_link_libraries(adjx_fortran PUBLIC MPI::MPI_Fortran PRIVATE adjx)
 target_include_directories(adjx_fortran PRIVATE ${generated_dir})

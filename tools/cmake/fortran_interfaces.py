@@ -76,7 +76,7 @@ class Module:
         self.sizes: dict[str, int] = {}
         self.kinds = set(re.findall(r"ADJX_KIND_\w+", self.header))
         self.declarations: list[str] = []
-        self.interfaces = list(TRANSLATE_INTERFACE)
+        self.interfaces: list[str] = []
         self.procedures: list[str] = []
 
     def constant(self, kind: str, name: str, value: str) -> None:
@@ -149,16 +149,12 @@ class Module:
         intent = ", intent(in)" if parameter.is_const and (parameter.stars == 1 or is_array) else ""
         return [f"{kind}{intent}, optional, target :: {name}{'(*)' if is_array else ''}"]
 
-    def add_wrapper(
-        self, function: str, specific: str, parameters: list[Parameter], roles: dict[str, str]
-    ) -> None:
+    def add_wrapper(self, function: str, specific: str, parameters: list[Parameter]) -> None:
         is_narrow = specific.endswith("_int")
+        roles = roles_of(function, parameters)
         places = {name: ROLES.index(role) + 1 for role, name in roles.items()}
-        buffers = roles_of(function, parameters).values()
-        # The forms that take bare addresses in place of descriptors cannot check them.
-        is_checked = self.takes_descriptors and (bool(roles) or not buffers)
         operation = fortran_calls.kind_of(function, self.kinds)
-        has_frame = is_checked and fortran_calls.has_frame(operation, roles)
+        has_frame = self.takes_descriptors and fortran_calls.has_frame(operation, roles)
         dummies = ["type(call_t) :: call"] if has_frame else []
         steps: list[str] = []
         actuals: list[str] = []
@@ -173,7 +169,7 @@ class Module:
                 dummies.append(f"{declared}, intent(in){target} :: {name}")
                 actuals.append(f"int({name}, {kind[len('integer('):-1]})" if narrows else name)
                 continue
-            if name in places:
+            if name in places and self.takes_descriptors:
                 dummies.append(f"type(*), dimension(..), optional, target :: {name}")
                 actuals.append(f"call%addresses({places[name]})")
                 continue
@@ -194,12 +190,12 @@ class Module:
             else:
                 dummies += self.declare_pointer(parameter, has_text)
                 address = f"c_loc({name})"
-                if name in buffers:
+                if name in places:
                     address = f"adjx_fortran_translate({address})"
                 steps.append(f"if (present({name})) {name}_address = {address}")
         names = [parameter.name for parameter in parameters]
         call = f"status = c_{function}({', '.join(actuals)})"
-        if is_checked:
+        if self.takes_descriptors:
             steps += fortran_calls.surround(function, names, operation, roles, call)
         else:
             steps.append(call)
@@ -227,14 +223,7 @@ class Module:
             kinds.append("int")
         specifics = [f"{function}_{kind}" for kind in kinds]
         for specific in specifics:
-            self.add_wrapper(function, specific, parameters, {})
-        roles = roles_of(function, parameters) if self.takes_descriptors else {}
-        if roles:
-            # Programs that were compiled for release 0.2 call these.
-            self.declarations.append(f"public :: {', '.join(specifics)}")
-            specifics = [f"{function}_arrays_{kind}" for kind in kinds]
-            for specific in specifics:
-                self.add_wrapper(function, specific, parameters, roles)
+            self.add_wrapper(function, specific, parameters)
         self.declarations += [
             f"public :: {function}",
             f"interface {function}",
@@ -250,6 +239,8 @@ class Module:
             self.declarations += fortran_calls.TYPES
             self.interfaces += fortran_calls.INTERFACES
             self.procedures += fortran_calls.PROCEDURES
+        else:
+            self.interfaces += TRANSLATE_INTERFACE
         for function, text in re.findall(
             r"^adjx_status_t (\w+)\((.*?)\);", self.header, re.S | re.M
         ):

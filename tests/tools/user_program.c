@@ -1,4 +1,4 @@
-/* A user's program for release 0.2. It must build and pass unchanged with every later release.
+/* The program that tests/tools/install builds against each kind of installation.
  * Rank r holds x = r + 2, which a message, a plan and a put each take one rank further. The
  * objective is the sum over r of (r + 1) times the square of what rank r ends with. */
 #include <adjx.h>
