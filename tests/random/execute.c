@@ -13,7 +13,12 @@ typedef struct {
     uint64_t delays;
     traffic_t traffic;
     adjx_win_t window; /* all of the values */
-    adjx_request_t requests[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
+    tally_t *tally;
+    ledger_t *ledger; /* NULL unless the tape is reversed in parts */
+    adjx_request_t requests[ALL_OPERATIONS][MOST_RANKS];
+    bool is_active[ALL_OPERATIONS][MOST_RANKS];
+    const reference_t *last_group; /* the list of the latest adjx_startall */
+    size_t last_group_count;
 } run_t;
 
 typedef struct {
@@ -25,14 +30,23 @@ typedef struct {
 
 #define BUFFER(buffer) (buffer).data, (buffer).shadow, (buffer).count, (buffer).type
 
+static double *shadow_of(const run_t *run, const access_t *access)
+{
+    return run->shadows + shadow_index_of(run->program, access, 0) * run->program->width;
+}
+
+static bool is_late(const run_t *run, const access_t *access)
+{
+    return access->is_late && run->mode == RECORDED;
+}
+
 static buffer_t open_buffer(const run_t *run, const access_t *access)
 {
     const size_t first = index_of(run->program, access, 0);
-    double *const shadow =
-        run->shadows + shadow_index_of(run->program, access, 0) * run->program->width;
+    double *const shadow = is_late(run, access) ? ADJX_SHADOW_LATE : shadow_of(run, access);
     buffer_t buffer = {run->values + first, access->is_passive ? NULL : shadow, access->count,
                        ADJX_F64};
-    if (access->period != 0) {
+    if (access->period != 0 || access->is_shuffled) {
         ptrdiff_t *const indices = malloc(access->count * sizeof *indices);
         EXPECT(indices != NULL);
         for (size_t i = 0; i < access->count; i++)
@@ -54,6 +68,7 @@ static void close_buffer(buffer_t *buffer)
         OK(adjx_type_free(&buffer->type));
 }
 
+/* This and post_receive only create a persistent request, and do not start it. */
 static void post_send(run_t *run, const operation_t *message, adjx_request_t *request)
 {
     static __typeof__(adjx_send) *const blocking[] = {adjx_send, adjx_ssend, adjx_bsend,
@@ -72,8 +87,6 @@ static void post_send(run_t *run, const operation_t *message, adjx_request_t *re
         OK((form == PERSISTENT ? persistent : nonblocking)[message->mode](
             BUFFER(x), dest, message->tag, channel, request));
     close_buffer(&x);
-    if (form == PERSISTENT)
-        OK(adjx_start(request));
     if (form == FREED)
         OK(adjx_request_free(request));
 }
@@ -81,8 +94,11 @@ static void post_send(run_t *run, const operation_t *message, adjx_request_t *re
 static void check_envelope(const run_t *run, const operation_t *message,
                            const adjx_envelope_t *envelope)
 {
-    EXPECT(envelope->source == place_of(run->program, message->channel, message->source) &&
-           envelope->tag == message->tag && envelope->count == message->parts[0].in.count);
+    EXPECT_EQUAL(envelope->source, place_of(run->program, message->channel, message->source));
+    EXPECT_EQUAL(envelope->tag, message->tag);
+    EXPECT_EQUAL(envelope->bytes, message->parts[0].in.count * sizeof(double));
+    if (!message->parts[1].out.is_shuffled) /* otherwise the whole buffer is one item */
+        EXPECT_EQUAL(envelope->count, message->parts[0].in.count);
 }
 
 static void post_receive(run_t *run, const operation_t *message, adjx_request_t *request)
@@ -99,7 +115,6 @@ static void post_receive(run_t *run, const operation_t *message, adjx_request_t 
     if (form == NONBLOCKING || form == PERSISTENT) {
         OK((form == PERSISTENT ? adjx_recv_init : adjx_irecv)(BUFFER(y), source, tag, channel,
                                                               request));
-        OK(adjx_startall(form == PERSISTENT, request));
     } else if (form == BLOCKING) {
         OK(adjx_recv(BUFFER(y), source, tag, channel, &envelope));
     } else if (form == PROBED) {
@@ -118,6 +133,84 @@ static void post_receive(run_t *run, const operation_t *message, adjx_request_t 
     if (form != NONBLOCKING && form != PERSISTENT)
         check_envelope(run, message, &envelope);
     close_buffer(&y);
+}
+
+static adjx_request_t *request_of(run_t *run, reference_t target)
+{
+    return &run->requests[target.operation][target.part];
+}
+
+static void post_message(run_t *run, reference_t target)
+{
+    (target.part == 0 ? post_send : post_receive)(run, &run->program->operations[target.operation],
+                                                  request_of(run, target));
+}
+
+/* `entry` is a send's post, or a receive's completion. */
+static void note_if_late(run_t *run, reference_t target, adjx_entry_t entry)
+{
+    const access_t *const access = access_of(run->program, target);
+    if (!is_late(run, access))
+        return;
+    note_shadow(run->ledger, entry, shadow_of(run, access));
+    run->tally->late_shadows++;
+}
+
+/* A blocking call's completion is the entry after its post. */
+static void note_post(run_t *run, reference_t target, adjx_entry_t post)
+{
+    const bool is_active = stays_open(part_of(run->program, target)->form);
+    run->is_active[target.operation][target.part] = is_active;
+    if (target.part == 0 || !is_active)
+        note_if_late(run, target, target.part == 0 ? post : post + 1);
+}
+
+static void start_group(run_t *run, const reference_t *targets, size_t count)
+{
+    adjx_request_t requests[MOST_TARGETS];
+    for (size_t i = 0; i < count; i++)
+        requests[i] = *request_of(run, targets[i]);
+    OK(adjx_startall(count, requests));
+    if (count < 2)
+        return;
+    run->tally->groups++;
+    run->tally->long_groups += count > 64;
+    run->tally->repeated_groups += count == run->last_group_count &&
+                                   memcmp(targets, run->last_group, count * sizeof *targets) == 0;
+    run->last_group = targets;
+    run->last_group_count = count;
+}
+
+static bool is_persistent(const run_t *run, reference_t target)
+{
+    return part_of(run->program, target)->form == PERSISTENT;
+}
+
+/* Persistent requests that are neighbours in the list start in one call. */
+static void post_messages(run_t *run, const step_t *step)
+{
+    const reference_t *const end = step->targets + step->count;
+    size_t single_posts = 0;
+    for (const reference_t *at = step->targets; at < end; at++)
+        if (is_persistent(run, *at) && *request_of(run, *at) == ADJX_REQUEST_NULL)
+            post_message(run, *at);
+    for (const reference_t *at = step->targets; at < end;) {
+        const adjx_entry_t first = note_call(run->ledger, run->tape);
+        size_t count = 1;
+        if (!is_persistent(run, *at)) {
+            post_message(run, *at);
+        } else if (step->starts_singly) {
+            OK(adjx_start(request_of(run, *at)));
+        } else {
+            while (at + count < end && is_persistent(run, at[count]))
+                count++;
+            start_group(run, at, count);
+        }
+        single_posts += count == 1;
+        for (size_t i = 0; i < count; i++)
+            note_post(run, *at++, first + i);
+    }
+    run->tally->runs += single_posts >= 2;
 }
 
 static int name_root(const run_t *run, const operation_t *operation)
@@ -155,9 +248,10 @@ static void open_typed_sides(const run_t *run, const operation_t *operation, adj
     }
 }
 
-static void post_collective(run_t *run, const operation_t *operation, adjx_request_t *request)
+static void post_collective(run_t *run, reference_t target)
 {
-    const part_t *const part = &operation->parts[run->runner->rank];
+    const operation_t *const operation = &run->program->operations[target.operation];
+    const part_t *const part = part_of(run->program, target);
     buffer_t x = open_buffer(run, &part->in);
     buffer_t y = open_buffer(run, &part->out);
     typed_side_t sides[2] = {0};
@@ -180,7 +274,8 @@ static void post_collective(run_t *run, const operation_t *operation, adjx_reque
     if (part->form == BLOCKING)
         OK(adjx_execute(&descriptor, input, x.shadow, y.data, y.shadow, NULL));
     else
-        OK(adjx_post(&descriptor, input, x.shadow, y.data, y.shadow, request));
+        OK(adjx_post(&descriptor, input, x.shadow, y.data, y.shadow, request_of(run, target)));
+    run->is_active[target.operation][target.part] = stays_open(part->form);
     for (int i = 0; i < MOST_RANKS && sides[0].types[i] != ADJX_TYPE_NULL; i++)
         OK(adjx_type_free(&sides[0].types[i]));
     close_buffer(&x);
@@ -256,55 +351,100 @@ static void take_turns(run_t *run, const operation_t *accesses, int style)
     OK(adjx_barrier(run->runner->channels[0]));
 }
 
-/* One call of the wait or test family. Returns how many requests it completed. */
-static size_t complete_some(int style, size_t count, size_t completed, adjx_request_t *requests)
+/* One call of the wait or test family. Returns how many requests it completed. Only adjx_waitall
+ * sets the envelopes, which may be NULL. */
+static size_t complete_some(int style, size_t count, size_t completed, adjx_request_t *requests,
+                            adjx_envelope_t *envelopes)
 {
-    size_t indices[MOST_WAITED];
+    size_t indices[MOST_TARGETS];
     size_t number = 0;
     int done = 1;
-    switch (style % 8) {
-    case 0:
+    switch (style) {
+    case WAIT_EACH:
         OK(adjx_wait(&requests[completed], NULL));
         return 1;
-    case 1:
+    case TEST_EACH:
         OK(adjx_test(&requests[completed], &done, NULL));
         return done;
-    case 2:
-        OK(adjx_waitall(count, requests, NULL));
+    case WAITALL:
+        OK(adjx_waitall(count, requests, envelopes));
         return count;
-    case 3:
+    case TESTALL:
         OK(adjx_testall(count, requests, &done, NULL));
         return done ? count : 0;
-    case 4:
+    case WAITANY:
         OK(adjx_waitany(count, requests, &number, NULL));
         return 1;
-    case 5:
+    case TESTANY:
         OK(adjx_testany(count, requests, &number, &done, NULL));
         return done;
     default:
-        OK((style % 8 == 6 ? adjx_waitsome : adjx_testsome)(count, requests, &number, indices,
-                                                            NULL));
+        OK((style == WAITSOME ? adjx_waitsome : adjx_testsome)(count, requests, &number, indices,
+                                                               NULL));
         return number;
     }
 }
 
+/* The order of the completions settles what overlapping shadows hold, and which entry needs which
+ * late shadow. So a step that has either takes a style that fixes the order. */
+static int choose_style(const run_t *run, const step_t *step)
+{
+    bool needs_order = run->program->shadows == OVERLAPPING;
+    for (int i = 0; i < step->count; i++)
+        needs_order |= is_late(run, access_of(run->program, step->targets[i]));
+    return step->style % (needs_order ? WAITALL + 1 : WAIT_STYLES);
+}
+
+/* Returns whether the request was active, in which case its completion is `entry`. */
+static bool note_completion(run_t *run, reference_t target, adjx_entry_t entry,
+                            const adjx_envelope_t *envelope)
+{
+    const operation_t *const operation = &run->program->operations[target.operation];
+    if (!run->is_active[target.operation][target.part])
+        return false;
+    run->is_active[target.operation][target.part] = false;
+    if (operation->collective == 0 && target.part == 1) {
+        note_if_late(run, target, entry);
+        if (envelope != NULL)
+            check_envelope(run, operation, envelope);
+    }
+    return true;
+}
+
 static void wait_for(run_t *run, const step_t *step)
 {
-    adjx_request_t requests[MOST_WAITED] = {ADJX_REQUEST_NULL};
-    for (int i = 0; i < step->count; i++)
-        requests[i] = run->requests[step->targets[i].operation][step->targets[i].part];
-    /* What overlapping shadows hold depends on the order, which only the first three fix. */
-    const int style = run->program->shadows == OVERLAPPING ? step->style % 3 : step->style;
-    for (size_t completed = 0; completed < (size_t)step->count;)
-        completed += complete_some(style, step->count, completed, requests);
-    for (int i = 0; i < step->count; i++) {
-        const bool is_persistent = run->program->operations[step->targets[i].operation]
-                                       .parts[step->targets[i].part]
-                                       .form == PERSISTENT;
-        EXPECT((requests[i] != ADJX_REQUEST_NULL) == is_persistent);
-        if (is_persistent)
-            OK(adjx_request_free(&requests[i]));
+    const size_t count = (size_t)step->count;
+    const int style = choose_style(run, step);
+    const bool has_envelopes = style == WAITALL && run->program->seed % 2 == 0;
+    adjx_request_t requests[MOST_TARGETS];
+    adjx_envelope_t envelopes[MOST_TARGETS];
+    for (size_t i = 0; i < count; i++)
+        requests[i] = *request_of(run, step->targets[i]);
+    for (size_t i = 0; i < count;) {
+        adjx_entry_t entry = note_call(run->ledger, run->tape);
+        const size_t end =
+            i + complete_some(style, count, i, requests, has_envelopes ? envelopes : NULL);
+        for (; i < end; i++)
+            entry +=
+                note_completion(run, step->targets[i], entry, has_envelopes ? &envelopes[i] : NULL);
     }
+    for (size_t i = 0; i < count; i++) {
+        const reference_t target = step->targets[i];
+        adjx_request_t *const request = request_of(run, target);
+        EXPECT(requests[i] == (is_persistent(run, target) ? *request : ADJX_REQUEST_NULL));
+        *request = requests[i];
+        if (is_persistent(run, target) && target.operation < FIRST_HALO_MESSAGE)
+            OK(adjx_request_free(request));
+    }
+}
+
+/* The tape must not need them any more. */
+static void free_halo_requests(run_t *run)
+{
+    for (int number = FIRST_HALO_MESSAGE; number < ALL_OPERATIONS; number++)
+        for (int part = 0; part < 2; part++)
+            if (run->requests[number][part] != ADJX_REQUEST_NULL)
+                OK(adjx_request_free(&run->requests[number][part]));
 }
 
 static void peek_at(const run_t *run, const step_t *step)
@@ -343,6 +483,7 @@ static void do_nothing(run_t *run, const step_t *step)
     adjx_envelope_t envelope;
     OK(adjx_sendrecv_replace(BUFFER(y), ADJX_PROC_NULL, 0, ADJX_PROC_NULL, 0, channel, NULL));
     OK(adjx_irecv(BUFFER(y), ADJX_ANY_SOURCE, 999, channel, &request));
+    OK(adjx_startall(0, &request));
     OK(adjx_cancel(&request));
     OK(adjx_wait(&request, &envelope));
     EXPECT(envelope.cancelled);
@@ -412,31 +553,16 @@ static void compute(run_t *run, const step_t *step)
     free(saved);
 }
 
-/* In one program of three, each rank reverses in pieces of its own choice. */
-static void reverse(const run_t *run)
-{
-    uint64_t state = run->program->seed * MOST_RANKS + (uint64_t)run->runner->rank;
-    if (run->program->seed % 3 != 0) {
-        OK(adjx_tape_reverse_vector(run->tape, run->program->width));
-        return;
-    }
-    for (size_t end = entries_of(run->tape), length = 0; end != 0; end -= length) {
-        length = 1 + next_random(&state) % (next_random(&state) % 4 == 0 ? end : 2) % end;
-        OK(adjx_tape_reverse_entries(run->tape, end - length, end, NULL, run->program->width));
-    }
-    OK(adjx_flush(run->tape));
-}
-
 static void run_step(run_t *run, const step_t *step)
 {
     const reference_t target = step->targets[0];
     const operation_t *const operation = &run->program->operations[target.operation];
     maybe_pause(run);
+    (void)note_call(run->ledger, run->tape);
     if (step->kind == POST && step->rank < 0)
-        post_collective(run, operation, &run->requests[target.operation][run->runner->rank]);
+        post_collective(run, (reference_t){target.operation, run->runner->rank});
     else if (step->kind == POST)
-        (target.part == 0 ? post_send : post_receive)(
-            run, operation, &run->requests[target.operation][target.part]);
+        post_messages(run, step);
     else if (step->kind == SHIFT)
         shift(run, operation);
     else if (step->kind == EPOCH)
@@ -460,7 +586,7 @@ static void fill_shadows(const run_t *run, int which)
 }
 
 void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
-             double *shadows)
+             double *shadows, tally_t *tally)
 {
     run_t run = {program,
                  runner,
@@ -469,12 +595,15 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
                  values,
                  shadows,
                  .delays = runner->delays,
-                 .traffic.comm = runner->native};
+                 .traffic.comm = runner->native,
+                 .tally = tally};
     for (size_t i = 0; i < memory_length(program); i++)
         values[i] = initial(runner->rank, 0, i);
     fill_shadows(&run, mode == TANGENT || mode == SECOND_ORDER ? 1 : 2);
     if (mode >= RECORDED)
         OK(adjx_tape_create(&run.tape));
+    if (mode >= RECORDED && program->reversal != WHOLE)
+        run.ledger = create_ledger();
     for (int i = 0; i < CHANNELS; i++) {
         OK(adjx_comm_tangent(runner->channels[i], mode == TANGENT ? program->width : 0));
         OK(mode == SECOND_ORDER
@@ -489,6 +618,7 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
     for (int i = 0; i < program->step_count; i++)
         if (program->steps[i].rank < 0 || program->steps[i].rank == runner->rank)
             run_step(&run, &program->steps[i]);
+    free_halo_requests(&run);
     if (program->has_window)
         OK(adjx_win_free(&run.window));
     if (mode == SECOND_ORDER) {
@@ -496,7 +626,8 @@ void execute(const program_t *program, const runner_t *runner, run_mode_t mode, 
         fill_shadows(&run, 2);
     }
     if (mode >= RECORDED) {
-        reverse(&run);
+        reverse(program, runner->rank, run.tape, run.ledger);
+        free(run.ledger);
         OK(adjx_tape_free(&run.tape));
     }
     end_traffic(&run.traffic);

@@ -1,25 +1,5 @@
 /* Emits only steps that cannot deadlock, race on a buffer, or match in more than one way. */
-#include "program.h"
-
-typedef struct {
-    program_t *program;
-    uint64_t state;
-    int readers[MOST_RANKS][SLOTS];
-    bool is_written[MOST_RANKS][SLOTS];
-} generator_t;
-
-static int draw(generator_t *g, size_t below)
-{
-    return (int)(next_random(&g->state) % below);
-}
-
-static step_t *emit(generator_t *g, step_kind_t kind, int on_rank)
-{
-    EXPECT(g->program->step_count < MOST_STEPS);
-    step_t *const step = &g->program->steps[g->program->step_count++];
-    *step = (step_t){.kind = kind, .rank = on_rank, .style = draw(g, 1000)};
-    return step;
-}
+#include "generator.h"
 
 /* Lengths gather at zero, at the eager limit and at the slot's end. */
 static size_t draw_count(generator_t *g)
@@ -46,7 +26,8 @@ static int find_slot(generator_t *g, int of_rank, bool writes, int other_than)
 
 static access_t draw_access(generator_t *g, int slot, size_t count, bool may_repeat)
 {
-    access_t access = {slot, draw(g, 4), count, 1 + (draw(g, 3) == 0), 0, draw(g, 6) == 0, slot};
+    access_t access = {slot, draw(g, 4), count, 1 + (draw(g, 3) == 0),
+                       .is_passive = draw(g, 6) == 0};
     if (may_repeat && count > 1 && draw(g, 6) == 0)
         access.period = 1 + draw(g, count - 1);
     return access;
@@ -58,15 +39,9 @@ static access_t draw_operand(generator_t *g, int slot, size_t count, bool may_re
     access_t access = draw_access(g, slot, count, may_repeat);
     access.is_passive |= g->program->shadows == EXCLUSIVE && slot == 0; /* which readers share */
     if (g->program->shadows == OVERLAPPING && draw(g, 3) != 0)
-        access.shadow_slot = draw(g, draw(g, 2) ? 2 : SLOTS);
+        access.shadow_shift =
+            (draw(g, draw(g, 2) ? 2 : SLOTS) - slot) * (ptrdiff_t)g->program->slot_length;
     return access;
-}
-
-static int rank_of(const operation_t *operation, int part)
-{
-    if (operation->collective != 0)
-        return part;
-    return part == 0 ? operation->source : operation->dest;
 }
 
 static void hold_buffers(generator_t *g, const operation_t *operation, int part, int change)
@@ -88,9 +63,24 @@ static void set_posted(generator_t *g, operation_t *operation, int part)
 
 static void emit_post(generator_t *g, operation_t *operation, int part)
 {
-    emit(g, POST, rank_of(operation, part))->targets[0] =
-        (reference_t){(int)(operation - g->program->operations), part};
+    step_t *const step = emit(g, POST, rank_of(operation, part));
+    step->targets[step->count++] = (reference_t){(int)(operation - g->program->operations), part};
+    step->starts_singly = draw(g, 2);
     set_posted(g, operation, part);
+}
+
+operation_t draw_route(generator_t *g, int ranks, bool has_channels)
+{
+    operation_t message = {.channel = has_channels && draw(g, 4) == 0};
+    message.source = draw(g, draw(g, 2) ? 2 : ranks);
+    message.dest = message.channel == 1 ? (message.source + 1) % g->program->ranks
+                                        : draw(g, draw(g, 2) ? 2 : ranks);
+    if (has_channels && message.channel == 0 && draw(g, 4) == 0) {
+        const group_t others = group_of(g->program, BETWEEN, message.source, true);
+        message.channel = BETWEEN;
+        message.dest = others.first + draw(g, others.count);
+    }
+    return message;
 }
 
 /* On channel 1 a rank hears only from the rank before it, and elsewhere only one rank uses each
@@ -99,23 +89,9 @@ static void create_message(generator_t *g)
 {
     program_t *const program = g->program;
     operation_t *const message = &program->operations[program->operation_count++];
-    *message = (operation_t){.channel = draw(g, 4) == 0,
-                             .source = draw(g, draw(g, 2) ? 2 : program->ranks)};
-    message->dest = message->channel == 1 ? (message->source + 1) % program->ranks
-                                          : draw(g, draw(g, 2) ? 2 : program->ranks);
-    if (message->channel == 0 && draw(g, 4) == 0) {
-        const group_t others = group_of(program, BETWEEN, message->source, true);
-        message->channel = BETWEEN;
-        message->dest = others.first + draw(g, others.count);
-    }
+    *message = draw_route(g, program->ranks, true);
     message->tag = draw(g, 4) == 0 ? 10 + message->source : draw(g, 2);
     message->parts[0].in.count = draw_count(g);
-}
-
-static bool shares_route(const operation_t *a, const operation_t *b)
-{
-    return a->collective == 0 && a->channel == b->channel && a->source == b->source &&
-           a->dest == b->dest;
 }
 
 /* Whether an older message on the same route, with this tag or any, still lacks the same part. */
@@ -164,7 +140,7 @@ static void try_receive(generator_t *g, operation_t *message)
 
 static bool try_post(generator_t *g)
 {
-    operation_t *candidates[COUNT_OF(g->program->operations)];
+    operation_t *candidates[FIRST_HALO_MESSAGE];
     size_t count = 0;
     for (operation_t *message = g->program->operations;
          message < g->program->operations + g->program->operation_count; message++)
@@ -184,7 +160,7 @@ static bool try_post(generator_t *g)
 /* Waits for, or peeks at, some of one rank's requests that can complete, in a random order. */
 static bool try_wait(generator_t *g, step_kind_t kind)
 {
-    reference_t open[COUNT_OF(g->program->operations) * MOST_RANKS];
+    reference_t open[FIRST_HALO_MESSAGE * MOST_RANKS];
     size_t count = 0;
     for (int i = 0; i < g->program->operation_count; i++)
         for (int part = 0; part < MOST_RANKS; part++)
@@ -357,9 +333,14 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
     program->slot_length = draw(&g, 25) == 0 ? LONGEST_SLOT : 2200;
     program->shared_ranks = draw(&g, 1 << MOST_RANKS);
     program->shadows = draw(&g, SHADOW_RULES);
+    program->reversal = draw(&g, 2) == 0 ? WHOLE : IN_PIECES + draw(&g, 3);
     program->has_window = false;
+    program->halo_length = 0;
     program->operation_count = program->step_count = 0;
+    create_halos(&g);
     for (int tries = 20 + draw(&g, 160); tries > 0; tries--) {
+        if (draw(&g, 20) == 0)
+            (void)advance_halos(&g);
         const int choice = draw(&g, 100);
         const bool has_room = program->operation_count < MOST_OPERATIONS;
         if (choice < 18 && has_room)
@@ -380,5 +361,6 @@ void generate(uint64_t seed, int most_ranks, program_t *program)
     for (bool is_open = true; is_open;) {
         is_open = try_post(&g);
         is_open |= try_wait(&g, WAIT);
+        is_open |= advance_halos(&g);
     }
 }

@@ -23,8 +23,8 @@ typedef struct {
     statement_t *statements;
     size_t count;
     size_t room;
-    size_t in_flight[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
-    bool is_complete[MOST_OPERATIONS + MOST_RANKS][MOST_RANKS];
+    size_t in_flight[ALL_OPERATIONS][MOST_RANKS];
+    bool is_open[ALL_OPERATIONS][MOST_RANKS];
 } machine_t;
 
 static void *grow(void *block, size_t *room, size_t needed, size_t each)
@@ -147,9 +147,9 @@ static void complete(machine_t *m, int number, int part)
     const operation_t *const operation = &m->program->operations[number];
     const access_t *const out = &operation->parts[part].out;
     const size_t count = operation->parts[0].in.count;
-    if (m->is_complete[number][part])
+    if (!m->is_open[number][part])
         return;
-    m->is_complete[number][part] = true;
+    m->is_open[number][part] = false;
     for (size_t i = 0; operation->collective == 0 && part == 1 && i < count; i++)
         write_in(m, operation->dest, out, i, m->in_flight[number][0] + i);
     for (size_t i = 0; operation->collective != 0 && i < count * m->program->ranks; i++) {
@@ -163,8 +163,10 @@ static void run_collective(machine_t *m, int number)
 {
     const operation_t *const operation = &m->program->operations[number];
     const size_t all = operation->parts[0].in.count * m->program->ranks;
-    for (int r = 0; r < m->program->ranks; r++)
+    for (int r = 0; r < m->program->ranks; r++) {
         m->in_flight[number][r] = read_out(m, r, &operation->parts[r].in, all);
+        m->is_open[number][r] = true;
+    }
     for (int r = 0; r < m->program->ranks; r++)
         if (!stays_open(operation->parts[r].form))
             complete(m, number, r);
@@ -173,6 +175,7 @@ static void run_collective(machine_t *m, int number)
 static void post(machine_t *m, int number, int part)
 {
     const operation_t *const message = &m->program->operations[number];
+    m->is_open[number][part] = true;
     if (part == 0)
         m->in_flight[number][0] =
             read_out(m, message->source, &message->parts[0].in, message->parts[0].in.count);
@@ -207,10 +210,10 @@ static void run_step(machine_t *m, const step_t *step)
     const reference_t target = step->targets[0];
     if (step->kind == POST && step->rank < 0)
         run_collective(m, target.operation);
-    else if (step->kind == POST)
-        post(m, target.operation, target.part);
     else if (step->kind == EPOCH)
         run_epoch(m, target.operation);
+    for (int i = 0; step->kind == POST && i < step->count; i++)
+        post(m, step->targets[i].operation, step->targets[i].part);
     for (int i = 0; step->kind == TURNS && i < m->program->ranks; i++)
         run_access(m, target.operation + i);
     for (int i = 0; (step->kind == WAIT || step->kind == PEEK) && i < step->count; i++)

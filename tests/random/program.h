@@ -10,8 +10,16 @@ enum {
     LONGEST_SLOT = 40000,
     MOST_WIDTH = 3,
     MOST_OPERATIONS = 48,
-    MOST_STEPS = 400,
+    MOST_STEPS = 2000,
     MOST_WAITED = 6,
+    MOST_HALOS = 2, /* halo.c says what they are */
+    MOST_HALO_MESSAGES = 150,
+    MOST_TARGETS = 2 * MOST_HALO_MESSAGES, /* of one step */
+    FIRST_HALO_MESSAGE = MOST_OPERATIONS + MOST_RANKS,
+    ALL_OPERATIONS = FIRST_HALO_MESSAGE + MOST_HALOS * MOST_HALO_MESSAGES,
+    HALO_SLOT = SLOTS, /* one more slot, which is as long as the halos' buffers need */
+    LONGEST_HALO_SLOT = 120000,
+    SHUFFLED_BLOCK = 5,
     BETWEEN = 2, /* the channel between the lower half of the ranks and the upper */
     CHANNELS = 3
 };
@@ -22,9 +30,11 @@ typedef struct {
     size_t first;
     size_t count;
     size_t stride;
-    size_t period; /* indices repeat after this many; 0 if they do not */
+    size_t period;    /* indices repeat after this many; 0 if they do not */
+    bool is_shuffled; /* the last two of every SHUFFLED_BLOCK indices change places */
     bool is_passive;
-    int shadow_slot; /* differs from `slot` only if the program's shadows overlap */
+    bool is_late; /* a first-order tape records ADJX_SHADOW_LATE, and the sweep gives the shadow */
+    ptrdiff_t shadow_shift; /* in items; other than 0 only if the program's shadows overlap */
 } access_t;
 
 typedef enum {
@@ -84,7 +94,7 @@ typedef struct {
 } operation_t;
 
 typedef enum {
-    POST,
+    POST, /* a collective, or a list of one rank's sends and receives */
     WAIT,
     PEEK,       /* adjx_request_is_complete until it says done */
     NATIVE,     /* MPI's own messages and a collective, which the reverse sweep repeats */
@@ -100,12 +110,26 @@ typedef struct {
     int part;
 } reference_t;
 
+/* The style of a WAIT, modulo WAIT_STYLES. Those up to WAITALL complete in the list's order. */
+enum {
+    WAIT_EACH,
+    TEST_EACH,
+    WAITALL,
+    TESTALL,
+    WAITANY,
+    TESTANY,
+    WAITSOME,
+    TESTSOME,
+    WAIT_STYLES
+};
+
 typedef struct {
     step_kind_t kind;
     int rank; /* -1 for all */
     int style;
     int count;
-    reference_t targets[MOST_WAITED];
+    reference_t targets[MOST_TARGETS];
+    bool starts_singly; /* adjx_start for each persistent request, and no adjx_startall */
     access_t in;
     access_t out;
     double keep;
@@ -119,21 +143,30 @@ typedef enum {
     SHADOW_RULES
 } shadow_rule_t;
 
+typedef enum {
+    WHOLE,     /* one sweep */
+    IN_PIECES, /* ranges of entries, which each rank chooses at random */
+    BY_CALL,   /* a range for the entries of each call */
+    BY_ENTRY
+} reversal_t;
+
 typedef struct {
     uint64_t seed;
+    reversal_t reversal;
     shadow_rule_t shadows;
     int ranks;
     size_t width;
     size_t slot_length;
+    size_t halo_length;    /* of HALO_SLOT */
     unsigned shared_ranks; /* a bit for each rank whose buffers are in adjx memory */
     bool has_window;
-    int operation_count;
+    int operation_count; /* without the halos' messages */
     int step_count;
-    operation_t operations[MOST_OPERATIONS + MOST_RANKS];
+    operation_t operations[ALL_OPERATIONS];
     step_t steps[MOST_STEPS];
 } program_t;
 
-/* One rank's memory: SLOTS * slot_length values, and `width` times as many of the others. */
+/* One rank's memory: memory_length values, and `width` times as many of the others. */
 typedef struct {
     double *values;
     double *tangents;
@@ -143,19 +176,32 @@ typedef struct {
 
 static inline size_t memory_length(const program_t *program)
 {
-    return SLOTS * program->slot_length;
+    return SLOTS * program->slot_length + program->halo_length;
 }
 
 static inline size_t index_of(const program_t *program, const access_t *access, size_t i)
 {
+    const size_t last = i - i % SHUFFLED_BLOCK + SHUFFLED_BLOCK - 1;
+    if (access->is_shuffled && last < access->count && i >= last - 1)
+        i = i == last ? last - 1 : last;
     return access->slot * program->slot_length + access->first +
            (access->period != 0 ? i % access->period : i) * access->stride;
 }
 
 static inline size_t shadow_index_of(const program_t *program, const access_t *access, size_t i)
 {
-    return index_of(program, access, i) +
-           (access->shadow_slot - access->slot) * program->slot_length;
+    return index_of(program, access, i) + access->shadow_shift;
+}
+
+static inline const part_t *part_of(const program_t *program, reference_t target)
+{
+    return &program->operations[target.operation].parts[target.part];
+}
+
+/* The buffer of a send or of a receive. */
+static inline const access_t *access_of(const program_t *program, reference_t target)
+{
+    return target.part == 0 ? &part_of(program, target)->in : &part_of(program, target)->out;
 }
 
 /* Consecutive ranks. */
@@ -219,9 +265,33 @@ typedef struct {
     double nap;      /* unless 0, the pauses are instead a few sleeps of so many seconds */
 } runner_t;
 
-/* Runs this rank's steps, and in the last two modes the reverse sweep, from the initial values. */
+/* What a rank has done, so that a test can tell that its programs reach these cases. */
+typedef struct {
+    size_t groups;          /* calls of adjx_startall with two requests or more */
+    size_t repeated_groups; /* those whose list is that of the rank's previous group */
+    size_t long_groups;     /* those with more than 64 requests */
+    size_t runs;            /* steps with two posts or more that were made one by one */
+    size_t late_shadows;
+} tally_t;
+
+/* Runs this rank's steps, and in the last two modes the reverse sweep, from the initial values.
+ * Adds to the tally. */
 void execute(const program_t *program, const runner_t *runner, run_mode_t mode, double *values,
-             double *shadows);
+             double *shadows, tally_t *tally);
+
+/* What an AD tool would remember of a tape: where each call's entries begin, and the shadows that
+ * it must give to the sweep. The caller frees it. */
+typedef struct ledger ledger_t;
+
+ledger_t *create_ledger(void);
+
+/* Call this before a call that records. Returns the id of that call's first entry. With no ledger
+ * it does nothing. */
+adjx_entry_t note_call(ledger_t *ledger, adjx_tape_t of);
+void note_shadow(ledger_t *ledger, adjx_entry_t entry, double *shadow);
+
+/* Needs a ledger unless the program's reversal is WHOLE. */
+void reverse(const program_t *program, int of_rank, adjx_tape_t of, const ledger_t *ledger);
 
 /* MPI's own traffic round the ring. What one exchange posts is still open until the next. */
 typedef struct {

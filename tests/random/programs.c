@@ -68,14 +68,14 @@ static void close_runners(void)
 
 /* Products may be reduced in another order, which rounds differently. */
 static void check_program(const program_t *program, const runner_t *runner, double *values,
-                          double *shadows)
+                          double *shadows, tally_t *tally)
 {
     const size_t length = memory_length(program);
     const outcome_t wanted = model(program, runner->rank);
     const double *const derivatives[] = {NULL, wanted.tangents, wanted.adjoints, wanted.products};
     for (run_mode_t mode = PLAIN; mode <= (program->width > 1 ? SECOND_ORDER : RECORDED); mode++) {
         set_context("RANDOM_SEED=%llu, mode %d", (unsigned long long)program->seed, (int)mode);
-        execute(program, runner, mode, values, shadows);
+        execute(program, runner, mode, values, shadows, tally);
         EXPECT_ARRAYS(values, wanted.values, length, 1e-9);
         if (mode != PLAIN)
             EXPECT_ARRAYS(shadows, derivatives[mode], length * program->width, 1e-9);
@@ -88,7 +88,22 @@ static void check_program(const program_t *program, const runner_t *runner, doub
     free(wanted.products);
 }
 
-static const size_t most_doubles = (size_t)SLOTS * LONGEST_SLOT * MOST_WIDTH;
+static const size_t most_doubles = ((size_t)SLOTS * LONGEST_SLOT + LONGEST_HALO_SLOT) * MOST_WIDTH;
+
+static void check_tally(const tally_t *tally, uint64_t programs)
+{
+    const double groups = global_sum((double)tally->groups);
+    const double repeated = global_sum((double)tally->repeated_groups);
+    const double long_groups = global_sum((double)tally->long_groups);
+    const double runs = global_sum((double)tally->runs);
+    const double late = global_sum((double)tally->late_shadows);
+    if (rank == 0)
+        printf("  %.0f groups started (%.0f repeated, %.0f of over 64 requests), %.0f runs of "
+               "single posts, %.0f late shadows\n",
+               groups, repeated, long_groups, runs, late);
+    EXPECT(programs < 20 || groups > 0);
+    EXPECT(programs < 150 || (repeated > 0 && runs > 0 && late > 0));
+}
 
 TEST(random, programs_agree_with_the_model, 0)
 {
@@ -97,6 +112,7 @@ TEST(random, programs_agree_with_the_model, 0)
     double *const memories[] = {test_memory(2 * most_doubles * sizeof(double)),
                                 test_shared_memory(2 * most_doubles * sizeof(double))};
     const adjx_stats_t before = stats();
+    tally_t tally = {0};
     open_runners();
     for (uint64_t seed = first; seed < first + count; seed++) {
         generate(seed, most_ranks(), &program);
@@ -106,7 +122,7 @@ TEST(random, programs_agree_with_the_model, 0)
         runner->nap = 1e-3 * (double)number_from("RANDOM_NAP_MS", 0);
         runner->delays = runner->nap != 0 ? seed * MOST_RANKS + (uint64_t)rank : 0;
         double *const memory = memories[program.shared_ranks >> runner->rank & 1];
-        check_program(&program, runner, memory, memory + most_doubles);
+        check_program(&program, runner, memory, memory + most_doubles, &tally);
     }
     close_runners();
     const adjx_stats_t after = stats();
@@ -117,6 +133,7 @@ TEST(random, programs_agree_with_the_model, 0)
         printf("  %llu programs, %.0f eager and %.0f bulk messages\n", (unsigned long long)count,
                eager, bulk);
     EXPECT(count < 20 || (eager > 0 && bulk > 0));
+    check_tally(&tally, count);
 }
 
 TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
@@ -131,12 +148,13 @@ TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
         do
             generate(seed++, most_ranks(), &program);
         while (program.step_count < 120 || program.slot_length == LONGEST_SLOT ||
-               program.ranks > 4 || !program.has_window);
+               program.ranks > 4 || !program.has_window || program.halo_length == 0 ||
+               program.halo_length > program.slot_length);
         runner_t *const runner = &runners[program.ranks];
         for (int run = 0; runner->rank >= 0 && run <= 100; run++) {
             set_context("seed %llu, run %d", (unsigned long long)program.seed, run);
             runner->delays = (uint64_t)run * (100 + rank);
-            execute(&program, runner, RECORDED, values, shadows[run > 0]);
+            execute(&program, runner, RECORDED, values, shadows[run > 0], &(tally_t){0});
             EXPECT(run == 0 ||
                    memcmp((char *)shadows[0], (char *)shadows[1],
                           memory_length(&program) * program.width * sizeof(double)) == 0);
@@ -165,7 +183,7 @@ static void *run_programs(void *data)
         if (soaker->program.ranks != size)
             continue;
         check_program(&soaker->program, &soaker->runner, soaker->memory,
-                      soaker->memory + most_doubles);
+                      soaker->memory + most_doubles, &(tally_t){0});
         done++;
     }
     return NULL;
