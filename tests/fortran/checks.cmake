@@ -7,6 +7,10 @@ target_link_libraries(fortran_checking PUBLIC adjx::fortran)
 target_link_libraries(fortran_calls PRIVATE fortran_checking)
 target_link_libraries(fortran_sections PRIVATE fortran_checking)
 
+add_executable(release_tapenade release/0.3/tapenade.f90)
+target_link_libraries(release_tapenade PRIVATE fortran_checking)
+add_job(release_tapenade 2 borrowed release_tapenade)
+
 # The checks that the module makes with gfortran's descriptors.
 if(NOT fortran_link_flag)
   add_skipped(fortran_checks "they need gfortran 12 or later")
