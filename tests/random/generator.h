@@ -3,6 +3,13 @@
 
 #include "program.h"
 
+/* How one rank orders, groups and completes its requests in a round. The choices are drawn from a
+ * copy of `state`, so the same manner always gives the same calls. */
+typedef struct {
+    uint64_t state;
+    bool is_plain; /* one list in the messages' order, which is started and waited for at once */
+} manner_t;
+
 /* A fixed list of messages, which the ranks exchange in one round after another. */
 typedef struct {
     int first; /* its messages are `count` of the program's operations, from this one on */
@@ -14,8 +21,8 @@ typedef struct {
     size_t begin;                     /* where its buffers begin in the halos' slot */
     size_t ends[MOST_RANKS];          /* and where they end on each rank */
     uint64_t subset_seed;             /* chooses the messages of a round that sends only some */
-    uint64_t usual_seeds[MOST_RANKS]; /* choose how each rank usually posts and waits */
-    uint64_t round_seeds[MOST_RANKS]; /* and how it does in the latest round */
+    manner_t usual_manners[MOST_RANKS];
+    manner_t manners[MOST_RANKS]; /* in the latest round */
 } halo_t;
 
 typedef struct {

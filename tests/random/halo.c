@@ -19,6 +19,7 @@ enum {
 
 /* Each complication is absent from most halos, so that simple halos are common too. */
 typedef struct {
+    bool is_plain; /* every rank has persistent requests, and usually a plain manner */
     bool has_channels;
     bool has_modes;
     bool has_types;
@@ -58,6 +59,11 @@ typedef struct {
 static bool one_in(generator_t *g, size_t odds)
 {
     return draw(g, odds) == 0;
+}
+
+static bool deviates(manner_t *manner, size_t odds)
+{
+    return !manner->is_plain && draw_from(&manner->state, odds) == 0;
 }
 
 /* Large lengths gather where 1, 8, 32 or 64 KiB is reached, with or without the directions. */
@@ -157,13 +163,15 @@ static void create_message(builder_t *b, int number, int ranks)
 static traits_t draw_traits(generator_t *g)
 {
     traits_t traits;
-    traits.has_channels = one_in(g, 3);
-    traits.has_modes = one_in(g, 4);
+    traits.is_plain = one_in(g, 3);
+    const size_t odds = traits.is_plain ? 8 : 3;
+    traits.has_channels = one_in(g, odds);
+    traits.has_modes = one_in(g, odds);
     traits.has_types = one_in(g, 2);
     traits.has_passive_buffers = one_in(g, 3);
     traits.has_shared_tags = one_in(g, 3);
-    traits.has_wildcards = one_in(g, 3);
-    traits.has_slack = one_in(g, 4);
+    traits.has_wildcards = one_in(g, odds);
+    traits.has_slack = one_in(g, odds);
     traits.has_overlaps = one_in(g, 2);
     traits.has_large_messages = one_in(g, 4);
     traits.has_medium_messages = one_in(g, 10);
@@ -181,10 +189,11 @@ static void create_halo(generator_t *g, halo_t *halo, int first)
     halo->rounds_left = 1 + draw(g, MOST_ROUNDS);
     halo->subset_seed = next_random(&g->state);
     for (int r = 0; r < program->ranks; r++) {
-        b.habits[r] = one_in(g, 3) ? ALL_NONBLOCKING + draw(g, 3) : ALL_PERSISTENT;
+        b.habits[r] =
+            !b.traits.is_plain && one_in(g, 2) ? ALL_NONBLOCKING + draw(g, 3) : ALL_PERSISTENT;
         b.is_late[r] = program->reversal != WHOLE && !one_in(g, 3);
         halo->receives_singly[r] = b.habits[r] == SINGLE_RECEIVES;
-        halo->usual_seeds[r] = next_random(&g->state);
+        halo->usual_manners[r] = (manner_t){next_random(&g->state), b.traits.is_plain};
         halo->ends[r] = halo->begin;
     }
     for (int i = 0; i < halo->count; i++)
@@ -232,12 +241,12 @@ static bool must_keep_order(const program_t *program, reference_t first, referen
 }
 
 /* Moves each item forwards by a random distance. */
-static void permute(const program_t *program, list_t *list, bool are_posts, uint64_t *state)
+static void permute(const program_t *program, list_t *list, bool are_posts, manner_t *manner)
 {
     for (int i = 1; i < list->count; i++) {
         const reference_t item = list->items[i];
         int place = i;
-        for (const int goal = draw_from(state, i + 1); place > goal; place--) {
+        for (const int goal = draw_from(&manner->state, i + 1); place > goal; place--) {
             if (are_posts && must_keep_order(program, list->items[place - 1], item))
                 break;
             list->items[place] = list->items[place - 1];
@@ -263,26 +272,28 @@ static void append_ends(const program_t *program, const halo_t *halo, int owner,
 }
 
 /* A rank's posts in the latest round: interleaved, receives first, sends first, or in any order. */
-static list_t list_posts(const program_t *program, const halo_t *halo, int owner, uint64_t *state)
+static list_t list_posts(const program_t *program, const halo_t *halo, int owner, manner_t *manner)
 {
-    const int leading = (int[]){SENDS | RECEIVES, RECEIVES, RECEIVES, SENDS}[draw_from(state, 4)];
+    const int leading =
+        (int[]){SENDS | RECEIVES, RECEIVES, RECEIVES, SENDS}[draw_from(&manner->state, 4)];
     list_t list = {0};
     append_ends(program, halo, owner, leading, true, &list);
     append_ends(program, halo, owner, ~leading, true, &list);
-    if (draw_from(state, 4) == 0)
-        permute(program, &list, true, state);
+    if (deviates(manner, 4))
+        permute(program, &list, true, manner);
     return list;
 }
 
 /* Emits the list as one step, or sometimes cuts it into several. Returns the first of them. */
 static step_t *emit_list(generator_t *g, step_kind_t kind, int owner, const list_t *list,
-                         uint64_t *state)
+                         manner_t *manner)
 {
     step_t *const first = &g->program->steps[g->program->step_count];
-    int parts = draw_from(state, 4) == 0 ? 2 + draw_from(state, MOST_PARTS - 1) : 1;
+    int parts = deviates(manner, 4) ? 2 + draw_from(&manner->state, MOST_PARTS - 1) : 1;
     for (int done = 0; done < list->count; parts--) {
         step_t *const step = emit(g, kind, owner);
-        step->count = parts == 1 ? list->count - done : 1 + draw_from(state, list->count - done);
+        step->count =
+            parts == 1 ? list->count - done : 1 + draw_from(&manner->state, list->count - done);
         memcpy(step->targets, list->items + done, step->count * sizeof *step->targets);
         done += step->count;
     }
@@ -293,14 +304,14 @@ static step_t *emit_list(generator_t *g, step_kind_t kind, int owner, const list
 static void emit_posts(generator_t *g, const halo_t *halo, int owner, int pass)
 {
     program_t *const program = g->program;
-    uint64_t state = halo->round_seeds[owner];
-    const list_t all = list_posts(program, halo, owner, &state);
+    manner_t manner = halo->manners[owner];
+    const list_t all = list_posts(program, halo, owner, &manner);
     list_t list = {0};
     for (int i = 0; i < all.count; i++)
         if ((halo->receives_singly[owner] && all.items[i].part == 1) == pass)
             list.items[list.count++] = all.items[i];
-    const bool starts_singly = draw_from(&state, 8) == 0;
-    for (step_t *step = emit_list(g, POST, owner, &list, &state);
+    const bool starts_singly = deviates(&manner, 8);
+    for (step_t *step = emit_list(g, POST, owner, &list, &manner);
          step < program->steps + program->step_count; step++)
         step->starts_singly = starts_singly;
 }
@@ -313,8 +324,9 @@ static void post_round(generator_t *g, halo_t *halo)
     for (int i = 0; i < halo->count; i++)
         halo->is_sent[i] = !is_partial || draw_from(&subset, 3) != 0;
     for (int r = 0; r < g->program->ranks; r++)
-        halo->round_seeds[r] = is_usual || one_in(g, is_partial ? 1 : 2) ? halo->usual_seeds[r]
-                                                                         : next_random(&g->state);
+        halo->manners[r] = is_usual || is_partial || one_in(g, 2)
+                               ? halo->usual_manners[r]
+                               : (manner_t){next_random(&g->state), false};
     for (int pass = 0; pass < 2; pass++)
         for (int r = 0; r < g->program->ranks; r++)
             emit_posts(g, halo, r, pass);
@@ -333,21 +345,21 @@ static void emit_peeks(generator_t *g, int owner, const list_t *open)
 static void emit_waits(generator_t *g, const halo_t *halo, int owner)
 {
     program_t *const program = g->program;
-    uint64_t state = halo->round_seeds[owner];
-    const list_t posts = list_posts(program, halo, owner, &state);
+    manner_t manner = halo->manners[owner];
+    const list_t posts = list_posts(program, halo, owner, &manner);
     list_t list = {0};
     for (int i = 0; i < posts.count; i++)
         if (stays_open(part_of(program, posts.items[i])->form))
             list.items[list.count++] = posts.items[i];
-    state = ~halo->round_seeds[owner]; /* other draws than those that grouped the posts */
-    if (draw_from(&state, 8) == 0)
+    manner.state = ~halo->manners[owner].state; /* other draws than those that grouped the posts */
+    if (deviates(&manner, 8))
         emit_peeks(g, owner, &list);
-    const int style = draw_from(&state, 3) == 0 ? draw_from(&state, WAIT_STYLES) : WAITALL;
-    if (style == WAITALL && draw_from(&state, 2) == 0) /* with null and inactive requests */
+    const int style = deviates(&manner, 3) ? draw_from(&manner.state, WAIT_STYLES) : WAITALL;
+    if (style == WAITALL && deviates(&manner, 2)) /* with null and inactive requests */
         append_ends(program, halo, owner, SENDS | RECEIVES, false, &list);
-    if (draw_from(&state, 5) == 0)
-        permute(program, &list, false, &state);
-    for (step_t *step = emit_list(g, WAIT, owner, &list, &state);
+    if (deviates(&manner, 5))
+        permute(program, &list, false, &manner);
+    for (step_t *step = emit_list(g, WAIT, owner, &list, &manner);
          step < program->steps + program->step_count; step++)
         step->style = style;
 }
