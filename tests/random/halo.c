@@ -12,9 +12,10 @@ enum {
     MOST_UPDATED = 200,   /* the items in one step of arithmetic between rounds */
     LARGE_BUDGET = 12000, /* the items in all of a halo's messages that are not small */
     SMALL_COUNT = 12,
-    SLACK = 3,             /* by which a receive may be longer than its message */
-    FIRST_SHARED_TAG = 2,  /* messages outside halos use neither this tag nor the next */
-    FIRST_UNIQUE_TAG = 100 /* from here on, each tag belongs to one message */
+    NEAR_SHIFT = 4 * SMALL_COUNT, /* the most items by which a shadow usually moves */
+    SLACK = 3,                    /* by which a receive may be longer than its message */
+    FIRST_SHARED_TAG = 2,         /* messages outside halos use neither this tag nor the next */
+    FIRST_UNIQUE_TAG = 100        /* from here on, each tag belongs to one message */
 };
 
 /* Each complication is absent from most halos, so that simple halos are common too. */
@@ -123,7 +124,7 @@ static access_t draw_buffer(builder_t *b, int owner, bool is_send, size_t count)
     place_buffer(b, owner, is_send, &access);
     /* A shadow that moves down a little lands on those of the halo's earlier buffers. */
     if (g->program->shadows == OVERLAPPING && b->traits.has_overlaps && one_in(g, 2))
-        access.shadow_shift = -draw(g, one_in(g, 8) ? g->program->slot_length : 4 * SMALL_COUNT);
+        access.shadow_shift = -draw(g, one_in(g, 8) ? g->program->slot_length : NEAR_SHIFT);
     return access;
 }
 

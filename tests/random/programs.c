@@ -136,6 +136,15 @@ TEST(random, programs_agree_with_the_model, 0)
     check_tally(&tally, count);
 }
 
+/* Many operations, a window and a halo, but no long buffers and few ranks. */
+static bool is_busy_but_quick(const program_t *candidate)
+{
+    return candidate->operation_count >= MOST_OPERATIONS && candidate->has_window &&
+           candidate->halo_length != 0 && candidate->halo_length < candidate->slot_length &&
+           candidate->slot_length != LONGEST_SLOT && candidate->step_count < 250 &&
+           candidate->ranks <= 4;
+}
+
 TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
 {
     double *const values = test_memory(most_doubles * sizeof(double));
@@ -147,9 +156,7 @@ TEST(random, gradients_are_the_same_bits_under_random_delays, 0)
     for (int programs = 0; programs < 2; programs++) {
         do
             generate(seed++, most_ranks(), &program);
-        while (program.step_count < 120 || program.slot_length == LONGEST_SLOT ||
-               program.ranks > 4 || !program.has_window || program.halo_length == 0 ||
-               program.halo_length > program.slot_length);
+        while (!is_busy_but_quick(&program));
         runner_t *const runner = &runners[program.ranks];
         for (int run = 0; runner->rank >= 0 && run <= 100; run++) {
             set_context("seed %llu, run %d", (unsigned long long)program.seed, run);
