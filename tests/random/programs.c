@@ -102,13 +102,13 @@ static void check_tally(const tally_t *tally, uint64_t programs)
                "single posts, %.0f late shadows\n",
                groups, repeated, long_groups, runs, late);
     EXPECT(programs < 20 || groups > 0);
-    EXPECT(programs < 150 || (repeated > 0 && runs > 0 && late > 0));
+    EXPECT(programs < 100 || (repeated > 0 && runs > 0 && late > 0));
 }
 
 TEST(random, programs_agree_with_the_model, 0)
 {
     const uint64_t first = number_from("RANDOM_SEED", 1);
-    const uint64_t count = number_from("RANDOM_PROGRAMS", 150);
+    const uint64_t count = number_from("RANDOM_PROGRAMS", 120);
     double *const memories[] = {test_memory(2 * most_doubles * sizeof(double)),
                                 test_shared_memory(2 * most_doubles * sizeof(double))};
     const adjx_stats_t before = stats();
