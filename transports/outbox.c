@@ -11,9 +11,6 @@ _Static_assert(sizeof(adjx_frame_t) == ADJX_CACHE_LINE + ADJX_PACKETS_OFFSET,
 /* Frames to one peer. That is half the inbox, so that one sender seldom fills it. */
 #define MOST_IN_FLIGHT 16U
 
-/* What UCX's shared-memory transports can take without a descriptor. */
-#define MOST_BARE_BYTES 92
-
 /* More tiny messages than a halo sends to one neighbour. */
 #define SHORTEST_BURST 8U
 
@@ -57,17 +54,33 @@ ADJX_INLINE void tell_waiters(const adjx_frame_t *frame)
 
 /* A bare frame has no sequence number. So it may go only if it enters shared memory at once, behind
  * all earlier frames. */
-ADJX_INLINE bool send_bare(const adjx_frame_t *frame, uint32_t peer)
+ADJX_INLINE bool send_bare(uint32_t peer, const void *packet, size_t bytes)
 {
     static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    uint32_t bytes = 0;
-    if (frame->head.bytes - 1U >= adjx_framed_bytes(MOST_BARE_BYTES) || frame->head.location != 0 ||
-        !adjx_peer_shares_memory(peer) || adjx_peer_stream(peer)->in_flight != 0)
-        return false;
-    memcpy(&bytes, frame->packets, sizeof bytes);
-    return adjx_framed_bytes(bytes) == frame->head.bytes &&
-           ucp_tag_send_nbx(adjx_peer_endpoint(peer), frame->packets + sizeof bytes, bytes,
-                            SHARED_FRAME_TAG, &at_once) == NULL;
+    return adjx_peer_stream(peer)->in_flight == 0 &&
+           ucp_tag_send_nbx(adjx_peer_endpoint(peer), packet, bytes, SHARED_FRAME_TAG, &at_once) ==
+               NULL;
+}
+
+ADJX_INLINE bool send_as_bare(const adjx_frame_t *frame, uint32_t peer)
+{
+    const uint32_t *const length = (const void *)frame->packets;
+    return frame->head.location == 0 && frame->head.bytes != 0 &&
+           adjx_framed_bytes(*length) == frame->head.bytes &&
+           adjx_outbox_takes_bare(peer, *length) && send_bare(peer, length + 1, *length);
+}
+
+bool adjx_outbox_takes_bare(uint32_t peer, size_t bytes)
+{
+    return bytes <= ADJX_MOST_BARE_BYTES && adjx_peer_shares_memory(peer) &&
+           adjx_peer_endpoint(peer) != NULL;
+}
+
+bool adjx_outbox_send_now(uint32_t peer, const void *packet, size_t bytes)
+{
+    const bool is_sent = adjx_peer_stream(peer)->first == NULL && send_bare(peer, packet, bytes);
+    adjx_counters.frames += is_sent;
+    return is_sent;
 }
 
 /* Returns whether UCX will finish it later. */
@@ -95,7 +108,7 @@ ADJX_NOINLINE void adjx_outbox_flush_peer(uint32_t peer)
         if (adjx_peer_is_self(peer)) {
             adjx_inbox_add_own(frame);
             tell_waiters(frame);
-        } else if (!send_bare(frame, peer) && send_with_head(frame, peer)) {
+        } else if (!send_as_bare(frame, peer) && send_with_head(frame, peer)) {
             stream->in_flight++;
         } else {
             tell_waiters(frame);
@@ -166,11 +179,14 @@ void adjx_outbox_linger(void)
     adjx_outbox.lingers = adjx_settings.progress != ADJX_PROGRESS_INLINE;
 }
 
-void adjx_outbox_note_burst(uint32_t peer)
+bool adjx_outbox_continues_burst(uint32_t peer)
 {
     static uint32_t burst_peer;
     adjx_outbox.burst = peer == burst_peer ? adjx_outbox.burst + 1 : 1;
     burst_peer = peer;
-    if (adjx_outbox.burst > SHORTEST_BURST && adjx_outbox.burst % MOST_LINGERING != 0)
+    if (adjx_outbox.burst <= SHORTEST_BURST)
+        return false;
+    if (adjx_outbox.burst % MOST_LINGERING != 0)
         adjx_outbox_linger();
+    return true;
 }

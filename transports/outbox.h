@@ -29,7 +29,7 @@ typedef struct adjx_frame {
 typedef struct {
     size_t unflushed; /* peers that have had a frame opened since the last flush */
     bool lingers;     /* see adjx_outbox_linger */
-    unsigned burst;   /* see adjx_outbox_note_burst */
+    unsigned burst;   /* see adjx_outbox_continues_burst */
 } adjx_outbox_t;
 
 extern adjx_outbox_t adjx_outbox;
@@ -75,6 +75,15 @@ ADJX_INLINE void adjx_outbox_notify(uint32_t peer, adjx_waiter_t *waiter)
     adjx_outbox_frame(peer)->waiters = waiter;
 }
 
+/* What UCX's shared-memory transports can take without a descriptor. */
+#define ADJX_MOST_BARE_BYTES 92
+
+/* Whether a lone packet of this size could be a bare frame to a connected peer. */
+bool adjx_outbox_takes_bare(uint32_t peer, size_t bytes);
+
+/* Sends such a packet from anywhere, if nothing is ahead of it and UCX takes it at once. */
+bool adjx_outbox_send_now(uint32_t peer, const void *packet, size_t bytes);
+
 void adjx_outbox_flush_peer(uint32_t peer);
 void adjx_outbox_flush_all(void);
 
@@ -96,7 +105,7 @@ void adjx_outbox_linger(void);
 
 /* Counts the tiny nonblocking sends to one peer with no wait between them, and lingers once they
  * are too many to be a halo's. A wait or a poll sets adjx_outbox.burst to 0. */
-void adjx_outbox_note_burst(uint32_t peer);
+bool adjx_outbox_continues_burst(uint32_t peer);
 
 /* The flush of a call that returns. */
 ADJX_INLINE void adjx_outbox_flush_unless_lingering(void)

@@ -7,16 +7,21 @@
 #include "core/protocol/reader.h"
 #include "core/protocol/region.h"
 
+/* What has come of an adjoint. */
+typedef struct {
+    int32_t label;
+    uint32_t misfit_width; /* the peer's, if its adjoint does not fit; otherwise 0 */
+    uint8_t status;        /* what went wrong with the adjoint itself */
+    uint8_t flags;         /* of the latest fragment */
+    bool has_begun;
+} outcome_t;
+
 typedef struct {
     adjx_link_t link;
     uint64_t token;
     adjx_cursor_t cursor; /* on NULL, the adjoint is dropped */
     size_t room;
-    int32_t found_label;
-    uint32_t misfit_width; /* the peer's, if its adjoint does not fit; otherwise 0 */
-    uint8_t status;        /* what went wrong with the adjoint itself */
-    uint8_t flags;         /* of the latest fragment */
-    bool has_begun;
+    outcome_t found;
 } adjoint_receive_t;
 
 /* Both by token. A peer may be several sweeps ahead, so a token may have several adjoints. */
@@ -43,7 +48,7 @@ ADJX_INLINE adjoint_receive_t *find(uint64_t token)
 
 ADJX_INLINE bool is_done(const adjoint_receive_t *adjoint)
 {
-    return (adjoint->flags & ADJX_PACKET_LAST) != 0;
+    return (adjoint->found.flags & ADJX_PACKET_LAST) != 0;
 }
 
 /* ---- Adding ---- */
@@ -52,18 +57,19 @@ ADJX_INLINE bool is_done(const adjoint_receive_t *adjoint)
 ADJX_INLINE bool add(adjoint_receive_t *adjoint, const adjx_header_t *header, adjx_move_t move,
                      const void *data, size_t bytes)
 {
-    adjoint->has_begun = true;
-    adjoint->found_label = header->label;
-    adjoint->flags = header->flags;
+    adjoint->found.has_begun = true;
+    adjoint->found.label = header->label;
+    adjoint->found.flags = header->flags;
     if (ADJX_UNLIKELY(header->failure != ADJX_OK))
-        adjoint->status = (uint8_t)header->failure;
-    if (ADJX_UNLIKELY(adjoint->cursor.item == NULL || adjoint->status != ADJX_OK || bytes == 0))
+        adjoint->found.status = (uint8_t)header->failure;
+    if (ADJX_UNLIKELY(adjoint->cursor.item == NULL || adjoint->found.status != ADJX_OK ||
+                      bytes == 0))
         return false;
     if (ADJX_UNLIKELY(header->last_direction + 1U != adjoint->cursor.width ||
                       (is_done(adjoint) ? bytes != adjoint->room : bytes > adjoint->room) ||
                       adjx_cursor_move(&adjoint->cursor, move, data, bytes) != bytes)) {
-        adjoint->status = ADJX_ERR_MISMATCH;
-        adjoint->misfit_width = header->last_direction + 1U;
+        adjoint->found.status = ADJX_ERR_MISMATCH;
+        adjoint->found.misfit_width = header->last_direction + 1U;
         return false;
     }
     adjoint->room -= bytes;
@@ -266,38 +272,37 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *sen
                      send->rank, send->tag);
 }
 
-static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, adjoint_receive_t taken,
+static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, outcome_t found, size_t room,
                                       const adjx_sweep_t *sweep)
 {
-    const adjoint_receive_t *const adjoint = &taken;
-    const bool is_final = (adjoint->flags & ADJX_PACKET_FINAL) != 0;
-    adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send,
-                      send->active_bytes * sweep->width - adjoint->room);
+    const bool is_final = (found.flags & ADJX_PACKET_FINAL) != 0;
+    adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send, send->active_bytes * sweep->width - room);
     if (is_final)
-        send->failure = adjoint->status;
-    else if (adjoint->found_label != sweep->tape->label)
+        send->failure = found.status;
+    else if (found.label != sweep->tape->label)
         return adjx_fail_for_labels(adjx_record_comm(&send->head)->group.rank, sweep->tape->label,
-                                    send->rank, adjoint->found_label);
+                                    send->rank, found.label);
     const adjx_status_t status =
         adjx_is_checking ? adjx_signature_check_check_range(sweep, send) : ADJX_OK;
-    if (adjoint->misfit_width != 0)
+    if (found.misfit_width != 0)
         return ADJX_FAIL(
             ADJX_ERR_MISMATCH,
             "the adjoint of the send to rank %d with tag %d does not fit its shadow (width %zu "
             "here, %u there); use one width for both halves, and the same width and elements on "
             "both ranks",
-            send->rank, send->tag, adjoint->cursor.width, adjoint->misfit_width);
-    return adjoint->status == ADJX_OK ? status : describe_failure(send, adjoint->status);
+            send->rank, send->tag, sweep->width, found.misfit_width);
+    return found.status == ADJX_OK ? status : describe_failure(send, found.status);
 }
 
 /* For an adjoint that has come. */
 ADJX_INLINE adjx_status_t conclude(adjx_message_record_t *send, const adjoint_receive_t *adjoint,
                                    const adjx_sweep_t *sweep)
 {
-    return ADJX_LIKELY(adjoint->status == ADJX_OK && adjoint->found_label == sweep->tape->label &&
+    return ADJX_LIKELY(adjoint->found.status == ADJX_OK &&
+                       adjoint->found.label == sweep->tape->label &&
                        !(adjx_is_tracing | adjx_is_checking))
                ? ADJX_OK
-               : review(send, *adjoint, sweep);
+               : review(send, adjoint->found, adjoint->room, sweep);
 }
 
 static void describe_wait(const void *record, adjx_subject_t *subject)
@@ -307,8 +312,8 @@ static void describe_wait(const void *record, adjx_subject_t *subject)
                                 adjx_record_comm(&send->head),
                                 send->rank,
                                 send->tag,
-                                .need = find(send->token)->has_begun ? ADJX_NEEDS_NOTHING
-                                                                     : ADJX_NEEDS_ADJOINT,
+                                .need = find(send->token)->found.has_begun ? ADJX_NEEDS_NOTHING
+                                                                           : ADJX_NEEDS_ADJOINT,
                                 .number = send->token};
 }
 
@@ -370,7 +375,6 @@ ADJX_FLATTEN adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sw
         receive_for(send, adjx_sweep_shadow(sweep, send->shadow, sweep->given), sweep->width);
     header = adjx_reader_take_packet(&bytes);
     (void)add(&adjoint, header, ADJX_MOVE_ADD, header + 1, bytes - sizeof *header);
-    if (!adjx_reader_has_packet())
-        adjx_reader_close();
+    adjx_reader_end_packet();
     return conclude(send, &adjoint, sweep);
 }

@@ -102,11 +102,22 @@ void adjx_adjoint_send_prepare(uint32_t peer, const void *shadow, size_t bytes)
 
 /* ---- The rule ---- */
 
+ADJX_INLINE adjx_outgoing_adjoint_t adjoint_of(const adjx_message_record_t *receive, uint32_t peer,
+                                               const adjx_sweep_t *sweep)
+{
+    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->given);
+    return (adjx_outgoing_adjoint_t){
+        adjx_cursor_at(adjx_record_layout(receive), shadow, sweep->width),
+        shadow != NULL ? receive->active_bytes * sweep->width : 0, receive->token, peer,
+        sweep->tape->label};
+}
+
 /* The shadow may be read later only if nothing unseen can touch it before the post is reversed. A
  * shadow that was given must be done with when the call returns. */
-static ADJX_NOINLINE adjx_status_t send_large(adjx_outgoing_adjoint_t adjoint,
-                                              adjx_message_record_t *receive, adjx_sweep_t *sweep)
+static ADJX_NOINLINE adjx_status_t send_large(adjx_message_record_t *receive, uint32_t peer,
+                                              adjx_sweep_t *sweep)
 {
+    adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
     const bool is_undisturbed = adjx_sweep_has_only_messages_before_post(sweep);
     const bool is_exclusive =
         sweep->given == NULL && (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0;
@@ -116,16 +127,19 @@ static ADJX_NOINLINE adjx_status_t send_large(adjx_outgoing_adjoint_t adjoint,
     return adjx_adjoint_send_rest(&adjoint);
 }
 
-/* Only the first adjoint of an exchange to each peer waits for credit. The forward run had room for
- * all of them, and the peer may have to send its own before it adds any. */
-static ADJX_COLD adjx_status_t prepare(const adjx_message_record_t *receive, uint32_t peer,
-                                       const adjx_sweep_t *sweep, size_t bytes)
+/* What only some adjoints need first. Only the first of an exchange to each peer waits for credit.
+ * The forward run had room for all, and the peer may have to send its own before it adds any. */
+static ADJX_NOINLINE adjx_status_t prepare(const adjx_message_record_t *receive, uint32_t peer,
+                                           const adjx_sweep_t *sweep)
 {
+    const adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
     const adjx_subject_t subject = {"earlier adjoints to be added by",
                                     adjx_record_comm(&receive->head), receive->rank,
                                     .tag = ADJX_PROC_NULL};
+    ADJX_TRY(adjx_loans_recall_span(sweep->tape,
+                                    adjx_record_span(receive, adjoint.cursor.item, sweep->width)));
     ADJX_TRY(adjx_peer_connect(peer));
-    adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, bytes);
+    adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, adjoint.bytes);
     if (adjx_is_checking)
         adjx_fault_on_failure(adjx_signature_check_announce_adjoint(sweep, peer, receive->token));
     if (adjx_peer_account(peer)->exchange != adjx_reversed_posts)
@@ -135,22 +149,15 @@ static ADJX_COLD adjx_status_t prepare(const adjx_message_record_t *receive, uin
 
 ADJX_INLINE adjx_status_t send(adjx_message_record_t *receive, uint32_t peer, adjx_sweep_t *sweep)
 {
-    const adjx_layout_t *const layout = adjx_record_layout(receive);
-    void *const shadow = adjx_sweep_shadow(sweep, receive->shadow, sweep->given);
-    const size_t bytes = shadow != NULL ? receive->active_bytes * sweep->width : 0;
-    if (ADJX_UNLIKELY(sweep->tape->loan_count != 0))
-        ADJX_TRY(
-            adjx_loans_recall_span(sweep->tape, adjx_record_span(receive, shadow, sweep->width)));
-    if (ADJX_UNLIKELY(!adjx_peer_is_connected(peer) || !adjx_credit_is_left(peer) ||
-                      (adjx_is_tracing | adjx_is_checking)))
-        ADJX_TRY(prepare(receive, peer, sweep, bytes));
+    if (ADJX_UNLIKELY(!adjx_credit_is_quiet(peer) ||
+                      (sweep->tape->loan_count | adjx_is_tracing | adjx_is_checking) != 0))
+        ADJX_TRY(prepare(receive, peer, sweep));
     adjx_peer_account(peer)->exchange = adjx_reversed_posts;
-    adjx_outgoing_adjoint_t adjoint = {adjx_cursor_at(layout, shadow, sweep->width), bytes,
-                                       receive->token, peer, sweep->tape->label};
-    if (bytes >= ADJX_LARGE_ADJOINT_BYTES)
-        return send_large(adjoint, receive, sweep);
+    adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
+    if (adjoint.bytes >= ADJX_LARGE_ADJOINT_BYTES)
+        return send_large(receive, peer, sweep);
     adjx_counters.eager_adjoints++;
-    return send_fragment(&adjoint, bytes);
+    return send_fragment(&adjoint, adjoint.bytes);
 }
 
 /* Tells the sender that no adjoint will come. */

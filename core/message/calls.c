@@ -19,12 +19,6 @@ ADJX_INLINE adjx_status_t submit(form_t form, adjx_request_object_t *object,
                                : adjx_request_persist(object, request);
 }
 
-/* A stream of such sends is worth holding back, to fill frames. */
-ADJX_INLINE bool is_tiny(const adjx_message_request_t *send)
-{
-    return send->bytes <= ADJX_CACHE_LINE && send->is_simple && !send->is_recorded;
-}
-
 ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
                                const adjx_message_arguments_t *arguments, adjx_comm_t handle,
                                const adjx_mode_object_t *mode, adjx_request_t *request)
@@ -33,10 +27,7 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
     ADJX_TRY(adjx_send_create(arguments, send_mode, comm, &object));
-    ADJX_TRY(submit(form, object, mode, request, NULL));
-    if (form == NONBLOCKING && is_tiny((const adjx_message_request_t *)object))
-        adjx_outbox_note_burst(((const adjx_message_request_t *)object)->peer);
-    return ADJX_OK;
+    return submit(form, object, mode, request, NULL);
 }
 
 ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *arguments,

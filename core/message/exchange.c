@@ -35,9 +35,10 @@ ADJX_INLINE void prepare_record(adjx_message_request_t *message, bool is_exclusi
         .tag = message->tag,
         .mode = message->mode,
         /* Nothing lies between the post and the completion of a blocking send. */
-        .flags = is_exclusive && (message->request.index != 0 || !message->is_send)
-                     ? ADJX_MESSAGE_EXCLUSIVE
-                     : 0,
+        .flags = (is_exclusive && (message->request.index != 0 || !message->is_send)
+                      ? ADJX_MESSAGE_EXCLUSIVE
+                      : 0) |
+                 (message->is_send ? 0 : ADJX_MESSAGE_HAS_SENDER),
     };
 }
 

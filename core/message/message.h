@@ -105,7 +105,7 @@ typedef struct {
             uint32_t found_width;
             bool is_posted; /* it waits in the matcher */
             bool is_cancelled;
-            bool has_accepted; /* a simple message with that header and size, in this mode */
+            bool has_accepted; /* a message with `header` and `found_bytes` is known to fit */
             void *tangents;
             adjx_unexpected_t *probed; /* its message, if a matching probe chose one */
             /* Under ADJX_CHECK, the open receives whose buffers may interleave with this one's. */
@@ -221,6 +221,18 @@ ADJX_INLINE uint32_t adjx_message_signature(const adjx_message_request_t *messag
     return message->layout->has_raw_bytes && !message->is_recorded && message->width == 0
                ? 0
                : adjx_layout_real_signature(message->layout, bytes);
+}
+
+/* The header, less its token, of a message from `source` that is as this request describes it. */
+ADJX_INLINE adjx_header_t adjx_message_header(const adjx_message_request_t *message, int source)
+{
+    return (adjx_header_t){.kind = (uint8_t)message->layout->element,
+                           .flags = (uint8_t)((message->is_recorded ? ADJX_PACKET_RECORDED : 0) |
+                                              (message->width != 0 ? ADJX_PACKET_TANGENT : 0) |
+                                              message->activity),
+                           .context = message->request.comm->context,
+                           .source = (uint32_t)source,
+                           .tag = message->tag};
 }
 
 ADJX_INLINE adjx_layout_t *adjx_record_layout(const adjx_message_record_t *record)

@@ -267,15 +267,15 @@ static ADJX_NOINLINE adjx_status_t examine(adjx_message_request_t *receive,
         return take_extended(receive, payload);
     adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload, payload_bytes);
     /* The elements of a mixed type are compared by the token, which changes. */
-    receive->has_accepted = receive->request.is_persistent && receive->is_simple &&
-                            !has_waiting_sender && header->kind != ADJX_ELEMENT_MIXED;
+    receive->has_accepted =
+        receive->is_simple && !has_waiting_sender && header->kind != ADJX_ELEMENT_MIXED;
     if (receive->has_accepted && receive->is_recorded)
         note_match(receive, &receive->record);
     return ADJX_OK;
 }
 
 /* Gives a matched message to its receive. If that fails, the receive never becomes ready. A message
- * like the one that a persistent receive last accepted needs no second examination. */
+ * like the one that the receive expects, or last accepted, needs no examination. */
 ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_header_t *header,
                                   const void *payload, size_t payload_bytes)
 {
@@ -393,9 +393,13 @@ void adjx_receive_prepare(adjx_message_request_t *receive)
 {
     receive->posted.source = receive->rank;
     receive->posted.tag = receive->tag;
-    receive->has_accepted = false;
     receive->is_simple &=
         receive->probed == NULL && adjx_is_known_writable(receive->layout, receive->count);
+    /* A message that is just as the receive describes it will fit. */
+    receive->header = adjx_message_header(receive, receive->rank);
+    receive->found_bytes = receive->bytes;
+    receive->has_accepted = receive->is_simple && receive->header.kind != ADJX_ELEMENT_MIXED &&
+                            receive->bytes < ADJX_LARGE_ADJOINT_BYTES;
 }
 
 adjx_status_t adjx_receive_post(adjx_message_request_t *receive)

@@ -23,24 +23,31 @@ static void on_departed(void *departure, adjx_status_t status)
         &ADJX_CONTAINER_OF(departure, adjx_message_request_t, departure)->request, status);
 }
 
-/* The one writer of a message's packet: it packs the values straight into the peer's open frame.
- * `lead` bytes come before them, and `tangent_bytes` after. */
+/* The one writer of a message's packet. `lead` bytes come before the values. */
+ADJX_INLINE void fill_packet(const adjx_message_request_t *send, uint64_t token,
+                             adjx_header_t *packet, size_t lead)
+{
+    memcpy(packet, &send->header, offsetof(adjx_header_t, token));
+    packet->token = token;
+    adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)packet + lead, send->bytes);
+}
+
+/* Packs the values straight into the peer's open frame, and leaves `tangent_bytes` after them. */
 ADJX_INLINE adjx_status_t write_packet(adjx_message_request_t *send, size_t lead,
                                        size_t tangent_bytes, bool is_buffered,
                                        adjx_header_t **packet)
 {
     const uint32_t peer = send->peer;
-    const size_t bytes = send->bytes;
-    ADJX_TRY(adjx_packet_begin(peer, lead + bytes + tangent_bytes, packet));
-    adjx_outbox_commit(peer, lead + bytes + tangent_bytes);
-    **packet = send->header;
+    const size_t bytes = lead + send->bytes + tangent_bytes;
+    ADJX_TRY(adjx_packet_begin(peer, bytes, packet));
+    adjx_outbox_commit(peer, bytes);
     if (!is_buffered) {
         send->request.pending++;
         send->departure.done = on_departed;
         adjx_outbox_notify(peer, &send->departure);
     }
     adjx_counters.eager_sends++;
-    adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)*packet + lead, bytes);
+    fill_packet(send, send->header.token, *packet, lead);
     return ADJX_OK;
 }
 
@@ -131,13 +138,7 @@ adjx_status_t adjx_send_prepare(adjx_message_request_t *send)
 {
     const adjx_comm_object_t *const comm = send->request.comm;
     const bool is_mixed = send->layout->element == ADJX_ELEMENT_MIXED;
-    send->header = (adjx_header_t){
-        .kind = (uint8_t)send->layout->element,
-        .flags = (uint8_t)((send->is_recorded ? ADJX_PACKET_RECORDED : 0) |
-                           (send->width != 0 ? ADJX_PACKET_TANGENT : 0) | send->activity),
-        .context = comm->context,
-        .source = (uint32_t)comm->group.rank,
-        .tag = send->tag};
+    send->header = adjx_message_header(send, comm->group.rank);
     send->signature_bits = ADJX_UNLIKELY(is_mixed)
                                ? (uint64_t)adjx_message_signature(send, send->bytes)
                                      << ADJX_TOKEN_NUMBER_BITS
@@ -154,17 +155,38 @@ adjx_status_t adjx_send_prepare(adjx_message_request_t *send)
     return send->is_recorded ? adjx_packet_introduce(send->peer) : ADJX_OK;
 }
 
-/* A listed send is complete at once if there is a thread to see its frame off. */
+/* A tiny message with no company skips the outbox, which would add a third to its latency. */
+ADJX_INLINE bool send_alone(const adjx_message_request_t *send, uint64_t token)
+{
+    struct {
+        adjx_header_t header;
+        char payload[ADJX_MOST_BARE_BYTES - sizeof(adjx_header_t)];
+    } packet;
+    const size_t bytes = sizeof packet.header + send->bytes;
+    if (!adjx_outbox_takes_bare(send->peer, bytes))
+        return false;
+    fill_packet(send, token, &packet.header, sizeof packet.header);
+    const bool is_sent = adjx_outbox_send_now(send->peer, &packet, bytes);
+    adjx_counters.eager_sends += is_sent;
+    return is_sent;
+}
+
 adjx_status_t adjx_send_post(adjx_message_request_t *send, bool is_listed)
 {
+    const uint64_t token = send->header.token = adjx_next_token++ | send->signature_bits;
     adjx_header_t *packet = NULL;
-    send->header.token = adjx_next_token++ | send->signature_bits;
     if (send->is_recorded)
-        ((adjx_message_record_t *)send->request.record)->token = send->header.token;
+        ((adjx_message_record_t *)send->request.record)->token = token;
     if (ADJX_UNLIKELY(!send->is_simple || !adjx_credit_try_spend(send->peer, send->bytes)))
         return post_with_care(send);
+    const bool has_company =
+        is_listed || (send->bytes <= ADJX_CACHE_LINE && send->request.index != 0 &&
+                      !send->is_recorded && adjx_outbox_continues_burst(send->peer));
+    if (!has_company && send_alone(send, token))
+        return ADJX_OK;
+    /* One of many is complete at once, if there is a thread to see their frame off. */
     return write_packet(send, sizeof *packet, 0,
-                        is_listed && adjx_settings.progress != ADJX_PROGRESS_INLINE, &packet);
+                        has_company && adjx_settings.progress != ADJX_PROGRESS_INLINE, &packet);
 }
 
 static void publish(adjx_request_object_t *request)

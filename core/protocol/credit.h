@@ -29,10 +29,15 @@ void adjx_credit_on_frame(const adjx_frame_head_t *head);
 bool adjx_credit_is_in_window(uint32_t peer);
 void adjx_credit_review(uint32_t peer);
 
+/* Whether credit is left without a doubt. For a peer that is not connected, this is false. */
+ADJX_INLINE bool adjx_credit_is_quiet(uint32_t peer)
+{
+    return ADJX_LIKELY(adjx_peer_account(peer)->spent < adjx_peer_account(peer)->next_check);
+}
+
 ADJX_INLINE bool adjx_credit_is_left(uint32_t peer)
 {
-    const adjx_account_t *const account = adjx_peer_account(peer);
-    return ADJX_LIKELY(account->spent < account->next_check) || adjx_credit_is_in_window(peer);
+    return adjx_credit_is_quiet(peer) || adjx_credit_is_in_window(peer);
 }
 
 /* Before the data is sent, so that the peer answers without waiting for that. It may overdraw. */

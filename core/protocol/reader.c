@@ -13,6 +13,8 @@ adjx_reader_t adjx_reader;
 
 static ADJX_NOINLINE bool open_next(void)
 {
+    if (adjx_reader.head != NULL)
+        adjx_reader_close();
     const adjx_frame_head_t *const head = adjx_inbox_next();
     if (head == NULL)
         return false;
@@ -36,7 +38,7 @@ static ADJX_NOINLINE bool open_next(void)
 
 bool adjx_reader_open(void)
 {
-    return adjx_reader.head != NULL || open_next();
+    return adjx_reader_has_packet() || open_next();
 }
 
 static ADJX_NOINLINE bool poll_for_frame(void)
@@ -52,7 +54,7 @@ static ADJX_NOINLINE bool poll_for_frame(void)
 const adjx_header_t *adjx_reader_await_packet(void)
 {
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK) ||
-        (adjx_reader.head == NULL && !poll_for_frame()) || !adjx_reader_has_packet())
+        (!adjx_reader_has_packet() && (!poll_for_frame() || !adjx_reader_has_packet())))
         return NULL;
     const uint32_t *const length = (const void *)adjx_reader.next;
     return ADJX_LIKELY(*length >= sizeof(adjx_header_t)) ? (const void *)(length + 1) : NULL;

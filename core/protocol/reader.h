@@ -18,7 +18,7 @@ typedef struct {
 
 extern adjx_reader_t adjx_reader;
 
-/* Opens the next frame, unless one is open. Returns false if none has arrived. */
+/* Opens the next frame, unless the open one has more packets. False if none has arrived. */
 bool adjx_reader_open(void);
 
 ADJX_INLINE bool adjx_reader_has_packet(void)
@@ -40,5 +40,12 @@ ADJX_INLINE const adjx_header_t *adjx_reader_take_packet(size_t *bytes)
     return (const adjx_header_t *)(length + 1);
 }
 
-/* After the frame's last packet. */
 void adjx_reader_close(void);
+
+/* After a packet has been handled. It closes a frame that has been read to its end, except that a
+ * bare frame can wait for the next poll, since its sender needs nothing back. */
+ADJX_INLINE void adjx_reader_end_packet(void)
+{
+    if (!adjx_reader_has_packet() && adjx_reader.head->sender != ADJX_UNKNOWN_SENDER)
+        adjx_reader_close();
+}

@@ -86,8 +86,7 @@ ADJX_INLINE void read_frame(void)
         adjx_fault_on_failure(status);
         is_wanted = adjx_reader.takers != 0 && status == ADJX_OK;
     }
-    if (!adjx_reader_has_packet())
-        adjx_reader_close();
+    adjx_reader_end_packet();
 }
 
 ADJX_INLINE unsigned do_background_work(void)
