@@ -144,8 +144,11 @@ typedef struct adjx_mpi_handle {
     const void *buffer;
     int count;
     adjx_mpi_type_t type;
-    void *shadow;   /* that it was made with, or that adjx_mpi_set_shadow gave it */
-    uint64_t epoch; /* in which that holds */
+    void *shadow;         /* that it was made with, or that adjx_mpi_set_shadow gave it */
+    uint64_t epoch;       /* in which that holds */
+    void *current_shadow; /* that adjx's request has now */
+    /* The differentiation in which a start has nothing to find or check, or 0. */
+    uint64_t settled_epoch;
     /* A persistent collective has two buffers, and minus its kind as its tag. */
     bool is_collective;
     void *output;
@@ -178,7 +181,11 @@ adjx_status_t adjx_bridge_give_request(const adjx_mpi_call_t *call, adjx_mpi_han
 adjx_status_t adjx_bridge_wrap_request(adjx_mpi_comm_t *comm, MPI_Request mpi,
                                        adjx_mpi_handle_t **handle);
 void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle);
+
+/* A handle that wraps no request of MPI's keeps its memory and its `mpi` until this call, even
+ * while it is free. The counter says how often the call has been made. */
 void adjx_bridge_close_handles(void);
+extern uint64_t adjx_bridge_closings;
 
 /* Open MPI's own messages are aligned pointers, so an odd one is ours. */
 ADJX_INLINE MPI_Message adjx_bridge_wrap(adjx_mpi_handle_t *handle)
@@ -191,23 +198,17 @@ ADJX_INLINE adjx_mpi_handle_t *adjx_bridge_unwrap(MPI_Message message)
     return (uintptr_t)message % 2 != 0 ? (adjx_mpi_handle_t *)(void *)((char *)message - 1) : NULL;
 }
 
+/* It sets Open MPI's own two fields itself. MPI_Status_set_elements_x and MPI_Status_set_cancelled
+ * do the same, but check their arguments at a cost that shows in a small message. */
 ADJX_INLINE void adjx_bridge_fill_status(const adjx_envelope_t *envelope, MPI_Status *status)
 {
     if (status == MPI_STATUS_IGNORE)
         return;
     status->MPI_SOURCE = envelope->source;
     status->MPI_TAG = envelope->tag;
-    (void)PMPI_Status_set_elements_x(status, MPI_BYTE, (MPI_Count)envelope->bytes);
-    (void)PMPI_Status_set_cancelled(status, envelope->cancelled);
+    status->_ucount = envelope->bytes;
+    status->_cancelled = envelope->cancelled;
 }
-
-/* A longer list of requests is handled one at a time. */
-#define ADJX_LONGEST_BATCH 128
-
-/* Whether the call's list can go to adjx in one call. Null requests may stand in it if
- * `takes_null`. */
-bool adjx_bridge_collect(const adjx_mpi_call_t *call, bool takes_null, adjx_mpi_handle_t **handles,
-                         adjx_request_t *requests);
 
 /* ---- Running ---- */
 

@@ -1,11 +1,10 @@
 /* MPI's calls that end requests. A list may also hold requests of MPI's own, such as a file's. */
 #include "core/bridge/errors.h"
+#include "core/bridge/lists.h"
 #include "core/bridge/stand_ins.h"
 #include "core/diagnosis/timeout.h"
 #include "core/object/request.h"
 #include "transports/host.h"
-
-#include <stdlib.h>
 
 /* ---- Statuses ---- */
 
@@ -22,18 +21,31 @@ static MPI_Status *status_at(const adjx_mpi_call_t *call, int place)
 
 /* ---- Completing ---- */
 
-ADJX_INLINE void note_completion(adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
-                                 MPI_Request *request, adjx_status_t outcome)
+/* `left` is what adjx has left of its request, which is null unless that is persistent. */
+ADJX_INLINE void end_request(adjx_mpi_handle_t *handle, adjx_request_t left, MPI_Request *request)
+{
+    handle->is_active = handle->is_finished = false;
+    if (left != ADJX_REQUEST_NULL)
+        return;
+    handle->request = ADJX_REQUEST_NULL;
+    adjx_bridge_destroy_handle(handle);
+    *request = MPI_REQUEST_NULL;
+}
+
+ADJX_INLINE void note_outcome_of(adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
+                                 adjx_status_t outcome)
 {
     if (ADJX_UNLIKELY(outcome != ADJX_OK) && handle->comm != NULL)
         call->comm = handle->comm->mpi;
     if (ADJX_UNLIKELY(call->tangents != NULL))
         adjx_stand_in_complete(handle);
-    handle->is_active = handle->is_finished = false;
-    if (handle->request != ADJX_REQUEST_NULL)
-        return;
-    adjx_bridge_destroy_handle(handle);
-    *request = MPI_REQUEST_NULL;
+}
+
+ADJX_INLINE void note_completion(adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
+                                 MPI_Request *request, adjx_status_t outcome)
+{
+    note_outcome_of(call, handle, outcome);
+    end_request(handle, handle->request, request);
 }
 
 /* Waits if `done` is NULL, and otherwise tests. */
@@ -104,38 +116,55 @@ static void note_outcome(adjx_mpi_call_t *call, adjx_status_t outcome, MPI_Statu
     }
 }
 
-static adjx_status_t wait_together(adjx_mpi_call_t *call, adjx_mpi_handle_t *const *handles,
-                                   adjx_request_t *requests)
+/* Fills the list's handles and adjx's requests. Returns false if adjx cannot complete the whole
+ * list: one request is MPI's own, or MPI_Request_get_status has completed it. */
+static bool collect(const adjx_mpi_call_t *call, const adjx_mpi_list_t *list)
 {
-    adjx_envelope_t envelopes[ADJX_LONGEST_BATCH];
-    const bool has_statuses = call->statuses != MPI_STATUSES_IGNORE;
-    /* A failure in a differentiated call ends the job, so nobody asks whose it was. */
-    const bool has_envelopes = has_statuses || !adjx_bridge_differentiates(call);
-    for (int i = 0; i < call->count && has_envelopes; i++)
-        adjx_envelope_clear(&envelopes[i], ADJX_ERR_STATE);
-    const adjx_status_t outcome =
-        adjx_waitall((size_t)call->count, requests, has_envelopes ? envelopes : NULL);
-    call->has_failed_in_status = outcome != ADJX_OK;
-    for (int i = 0; i < call->count; i++) {
-        if (has_statuses) {
-            adjx_bridge_fill_status(&envelopes[i], &call->statuses[i]);
-            call->statuses[i].MPI_ERROR = adjx_bridge_error_code(envelopes[i].status);
-        }
-        if (handles[i] != NULL) {
-            handles[i]->request = requests[i];
-            note_completion(call, handles[i], &call->requests[i],
-                            has_envelopes ? envelopes[i].status : outcome);
-        }
+    const MPI_Request *const given = call->requests;
+    adjx_mpi_listed_t *const listed = list->listed;
+    adjx_request_t *const ours = list->ours;
+    const size_t count = (size_t)call->count;
+    for (size_t i = 0; i < count; i++) {
+        adjx_mpi_handle_t *const handle = adjx_bridge_listed_handle(&listed[i], given[i]);
+        if (ADJX_LIKELY(handle != NULL) ? handle->is_finished : given[i] != MPI_REQUEST_NULL)
+            return false;
+        ours[i] = handle != NULL ? handle->request : ADJX_REQUEST_NULL;
     }
+    return count != 0;
+}
+
+static adjx_status_t wait_together(adjx_mpi_call_t *call, adjx_mpi_list_t *list)
+{
+    const adjx_mpi_listed_t *const listed = list->listed;
+    MPI_Request *const given = call->requests;
+    adjx_request_t *const ours = list->ours;
+    adjx_envelope_t *const envelopes = list->envelopes;
+    MPI_Status *const statuses = call->statuses;
+    const size_t count = (size_t)call->count;
+    /* A failure in a differentiated call ends the job, so nobody asks whose it was. */
+    const bool has_envelopes = statuses != MPI_STATUSES_IGNORE || !adjx_bridge_differentiates(call);
+    for (size_t i = 0; has_envelopes && i < count; i++)
+        adjx_envelope_clear(&envelopes[i], ADJX_ERR_STATE);
+    const adjx_status_t outcome = adjx_waitall(count, ours, has_envelopes ? envelopes : NULL);
+    call->has_failed_in_status = outcome != ADJX_OK;
+    for (size_t i = 0; statuses != MPI_STATUSES_IGNORE && i < count; i++) {
+        adjx_bridge_fill_status(&envelopes[i], &statuses[i]);
+        statuses[i].MPI_ERROR = adjx_bridge_error_code(envelopes[i].status);
+    }
+    for (size_t i = 0; ADJX_UNLIKELY(outcome != ADJX_OK || call->tangents != NULL) && i < count;
+         i++)
+        if (listed[i].handle != NULL)
+            note_outcome_of(call, listed[i].handle, has_envelopes ? envelopes[i].status : outcome);
+    for (size_t i = 0; i < count; i++)
+        if (listed[i].handle != NULL)
+            end_request(listed[i].handle, ours[i], &given[i]);
     return outcome;
 }
 
-static adjx_status_t wait_all(adjx_mpi_call_t *call)
+static adjx_status_t wait_all(adjx_mpi_call_t *call, adjx_mpi_list_t *list)
 {
-    adjx_mpi_handle_t *handles[ADJX_LONGEST_BATCH];
-    adjx_request_t requests[ADJX_LONGEST_BATCH];
-    if (adjx_bridge_collect(call, true, handles, requests))
-        return wait_together(call, handles, requests);
+    if (ADJX_LIKELY(collect(call, list)))
+        return wait_together(call, list);
     adjx_failure_t first;
     first.status = ADJX_OK;
     for (int i = 0; i < call->count; i++)
@@ -153,7 +182,7 @@ static adjx_status_t test_all(adjx_mpi_call_t *call)
                                 : ADJX_MPI(MPI_Request_get_status, call->requests[i], call->flag,
                                            MPI_STATUS_IGNORE));
     }
-    return *call->flag ? wait_all(call) : ADJX_OK;
+    return *call->flag ? adjx_bridge_with_list(call, wait_all) : ADJX_OK;
 }
 
 /* ---- Any or some of a list ----
@@ -162,7 +191,7 @@ static adjx_status_t test_all(adjx_mpi_call_t *call)
 
 /* The list as each owner sees it, with null in the other's places. */
 typedef struct {
-    adjx_envelope_t *envelopes; /* of those that adjx has completed; it heads the allocation */
+    adjx_envelope_t *envelopes; /* of those that adjx has completed */
     size_t *places;             /* of those */
     adjx_request_t *ours;
     MPI_Request *mpis; /* NULL if MPI has none */
@@ -183,18 +212,12 @@ static void report(adjx_mpi_call_t *call, int place, const adjx_envelope_t *enve
 }
 
 /* It reports up to `limit` requests that MPI_Request_get_status has completed already. */
-static adjx_status_t split_list(adjx_mpi_call_t *call, int limit, split_t *split, int *completed)
+static adjx_status_t split_list(adjx_mpi_call_t *call, int limit, adjx_mpi_list_t *list,
+                                split_t *split, int *completed)
 {
-    const size_t count = (size_t)call->count;
-    const size_t bytes = (size_t)limit * (sizeof(adjx_envelope_t) + sizeof(size_t)) +
-                         count * (sizeof(adjx_request_t) + sizeof(MPI_Request));
+    MPI_Request *const mpis = list->mpis;
     adjx_status_t status = ADJX_OK;
-    split->envelopes = malloc(adjx_max(bytes, 1));
-    if (split->envelopes == NULL)
-        return ADJX_FAIL_MEMORY(bytes, "a list of requests");
-    split->places = (size_t *)(void *)(split->envelopes + limit);
-    split->ours = (adjx_request_t *)(void *)(split->places + limit);
-    MPI_Request *const mpis = (MPI_Request *)(void *)(split->ours + count);
+    *split = (split_t){list->envelopes, list->places, list->ours, NULL};
     for (int i = 0; i < call->count && *completed < limit; i++) {
         adjx_mpi_handle_t *const handle =
             call->requests[i] != MPI_REQUEST_NULL ? adjx_bridge_handle(call->requests[i]) : NULL;
@@ -272,28 +295,33 @@ static adjx_status_t complete_mixed(adjx_mpi_call_t *call, const split_t *split,
 }
 
 /* Completes one request, or all that are ready. *completed is MPI_UNDEFINED if none is active. */
-static adjx_status_t complete_some(adjx_mpi_call_t *call, bool waits, int *completed)
+static adjx_status_t complete_ready(adjx_mpi_call_t *call, adjx_mpi_list_t *list, int *completed)
 {
-    split_t split = {0};
+    const bool waits = call->kind == ADJX_MPI_WAITANY || call->kind == ADJX_MPI_WAITSOME;
+    split_t split;
     *completed = 0;
     adjx_status_t status =
-        split_list(call, call->completed != NULL ? call->count : 1, &split, completed);
+        split_list(call, call->completed != NULL ? call->count : 1, list, &split, completed);
     if (status == ADJX_OK && *completed == 0) {
         *completed = MPI_UNDEFINED;
         status = split.mpis != NULL ? complete_mixed(call, &split, waits, completed)
                                     : complete_ours(call, &split, waits, completed);
     }
-    free(split.envelopes);
     return status;
 }
 
-static adjx_status_t complete_any(adjx_mpi_call_t *call)
+static adjx_status_t complete_some(adjx_mpi_call_t *call, adjx_mpi_list_t *list)
+{
+    return complete_ready(call, list, call->completed);
+}
+
+static adjx_status_t complete_any(adjx_mpi_call_t *call, adjx_mpi_list_t *list)
 {
     int completed = 0;
     if (call->indices == NULL)
         return ADJX_FAIL_NULL("index");
     *call->indices = MPI_UNDEFINED;
-    const adjx_status_t status = complete_some(call, call->kind == ADJX_MPI_WAITANY, &completed);
+    const adjx_status_t status = complete_ready(call, list, &completed);
     call->has_failed_in_status = false;
     if (completed == MPI_UNDEFINED)
         clear_status(call->statuses);
@@ -356,12 +384,12 @@ adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call)
     case ADJX_MPI_WAIT:
         return complete(call, call->requests, NULL, call->statuses);
     case ADJX_MPI_WAITALL:
-        return wait_all(call);
+        return adjx_bridge_with_list(call, wait_all);
     case ADJX_MPI_TESTALL:
         return test_all(call);
     case ADJX_MPI_WAITANY:
     case ADJX_MPI_TESTANY:
-        return complete_any(call);
+        return adjx_bridge_with_list(call, complete_any);
     default:
         if (call->completed != NULL && call->count == 0) {
             *call->completed = MPI_UNDEFINED;
@@ -369,6 +397,6 @@ adjx_status_t adjx_bridge_run_completion(adjx_mpi_call_t *call)
         }
         if (call->completed == NULL || call->indices == NULL)
             return ADJX_FAIL_NULL(call->completed == NULL ? "outcount" : "the array of indices");
-        return complete_some(call, call->kind == ADJX_MPI_WAITSOME, call->completed);
+        return adjx_bridge_with_list(call, complete_some);
     }
 }

@@ -9,9 +9,59 @@
 #include <pthread.h>
 
 adjx_address_map_t adjx_bridge_handles;
+uint64_t adjx_bridge_closings;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static adjx_mpi_handle_t *first_free;
+
+/* The lock's atomic instructions show in a small message, and most programs communicate from one
+ * thread. So the first thread to make a handle has a list of free ones that needs no lock. */
+enum {
+    MOST_PRIVATE = 1024
+};
+static ADJX_THREAD_LOCAL bool owns_private_list;
+static atomic_flag has_private_list = ATOMIC_FLAG_INIT;
+static adjx_mpi_handle_t *first_private;
+static size_t private_count;
+
+static void push(adjx_mpi_handle_t **first, adjx_mpi_handle_t *handle)
+{
+    handle->next_free = *first;
+    *first = handle;
+}
+
+/* NULL if the list is empty. */
+static adjx_mpi_handle_t *pop(adjx_mpi_handle_t **first)
+{
+    adjx_mpi_handle_t *const handle = *first;
+    if (handle != NULL)
+        *first = handle->next_free;
+    return handle;
+}
+
+ADJX_INLINE adjx_mpi_handle_t *take_free_handle(void)
+{
+    if (ADJX_LIKELY(owns_private_list && private_count != 0)) {
+        private_count--;
+        return pop(&first_private);
+    }
+    (void)pthread_mutex_lock(&lock);
+    adjx_mpi_handle_t *const handle = pop(&first_free);
+    (void)pthread_mutex_unlock(&lock);
+    return handle;
+}
+
+ADJX_INLINE void keep_free_handle(adjx_mpi_handle_t *handle)
+{
+    if (ADJX_LIKELY(owns_private_list && private_count < MOST_PRIVATE)) {
+        private_count++;
+        push(&first_private, handle);
+        return;
+    }
+    (void)pthread_mutex_lock(&lock);
+    push(&first_free, handle);
+    (void)pthread_mutex_unlock(&lock);
+}
 
 static int on_use(void *handle)
 {
@@ -52,6 +102,7 @@ static void discard(adjx_mpi_handle_t *handle)
 static ADJX_NOINLINE adjx_status_t make_handle(adjx_mpi_handle_t **made)
 {
     adjx_mpi_handle_t *handle = NULL;
+    owns_private_list |= !atomic_flag_test_and_set(&has_private_list);
     ADJX_TRY(adjx_array_create(&handle, 1, sizeof *handle, "a request"));
     adjx_status_t status =
         ADJX_MPI(PMPI_Grequest_start, on_query, on_use, on_cancel, handle, &handle->mpi);
@@ -67,11 +118,7 @@ static ADJX_NOINLINE adjx_status_t make_handle(adjx_mpi_handle_t **made)
 
 adjx_status_t adjx_bridge_create_handle(adjx_mpi_comm_t *comm, adjx_mpi_handle_t **handle)
 {
-    (void)pthread_mutex_lock(&lock);
-    *handle = first_free;
-    if (ADJX_LIKELY(*handle != NULL))
-        first_free = (*handle)->next_free;
-    (void)pthread_mutex_unlock(&lock);
+    *handle = take_free_handle();
     if (ADJX_UNLIKELY(*handle == NULL))
         ADJX_TRY(make_handle(handle));
     **handle = (adjx_mpi_handle_t){.comm = comm, .mpi = (*handle)->mpi};
@@ -97,23 +144,20 @@ void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle)
         return;
     adjx_bridge_release_comm(handle->comm);
     handle->comm = NULL;
-    if (ADJX_UNLIKELY(handle->wraps_mpi)) {
+    handle->settled_epoch = 0;
+    if (ADJX_UNLIKELY(handle->wraps_mpi))
         discard(handle);
-        return;
-    }
-    (void)pthread_mutex_lock(&lock);
-    handle->next_free = first_free;
-    first_free = handle;
-    (void)pthread_mutex_unlock(&lock);
+    else
+        keep_free_handle(handle);
 }
 
 void adjx_bridge_close_handles(void)
 {
-    while (first_free != NULL) {
-        adjx_mpi_handle_t *const handle = first_free;
-        first_free = handle->next_free;
-        discard(handle);
-    }
+    adjx_bridge_closings++;
+    for (; private_count != 0; private_count--)
+        discard(pop(&first_private));
+    while (first_free != NULL)
+        discard(pop(&first_free));
 }
 
 adjx_status_t adjx_bridge_give_request(const adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
@@ -126,21 +170,6 @@ adjx_status_t adjx_bridge_give_request(const adjx_mpi_call_t *call, adjx_mpi_han
         adjx_bridge_destroy_handle(handle);
     }
     return status;
-}
-
-bool adjx_bridge_collect(const adjx_mpi_call_t *call, bool takes_null, adjx_mpi_handle_t **handles,
-                         adjx_request_t *requests)
-{
-    if (call->count <= 0 || call->count > ADJX_LONGEST_BATCH)
-        return false;
-    for (int i = 0; i < call->count; i++) {
-        adjx_mpi_handle_t *const handle = handles[i] = adjx_bridge_handle(call->requests[i]);
-        if (handle != NULL ? handle->is_finished || handle->comm == NULL
-                           : !takes_null || call->requests[i] != MPI_REQUEST_NULL)
-            return false;
-        requests[i] = handle != NULL ? handle->request : ADJX_REQUEST_NULL;
-    }
-    return true;
 }
 
 bool adjx_link_carries_requests(int count, const MPI_Request *requests)

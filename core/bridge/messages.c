@@ -36,7 +36,7 @@ ADJX_INLINE adjx_status_t describe(const adjx_mpi_call_t *call, bool is_receive,
     handle->buffer = buffer;
     handle->count = side->rank != MPI_PROC_NULL ? side->count : 0;
     handle->type = type;
-    handle->shadow = shadow;
+    handle->shadow = handle->current_shadow = shadow;
     handle->epoch = call->epoch;
     return ADJX_OK;
 }

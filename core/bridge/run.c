@@ -5,6 +5,7 @@
 #include "core/bridge/stand_ins.h"
 
 #include <pthread.h>
+#include <string.h>
 
 /* A recorded call, as one pointer: its first entry, its kind, whether it is nonblocking, whether it
  * is of second order, and how many entries it has. */
@@ -23,11 +24,24 @@ typedef struct {
     size_t suspensions;        /* of the guards */
 } thread_t;
 
-static _Thread_local thread_t this_thread;
 static ADJX_THREAD_LOCAL unsigned guards;
 static const char *distrusted_file;
 
 ADJX_THREAD_LOCAL const adjx_mpi_call_t *adjx_bridge_running;
+
+/* The state is too large for the fast kind of thread-local storage, which holds its address. */
+static ADJX_THREAD_LOCAL thread_t *found_thread;
+
+static ADJX_COLD thread_t *find_thread(void)
+{
+    static _Thread_local thread_t state;
+    return found_thread = &state;
+}
+
+ADJX_INLINE thread_t *this_thread(void)
+{
+    return ADJX_LIKELY(found_thread != NULL) ? found_thread : find_thread();
+}
 
 /* ---- Guards ---- */
 
@@ -38,7 +52,7 @@ void adjx_mpi_distrust(const char *file)
 
 void adjx_mpi_guard(int is_up)
 {
-    thread_t *const thread = &this_thread;
+    thread_t *const thread = this_thread();
     adjx_current_call = "adjx_enzyme_end";
     if (!is_up && guards == 0)
         adjx_bridge_end_job_on(ADJX_FAIL(ADJX_ERR_STATE, "no adjx_enzyme_begin came before it"));
@@ -54,9 +68,9 @@ void adjx_mpi_guard(int is_up)
 void adjx_mpi_suspend_guards(int suspends)
 {
     adjx_current_call = "adjx_enzyme_resume";
-    if (!suspends && this_thread.suspensions == 0)
+    if (!suspends && this_thread()->suspensions == 0)
         adjx_bridge_end_job_on(ADJX_FAIL(ADJX_ERR_STATE, "no adjx_enzyme_pause came before it"));
-    this_thread.suspensions += suspends ? 1 : (size_t)-1;
+    this_thread()->suspensions += suspends ? 1 : (size_t)-1;
 }
 
 static ADJX_COLD void check_guards(const adjx_mpi_call_t *call)
@@ -68,7 +82,7 @@ static ADJX_COLD void check_guards(const adjx_mpi_call_t *call)
                       "Enzyme would skip MPI calls in the helpers of %s; give it -mllvm "
                       "-enzyme-global-activity=1, with LTO at the link step",
                       distrusted_file));
-    if (!adjx_bridge_differentiates(call) && this_thread.suspensions == 0 &&
+    if (!adjx_bridge_differentiates(call) && this_thread()->suspensions == 0 &&
         call->kind != ADJX_MPI_GET_ADDRESS)
         adjx_bridge_end_job_on(ADJX_FAIL(
             ADJX_ERR_STATE,
@@ -82,74 +96,74 @@ static ADJX_COLD void check_guards(const adjx_mpi_call_t *call)
 void adjx_mpi_stage(int call, int form, MPI_Comm comm, MPI_Op op, MPI_Request *request,
                     MPI_Status *status)
 {
-    adjx_call_stage(&this_thread.staged, call, form, comm, op, request, status);
+    adjx_call_stage(&this_thread()->staged, call, form, comm, op, request, status);
 }
 
 void adjx_mpi_stage_side(int side, int count, const int *counts, const int *displs,
                          MPI_Datatype type, int rank, int tag)
 {
-    adjx_call_stage_side(&this_thread.staged, side, count, counts, displs, type, rank, tag);
+    adjx_call_stage_side(&this_thread()->staged, side, count, counts, displs, type, rank, tag);
 }
 
 void adjx_mpi_stage_typed_side(int side, const int *counts, const int *displs,
                                const MPI_Aint *wide_displs, const MPI_Datatype *types)
 {
-    adjx_call_stage_typed_side(&this_thread.staged, side, counts, displs, wide_displs, types);
+    adjx_call_stage_typed_side(&this_thread()->staged, side, counts, displs, wide_displs, types);
 }
 
 void adjx_mpi_stage_mrecv(int form, int count, MPI_Datatype type, MPI_Message *message,
                           MPI_Request *request, MPI_Status *status)
 {
-    adjx_call_stage_mrecv(&this_thread.staged, form, count, type, message, request, status);
+    adjx_call_stage_mrecv(&this_thread()->staged, form, count, type, message, request, status);
 }
 
 void adjx_mpi_stage_requests(int call, int count, MPI_Request *requests, int *flag, int *completed,
                              int *indices, MPI_Status *statuses)
 {
-    adjx_call_stage_requests(&this_thread.staged, call, count, requests, flag, completed, indices,
-                             statuses);
+    adjx_call_stage_requests(&this_thread()->staged, call, count, requests, flag, completed,
+                             indices, statuses);
 }
 
 void adjx_mpi_stage_get_status(MPI_Request request, int *flag, MPI_Status *status)
 {
-    adjx_call_stage_get_status(&this_thread.staged, request, flag, status);
+    adjx_call_stage_get_status(&this_thread()->staged, request, flag, status);
 }
 
 void adjx_mpi_stage_packing(int call, int count, MPI_Datatype type, int size, int *position,
                             MPI_Comm comm)
 {
-    adjx_call_stage_packing(&this_thread.staged, call, count, type, size, position, comm);
+    adjx_call_stage_packing(&this_thread()->staged, call, count, type, size, position, comm);
 }
 
 void adjx_mpi_stage_window(int call, MPI_Win win, MPI_Aint disp, MPI_Op op, int lock_type,
                            int assertions)
 {
-    adjx_call_stage_window(&this_thread.staged, call, win, disp, op, lock_type, assertions);
+    adjx_call_stage_window(&this_thread()->staged, call, win, disp, op, lock_type, assertions);
 }
 
 void adjx_mpi_stage_memory(int call, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
                            MPI_Win *win)
 {
-    adjx_call_stage_memory(&this_thread.staged, call, bytes, unit, info, comm, win);
+    adjx_call_stage_memory(&this_thread()->staged, call, bytes, unit, info, comm, win);
 }
 
 void adjx_mpi_stage_query(MPI_Win win, int rank, MPI_Aint *bytes, int *unit)
 {
-    adjx_call_stage_query(&this_thread.staged, win, rank, bytes, unit);
+    adjx_call_stage_query(&this_thread()->staged, win, rank, bytes, unit);
 }
 
 void adjx_mpi_stage_refusal(const char *name)
 {
-    adjx_call_stage(&this_thread.staged, ADJX_MPI_REFUSAL, ADJX_MPI_BLOCKING, MPI_COMM_WORLD,
+    adjx_call_stage(&this_thread()->staged, ADJX_MPI_REFUSAL, ADJX_MPI_BLOCKING, MPI_COMM_WORLD,
                     MPI_OP_NULL, NULL, NULL);
-    this_thread.refused = name;
+    this_thread()->refused = name;
 }
 
 void adjx_mpi_stage_address(MPI_Aint *address)
 {
-    adjx_call_stage(&this_thread.staged, ADJX_MPI_GET_ADDRESS, ADJX_MPI_BLOCKING, MPI_COMM_WORLD,
+    adjx_call_stage(&this_thread()->staged, ADJX_MPI_GET_ADDRESS, ADJX_MPI_BLOCKING, MPI_COMM_WORLD,
                     MPI_OP_NULL, NULL, NULL);
-    this_thread.staged.address = address;
+    this_thread()->staged.address = address;
 }
 
 int adjx_mpi_is_staged(void)
@@ -163,7 +177,7 @@ static ADJX_COLD adjx_status_t refuse_if_differentiated(const adjx_mpi_call_t *c
 {
     if (!adjx_bridge_differentiates(call))
         return ADJX_OK;
-    adjx_bridged_call = this_thread.refused;
+    adjx_bridged_call = this_thread()->refused;
     return ADJX_FAIL(ADJX_ERR_UNSUPPORTED, "it has no derivative; move it out of the "
                                            "differentiated function, or into a custom rule");
 }
@@ -234,19 +248,27 @@ int adjx_bridge_run_plain(adjx_mpi_call_t *call, const void *x, void *y)
     return run(call);
 }
 
+/* A call runs on a copy of its arguments, because one that nests in it stages its own. */
+ADJX_INLINE void take_staged(const thread_t *thread, adjx_mpi_call_t *call)
+{
+    memcpy(call, &thread->staged, offsetof(adjx_mpi_call_t, buffers));
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): AD tools must think that it is written */
 void adjx_mpi_run(const void *x, void *y, double *token)
 {
-    thread_t *const thread = &this_thread;
-    adjx_mpi_call_t call = thread->staged;
+    thread_t *const thread = this_thread();
+    adjx_mpi_call_t call;
     (void)token;
+    take_staged(thread, &call);
     thread->result = adjx_bridge_run_plain(&call, x, y);
 }
 
-static void run_differentiated(thread_t *thread, adjx_buffers_t buffers,
-                               const adjx_buffers_t *tangents, adjx_tape_t tape)
+ADJX_INLINE void run_differentiated(thread_t *thread, adjx_buffers_t buffers,
+                                    const adjx_buffers_t *tangents, adjx_tape_t tape)
 {
-    adjx_mpi_call_t call = thread->staged;
+    adjx_mpi_call_t call;
+    take_staged(thread, &call);
     call.buffers = buffers;
     call.tangents = tangents;
     call.tape = tape;
@@ -259,18 +281,18 @@ static void run_differentiated(thread_t *thread, adjx_buffers_t buffers,
 
 void adjx_mpi_run_tangent(const void *x, void *dx, void *y, void *dy)
 {
-    run_differentiated(&this_thread, (adjx_buffers_t){x, dx, y, dy}, NULL, ADJX_TAPE_NULL);
+    run_differentiated(this_thread(), (adjx_buffers_t){x, dx, y, dy}, NULL, ADJX_TAPE_NULL);
 }
 
 void adjx_mpi_run_on_tape(const void *x, void *y, adjx_tape_t tape)
 {
-    run_differentiated(&this_thread, (adjx_buffers_t){x, ADJX_SHADOW_LATE, y, ADJX_SHADOW_LATE},
+    run_differentiated(this_thread(), (adjx_buffers_t){x, ADJX_SHADOW_LATE, y, ADJX_SHADOW_LATE},
                        NULL, tape);
 }
 
 int adjx_mpi_result(void)
 {
-    return this_thread.result;
+    return this_thread()->result;
 }
 
 /* ---- Each thread's tape ---- */
@@ -297,8 +319,8 @@ static ADJX_COLD adjx_status_t create_tape(thread_t *thread)
     return adjx_tape_create(&thread->tape);
 }
 
-static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
-                                  const adjx_buffers_t *tangents, uintptr_t *recorded)
+ADJX_INLINE adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
+                                       const adjx_buffers_t *tangents, uintptr_t *recorded)
 {
     const uintptr_t name = (uintptr_t)thread->staged.kind << 2 |
                            (uintptr_t)(thread->staged.form == ADJX_MPI_NONBLOCKING) << 1 |
@@ -320,9 +342,9 @@ static adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
     return ADJX_OK;
 }
 
-static void *record(adjx_buffers_t buffers, const adjx_buffers_t *tangents)
+ADJX_INLINE void *record(adjx_buffers_t buffers, const adjx_buffers_t *tangents)
 {
-    thread_t *const thread = &this_thread;
+    thread_t *const thread = this_thread();
     uintptr_t recorded = 0;
     adjx_bridged_call = adjx_bridge_names[thread->staged.kind][thread->staged.form];
     adjx_bridge_end_job_on(run_recorded(thread, buffers, tangents, &recorded));
@@ -359,7 +381,7 @@ void adjx_mpi_reverse(void *entries)
 {
     const uintptr_t name = ((uintptr_t)entries >> COUNT_BITS) % (1 << NAME_BITS);
     adjx_bridged_call = adjx_bridge_names[name >> 2][name >> 1 & 1];
-    if (ADJX_UNLIKELY(reverse(&this_thread, (uintptr_t)entries >> (COUNT_BITS + NAME_BITS),
+    if (ADJX_UNLIKELY(reverse(this_thread(), (uintptr_t)entries >> (COUNT_BITS + NAME_BITS),
                               (uintptr_t)entries % (1 << COUNT_BITS), 1 + name % 2) != ADJX_OK))
         adjx_bridge_end_job("in the reverse sweep, ");
     adjx_bridged_call = NULL;

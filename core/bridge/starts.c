@@ -1,6 +1,7 @@
 /* Starting persistent requests, and finding the shadows of their buffers. */
 #include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/lists.h"
 #include "core/bridge/stand_ins.h"
 #include "core/collective/collective.h"
 #include "core/message/message.h"
@@ -38,8 +39,11 @@ static ADJX_COLD adjx_status_t fail_for_shadow(const adjx_mpi_handle_t *handle, 
 static adjx_status_t find_shadows(const adjx_mpi_call_t *call, int place,
                                   const adjx_mpi_handle_t *handle, shadows_t *found)
 {
-    /* A program that was compiled against release 0.2 gives a start no buffer. */
-    const MPI_Request *const shadows = call->buffers.x == call->requests ? call->buffers.dx : NULL;
+    const MPI_Request *const shadows = call->buffers.dx;
+    if (call->buffers.dx == ADJX_SHADOW_LATE) {
+        *found = (shadows_t){ADJX_SHADOW_LATE, ADJX_SHADOW_LATE};
+        return ADJX_OK;
+    }
     *found = (shadows_t){handle->shadow, handle->output_shadow};
     if (handle->epoch == call->epoch)
         return ADJX_OK;
@@ -82,9 +86,8 @@ static ADJX_COLD adjx_status_t stand_in(const adjx_mpi_call_t *call, int place,
                                      handle->is_receive, handle, shadow);
 }
 
-/* Without the lock. */
-static adjx_status_t prepare(const adjx_mpi_call_t *call, int place, adjx_mpi_handle_t *handle,
-                             shadows_t *shadows)
+static adjx_status_t find_checked_shadows(const adjx_mpi_call_t *call, int place,
+                                          adjx_mpi_handle_t *handle, shadows_t *shadows)
 {
     ADJX_TRY(find_shadows(call, place, handle, shadows));
     if (ADJX_UNLIKELY(call->tangents != NULL) && handle->type.has_reals)
@@ -104,6 +107,27 @@ static adjx_status_t prepare(const adjx_mpi_call_t *call, int place, adjx_mpi_ha
                : ADJX_OK;
 }
 
+/* Gives adjx's request the shadows for this start. */
+static adjx_status_t set_shadows(const adjx_mpi_call_t *call, int place, adjx_mpi_handle_t *handle)
+{
+    shadows_t shadows;
+    adjx_mode_object_t mode;
+    ADJX_TRY(find_checked_shadows(call, place, handle, &shadows));
+    /* A message of reals that was made in this differentiation keeps its shadow throughout. */
+    const bool is_settled = handle->epoch == call->epoch && shadows.buffer == handle->shadow &&
+                            handle->type.has_reals && !handle->is_collective;
+    handle->settled_epoch = is_settled ? call->epoch : 0;
+    if (!handle->is_collective && shadows.buffer == handle->current_shadow)
+        return ADJX_OK;
+    ADJX_TRY(adjx_bridge_enter(call, &mode));
+    if (handle->is_collective)
+        adjx_collective_set_shadows(handle->request, shadows.buffer, shadows.output);
+    else
+        adjx_message_set_shadow(handle->request, shadows.buffer);
+    handle->current_shadow = shadows.buffer;
+    return adjx_call_end(ADJX_OK);
+}
+
 /* Open MPI 4.1 starts a message again if it has ended, even though nobody has waited for it. */
 static ADJX_COLD adjx_status_t end_earlier_start(const adjx_mpi_call_t *call, int place,
                                                  adjx_mpi_handle_t *handle)
@@ -118,9 +142,8 @@ static ADJX_COLD adjx_status_t end_earlier_start(const adjx_mpi_call_t *call, in
     return ADJX_OK;
 }
 
-static ADJX_NOINLINE adjx_status_t choose_request(const adjx_mpi_call_t *call, int place,
-                                                  adjx_mpi_handle_t *handle,
-                                                  adjx_request_t *request)
+static adjx_status_t choose_request(const adjx_mpi_call_t *call, int place,
+                                    adjx_mpi_handle_t *handle)
 {
     if (adjx_bridge_differentiates(call) && handle->differentiated == ADJX_REQUEST_NULL)
         return ADJX_FAIL(
@@ -128,47 +151,80 @@ static ADJX_NOINLINE adjx_status_t choose_request(const adjx_mpi_call_t *call, i
             "request %d, from %s, has arguments that only a plain run accepts; make it "
             "inside the differentiated function to learn which",
             place, adjx_bridge_names[-handle->tag][ADJX_MPI_PERSISTENT]);
-    *request = handle->request =
-        adjx_bridge_differentiates(call) ? handle->differentiated : handle->plain;
+    handle->request = adjx_bridge_differentiates(call) ? handle->differentiated : handle->plain;
     return ADJX_OK;
 }
 
-static adjx_status_t start_batch(adjx_mpi_call_t *call, int first, size_t count,
-                                 adjx_mpi_handle_t *const *handles, adjx_request_t *requests)
+/* All that comes before a request's start. It runs without the lock. */
+static ADJX_NOINLINE adjx_status_t prepare(const adjx_mpi_call_t *call, int place,
+                                           adjx_mpi_handle_t *handle)
 {
-    shadows_t shadows[ADJX_LONGEST_BATCH];
-    adjx_mode_object_t mode;
-    call->comm = handles[0]->comm->mpi;
-    for (size_t i = 0; i < count; i++) {
-        if (ADJX_UNLIKELY(handles[i]->is_active))
-            ADJX_TRY(end_earlier_start(call, first + (int)i, handles[i]));
-        if (ADJX_UNLIKELY(handles[i]->wraps_mpi))
-            ADJX_TRY(choose_request(call, first + (int)i, handles[i], &requests[i]));
-        if (adjx_bridge_differentiates(call))
-            ADJX_TRY(prepare(call, first + (int)i, handles[i], &shadows[i]));
-    }
-    ADJX_TRY(adjx_bridge_enter(call, &mode));
-    for (size_t i = 0; i < count && adjx_bridge_differentiates(call); i++) {
-        if (ADJX_UNLIKELY(handles[i]->is_collective))
-            adjx_collective_set_shadows(requests[i], shadows[i].buffer, shadows[i].output);
-        else
-            adjx_message_set_shadow(requests[i], shadows[i].buffer);
-    }
-    const adjx_status_t status = adjx_requests_start(count, requests, &mode);
-    for (size_t i = 0; i < count; i++) {
-        const adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, requests[i]);
-        handles[i]->is_active = request != NULL && request->is_active;
-    }
-    return adjx_call_end(status);
+    if (ADJX_UNLIKELY(handle->comm == NULL))
+        return ADJX_FAIL(ADJX_ERR_HANDLE, "request %d was freed; make it again", place);
+    if (ADJX_UNLIKELY(handle->is_active))
+        ADJX_TRY(end_earlier_start(call, place, handle));
+    if (ADJX_UNLIKELY(handle->wraps_mpi))
+        ADJX_TRY(choose_request(call, place, handle));
+    return adjx_bridge_differentiates(call) ? set_shadows(call, place, handle) : ADJX_OK;
 }
 
-static adjx_status_t start_one(adjx_mpi_call_t *call, int place)
+/* The requests from `first` up to `end` were marked active ahead of a start, which has failed for
+ * some or all of them. The failure goes to the first one's communicator. */
+static ADJX_COLD adjx_status_t fail_to_start(adjx_mpi_call_t *call, size_t first, size_t end,
+                                             adjx_status_t status)
 {
-    adjx_mpi_handle_t *const handle = adjx_bridge_handle(call->requests[place]);
-    if (handle != NULL && handle->comm == NULL)
-        return ADJX_FAIL(ADJX_ERR_HANDLE, "request %d was freed; make it again", place);
-    if (handle != NULL)
-        return start_batch(call, place, 1, &handle, &handle->request);
+    const adjx_mpi_comm_t *const comm = adjx_bridge_handle(call->requests[first])->comm;
+    const bool may_lock = adjx_is_running && !adjx_wire_is_driver;
+    if (comm != NULL)
+        call->comm = comm->mpi;
+    if (may_lock)
+        adjx_driver_enter();
+    for (size_t place = first; place < end; place++) {
+        adjx_mpi_handle_t *const handle = adjx_bridge_handle(call->requests[place]);
+        const adjx_request_object_t *const request =
+            may_lock ? adjx_handle_find(&adjx_requests, handle->request) : NULL;
+        handle->is_active = request != NULL && request->is_active;
+    }
+    return may_lock ? adjx_call_end(status) : status;
+}
+
+/* Starts the requests from *next on in one call, up to the first that is MPI's own, and moves *next
+ * there. The first is adjx's. */
+static ADJX_NOINLINE adjx_status_t start_ours(adjx_mpi_call_t *call, const adjx_mpi_list_t *list,
+                                              size_t *next)
+{
+    adjx_mpi_listed_t *const listed = list->listed;
+    adjx_request_t *const requests = list->ours;
+    const MPI_Request *const given = call->requests;
+    const size_t first = *next;
+    const size_t count = (size_t)call->count;
+    /* No request is settled for a start with late shadows, of second order, or with none. */
+    const uint64_t epoch = adjx_bridge_differentiates(call) && call->tangents == NULL &&
+                                   call->buffers.dx != ADJX_SHADOW_LATE
+                               ? call->epoch
+                               : ADJX_EVERY_EPOCH;
+    adjx_mode_object_t mode;
+    adjx_status_t status = ADJX_OK;
+    size_t place = first;
+    for (; place < count; place++) {
+        adjx_mpi_handle_t *const handle = adjx_bridge_listed_handle(&listed[place], given[place]);
+        if (ADJX_UNLIKELY(handle == NULL))
+            break;
+        if ((handle->is_active || handle->settled_epoch != epoch) &&
+            (status = prepare(call, (int)place, handle)) != ADJX_OK)
+            return fail_to_start(call, first, place, status);
+        handle->is_active = true;
+        requests[place] = handle->request;
+    }
+    *next = place;
+    status = adjx_bridge_enter(call, &mode);
+    if (ADJX_LIKELY(status == ADJX_OK))
+        status = adjx_call_end(adjx_requests_start(place - first, requests + first, &mode));
+    return ADJX_LIKELY(status == ADJX_OK) ? ADJX_OK : fail_to_start(call, first, place, status);
+}
+
+static adjx_status_t start_mpis(adjx_mpi_call_t *call, int place)
+{
     if (adjx_bridge_differentiates(call))
         return ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
                          "request %d is MPI's own, so it has no shadow; make it in a file with "
@@ -178,17 +234,20 @@ static adjx_status_t start_one(adjx_mpi_call_t *call, int place)
     return adjx_bridge_native(call, MPI_Start(&call->requests[place]));
 }
 
+static adjx_status_t start_list(adjx_mpi_call_t *call, adjx_mpi_list_t *list)
+{
+    for (size_t place = 0; (int)place < call->count;)
+        ADJX_TRY(adjx_bridge_listed_handle(&list->listed[place], call->requests[place]) != NULL
+                     ? start_ours(call, list, &place)
+                     : start_mpis(call, (int)place++));
+    return ADJX_OK;
+}
+
 adjx_status_t adjx_bridge_run_start(adjx_mpi_call_t *call)
 {
-    adjx_mpi_handle_t *handles[ADJX_LONGEST_BATCH];
-    adjx_request_t requests[ADJX_LONGEST_BATCH];
     if (call->count > 0 && call->requests == NULL)
         return ADJX_FAIL_NULL("request");
-    if (adjx_bridge_collect(call, false, handles, requests))
-        return start_batch(call, 0, (size_t)call->count, handles, requests);
-    for (int place = 0; place < call->count; place++)
-        ADJX_TRY(start_one(call, place));
-    return ADJX_OK;
+    return adjx_bridge_with_list(call, start_list);
 }
 
 int adjx_mpi_set_shadow(MPI_Request request, void *shadow)
@@ -208,5 +267,6 @@ int adjx_mpi_set_shadow(MPI_Request request, void *shadow)
     }
     handle->shadow = shadow;
     handle->epoch = ADJX_EVERY_EPOCH;
+    handle->settled_epoch = 0;
     return MPI_SUCCESS;
 }

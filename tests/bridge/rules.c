@@ -4,6 +4,9 @@
 
 #include "hypotenuse.h"
 
+#include <dlfcn.h>
+#include <stdint.h>
+
 #if OMPI_MAJOR_VERSION >= 5
 #define ALLREDUCE_INIT MPI_Allreduce_init
 #else
@@ -36,7 +39,7 @@ static void shift_and_multiply(int form)
     stage_message(ADJX_MPI_RECV, form, MPI_DOUBLE, MPI_ANY_SOURCE, &requests[1]);
     run(NONE, NONE, y, dy);
     if (form == ADJX_MPI_PERSISTENT)
-        run_on_requests(ADJX_MPI_STARTALL, 2, requests);
+        start(2, requests, requests);
     run_on_requests(ADJX_MPI_WAITALL, 2, requests);
     for (int i = 0; i < 2 && form == ADJX_MPI_PERSISTENT; i++)
         run_on_requests(ADJX_MPI_REQUEST_FREE, 1, &requests[i]);
@@ -109,6 +112,79 @@ static void use_requests_from_a_constructor(void)
     destroy(&shadows[0]);
     destroy(&shadows[1]);
     is_forward_mode = 0;
+}
+
+static _Thread_local int frames_sent;
+
+void *ucp_tag_send_nbx(void *endpoint, const void *buffer, size_t count, uint64_t tag,
+                       const void *parameters);
+
+/* This definition hides UCX's, and counts the calls. */
+void *ucp_tag_send_nbx(void *endpoint, const void *buffer, size_t count, uint64_t tag,
+                       const void *parameters)
+{
+    __typeof__(ucp_tag_send_nbx) *real = NULL;
+    memcpy(&real, &(void *){dlsym(RTLD_NEXT, "ucp_tag_send_nbx")}, sizeof real);
+    frames_sent++;
+    return real(endpoint, buffer, count, tag, parameters);
+}
+
+enum {
+    MESSAGES = 156,
+    MOST_FRAMES = MESSAGES / 4 /* in both sweeps */
+};
+
+typedef struct {
+    double out[MESSAGES];
+    double in[MESSAGES];
+    MPI_Request requests[2 * MESSAGES];
+} fields_t;
+
+static void construct_fields(fields_t *fields)
+{
+    *fields = (fields_t){0};
+    for (int i = 0; i < MESSAGES; i++) {
+        MPI_Recv_init(&fields->in[i], 1, MPI_DOUBLE, (rank + 2) % 3, i, WORLD,
+                      &fields->requests[i]);
+        MPI_Send_init(&fields->out[i], 1, MPI_DOUBLE, (rank + 1) % 3, i, WORLD,
+                      &fields->requests[MESSAGES + i]);
+    }
+}
+
+/* A shift of many messages, whose transpose is the opposite shift. They travel in a few frames. */
+static void start_a_long_list(void)
+{
+    static fields_t fields;
+    static fields_t shadow;
+    construct_fields(&fields);
+    construct_fields(&shadow);
+    for (int round = 0; round < 4; round++) {
+        is_forward_mode = round == 2;
+        for (int i = 0; i < MESSAGES; i++) {
+            fields.out[i] = round + 3 * i + rank;
+            shadow.out[i] = is_forward_mode ? i - rank : 0;
+        }
+        frames_sent = 0;
+        start(2 * MESSAGES, fields.requests, shadow.requests);
+        run_on_requests(ADJX_MPI_WAITALL, 2 * MESSAGES, fields.requests);
+        for (int i = 0; i < MESSAGES; i++) {
+            expect(fields.in[i], round + 3 * i + (rank + 2) % 3);
+            if (is_forward_mode)
+                expect(shadow.in[i], i - (rank + 2) % 3);
+            shadow.in[i] = i * (rank + 1);
+        }
+        reverse();
+        for (int i = 0; i < MESSAGES && !is_forward_mode; i++) {
+            expect(shadow.out[i], i * ((rank + 1) % 3 + 1));
+            expect(shadow.in[i], 0);
+        }
+        expect(frames_sent < MOST_FRAMES, 1);
+        MPI_Barrier(WORLD);
+    }
+    for (int i = 0; i < 2 * MESSAGES; i++) {
+        MPI_Request_free(&fields.requests[i]);
+        MPI_Request_free(&shadow.requests[i]);
+    }
 }
 
 /* Enzyme leaves the shadow of integers zero, or copies them there. */
@@ -355,7 +431,7 @@ static void make_mistake(const char *mistake)
         stage_message(ADJX_MPI_SEND, ADJX_MPI_PERSISTENT, MPI_DOUBLE, rank, &request);
         run(data, data + 1, NONE, NONE);
         for (int call = 0; call < 2; call++) {
-            run_on_requests(ADJX_MPI_STARTALL, 1, &request);
+            start(1, &request, &request);
             stage_message(ADJX_MPI_RECV, ADJX_MPI_BLOCKING, MPI_DOUBLE, rank, NULL);
             run(NONE, NONE, data + 2, data + 3);
             run_on_requests(ADJX_MPI_WAITALL, 1, &request);
@@ -371,7 +447,7 @@ static void make_mistake(const char *mistake)
         run(data, data + 1, data + 2, data + 3);
     } else if (strcmp(mistake, "persistent") == 0) {
         MPI_Send_init(data, 1, MPI_DOUBLE, rank, 0, WORLD, &request);
-        run_on_requests(ADJX_MPI_STARTALL, 1, &request);
+        start(1, &request, &request);
     } else if (strcmp(mistake, "own_shadow") == 0) {
         MPI_Send_init(data, 1, MPI_DOUBLE, rank, 0, WORLD, &request);
         adjx_mpi_set_shadow(request, data);
@@ -411,6 +487,7 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     use_requests_from_a_constructor();
+    start_a_long_list();
     use_persistent_collectives();
     scan_on_a_nonblocking_copy();
     adjx_enzyme_begin();
