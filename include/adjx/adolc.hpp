@@ -25,13 +25,13 @@ public:
 
     adjx_envelope_t wait(request &open)
     {
-        return recorder.wait(open);
+        return *recorder.wait(1, &open);
     }
 
+    // Faster than a wait for each: in a reverse sweep, the adjoints for one rank leave together.
     void waitall(size_t count, request *requests)
     {
-        for (size_t i = 0; i < count; i++)
-            wait(requests[i]);
+        recorder.wait(count, requests);
     }
 
     request isend(const adouble *x, size_t count, int dest, int tag, adjx_comm_t comm)
@@ -56,10 +56,9 @@ public:
                              adouble *y, size_t recv_count, int source, int recv_tag,
                              adjx_comm_t comm)
     {
-        request out = isend(x, send_count, dest, send_tag, comm);
-        const adjx_envelope_t envelope = recv(y, recv_count, source, recv_tag, comm);
-        wait(out);
-        return envelope;
+        request both[] = {isend(x, send_count, dest, send_tag, comm),
+                          irecv(y, recv_count, source, recv_tag, comm)};
+        return recorder.wait(2, both)[1];
     }
 
     request ibcast(adouble *x, size_t count, int root, adjx_comm_t comm)

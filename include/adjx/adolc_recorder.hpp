@@ -1,5 +1,6 @@
-// The inside of adjx/adolc.hpp. An operation is two external functions on ADOL-C's tape: its post
-// has the inputs, and its completion the outputs. Each stands for one entry of a late_tape.
+// The inside of adjx/adolc.hpp. Communication is two kinds of external function on ADOL-C's tape. A
+// post has the operation's inputs, and stands for one entry of a late_tape. A wait has the outputs
+// of all its requests, end to end, and stands for their completions, which are reversed together.
 #ifndef ADJX_ADOLC_RECORDER_HPP
 #define ADJX_ADOLC_RECORDER_HPP
 
@@ -14,6 +15,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdio>
+#include <exception>
 #include <map>
 #include <memory>
 #include <utility>
@@ -36,7 +38,8 @@ struct request {
 // One external function on an ADOL-C tape.
 struct step {
     int recorder;
-    int entry;
+    int begin; // its range of entries
+    int end;
 };
 
 // What adjx/adolc_drivers.hpp knows of ADOL-C's tapes. It outlives static traces.
@@ -129,44 +132,53 @@ public:
         if (!isTaping())
             return open;
         tape->note_post(open.post, inputs.size(), open.outputs.size());
-        put_on_tape(open.post, inputs, {});
+        put_on_tape(open.post, open.post + 1, inputs, {});
         return open;
     }
 
-    adjx_envelope_t wait(request &open)
+    // Completes the list in one call. Returns an envelope for each request, until the next wait.
+    const adjx_envelope_t *wait(size_t count, request *requests)
     {
-        adjx_envelope_t envelope{};
-        if (open.data != nullptr && (open.post != ADJX_UNDEFINED) != static_cast<bool>(isTaping()))
-            throw error(
-                ADJX_ERR_STATE,
-                "adjx/adolc.hpp: a request crosses trace_on or trace_off; wait for it first");
-        adjx_entry_t entry = 0;
-        check(adjx_tape_mark(tape->handle(), &entry));
-        const auto held = in_flight.find(open.handle);
-        const adjx_status_t status = adjx_wait(&open.handle, &envelope);
-        if (held != in_flight.end() && open.handle == ADJX_REQUEST_NULL)
-            in_flight.erase(held);
-        check(status);
-        request ended;
-        std::swap(ended, open);
-        if (ended.kind == ADJX_KIND_RECV)
-            ended.outputs.resize(envelope.count);
-        if (ended.post == ADJX_UNDEFINED) {
-            for (size_t i = 0; i < ended.outputs.size(); i++)
-                *ended.outputs[i] = ended.data->y.data()[i];
-            return envelope;
+        check_list(count, requests);
+        handles.clear();
+        for (size_t i = 0; i < count; i++)
+            handles.push_back(requests[i].handle);
+        envelopes.resize(count);
+        adjx_entry_t begin = 0;
+        check(adjx_tape_mark(tape->handle(), &begin));
+        const adjx_status_t status = adjx_waitall(count, handles.data(), envelopes.data());
+        const bool is_taped = status == ADJX_OK && isTaping();
+
+        adjx_entry_t end = begin;
+        std::vector<adouble *> outputs;
+        arrived.clear();
+        for (size_t i = 0; i < count; i++) {
+            if (requests[i].handle == handles[i])
+                continue;
+            const request ended = std::exchange(requests[i], request());
+            const bool is_repeated = in_flight.erase(ended.handle) == 0 && is_taped;
+            if (is_repeated || envelopes[i].status != ADJX_OK)
+                continue;
+            const size_t size =
+                ended.kind == ADJX_KIND_RECV ? envelopes[i].count : ended.outputs.size();
+            outputs.insert(outputs.end(), ended.outputs.data(), ended.outputs.data() + size);
+            arrived.insert(arrived.end(), ended.data->y.data(), ended.data->y.data() + size);
+            if (is_taped)
+                tape->note_completion(end++, ended.post, size);
         }
-        tape->note_completion(entry, ended.post, ended.outputs.size());
-        arrived = ended.data->y.data();
-        put_on_tape(entry, {}, ended.outputs);
-        return envelope;
+        if (end != begin)
+            put_on_tape(begin, end, {}, outputs);
+        for (size_t i = 0; i < outputs.size() && !is_taped; i++)
+            *outputs[i] = arrived[i];
+        check(status);
+        return envelopes.data();
     }
 
     // Does a step that ADOL-C has left out, on zeros, so that no other rank waits for it.
     static void stand_in(step left_out, bool is_reverse, size_t width)
     {
-        int integers[INTEGERS] = {left_out.recorder, left_out.entry};
-        std::vector<double> values((*owner(integers).tape)[entry_of(integers)].size + 1);
+        int integers[INTEGERS] = {left_out.recorder, left_out.begin, left_out.end};
+        std::vector<double> values(size_of(integers) + 1);
         std::vector<double> directions(std::max<size_t>(width, 1));
         const auto same = [&directions](size_t) { return directions.data(); };
         if (is_reverse)
@@ -188,7 +200,8 @@ private:
     // The integers that ADOL-C stores with each call.
     enum {
         RECORDER,
-        ENTRY,
+        BEGIN,
+        END,
         INTEGERS
     };
     struct no_note {
@@ -197,8 +210,27 @@ private:
 
     int id = 0;
     std::unique_ptr<entries> tape;
-    const double *arrived = nullptr; // for the completion that is being taped
+    // Of the latest wait: its list, what adjx said of each request, and the values of all outputs.
+    std::vector<adjx_request_t> handles;
+    std::vector<adjx_envelope_t> envelopes;
+    std::vector<double> arrived;
     std::map<adjx_request_t, std::shared_ptr<transfer>> in_flight;
+
+    static void check_list(size_t count, const request *requests)
+    {
+        size_t outputs = 0;
+        for (const request *open = requests; open != requests + count; open++) {
+            if (open->data != nullptr &&
+                (open->post != ADJX_UNDEFINED) != static_cast<bool>(isTaping()))
+                throw error(
+                    ADJX_ERR_STATE,
+                    "adjx/adolc.hpp: a request crosses trace_on or trace_off; wait for it first");
+            outputs += open->outputs.size();
+        }
+        if (outputs > INT_MAX)
+            throw error(ADJX_ERR_LIMIT, "adjx/adolc.hpp: ADOL-C takes fewer than 2^31 values at "
+                                        "once; split the list");
+    }
 
     // After an exception, requests may be left open. Receives are withdrawn, and sends end by
     // themselves. A collective cannot end without its wait, so its buffers are kept for good.
@@ -230,7 +262,8 @@ private:
     }
 
     // ADOL-C wants arguments side by side in its store, and at least one of each kind.
-    void put_on_tape(adjx_entry_t entry, const std::vector<const adouble *> &inputs,
+    void put_on_tape(adjx_entry_t begin, adjx_entry_t end,
+                     const std::vector<const adouble *> &inputs,
                      const std::vector<adouble *> &outputs) const
     {
         const size_t n = std::max<size_t>(inputs.size(), 1);
@@ -243,8 +276,8 @@ private:
             else
                 arguments[i] = 0;
         }
-        int integers[INTEGERS] = {id, static_cast<int>(entry)};
-        tapes::get().note_taped({id, static_cast<int>(entry)});
+        int integers[INTEGERS] = {id, static_cast<int>(begin), static_cast<int>(end)};
+        tapes::get().note_taped({id, integers[BEGIN], integers[END]});
         make_room(std::max(n, m));
         call_ext_fct(function(), INTEGERS, integers, static_cast<int>(n), arguments.data(),
                      static_cast<int>(m), &arguments[n]);
@@ -261,9 +294,24 @@ private:
         return *found->second;
     }
 
-    static adjx_entry_t entry_of(const int *integers)
+    static adjx_entry_t begin_of(const int *integers)
     {
-        return static_cast<adjx_entry_t>(integers[ENTRY]);
+        return static_cast<adjx_entry_t>(integers[BEGIN]);
+    }
+
+    static adjx_entry_t end_of(const int *integers)
+    {
+        return static_cast<adjx_entry_t>(integers[END]);
+    }
+
+    // A post's inputs, or a wait's outputs.
+    static size_t size_of(const int *integers)
+    {
+        entries &all_entries = *owner(integers).tape;
+        size_t size = 0;
+        for (adjx_entry_t entry = begin_of(integers); entry < end_of(integers); entry++)
+            size += all_entries[entry].size;
+        return size;
     }
 
     // While taping, the operation has already run.
@@ -271,9 +319,9 @@ private:
                        double *y)
     {
         const recorder &taping = owner(integers);
-        const entries::entry &entry = (*taping.tape)[entry_of(integers)];
         y[0] = 0;
-        std::copy_n(taping.arrived, entry.post != entry_of(integers) ? entry.size : 0, y);
+        if ((*taping.tape)[begin_of(integers)].post != begin_of(integers))
+            std::copy(taping.arrived.begin(), taping.arrived.end(), y);
         return 0;
     }
 
@@ -286,18 +334,29 @@ private:
         y[0] = 0;
         if (width != 0)
             std::fill_n(dy(0), width, 0.0);
-        owner(integers).tape->replay(
-            entry_of(integers), width,
-            [&](const entries::entry &post, double *values, double *tangents) {
-                std::copy_n(x, post.size, values);
-                for (size_t i = 0; i < post.size && width != 0; i++)
-                    std::copy_n(dx(i), width, tangents + i * width);
-            },
-            [&](const entries::entry &completion, const double *values, const double *tangents) {
-                std::copy_n(values, completion.size, y);
-                for (size_t i = 0; i < completion.size && width != 0; i++)
-                    std::copy_n(tangents + i * width, width, dy(i));
-            });
+        const auto read = [&](const entries::entry &post, double *values, double *tangents) {
+            std::copy_n(x, post.size, values);
+            for (size_t i = 0; i < post.size && width != 0; i++)
+                std::copy_n(dx(i), width, tangents + i * width);
+        };
+        size_t first = 0; // of the next completion's outputs
+        const auto write = [&](const entries::entry &completion, const double *values,
+                               const double *tangents) {
+            std::copy_n(values, completion.size, y + first);
+            for (size_t i = 0; i < completion.size && width != 0; i++)
+                std::copy_n(tangents + i * width, width, dy(first + i));
+            first += completion.size;
+        };
+        std::exception_ptr failure; // the other requests must still end
+        for (adjx_entry_t entry = begin_of(integers); entry < end_of(integers); entry++) {
+            try {
+                owner(integers).tape->replay(entry, width, read, write);
+            } catch (const error &) {
+                failure = failure ? failure : std::current_exception();
+            }
+        }
+        if (failure)
+            std::rethrow_exception(failure);
         return 0;
     }
 
@@ -305,12 +364,14 @@ private:
     static int reverse(int *integers, size_t width, Inputs dx, Outputs dy)
     {
         tapes::get().note_begun();
+        size_t first = size_of(integers); // completions are taken from the last to the first
         owner(integers).tape->reverse(
-            entry_of(integers), entry_of(integers) + 1, width,
+            begin_of(integers), end_of(integers), width,
             [&](const entries::entry &completion, double *adjoints) {
+                first -= completion.size;
                 for (size_t i = 0; i < completion.size; i++) {
-                    std::copy_n(dy(i), width, adjoints + i * width);
-                    std::fill_n(dy(i), width, 0.0);
+                    std::copy_n(dy(first + i), width, adjoints + i * width);
+                    std::fill_n(dy(first + i), width, 0.0);
                 }
             },
             [&](const entries::entry &post, const double *adjoints) {

@@ -122,6 +122,41 @@ void check_modes(const program &run)
                     global_dot(seeds[k], slopes[1]));
 }
 
+// Message i carries (i + 1) x^2 and x to the next rank, which multiplies them and weighs the
+// product by its rank + 1. So the gradient is 3 x^2 (next + 1) times the sum of 1 to `messages`.
+void check_long_list()
+{
+    const size_t messages = 156;
+    const int next = (rank + 1) % ranks;
+    adjx::adolc_trace trace;
+    double value = 0;
+    trace_on(1);
+    {
+        adouble x;
+        x <<= 1;
+        std::vector<adouble> out(2 * messages);
+        std::vector<adouble> in(3 * messages);
+        std::vector<adjx::adolc_trace::request> open(1); // the first stays null
+        for (size_t i = 0; i < messages; i++) {
+            out[2 * i] = static_cast<double>(i + 1) * x * x;
+            out[2 * i + 1] = x;
+            open.push_back(trace.irecv(&in[3 * i], 3, (rank + ranks - 1) % ranks, 0, comm));
+            open.push_back(trace.isend(&out[2 * i], 2, next, 0, comm));
+        }
+        trace.waitall(open.size(), open.data());
+        adouble sum = 0;
+        for (size_t i = 0; i < messages; i++)
+            sum += (rank + 1) * in[3 * i] * in[3 * i + 1];
+        sum >>= value;
+    }
+    trace_off();
+    const double point = rank + 2;
+    double slope = 0;
+    current = "a long list";
+    gradient(1, 1, &point, &slope);
+    expect_near("gradient", slope, 1.5 * point * point * (next + 1) * messages * (messages + 1));
+}
+
 void check_failure(const std::function<void()> &call, adjx_status_t wanted)
 {
     adjx_status_t got = ADJX_OK;
@@ -187,6 +222,7 @@ int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     adjx::detail::check(adjx_init(nullptr));
     adjx::detail::check(adjx_comm_from_mpi(MPI_COMM_WORLD, &comm));
+    check_long_list();
     for (const int length : {7, 3301}) {
         n = length;
         check_all();
