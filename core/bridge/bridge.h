@@ -147,8 +147,11 @@ typedef struct adjx_mpi_handle {
     void *shadow;         /* that it was made with, or that adjx_mpi_set_shadow gave it */
     uint64_t epoch;       /* in which that holds */
     void *current_shadow; /* that adjx's request has now */
-    /* The differentiation in which a start has nothing to find or check, or 0. */
+    /* The differentiation in which a start has nothing to find or check, or 0. If the shadow is the
+     * buffer of a counterpart in the shadow object, that must also still be in its place. */
     uint64_t settled_epoch;
+    const struct adjx_mpi_handle *counterpart; /* or NULL */
+    const struct adjx_mpi_handle *primal;      /* that last took this one as its counterpart */
     /* A persistent collective has two buffers, and minus its kind as its tag. */
     bool is_collective;
     void *output;

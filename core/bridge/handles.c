@@ -145,6 +145,7 @@ void adjx_bridge_destroy_handle(adjx_mpi_handle_t *handle)
     adjx_bridge_release_comm(handle->comm);
     handle->comm = NULL;
     handle->settled_epoch = 0;
+    handle->primal = NULL;
     if (ADJX_UNLIKELY(handle->wraps_mpi))
         discard(handle);
     else

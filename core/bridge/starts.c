@@ -8,7 +8,8 @@
 
 typedef struct {
     void *buffer;
-    void *output; /* of a collective */
+    void *output;                   /* of a collective */
+    adjx_mpi_handle_t *counterpart; /* whose buffers these are, or NULL */
 } shadows_t;
 
 /* The request that the same constructor made in the shadow object. */
@@ -41,21 +42,20 @@ static adjx_status_t find_shadows(const adjx_mpi_call_t *call, int place,
 {
     const MPI_Request *const shadows = call->buffers.dx;
     if (call->buffers.dx == ADJX_SHADOW_LATE) {
-        *found = (shadows_t){ADJX_SHADOW_LATE, ADJX_SHADOW_LATE};
+        *found = (shadows_t){ADJX_SHADOW_LATE, ADJX_SHADOW_LATE, NULL};
         return ADJX_OK;
     }
-    *found = (shadows_t){handle->shadow, handle->output_shadow};
+    *found = (shadows_t){handle->shadow, handle->output_shadow, NULL};
     if (handle->epoch == call->epoch)
         return ADJX_OK;
-    const adjx_mpi_handle_t *const other =
-        shadows != NULL ? adjx_bridge_handle(shadows[place]) : NULL;
+    adjx_mpi_handle_t *const other = shadows != NULL ? adjx_bridge_handle(shadows[place]) : NULL;
     if (other != NULL && is_counterpart(handle, other)) {
-        *found = (shadows_t){(void *)(uintptr_t)other->buffer, other->output};
+        *found = (shadows_t){(void *)(uintptr_t)other->buffer, other->output, other};
         return ADJX_OK;
     }
     if (handle->epoch == ADJX_EVERY_EPOCH)
         return ADJX_OK;
-    *found = (shadows_t){NULL, NULL};
+    *found = (shadows_t){NULL, NULL, NULL};
     return handle->count == 0 || !adjx_bridge_may_be_active(call, &handle->type)
                ? ADJX_OK
                : fail_for_shadow(handle, place);
@@ -107,16 +107,42 @@ static adjx_status_t find_checked_shadows(const adjx_mpi_call_t *call, int place
                : ADJX_OK;
 }
 
+/* Whether a start takes its shadows from where the last one did. Late shadows and the stand-ins of
+ * second order do not. */
+static bool may_settle(const adjx_mpi_call_t *call)
+{
+    return adjx_bridge_differentiates(call) && call->tangents == NULL &&
+           call->buffers.dx != ADJX_SHADOW_LATE;
+}
+
+/* A message of reals needs no further checks in this differentiation if it was made in it, or has a
+ * counterpart. */
+static void settle(const adjx_mpi_call_t *call, adjx_mpi_handle_t *handle, const shadows_t *shadows)
+{
+    const bool settles = may_settle(call) && handle->type.has_reals && !handle->is_collective &&
+                         (handle->epoch == call->epoch || shadows->counterpart != NULL);
+    handle->settled_epoch = settles ? call->epoch : 0;
+    handle->counterpart = shadows->counterpart;
+    if (settles && shadows->counterpart != NULL)
+        shadows->counterpart->primal = handle;
+}
+
+/* `shadow` is the request's place in the list of shadows. */
+ADJX_INLINE bool is_settled(const adjx_mpi_handle_t *handle, uint64_t epoch,
+                            const MPI_Request *shadow)
+{
+    const adjx_mpi_handle_t *const other = handle->counterpart;
+    return handle->settled_epoch == epoch && !handle->is_active &&
+           (other == NULL || (other->mpi == *shadow && other->primal == handle));
+}
+
 /* Gives adjx's request the shadows for this start. */
 static adjx_status_t set_shadows(const adjx_mpi_call_t *call, int place, adjx_mpi_handle_t *handle)
 {
     shadows_t shadows;
     adjx_mode_object_t mode;
     ADJX_TRY(find_checked_shadows(call, place, handle, &shadows));
-    /* A message of reals that was made in this differentiation keeps its shadow throughout. */
-    const bool is_settled = handle->epoch == call->epoch && shadows.buffer == handle->shadow &&
-                            handle->type.has_reals && !handle->is_collective;
-    handle->settled_epoch = is_settled ? call->epoch : 0;
+    settle(call, handle, &shadows);
     if (!handle->is_collective && shadows.buffer == handle->current_shadow)
         return ADJX_OK;
     ADJX_TRY(adjx_bridge_enter(call, &mode));
@@ -198,11 +224,9 @@ static ADJX_NOINLINE adjx_status_t start_ours(adjx_mpi_call_t *call, const adjx_
     const MPI_Request *const given = call->requests;
     const size_t first = *next;
     const size_t count = (size_t)call->count;
-    /* No request is settled for a start with late shadows, of second order, or with none. */
-    const uint64_t epoch = adjx_bridge_differentiates(call) && call->tangents == NULL &&
-                                   call->buffers.dx != ADJX_SHADOW_LATE
-                               ? call->epoch
-                               : ADJX_EVERY_EPOCH;
+    const MPI_Request *const shadows =
+        may_settle(call) && call->buffers.dx != NULL ? call->buffers.dx : given;
+    const uint64_t epoch = may_settle(call) ? call->epoch : ADJX_EVERY_EPOCH; /* no request's */
     adjx_mode_object_t mode;
     adjx_status_t status = ADJX_OK;
     size_t place = first;
@@ -210,7 +234,7 @@ static ADJX_NOINLINE adjx_status_t start_ours(adjx_mpi_call_t *call, const adjx_
         adjx_mpi_handle_t *const handle = adjx_bridge_listed_handle(&listed[place], given[place]);
         if (ADJX_UNLIKELY(handle == NULL))
             break;
-        if ((handle->is_active || handle->settled_epoch != epoch) &&
+        if (!is_settled(handle, epoch, &shadows[place]) &&
             (status = prepare(call, (int)place, handle)) != ADJX_OK)
             return fail_to_start(call, first, place, status);
         handle->is_active = true;

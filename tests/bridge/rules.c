@@ -114,6 +114,23 @@ static void use_requests_from_a_constructor(void)
     is_forward_mode = 0;
 }
 
+/* Within one differentiation, the shadow object's requests are made again, for other buffers. */
+static void replace_the_shadows_requests(void)
+{
+    halo_t halo;
+    halo_t shadows[2];
+    is_forward_mode = 1;
+    construct(&halo);
+    for (int round = 0; round < 4; round++) {
+        construct(&shadows[round % 2]);
+        differentiate_shift(&halo, &shadows[round % 2]);
+        MPI_Request_free(&shadows[round % 2].requests[1]);
+        MPI_Request_free(&shadows[round % 2].requests[0]);
+    }
+    destroy(&halo);
+    is_forward_mode = 0;
+}
+
 static _Thread_local int frames_sent;
 
 void *ucp_tag_send_nbx(void *endpoint, const void *buffer, size_t count, uint64_t tag,
@@ -487,6 +504,7 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     use_requests_from_a_constructor();
+    replace_the_shadows_requests();
     start_a_long_list();
     use_persistent_collectives();
     scan_on_a_nonblocking_copy();
