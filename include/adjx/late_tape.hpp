@@ -56,11 +56,8 @@ public:
     // The contents are unspecified.
     double *resize(size_t count)
     {
-        clear();
-        if (count > SHORT && adjx_mem_alloc(count * sizeof(double), &shared) == ADJX_OK)
-            return data();
-        if (own.size() <= count)
-            own.resize(count + 1);
+        if (count > SHORT || count >= capacity || shared != nullptr)
+            allocate(count);
         return data();
     }
 
@@ -72,7 +69,7 @@ public:
 
     double *data()
     {
-        return shared != nullptr ? static_cast<double *>(shared) : own.data();
+        return shared != nullptr ? static_cast<double *>(shared) : own.get();
     }
 
     // Whether an operation whose request has gone may still read or write the array.
@@ -94,13 +91,32 @@ private:
     enum : size_t {
         SHORT = 1024 // adjx copies these into its packets anyway
     };
-    std::vector<double> own;
+    std::unique_ptr<double[]> own;
+    size_t capacity = 0; // of `own`
     void *shared = nullptr;
+
+    void allocate(size_t count)
+    {
+        clear();
+        if (count > SHORT && adjx_mem_alloc(count * sizeof(double), &shared) == ADJX_OK)
+            return;
+        if (count < capacity)
+            return;
+        own.reset(new double[count + 1]());
+        capacity = count + 1;
+    }
 };
 
 // What adjx reads and writes between a post and its completion.
 struct transfer {
-    staging x, dx, y, dy;
+    staging x, dx, y, dy; // NOLINT(misc-non-private-*)
+
+    // Gives back the shared memory of the values.
+    void clear()
+    {
+        x.clear();
+        y.clear();
+    }
 };
 
 // Keeps the transfers that nobody will wait for, such as that of a freed send, until they have
@@ -203,25 +219,29 @@ public:
     template <class Take, class Add>
     void reverse(adjx_entry_t begin, adjx_entry_t end, size_t width, Take take, Add add)
     {
+        entry *const range = entries.data() + begin;
+        const size_t count = end - begin;
         size_t total = 0;
-        for (adjx_entry_t id = begin; id < end; id++)
-            total += room_for(entries[id].size * width);
+        for (size_t i = 0; i < count; i++)
+            total += room_for(range[i].size * width);
         double *next = adjoints.resize(total);
-        shadows.resize(end - begin);
-        for (adjx_entry_t id = end; id-- > begin; next += room_for(entries[id].size * width)) {
-            shadows[id - begin] = next;
-            if (entries[id].post == id)
-                std::fill_n(next, entries[id].size * width, 0.0);
-            else if (entries[id].size != 0)
-                take(entries[id], next);
-        }
-        check(adjx_tape_reverse_entries(tape, begin, end, shadows.data(), width));
-        for (adjx_entry_t id = end; id-- > begin;) {
-            if (entries[id].post != id)
+        if (shadows.size() < count)
+            shadows.resize(count);
+        void **const given = shadows.data();
+        for (size_t i = count; i-- > 0; next += room_for(range[i].size * width)) {
+            given[i] = next;
+            if (range[i].size == 0)
                 continue;
-            if (entries[id].size != 0)
-                add(entries[id], static_cast<const double *>(shadows[id - begin]));
-            entries[id].open.reset();
+            if (range[i].post == begin + i)
+                std::fill_n(next, range[i].size * width, 0.0);
+            else
+                take(range[i], next);
+        }
+        check(adjx_tape_reverse_entries(tape, begin, end, given, width));
+        for (size_t i = count; i-- > 0;) {
+            if (range[i].post == begin + i && range[i].size != 0)
+                add(range[i], static_cast<const double *>(given[i]));
+            range[i].open.reset();
         }
         adjoints.clear();
         if (begin == 0)

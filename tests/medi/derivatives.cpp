@@ -227,6 +227,78 @@ void check_activity()
     EXPECT(sent[0].getIdentifier() == 0 && plain(sent[0]) == 1);
 }
 
+// Message i carries (i + 1) x^2 to the right, where it gets the weight rank + 1. So the gradient is
+// 2 x (right + 1) times the sum of 1 to MESSAGES. The tape is off in the middle round.
+void check_long_lists()
+{
+    const int messages = 156;
+    programs<number> ring(types->MPI_TYPE, nullptr, MPI_COMM_WORLD);
+    auto &tape = number::getTape();
+    std::vector<number> out(messages), in(messages);
+    std::vector<AMPI_Request> requests(2 * size_t{messages});
+    for (int i = 0; i < messages; i++) {
+        AMPI_Recv_init(&in[i], 1, ring.type, ring.left, i, ring.comm, &requests[i]);
+        AMPI_Send_init(&out[i], 1, ring.type, ring.right, i, ring.comm, &requests[messages + i]);
+    }
+    for (int round = 0; round < 3; round++) {
+        const bool records = round != 1;
+        number x = ring.rank + round + 1.0, sum = 0.0;
+        if (records) {
+            tape.setActive();
+            tape.registerInput(x);
+        }
+        for (int i = 0; i < messages; i++)
+            out[i] = x * x * (i + 1.0);
+        [[maybe_unused]] const auto before = tape.getPosition();
+        AMPI_Startall(2 * messages, requests.data());
+#ifdef TOY_TYPE
+        EXPECT(tape.getPosition() == before + (records ? 1 : 0)); // one step for the whole list
+#endif
+        AMPI_Waitall(2 * messages, requests.data(), AMPI_STATUSES_IGNORE);
+        for (int i = 0; i < messages; i++) {
+            EXPECT(plain(in[i]) == (i + 1) * std::pow(ring.left + round + 1, 2));
+            sum = sum + in[i] * (ring.rank + 1.0);
+        }
+        if (!records)
+            continue;
+        tape.registerOutput(sum);
+        tape.setPassive();
+        gradient_of(sum) = 1.0;
+        tape.evaluate();
+        EXPECT(plain(gradient_of(x)) == plain(x) * (ring.right + 1) * messages * (messages + 1));
+        tape.reset();
+    }
+    for (AMPI_Request &each : requests)
+        AMPI_Request_free(&each);
+}
+
+#ifdef CODI_TYPE
+// A tape pays for every identifier that it has had, in each evaluation and each reset. So receiving
+// into the same numbers again and again must not take new ones.
+void check_identifiers_are_reused()
+{
+    const int count = 2000;
+    programs<number> ring(types->MPI_TYPE, nullptr, MPI_COMM_WORLD);
+    auto &tape = number::getTape();
+    number x = 1.0;
+    tape.setActive();
+    tape.registerInput(x);
+    std::vector<number> out(count, x), in(count);
+    const auto start = tape.getPosition();
+    size_t largest = 0;
+    for (int round = 0; round < 20; round++) {
+        AMPI_Sendrecv(out.data(), count, ring.type, ring.right, 0, in.data(), count, ring.type,
+                      ring.left, 0, ring.comm, AMPI_STATUS_IGNORE);
+        const size_t now = tape.getParameter(codi::TapeParameters::LargestIdentifier);
+        EXPECT(round == 0 || now == largest);
+        largest = now;
+        tape.resetTo(start);
+    }
+    tape.setPassive();
+    tape.reset();
+}
+#endif
+
 void add_values(void *left, void *right, int * /*count*/, MPI_Datatype * /*type*/)
 {
     static_cast<number *>(right)->value() =
@@ -268,6 +340,10 @@ int main(int argc, char **argv)
     if (argc > 1)
         make_mistake(argv[1]);
     check_activity();
+    check_long_lists();
+#ifdef CODI_TYPE
+    check_identifiers_are_reused();
+#endif
 #endif
 #ifdef TOY_TYPE
     // Each thread has a tape of its own.

@@ -120,6 +120,39 @@ template <class T> struct programs {
         return out;
     }
 
+    // One list starts a long message, a passive one between others with its tag, and one to nobody.
+    // The last send is freed while it is active.
+    numbers mixed_starts(const numbers &x)
+    {
+        const int length = 1500;
+        numbers out = spread(x, length), in = spread(x, length + 2);
+        int neighbour = -1;
+        AMPI_Request requests[7];
+        AMPI_Recv_init(in.data(), length, type, left, 3, comm, &requests[0]);
+        AMPI_Recv_init(&neighbour, 1, AMPI_INT, left, 3, comm, &requests[1]);
+        AMPI_Recv_init(&in[length], 2, type, AMPI_ANY_SOURCE, 3, comm, &requests[2]);
+        AMPI_Send_init(x.data(), 1, type, AMPI_PROC_NULL, 3, comm, &requests[3]);
+        AMPI_Send_init(out.data(), length, type, right, 3, comm, &requests[4]);
+        AMPI_Send_init(&rank, 1, AMPI_INT, right, 3, comm, &requests[5]);
+        AMPI_Ssend_init(x.data(), 1, type, right, 3, comm, &requests[6]);
+        AMPI_Startall(7, requests);
+        for (int index = 0; index != AMPI_UNDEFINED;)
+            AMPI_Waitany(7, requests, &index, AMPI_STATUS_IGNORE);
+        for (int i = 0; i < length; i += 100)
+            out[i] = in[i + 1] * in[length];
+        AMPI_Startall(7, requests);
+        AMPI_Request_free(&requests[6]);
+        AMPI_Status statuses[6];
+        AMPI_Waitall(6, requests, statuses);
+        int count = 0;
+        AMPI_Get_count(&statuses[2], type, &count);
+        EXPECT(neighbour == left && count == 1 && statuses[2].MPI_SOURCE == left);
+        for (int i = 0; i < 6; i++)
+            AMPI_Request_free(&requests[i]);
+        AMPI_Barrier(comm);
+        return in;
+    }
+
     numbers probes(const numbers &x)
     {
         numbers y;
@@ -317,9 +350,10 @@ template <class T> struct programs {
     {                          \
 #name, &programs::name \
     }
-        return {PROGRAM(wildcards), PROGRAM(waitany),    PROGRAM(persistent),
-                PROGRAM(probes),    PROGRAM(reductions), PROGRAM(operators),
-                PROGRAM(movements), PROGRAM(datatypes),  PROGRAM(intercommunicator)};
+        return {PROGRAM(wildcards),        PROGRAM(waitany),   PROGRAM(persistent),
+                PROGRAM(mixed_starts),     PROGRAM(probes),    PROGRAM(reductions),
+                PROGRAM(operators),        PROGRAM(movements), PROGRAM(datatypes),
+                PROGRAM(intercommunicator)};
     }
 
     // This rank's term of the objective.

@@ -65,9 +65,13 @@ template <class Number> struct codipack_names {
     {
         return Tape::RequiresPrimalReset;
     }
-    static void register_output(Number &number)
+    static typename Number::Real register_output(Number &number)
     {
-        own_tape().registerExtFunctionOutput(number);
+        return own_tape().registerExtFunctionOutput(number);
+    }
+    static void set_primal(Identifier id, const typename Number::Real &value)
+    {
+        own_tape().primalValue(id) = value;
     }
     template <class Steps> static void push_function(void *step)
     {
@@ -107,9 +111,13 @@ template <class Number> struct codipack_names {
     {
         return Tape::RequiresPrimalRestore;
     }
-    static void register_output(Number &number)
+    static typename Number::Real register_output(Number &number)
     {
-        own_tape().registerExternalFunctionOutput(number);
+        return own_tape().registerExternalFunctionOutput(number);
+    }
+    static void set_primal(Identifier id, const typename Number::Real &value)
+    {
+        own_tape().primal(id) = value;
     }
     template <class Steps> static void push_function(void *step)
     {
@@ -167,15 +175,9 @@ template <class Number> struct codipack : codipack_names<Number> {
         number.value() = value;
     }
 
-    // Where identifiers are reused and values are kept, resetTo cannot restore a value that an
-    // external function has overwritten. An input gets an identifier that nothing has had before.
     static typename names::Identifier set_active(Number &number, const Real &value)
     {
-        number.value() = value;
-        if (names::restores_primals())
-            names::own_tape().registerInput(number);
-        else
-            names::register_output(number);
+        make_output(number, value, std::integral_constant<bool, names::restores_primals()>());
         return names::identifier(number);
     }
 
@@ -186,15 +188,41 @@ template <class Number> struct codipack : codipack_names<Number> {
         return before != names::own_tape().getPosition();
     }
 
-    // A recorded request needs its completion, even if the tape has been made passive since.
     template <class Steps> static void push(void *step)
+    {
+        while_recording([step] { names::template push_function<Steps>(step); });
+    }
+
+private:
+    // A recorded request needs its completion, even if the tape has been made passive since.
+    template <class Function> static void while_recording(Function function)
     {
         const bool was_recording = is_recording();
         if (!was_recording)
             names::own_tape().setActive();
-        names::template push_function<Steps>(step);
+        function();
         if (!was_recording)
             names::own_tape().setPassive();
+    }
+
+    static void make_output(Number &number, const Real &value, std::false_type /*restores*/)
+    {
+        number.value() = value;
+        names::register_output(number);
+    }
+
+    // This tape reuses identifiers and keeps a value for each. Its sweeps and resetTo need the
+    // value that the number overwrites, and resetTo restores only what statements have overwritten.
+    // So a statement, a negation, writes the value. Its derivative never counts, because the step
+    // that follows it takes the number's adjoint, and sets its tangent and its replayed value.
+    // registerInput would overwrite nothing, but it takes an identifier that has never been used,
+    // and each evaluation and reset costs time for every identifier that there has ever been.
+    static void make_output(Number &number, const Real &value, std::true_type /*restores*/)
+    {
+        number.value() = -value;
+        const Real overwritten = names::register_output(number);
+        names::set_primal(names::identifier(number), overwritten);
+        while_recording([&number] { number = -number; });
     }
 };
 

@@ -111,6 +111,8 @@ inline int collective(int kind, const side &x, const side &y, medi::AMPI_Op op, 
                       MPI_Comm comm, medi::AMPI_Request *request)
 {
     call made{kind, x, y, root, 0, comm, op, nullptr};
+    if (is_reduction(kind) && x.type == nullptr)
+        fail("a reduction's datatype is null; pass one");
     if (taped_tool_of(x.type) == nullptr && taped_tool_of(y.type) == nullptr) {
         if (is_reduction(kind) && x.type->numbers != nullptr)
             made.op = x.type->numbers->convert(op, *x.type);

@@ -241,8 +241,7 @@ inline size_t cells_of(const side &whole)
     return cells;
 }
 
-// Calls visit(first, elements, cell, is_kept) for each run, up to `limit` cells.
-template <class Visit> void walk(const side &whole, size_t limit, Visit visit)
+template <class Visit> void walk_parts(const side &whole, size_t limit, Visit visit)
 {
     size_t cell = 0;
     for (int part = 0; part < whole.parts && cell < limit; part++) {
@@ -263,6 +262,18 @@ template <class Visit> void walk(const side &whole, size_t limit, Visit visit)
             }
         }
     }
+}
+
+// Calls visit(first, elements, cell, is_kept) for each run, up to `limit` cells. Most buffers are
+// one array of numbers, which is one run.
+template <class Visit> inline void walk(const side &whole, size_t limit, Visit visit)
+{
+    if (limit == 0)
+        return;
+    if (whole.parts != 1 || whole.counts != nullptr || whole.type->kind != form::number)
+        return walk_parts(whole, limit, visit);
+    const size_t count = std::min(static_cast<size_t>(std::max(whole.count, 0)), limit);
+    visit(whole.buffer, run{0, count, whole.type->bytes, true}, 0, whole.kept_part == 0);
 }
 
 } // namespace ampi

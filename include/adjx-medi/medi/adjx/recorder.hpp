@@ -19,20 +19,21 @@ public:
     void *push(size_t bytes)
     {
         const size_t words = (bytes + 7) / 8;
-        if (chunks.empty() || used + words > chunks[top].size)
+        if (words >= static_cast<size_t>(end - next))
             move_on(words);
-        used += words;
-        return chunks[top].words.get() + used - words;
+        next += words;
+        return next - words;
     }
 
-    void rewind(const void *first_freed)
+    void rewind(void *first_freed)
     {
-        const auto *const mark = static_cast<const double *>(first_freed);
+        auto *const mark = static_cast<double *>(first_freed);
         const std::less<const double *> is_below;
         while (is_below(mark, chunks[top].words.get()) ||
                is_below(chunks[top].words.get() + chunks[top].size, mark))
             top--;
-        used = static_cast<size_t>(mark - chunks[top].words.get());
+        next = mark;
+        end = chunks[top].words.get() + chunks[top].size;
     }
 
 private:
@@ -47,18 +48,22 @@ private:
     };
     std::vector<chunk> chunks;
     size_t top = 0;
-    size_t used = 0;
+    double *next = nullptr; // the free part of the top chunk
+    double *end = nullptr;
 
     void move_on(size_t words)
     {
         top = chunks.empty() ? 0 : top + 1;
-        used = 0;
         if (top == chunks.size())
             chunks.push_back({nullptr, 0});
-        if (chunks[top].words != nullptr && chunks[top].size >= words)
-            return;
-        chunks[top].size = std::max(words, std::min<size_t>(64 * words + LEAST_WORDS, MOST_WORDS));
-        chunks[top].words.reset(new double[chunks[top].size]);
+        chunk &fresh = chunks[top];
+        if (fresh.size <= words) {
+            fresh.size =
+                std::max(words + 1, std::min<size_t>(64 * words + LEAST_WORDS, MOST_WORDS));
+            fresh.words.reset(new double[fresh.size]);
+        }
+        next = fresh.words.get();
+        end = next + fresh.size;
     }
 };
 
@@ -114,6 +119,11 @@ public:
         noted.is_inside_request = true;
         open_posts--;
         return noted;
+    }
+
+    bool is_stepped(adjx_entry_t id) const
+    {
+        return id < stepped;
     }
 
     // The entries since the last step, or null if there are none.

@@ -4,7 +4,8 @@
 //   has_primals                 whether the tape can run again with other values
 //   tape(), is_recording()      the address of this thread's tape
 //   value(x), identifier(x)
-//   set_passive(x, value), set_active(x, value)      the second returns the new identifier
+//   set_passive(x, value), set_active(x, value)      the second returns the new identifier, and
+//                               on a tape with primals it may record a statement
 //   record_during(function)     runs it, and says whether the tape grew
 //   push<Steps>(step)           a sweep then calls Steps::reverse(step, access), forward or primal,
 //                               and a reset calls Steps::drop(step)
@@ -45,12 +46,17 @@ public:
     adjx_tape_t pack(pending &open) override
     {
         const call &made = open.made;
-        const size_t cells = cells_of(made.x);
+        const size_t cells = open.x_cells;
         const size_t stride = stride_of(made);
+        const size_t size = size_of(made, cells);
+        const size_t capacity = size_of(made, open.y_cells);
         if (open.words == nullptr)
             open.words.reset(new detail::transfer);
-        double *const x = open.words->x.resize(size_of(made, cells));
-        open.words->y.resize(size_of(made, cells_of(made.y)));
+        if (open.staged_request == MPI_REQUEST_NULL) {
+            open.words->x.resize(size);
+            open.words->y.resize(capacity);
+        }
+        double *const x = open.words->x.data();
         recorder *const tape = is_recording() ? &recorder::of(Traits::tape()) : nullptr;
         open.recorder = tape;
         Identifier *ids = nullptr;
@@ -59,8 +65,7 @@ public:
             // A replay cannot ask a tape for passive values, or a Jacobian tape for any.
             const bool keeps_values = made.op.primalFunction != MPI_OP_NULL &&
                                       (Traits::has_primals || made.op.primalFunction != MPI_SUM);
-            note &post = tape->post(size_of(made, cells), size_of(made, cells_of(made.y)),
-                                    cells * sizeof *ids, keeps_values);
+            note &post = tape->post(size, capacity, cells * sizeof *ids, keeps_values);
             open.post = tape->entries.size() - 1;
             post.cells = cells;
             post.stride = static_cast<uint32_t>(stride);
@@ -73,7 +78,7 @@ public:
                             ids != nullptr ? ids + cell : nullptr);
         });
         if (is_message(made))
-            write_mask(ids, passive != 0 ? cells : 0, x + cells * stride, x + size_of(made, cells));
+            write_mask(ids, passive != 0 ? cells : 0, x + cells * stride, x + size);
         else
             write_flags(made.op.primalFunction, ids, cells, x);
         if (kept != nullptr)
@@ -83,37 +88,11 @@ public:
 
     void unpack(pending &open, size_t cells) override
     {
-        const call &made = open.made;
-        const size_t stride = stride_of(made);
         Identifier *const ids = note_completion(open, cells);
-        const double *const y = open.words->y.data();
-        const double *const mask = y + cells * stride;
-        const double passive_flag = flag_of(made.op.primalFunction, false);
-        const bool has_mask = is_message(made);
-        const bool is_all_active = has_mask && is_blank(mask, y + size_of(made, cells));
-        walk(made.y, cells, [&](char *first, const run &elements, size_t cell, bool is_kept) {
-            const double *const from = y + cell * stride;
-            Type *const numbers = reinterpret_cast<Type *>(first);
-            if (is_kept || !elements.is_number) {
-                if (!is_kept)
-                    write_passive(from, stride, elements, first);
-                if (ids != nullptr)
-                    std::fill_n(ids + cell, elements.count * cells_of(elements), Identifier());
-            } else if (ids != nullptr && is_all_active) {
-                write_active(from, elements.count, numbers, ids + cell);
-            } else {
-                for (size_t i = 0; i < elements.count; i++) {
-                    const bool is_active =
-                        has_mask
-                            ? !is_set(mask, cell + i)
-                            : std::islessgreater(from[i * stride + words::COUNT], passive_flag);
-                    write(from + i * stride, is_active, numbers[i],
-                          ids != nullptr ? ids + cell + i : nullptr);
-                }
-            }
-        });
-        open.words->x.clear();
-        open.words->y.clear();
+        if (cells != 0)
+            write_cells(open.made, open.words->y.data(), cells, ids);
+        if (!open.is_persistent)
+            open.words->clear();
     }
 
     void end_step(pending &open) override
@@ -207,6 +186,37 @@ private:
         });
     }
 
+    // Fills made.y from staging, and `ids` with its identifiers. With null ids all become passive.
+    static void write_cells(const call &made, const double *y, size_t cells, Identifier *ids)
+    {
+        const size_t stride = stride_of(made);
+        const double *const mask = y + cells * stride;
+        const bool has_mask = is_message(made);
+        const double passive_flag = has_mask ? 0 : flag_of(made.op.primalFunction, false);
+        const bool is_all_active = has_mask && is_blank(mask, y + size_of(made, cells));
+        walk(made.y, cells, [&](char *first, const run &elements, size_t cell, bool is_kept) {
+            const double *const from = y + cell * stride;
+            Type *const numbers = reinterpret_cast<Type *>(first);
+            if (is_kept || !elements.is_number) {
+                if (!is_kept)
+                    write_passive(from, stride, elements, first);
+                if (ids != nullptr)
+                    std::fill_n(ids + cell, elements.count * cells_of(elements), Identifier());
+            } else if (ids != nullptr && is_all_active) {
+                write_active(from, elements.count, numbers, ids + cell);
+            } else {
+                for (size_t i = 0; i < elements.count; i++) {
+                    const bool is_active =
+                        has_mask
+                            ? !is_set(mask, cell + i)
+                            : std::islessgreater(from[i * stride + words::COUNT], passive_flag);
+                    write(from + i * stride, is_active, numbers[i],
+                          ids != nullptr ? ids + cell + i : nullptr);
+                }
+            }
+        });
+    }
+
     // Returns how many numbers are passive.
     static size_t read(const char *first, const run &elements, double *to, size_t stride,
                        Identifier *ids)
@@ -276,10 +286,12 @@ private:
 
     static bool is_blank(const double *mask, const double *end)
     {
-        unsigned char bits = 0;
-        for (const auto *each = reinterpret_cast<const unsigned char *>(mask);
-             each != reinterpret_cast<const unsigned char *>(end); each++)
-            bits |= *each;
+        uint64_t bits = 0;
+        for (; mask != end; mask++) {
+            uint64_t word = 0;
+            std::memcpy(&word, mask, sizeof word);
+            bits |= word;
+        }
         return bits == 0;
     }
 
@@ -311,7 +323,8 @@ private:
             fail("a request was recorded on one tape and completed on another; wait for it in the "
                  "thread that made it");
         const bool was_reset = tape->entries[open.post].is_dropped;
-        if (was_reset)
+        // A replay must read a blocking call's inputs before the statements of set_active run.
+        if (was_reset || (Traits::has_primals && cells != 0 && !tape->is_stepped(open.post)))
             end_step(open);
         note &completion =
             tape->complete(open.post, size_of(open.made, cells), cells * sizeof(Identifier));

@@ -58,18 +58,20 @@ inline pending *open_pending(const call &made, taped_tool *numbers)
     open->numbers = numbers;
     open->is_persistent = open->is_open = false;
     open->fold = nullptr;
-    for (medi::AMPI_Datatype type : {made.x.type, made.y.type})
-        if (type != nullptr)
-            type->retain();
+    if (made.x.type != nullptr)
+        made.x.type->retain();
+    if (made.y.type != nullptr)
+        made.y.type->retain();
     return open;
 }
 
-inline void close_pending(pending *open)
+inline void close_pending(workspace &space, pending *open)
 {
-    for (medi::AMPI_Datatype type : {open->made.x.type, open->made.y.type})
-        if (type != nullptr)
-            type->release();
-    workspace::get().spare.emplace_back(open);
+    if (open->made.x.type != nullptr)
+        open->made.x.type->release();
+    if (open->made.y.type != nullptr)
+        open->made.y.type->release();
+    space.spare.emplace_back(open);
 }
 
 inline void stage(const call &made, int form, MPI_Request *request, MPI_Status *status)
@@ -128,71 +130,80 @@ inline void stage_parts(const pending &open, int which, const side &parts)
                         MPI_DOUBLE, open.made.rank, 0);
 }
 
-// Without a tape, a message is the bytes of its numbers, so AMPI_BYTE can receive it.
-inline int start(pending &open, MPI_Request *request, MPI_Status *status)
+// Opens a call, and gets its buffers ready. Returns the tape to record on, if any. Without a tape,
+// a message is the bytes of its numbers, so AMPI_BYTE can receive it.
+inline adjx_tape_t prepare(pending &open)
+{
+    open.is_open = true;
+    open.is_staged = !is_message(open.made) || open.numbers->is_recording();
+    if (!open.is_staged) {
+        open.numbers->apply(taped_tool::change::deactivate, open.made.y);
+        return ADJX_TAPE_NULL;
+    }
+    open.x_cells = cells_of(open.made.x);
+    open.y_cells = cells_of(open.made.y);
+    return open.numbers->pack(open);
+}
+
+// Gives a prepared call to the bridge.
+inline int run_prepared(pending &open, int form, MPI_Request *request, MPI_Status *status,
+                        adjx_tape_t tape)
 {
     const call &made = open.made;
-    const int form = request != nullptr ? ADJX_MPI_NONBLOCKING : ADJX_MPI_BLOCKING;
-    open.is_open = true;
-    open.is_staged = !is_message(made) || open.numbers->is_recording();
-    if (!open.is_staged) {
-        open.numbers->apply(taped_tool::change::deactivate, made.y);
+    if (!open.is_staged)
         return run_plain(made, form, request, status);
-    }
-    adjx_tape_t tape = open.numbers->pack(open);
     double *x = open.words->x.data();
     double *y = open.words->y.data();
+    stage(made, form, request, status);
     if (is_message(made)) {
-        const bool receives = made.y.parts != 0;
         const int count =
-            as_count(message_size(cells_of(receives ? made.y : made.x) * open.numbers->doubles));
-        stage(made, form, request, status);
-        adjx_mpi_stage_side(receives ? ADJX_MPI_Y : ADJX_MPI_X, count, nullptr, nullptr, MPI_DOUBLE,
-                            made.rank, made.tag);
+            as_count(message_size((open.x_cells + open.y_cells) * open.numbers->doubles));
+        adjx_mpi_stage_side(made.y.parts != 0 ? ADJX_MPI_Y : ADJX_MPI_X, count, nullptr, nullptr,
+                            MPI_DOUBLE, made.rank, made.tag);
         if (made.kind == ADJX_MPI_MRECV)
             adjx_mpi_stage_mrecv(form, count, MPI_DOUBLE, made.message, request, status);
     } else {
-        stage(made, form, request, status);
         stage_parts(open, ADJX_MPI_X, made.x);
         stage_parts(open, ADJX_MPI_Y, made.y);
         if (made.kind == ADJX_MPI_BCAST)
             x = y = made.x.parts != 0 ? x : y;
     }
-    const int result = run_staged(x, y, tape);
-    if (request != nullptr)
-        open.numbers->end_step(open);
-    return result;
+    return run_staged(x, y, tape);
 }
 
-// The cells that have arrived. A status of staging becomes one of the caller's type.
+// The cells that have arrived in a staged call. A status of staging becomes one of the caller's
+// type. Its bytes are in Open MPI's own field, because MPI_Get_count and MPI_Status_set_elements_x
+// check their arguments at a cost that shows in a small message.
 inline size_t read_status(const pending &open, MPI_Status *status)
 {
     const side &y = open.made.y;
-    if (!open.is_staged || !is_message(open.made) || y.parts == 0)
-        return cells_of(y);
-    int size = 0;
-    MPI_Get_count(status, MPI_DOUBLE, &size);
-    const size_t cells = values_in_message(static_cast<size_t>(size)) / open.numbers->doubles;
-    MPI_Status_set_elements_x(
-        status, MPI_BYTE,
-        static_cast<MPI_Count>(cells * y.type->bytes / std::max<size_t>(y.type->cells, 1)));
+    if (y.parts == 0 || !is_message(open.made))
+        return open.y_cells;
+    const size_t cells =
+        values_in_message(status->_ucount / sizeof(double)) / open.numbers->doubles;
+    status->_ucount = cells * y.type->bytes / std::max<size_t>(y.type->cells, 1);
     return cells;
 }
 
 // After adjx's completion. One call's completions are all received before any is ended.
 inline void receive(pending &open, MPI_Status *status)
 {
-    const size_t cells = read_status(open, status);
+    const size_t cells = open.is_staged ? read_status(open, status) : 0;
     if (open.is_open && open.is_staged)
         open.numbers->unpack(open, cells);
     else if (open.is_open)
         open.numbers->apply(taped_tool::change::disown, open.made.y);
 }
 
-inline void end(pending &open)
+inline void end_step(pending &open)
 {
     if (open.is_open && open.is_staged)
         open.numbers->end_step(open);
+}
+
+// A fold computes, so every step must come before it.
+inline void end(pending &open)
+{
     if (open.is_open && open.fold != nullptr)
         open.fold(open);
     open.is_open = false;
@@ -201,17 +212,22 @@ inline void end(pending &open)
 // Blocks if `request` is null.
 inline int submit(pending *open, medi::AMPI_Request *request, MPI_Status *status)
 {
+    adjx_tape_t tape = prepare(*open);
     if (request != nullptr) {
         *request = medi::AMPI_REQUEST_NULL;
         request->handle = open;
-        return start(*open, &request->request, nullptr);
+        const int result =
+            run_prepared(*open, ADJX_MPI_NONBLOCKING, &request->request, nullptr, tape);
+        end_step(*open);
+        return result;
     }
     MPI_Status own{};
     status = status != MPI_STATUS_IGNORE ? status : &own;
-    const int result = start(*open, nullptr, status);
+    const int result = run_prepared(*open, ADJX_MPI_BLOCKING, nullptr, status, tape);
     receive(*open, status);
+    end_step(*open);
     end(*open);
-    close_pending(open);
+    close_pending(workspace::get(), open);
     return result;
 }
 
@@ -224,42 +240,131 @@ inline int submit_plain(const call &made, medi::AMPI_Request *request, MPI_Statu
     return run_plain(made, form, &request->request, nullptr);
 }
 
-// Any wait or test. The bridge completes requests in the order of their list.
+// For a call that takes a list of requests, and gives no results.
+inline int run_on_requests(int kind, int count, MPI_Request *requests,
+                           adjx_tape_t tape = ADJX_TAPE_NULL)
+{
+    adjx_mpi_stage_requests(kind, count, requests, nullptr, nullptr, nullptr, nullptr);
+    return run_staged(nullptr, nullptr, tape);
+}
+
+// The tool whose tape would record a start of this request, or null.
+inline const taped_tool *recording_tool_of(const medi::AMPI_Request &request)
+{
+    const pending *const open = request.handle;
+    return open != nullptr && open->numbers->is_recording() ? open->numbers : nullptr;
+}
+
+// Starts requests that one tape records, or that none does, as one call and one step. A persistent
+// request of numbers holds the bridge's request only while it is active.
+inline int start_together(int kind, int count, medi::AMPI_Request *requests)
+{
+    std::vector<MPI_Request> &list = workspace::get().requests;
+    adjx_tape_t tape = ADJX_TAPE_NULL;
+    list.clear();
+    for (int i = 0; i < count; i++) {
+        if (pending *const open = requests[i].handle) {
+            if (requests[i].request != MPI_REQUEST_NULL)
+                fail("AMPI_Start: the request is active; wait for it first");
+            tape = prepare(*open);
+            MPI_Request &kept = open->is_staged ? open->staged_request : open->plain_request;
+            if (kept == MPI_REQUEST_NULL) {
+                const int result =
+                    run_prepared(*open, ADJX_MPI_PERSISTENT, &kept, nullptr, ADJX_TAPE_NULL);
+                if (result != MPI_SUCCESS && open->is_staged)
+                    fail(adjx_error_message());
+                if (result != MPI_SUCCESS)
+                    return result;
+            }
+            requests[i].request = kept;
+        }
+        list.push_back(requests[i].request);
+    }
+    const int result = run_on_requests(kind, count, list.data(), tape);
+    if (tape != ADJX_TAPE_NULL)
+        end_step(*requests[0].handle);
+    return result;
+}
+
+// A call has one mode, so a list is divided wherever the tape that records it changes.
+inline int start_all(int count, medi::AMPI_Request *requests)
+{
+    int result = MPI_SUCCESS;
+    for (int first = 0, end = 0; first < count && result == MPI_SUCCESS; first = end) {
+        const taped_tool *const numbers = recording_tool_of(requests[first]);
+        for (end = first + 1; end < count && recording_tool_of(requests[end]) == numbers;)
+            end++;
+        result = start_together(ADJX_MPI_STARTALL, end - first, requests + first);
+    }
+    return result;
+}
+
+// How many requests a wait or test has reported: in `indices`, or else from the list's first on.
+inline int count_reported(int kind, int count, const int *flag, const int *completed,
+                          const int *indices)
+{
+    if (kind == ADJX_MPI_WAIT || kind == ADJX_MPI_WAITALL)
+        return count;
+    if (kind == ADJX_MPI_TEST || kind == ADJX_MPI_TESTALL)
+        return flag != nullptr && *flag != 0 ? count : 0;
+    if (count <= 0 || indices == nullptr)
+        return 0;
+    if (kind == ADJX_MPI_WAITSOME || kind == ADJX_MPI_TESTSOME)
+        return completed != nullptr && *completed != MPI_UNDEFINED ? *completed : 0;
+    return *indices != MPI_UNDEFINED && (kind == ADJX_MPI_WAITANY || flag != nullptr) ? 1 : 0;
+}
+
+// Any wait or test. The bridge completes requests in the order in which it reports them.
 inline int complete(int kind, int count, medi::AMPI_Request *requests, int *flag, int *completed,
                     int *indices, MPI_Status *statuses)
 {
     workspace &space = workspace::get();
     const auto length = static_cast<size_t>(std::max(count, 0));
-    space.requests.resize(length + 1);
-    space.statuses.resize(std::max(space.statuses.size(), length + 1));
+    if (space.requests.size() <= length)
+        space.requests.resize(length + 1);
+    if (space.statuses.size() <= length)
+        space.statuses.resize(length + 1);
+    MPI_Request *const list = space.requests.data();
     statuses = statuses != MPI_STATUSES_IGNORE ? statuses : space.statuses.data();
     for (size_t i = 0; i < length; i++)
-        space.requests[i] = requests[i].request;
-    adjx_mpi_stage_requests(kind, count, space.requests.data(), flag, completed, indices, statuses);
+        list[i] = requests[i].request;
+    adjx_mpi_stage_requests(kind, count, list, flag, completed, indices, statuses);
     const int result = run_staged(nullptr, nullptr);
 
     space.finished.clear();
-    int place = 0; // among the statuses of a call that gives indices
-    for (int i = 0; i < count; i++) {
-        medi::AMPI_Request &each = requests[i];
-        if (each.request == space.requests[static_cast<size_t>(i)])
+    const int reported = count_reported(kind, count, flag, completed, indices);
+    for (int i = 0; i < reported; i++) {
+        const int place = indices != nullptr ? indices[i] : i;
+        medi::AMPI_Request &each = requests[place];
+        pending *const open = each.handle;
+        const bool persists = open != nullptr && open->is_persistent;
+        if (each.request == (persists ? MPI_REQUEST_NULL : list[place]))
             continue;
         each.request = MPI_REQUEST_NULL;
-        if (each.handle == nullptr)
+        if (open == nullptr)
             continue;
-        while (indices != nullptr && indices[place] != i)
-            place++;
-        receive(*each.handle, &statuses[indices != nullptr ? place : i]);
-        space.finished.push_back(each.handle);
-        each.handle = each.handle->is_persistent ? each.handle : nullptr;
+        receive(*open, &statuses[i]);
+        space.finished.push_back(open);
+        each.handle = persists ? open : nullptr;
     }
-    for (pending *open : space.finished) // a fold computes, so every step must come before it
-        if (open->is_open && open->is_staged)
-            open->numbers->end_step(*open);
+    for (pending *open : space.finished)
+        end_step(*open);
     for (pending *open : space.finished) {
         end(*open);
         if (!open->is_persistent)
-            close_pending(open);
+            close_pending(space, open);
+    }
+    return result;
+}
+
+// Frees the bridge's requests for a persistent message of numbers.
+inline int free_kept_requests(pending &open)
+{
+    int result = MPI_SUCCESS;
+    for (MPI_Request *kept : {&open.plain_request, &open.staged_request}) {
+        if (*kept != MPI_REQUEST_NULL && result == MPI_SUCCESS)
+            result = run_on_requests(ADJX_MPI_REQUEST_FREE, 1, kept);
+        *kept = MPI_REQUEST_NULL;
     }
     return result;
 }
@@ -309,6 +414,7 @@ inline int AMPI_Request_get_status(AMPI_Request request, int *flag, MPI_Status *
     const int result = adjx::ampi::run_staged(nullptr, nullptr);
     if (*flag != 0 && request.handle != nullptr && request.request != MPI_REQUEST_NULL) {
         adjx::ampi::receive(*request.handle, status);
+        adjx::ampi::end_step(*request.handle);
         adjx::ampi::end(*request.handle);
     }
     return result;
@@ -329,37 +435,28 @@ inline int AMPI_Request_free(AMPI_Request *request)
     if (open != nullptr && open->is_open &&
         (open->made.y.parts != 0 || !adjx::ampi::is_message(open->made)))
         adjx::ampi::fail("AMPI_Request_free: the request has numbers left to receive; wait for it");
-    if (open == nullptr || request->request != MPI_REQUEST_NULL) {
-        adjx_mpi_stage_requests(ADJX_MPI_REQUEST_FREE, 1, &request->request, nullptr, nullptr,
-                                nullptr, nullptr);
-        result = adjx::ampi::run_staged(nullptr, nullptr);
-    }
+    if (open != nullptr && open->is_persistent)
+        result = adjx::ampi::free_kept_requests(*open);
+    else if (open == nullptr || request->request != MPI_REQUEST_NULL)
+        result = adjx::ampi::run_on_requests(ADJX_MPI_REQUEST_FREE, 1, &request->request);
     if (open != nullptr && open->is_open && open->is_staged)
         open->numbers->hand_over(*open);
+    if (open != nullptr && open->words != nullptr)
+        open->words->clear();
     if (open != nullptr)
-        adjx::ampi::close_pending(open);
+        adjx::ampi::close_pending(adjx::ampi::workspace::get(), open);
     *request = AMPI_REQUEST_NULL;
     return result;
 }
 
 inline int AMPI_Start(AMPI_Request *request)
 {
-    if (request->handle == nullptr) {
-        adjx_mpi_stage_requests(ADJX_MPI_START, 1, &request->request, nullptr, nullptr, nullptr,
-                                nullptr);
-        return adjx::ampi::run_staged(nullptr, nullptr);
-    }
-    if (request->request != MPI_REQUEST_NULL)
-        adjx::ampi::fail("AMPI_Start: the request is active; wait for it first");
-    return adjx::ampi::start(*request->handle, &request->request, nullptr);
+    return adjx::ampi::start_together(ADJX_MPI_START, 1, request);
 }
 
 inline int AMPI_Startall(int count, AMPI_Request *requests)
 {
-    int result = MPI_SUCCESS;
-    for (int i = 0; i < count && result == MPI_SUCCESS; i++)
-        result = AMPI_Start(&requests[i]);
-    return result;
+    return adjx::ampi::start_all(count, requests);
 }
 
 } // namespace medi

@@ -58,7 +58,13 @@ struct pending {
     bool is_persistent = false;
     bool is_open = false;
     bool is_staged = false;
+    size_t x_cells = 0; // of a staged call
+    size_t y_cells = 0;
     std::unique_ptr<detail::transfer> words;
+    // A persistent message has two of the bridge's requests, each made at its first use. One moves
+    // the caller's own buffer while no tape records, and the other moves the staging.
+    MPI_Request plain_request = MPI_REQUEST_NULL;
+    MPI_Request staged_request = MPI_REQUEST_NULL;
     void *recorder = nullptr; // null unless it is recorded
     adjx_entry_t post = 0;
     // A reduction that gathers its operands and ends with `fold`. That may be null.
@@ -178,7 +184,8 @@ public:
 
     virtual bool is_recording() const = 0;
 
-    // Stages x and makes room for y. Returns the tape to record on, if any.
+    // Stages x and makes room for y, which stay in place once there is a staged_request. Returns
+    // the tape to record on, if any.
     virtual adjx_tape_t pack(pending &open) = 0;
 
     // After adjx has completed it, with this many cells in y.
