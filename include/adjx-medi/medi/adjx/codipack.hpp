@@ -220,8 +220,11 @@ private:
     static void make_output(Number &number, const Real &value, std::true_type /*restores*/)
     {
         number.value() = -value;
-        const Real overwritten = names::register_output(number);
-        names::set_primal(names::identifier(number), overwritten);
+        // A statement is recorded only if it has an active operand.
+        if (names::identifier(number) == typename names::Identifier()) {
+            const Real overwritten = names::register_output(number);
+            names::set_primal(names::identifier(number), overwritten);
+        }
         while_recording([&number] { number = -number; });
     }
 };
