@@ -14,14 +14,14 @@
 #define ADJX_FRAME_MARK 0x7F
 
 /* As the sender of a bare frame, which does not say. */
-#define ADJX_UNKNOWN_SENDER UINT32_MAX
+#define ADJX_UNKNOWN_SENDER 0xFFFFFFU
 
 typedef struct __attribute__((packed, aligned(4))) {
     uint32_t mark : 8;
-    uint32_t bytes : 24; /* of the packets, with their lengths and padding */
-    uint32_t sender;     /* the peer's number for the sending process */
-    uint32_t sequence;   /* counts the frames between the two, since UCX may reorder them */
-    uint32_t spent;      /* these two are flow control's; see core/protocol/credit.h */
+    uint32_t sender : 24; /* the peer's number for the sending process */
+    uint32_t bytes;       /* of the packets, with their lengths and padding */
+    uint32_t sequence;    /* counts the frames between the two, since UCX may reorder them */
+    uint32_t spent;       /* these two are flow control's; see core/protocol/credit.h */
     uint32_t granted;
     uint64_t location; /* of a shared frame's packets; otherwise 0, and they follow the head */
 } adjx_frame_head_t;

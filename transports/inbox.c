@@ -254,8 +254,9 @@ const adjx_frame_head_t *adjx_inbox_next(void)
     if (!is_bare(receive))
         return &receive->head;
     receive->bare_length = receive->bytes;
-    receive->bare_head = (adjx_frame_head_t){.bytes = adjx_framed_bytes(receive->bytes) & 0xFFFFFF,
-                                             .sender = ADJX_UNKNOWN_SENDER};
+    memset(&receive->bare_head, 0, sizeof receive->bare_head);
+    receive->bare_head.bytes = (uint32_t)adjx_framed_bytes(receive->bytes);
+    receive->bare_head.sender = ADJX_UNKNOWN_SENDER;
     return &receive->bare_head;
 }
 

@@ -30,13 +30,11 @@ ADJX_INLINE void seal(uint32_t peer)
 {
     adjx_stream_t *const stream = adjx_peer_stream(peer);
     adjx_frame_head_t *const head = &stream->last->head;
-    *head =
-        (adjx_frame_head_t){.mark = ADJX_FRAME_MARK,
-                            .bytes = (uint32_t)(stream->tail - stream->last->packets) & 0xFFFFFF,
-                            .sender = adjx_peer_alias(peer),
-                            .spent = (uint32_t)adjx_peer_account(peer)->spent,
-                            .granted = adjx_peer_account(peer)->granted_to_peer,
-                            .location = head->location};
+    head->mark = ADJX_FRAME_MARK;
+    head->sender = adjx_peer_alias(peer) % ADJX_MAX_PEERS;
+    head->bytes = (uint32_t)(stream->tail - stream->last->packets);
+    head->spent = (uint32_t)adjx_peer_account(peer)->spent;
+    head->granted = adjx_peer_account(peer)->granted_to_peer;
     stream->tail = stream->end = NULL;
 }
 
@@ -88,6 +86,9 @@ ADJX_INLINE bool send_with_head(adjx_frame_t *frame, uint32_t peer)
 {
     ucp_request_param_t params;
     adjx_wire_set_params(&params, &frame->transfer);
+    /* UCX's TCP transport would otherwise spend a round trip on a frame of over 20 KiB. */
+    if (adjx_peer_uses_tcp(peer))
+        params.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
     frame->head.sequence = adjx_peer_stream(peer)->sent++;
     return adjx_wire_is_under_way(
         &frame->transfer,

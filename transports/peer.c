@@ -20,6 +20,7 @@ typedef struct {
     bool is_connected;
     bool knows_us;
     bool shares_memory;
+    bool uses_tcp;
     bool was_unreachable;
     adjx_stream_t stream;
     adjx_account_t account;
@@ -190,6 +191,7 @@ adjx_status_t adjx_peer_connect_to(uint32_t peer, const void *address)
     peers[peer].transport = find_transport(endpoint);
     peers[peer].shares_memory =
         strstr("sysv posix xpmem", peers[peer].transport) != NULL && adjx_peer_is_on_node(peer);
+    peers[peer].uses_tcp = strcmp(peers[peer].transport, "tcp") == 0;
     adjx_counters.endpoints++;
     return ADJX_OK;
 }
@@ -311,4 +313,9 @@ adjx_status_t adjx_peer_transport(uint32_t peer, const char **name)
 bool adjx_peer_shares_memory(uint32_t peer)
 {
     return peers[peer].shares_memory;
+}
+
+bool adjx_peer_uses_tcp(uint32_t peer)
+{
+    return peers[peer].uses_tcp;
 }

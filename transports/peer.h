@@ -89,6 +89,7 @@ bool adjx_peer_is_on_node(uint32_t peer);
 /* Whether a connected peer is this process, or UCX chose shared memory for it. Being on one node
  * does not imply that. */
 bool adjx_peer_shares_memory(uint32_t peer);
+bool adjx_peer_uses_tcp(uint32_t peer);
 
 /* Connects if need be. */
 adjx_status_t adjx_peer_transport(uint32_t peer, const char **name);

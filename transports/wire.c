@@ -225,6 +225,14 @@ unsigned adjx_wire_progress(void)
     return moved;
 }
 
+bool adjx_wire_await_news(unsigned polls)
+{
+    adjx_inbox_refill();
+    for (; polls != 0 && !adjx_wire_has_news(); polls--)
+        (void)adjx_worker_progress();
+    return polls != 0;
+}
+
 bool adjx_wire_has_news(void)
 {
     return adjx_inbox_is_filled() || atomic_load(&wire.finished) != NULL;

@@ -65,6 +65,9 @@ enum {
 /* Flushes the outbox, polls the worker, and ends what has finished. Returns ADJX_MOVED_ bits. */
 unsigned adjx_wire_progress(void);
 
+/* Polls up to so many times, and returns whether that has brought any news. */
+bool adjx_wire_await_news(unsigned polls);
+
 /* Whether a frame has arrived or a transfer has finished. Safe without the lock. */
 bool adjx_wire_has_news(void);
 

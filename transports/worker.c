@@ -2,12 +2,12 @@
 
 #include "core/base/settings.h"
 #include "core/base/symbol.h"
+#include "transports/context.h"
 #include "transports/host.h"
 #include "transports/shim.h"
 #include "transports/shm_folder.h"
 #include "transports/tls.h"
 #include "transports/ucx.h"
-#include "transports/wakeup.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -106,6 +106,8 @@ static adjx_status_t create_own_worker(void)
     }
     if (status != UCS_OK)
         return ADJX_FAIL_UCX(status, "start");
+
+    adjx_widen_tcp_segments(own_context, ucp_context_print_info);
 
     /* The driver's lock already admits one thread at a time. */
     const ucp_worker_params_t worker_params = {

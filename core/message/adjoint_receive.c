@@ -366,14 +366,14 @@ ADJX_FLATTEN adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sw
                              send->rank != ADJX_PROC_NULL && send->failure == ADJX_OK &&
                              sweep->tape->loan_count == 0 &&
                              adjx_queue_map_first(&waiting_fragments, send->token) == NULL;
-    const adjx_header_t *header = may_be_next ? adjx_reader_await_packet() : NULL;
+    size_t bytes = 0;
+    const adjx_header_t *const header = may_be_next ? adjx_reader_await_packet(&bytes) : NULL;
     if (header == NULL || header->kind != ADJX_PACKET_ADJOINT || header->token != send->token ||
         header->flags != ADJX_PACKET_LAST)
         return receive_in_any_order(send, sweep);
-    size_t bytes = 0;
     adjoint_receive_t adjoint =
         receive_for(send, adjx_sweep_shadow(sweep, send->shadow, sweep->given), sweep->width);
-    header = adjx_reader_take_packet(&bytes);
+    (void)adjx_reader_take_packet(&bytes);
     (void)add(&adjoint, header, ADJX_MOVE_ADD, header + 1, bytes - sizeof *header);
     adjx_reader_end_packet();
     return conclude(send, &adjoint, sweep);

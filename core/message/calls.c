@@ -1,5 +1,5 @@
 /* The public calls that send and receive. */
-#include "core/message/message.h"
+#include "core/message/blocking.h"
 
 typedef enum {
     BLOCKING,
@@ -26,6 +26,9 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
+    if (form == BLOCKING && send_mode == ADJX_SEND_STANDARD &&
+        adjx_send_at_once(arguments, comm, adjx_comm_mode(comm, mode)))
+        return ADJX_OK;
     ADJX_TRY(adjx_send_create(arguments, send_mode, comm, &object));
     return submit(form, object, mode, request, NULL);
 }
@@ -37,6 +40,9 @@ ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *a
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
+    if (form == BLOCKING &&
+        adjx_receive_at_once(arguments, comm, adjx_comm_mode(comm, mode), envelope))
+        return ADJX_OK;
     ADJX_TRY(adjx_receive_create(arguments, comm, &object));
     return submit(form, object, mode, request, envelope);
 }

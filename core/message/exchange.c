@@ -65,23 +65,33 @@ ADJX_INLINE adjx_status_t prepare(adjx_message_request_t *message, start_t start
     return ADJX_OK;
 }
 
+adjx_status_t adjx_message_prepare(adjx_message_request_t *message, const adjx_mode_object_t *mode)
+{
+    return prepare(message, start_in(mode));
+}
+
+adjx_status_t adjx_message_record(adjx_message_request_t *message, adjx_tape_object_t *tape)
+{
+    adjx_request_object_t *const request = &message->request;
+    adjx_record_t *record = NULL;
+    request->post = tape->count;
+    ADJX_TRY(adjx_tape_append_post(tape, ADJX_RULE_SEND, sizeof message->record, &record));
+    *(adjx_message_record_t *)record = message->record;
+    request->tape = tape;
+    request->record = record;
+    request->comm->references++;
+    message->layout->references++;
+    tape->has_late_shadows |= message->record.head.flags != 0;
+    adjx_recorded_sends += message->is_send;
+    return ADJX_OK;
+}
+
 ADJX_INLINE adjx_status_t record_and_post(adjx_message_request_t *message, adjx_tape_object_t *tape,
                                           bool is_listed)
 {
-    adjx_request_object_t *const request = &message->request;
-    if (tape != NULL) {
-        adjx_record_t *record = NULL;
-        request->post = tape->count;
-        ADJX_TRY(adjx_tape_append_post(tape, ADJX_RULE_SEND, sizeof message->record, &record));
-        *(adjx_message_record_t *)record = message->record;
-        request->tape = tape;
-        request->record = record;
-        request->comm->references++;
-        message->layout->references++;
-        tape->has_late_shadows |= message->record.head.flags != 0;
-        adjx_recorded_sends += message->is_send;
-    }
-    request->is_plain = message->is_simple;
+    if (tape != NULL)
+        ADJX_TRY(adjx_message_record(message, tape));
+    message->request.is_plain = message->is_simple;
     return message->is_send ? adjx_send_post(message, is_listed) : adjx_receive_post(message);
 }
 
@@ -100,7 +110,7 @@ ADJX_FLATTEN adjx_status_t adjx_message_start(adjx_request_object_t *request)
 static ADJX_NOINLINE adjx_status_t prepare_listed(adjx_message_request_t *message,
                                                   const adjx_mode_object_t *mode)
 {
-    return prepare(message, start_in(mode));
+    return adjx_message_prepare(message, mode);
 }
 
 ADJX_FLATTEN adjx_status_t adjx_exchange_start(const adjx_request_t **next,

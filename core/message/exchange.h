@@ -8,6 +8,9 @@
 
 #include "core/message/message.h"
 
+adjx_status_t adjx_message_prepare(adjx_message_request_t *message, const adjx_mode_object_t *mode);
+adjx_status_t adjx_message_record(adjx_message_request_t *message, adjx_tape_object_t *tape);
+
 /* The `start` and `start_list` of both kinds of request. */
 adjx_status_t adjx_message_start(adjx_request_object_t *request);
 adjx_status_t adjx_exchange_start(const adjx_request_t **next, const adjx_request_t *end,

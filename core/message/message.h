@@ -126,6 +126,26 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
 adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
                                   adjx_comm_object_t *comm, adjx_request_object_t **request);
 
+/* These check the arguments, and describe a request whose communicator is set. */
+adjx_status_t adjx_send_describe(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
+                                 adjx_message_request_t *send);
+adjx_status_t adjx_receive_describe(const adjx_message_arguments_t *arguments,
+                                    adjx_message_request_t *receive);
+
+/* For a simple send that is prepared. Sends it as a bare frame, or does nothing. */
+bool adjx_send_alone(const adjx_message_request_t *send, uint64_t token);
+
+/* Whether a message is known to fit a prepared receive, and needs only to be unpacked. */
+ADJX_INLINE bool adjx_receive_expects(const adjx_message_request_t *receive,
+                                      const adjx_header_t *header, size_t payload_bytes)
+{
+    const adjx_header_t *const expected = &receive->header;
+    return receive->has_accepted && payload_bytes == receive->found_bytes &&
+           header->kind == expected->kind && header->flags == expected->flags &&
+           header->context == expected->context && header->source == expected->source &&
+           header->tag == expected->tag;
+}
+
 /* The two steps of a start that differ between the kinds; exchange.c calls them. The first sets the
  * rest of what follows from the mode. If `is_listed`, other requests start in the same call. */
 adjx_status_t adjx_send_prepare(adjx_message_request_t *send);
@@ -185,16 +205,10 @@ ADJX_INLINE uint8_t adjx_activity_of(const adjx_message_arguments_t *arguments,
     return layout->active_bytes != 0 ? ADJX_PACKET_ACTIVE : ADJX_PACKET_OPAQUE;
 }
 
-ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
-                                              adjx_comm_object_t *comm, adjx_layout_t *layout,
-                                              const adjx_message_arguments_t *arguments,
-                                              adjx_request_object_t **request)
+ADJX_INLINE void adjx_message_describe(adjx_message_request_t *message, bool is_send,
+                                       adjx_layout_t *layout,
+                                       const adjx_message_arguments_t *arguments)
 {
-    *request = adjx_request_create(kind, comm, sizeof(adjx_message_request_t));
-    if (ADJX_UNLIKELY(*request == NULL))
-        return ADJX_FAIL_MEMORY(sizeof(adjx_message_request_t), "a request");
-    adjx_message_request_t *const message = (adjx_message_request_t *)*request;
-    layout->references++;
     message->layout = layout;
     message->buffer = (void *)(uintptr_t)arguments->buffer;
     message->shadow = adjx_active_shadow(arguments->buffer, arguments->shadow, layout);
@@ -204,14 +218,36 @@ ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
     message->rank = arguments->rank;
     message->tag = arguments->tag;
     message->mode = ADJX_SEND_STANDARD;
-    message->is_send = kind->may_be_freed_while_recorded;
+    message->is_send = is_send;
     message->shares_shadow = false;
     message->prepared_for = 0;
     message->is_posted = false;
     message->tangents = NULL;
     message->probed = NULL;
     message->cluster = NULL;
-    return ADJX_OK;
+}
+
+/* Makes a request that is yet to be described, and then passed to adjx_message_keep. */
+ADJX_INLINE adjx_status_t adjx_message_create(const adjx_request_class_t *kind,
+                                              adjx_comm_object_t *comm,
+                                              adjx_request_object_t **request)
+{
+    *request = adjx_request_create(kind, comm, sizeof(adjx_message_request_t));
+    return ADJX_LIKELY(*request != NULL)
+               ? ADJX_OK
+               : ADJX_FAIL_MEMORY(sizeof(adjx_message_request_t), "a request");
+}
+
+/* Takes the outcome of the description, and frees the request if that has failed. */
+ADJX_INLINE adjx_status_t adjx_message_keep(adjx_request_object_t *request, adjx_status_t described)
+{
+    if (ADJX_LIKELY(described == ADJX_OK)) {
+        ((adjx_message_request_t *)request)->layout->references++;
+    } else {
+        adjx_comm_release(request->comm);
+        adjx_pool_put(request, sizeof(adjx_message_request_t));
+    }
+    return described;
 }
 
 /* The signature that the other end's must agree with; 0 for any. A field of bytes may stand for any
@@ -223,16 +259,17 @@ ADJX_INLINE uint32_t adjx_message_signature(const adjx_message_request_t *messag
                : adjx_layout_real_signature(message->layout, bytes);
 }
 
-/* The header, less its token, of a message from `source` that is as this request describes it. */
-ADJX_INLINE adjx_header_t adjx_message_header(const adjx_message_request_t *message, int source)
+/* Sets the header, less its token, for a message from `source` that is as the request describes it.
+ * A compound literal would go through the stack, and stall on its narrow stores. */
+ADJX_INLINE void adjx_message_set_header(adjx_message_request_t *message, int source)
 {
-    return (adjx_header_t){.kind = (uint8_t)message->layout->element,
-                           .flags = (uint8_t)((message->is_recorded ? ADJX_PACKET_RECORDED : 0) |
-                                              (message->width != 0 ? ADJX_PACKET_TANGENT : 0) |
-                                              message->activity),
-                           .context = message->request.comm->context,
-                           .source = (uint32_t)source,
-                           .tag = message->tag};
+    message->header.kind = (uint8_t)message->layout->element;
+    message->header.flags =
+        (uint8_t)((message->is_recorded ? ADJX_PACKET_RECORDED : 0) |
+                  (message->width != 0 ? ADJX_PACKET_TANGENT : 0) | message->activity);
+    message->header.context = message->request.comm->context;
+    message->header.source = (uint32_t)source;
+    message->header.tag = message->tag;
 }
 
 ADJX_INLINE adjx_layout_t *adjx_record_layout(const adjx_message_record_t *record)
@@ -256,10 +293,12 @@ ADJX_INLINE adjx_status_t adjx_message_repeat(const adjx_request_class_t *kind,
                                                 ADJX_TYPE_NULL, record->rank, record->tag};
     if (record->rank != ADJX_PROC_NULL)
         ADJX_TRY(adjx_check_buffer(buffer, name, record->count, adjx_record_layout(record)));
-    ADJX_TRY(adjx_message_create(kind, adjx_record_comm(&record->head), adjx_record_layout(record),
-                                 &arguments, request));
-    ((adjx_message_request_t *)*request)->width = (uint32_t)width;
-    return ADJX_OK;
+    ADJX_TRY(adjx_message_create(kind, adjx_record_comm(&record->head), request));
+    adjx_message_request_t *const message = (adjx_message_request_t *)*request;
+    adjx_message_describe(message, record->head.rule == ADJX_RULE_SEND, adjx_record_layout(record),
+                          &arguments);
+    message->width = (uint32_t)width;
+    return adjx_message_keep(*request, ADJX_OK);
 }
 
 ADJX_INLINE void adjx_message_release_record(adjx_record_t *record)

@@ -279,8 +279,7 @@ static ADJX_NOINLINE adjx_status_t examine(adjx_message_request_t *receive,
 ADJX_INLINE adjx_status_t deliver(adjx_message_request_t *receive, const adjx_header_t *header,
                                   const void *payload, size_t payload_bytes)
 {
-    if (receive->has_accepted && payload_bytes == receive->found_bytes &&
-        memcmp(header, &receive->header, offsetof(adjx_header_t, token)) == 0) {
+    if (adjx_receive_expects(receive, header, payload_bytes)) {
         if (receive->request.tape != NULL)
             ((adjx_message_record_t *)receive->request.record)->token = header->token;
         adjx_move(ADJX_MOVE_UNPACK, receive->layout, receive->buffer, 0, payload, payload_bytes);
@@ -396,7 +395,8 @@ void adjx_receive_prepare(adjx_message_request_t *receive)
     receive->is_simple &=
         receive->probed == NULL && adjx_is_known_writable(receive->layout, receive->count);
     /* A message that is just as the receive describes it will fit. */
-    receive->header = adjx_message_header(receive, receive->rank);
+    adjx_message_set_header(receive, receive->rank);
+    receive->header.token = 0;
     receive->found_bytes = receive->bytes;
     receive->has_accepted = receive->is_simple && receive->header.kind != ADJX_ELEMENT_MIXED &&
                             receive->bytes < ADJX_LARGE_ADJOINT_BYTES;
@@ -526,9 +526,10 @@ static const adjx_request_class_t receive_class = {adjx_message_start,
                                                    .cancel = cancel,
                                                    .start_list = adjx_exchange_start};
 
-adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
-                                  adjx_comm_object_t *comm, adjx_request_object_t **request)
+adjx_status_t adjx_receive_describe(const adjx_message_arguments_t *arguments,
+                                    adjx_message_request_t *receive)
 {
+    const adjx_comm_object_t *const comm = receive->request.comm;
     adjx_layout_t *layout = NULL;
     ADJX_TRY(adjx_layout_find(arguments->type, "type", &layout));
     ADJX_TRY(adjx_check_source_and_tag(comm, arguments->rank, arguments->tag));
@@ -539,7 +540,16 @@ adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
         if (ADJX_LIKELY(!comm->is_bridged))
             ADJX_TRY(adjx_check_writable(layout, arguments->count));
     }
-    return adjx_message_create(&receive_class, comm, layout, arguments, request);
+    adjx_message_describe(receive, false, layout, arguments);
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_receive_create(const adjx_message_arguments_t *arguments,
+                                  adjx_comm_object_t *comm, adjx_request_object_t **request)
+{
+    ADJX_TRY(adjx_message_create(&receive_class, comm, request));
+    return adjx_message_keep(*request,
+                             adjx_receive_describe(arguments, (adjx_message_request_t *)*request));
 }
 
 /* ---- On the tape ---- */

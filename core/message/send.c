@@ -27,7 +27,11 @@ static void on_departed(void *departure, adjx_status_t status)
 ADJX_INLINE void fill_packet(const adjx_message_request_t *send, uint64_t token,
                              adjx_header_t *packet, size_t lead)
 {
-    memcpy(packet, &send->header, offsetof(adjx_header_t, token));
+    packet->kind = send->header.kind;
+    packet->flags = send->header.flags;
+    packet->context = send->header.context;
+    packet->source = send->header.source;
+    packet->tag = send->header.tag;
     packet->token = token;
     adjx_move(ADJX_MOVE_PACK, send->layout, send->buffer, 0, (char *)packet + lead, send->bytes);
 }
@@ -138,7 +142,7 @@ adjx_status_t adjx_send_prepare(adjx_message_request_t *send)
 {
     const adjx_comm_object_t *const comm = send->request.comm;
     const bool is_mixed = send->layout->element == ADJX_ELEMENT_MIXED;
-    send->header = adjx_message_header(send, comm->group.rank);
+    adjx_message_set_header(send, comm->group.rank);
     send->signature_bits = ADJX_UNLIKELY(is_mixed)
                                ? (uint64_t)adjx_message_signature(send, send->bytes)
                                      << ADJX_TOKEN_NUMBER_BITS
@@ -156,7 +160,7 @@ adjx_status_t adjx_send_prepare(adjx_message_request_t *send)
 }
 
 /* A tiny message with no company skips the outbox, which would add a third to its latency. */
-ADJX_INLINE bool send_alone(const adjx_message_request_t *send, uint64_t token)
+bool adjx_send_alone(const adjx_message_request_t *send, uint64_t token)
 {
     struct {
         adjx_header_t header;
@@ -182,7 +186,7 @@ adjx_status_t adjx_send_post(adjx_message_request_t *send, bool is_listed)
     const bool has_company =
         is_listed || (send->bytes <= ADJX_CACHE_LINE && send->request.index != 0 &&
                       !send->is_recorded && adjx_outbox_continues_burst(send->peer));
-    if (!has_company && send_alone(send, token))
+    if (!has_company && adjx_send_alone(send, token))
         return ADJX_OK;
     /* One of many is complete at once, if there is a thread to see their frame off. */
     return write_packet(send, sizeof *packet, 0,
@@ -234,9 +238,10 @@ static const adjx_request_class_t send_class = {adjx_message_start,
                                                 .publish = publish,
                                                 .start_list = adjx_exchange_start};
 
-adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
-                               adjx_comm_object_t *comm, adjx_request_object_t **request)
+adjx_status_t adjx_send_describe(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
+                                 adjx_message_request_t *send)
 {
+    const adjx_comm_object_t *const comm = send->request.comm;
     adjx_layout_t *layout = NULL;
     ADJX_TRY(adjx_layout_find(arguments->type, "type", &layout));
     if (ADJX_LIKELY(arguments->rank != ADJX_PROC_NULL)) {
@@ -246,11 +251,19 @@ adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_s
     if (ADJX_UNLIKELY(arguments->tag < 0))
         return ADJX_FAIL(ADJX_ERR_ARGUMENT, "tag is %d; send with a tag from 0 to %d",
                          arguments->tag, INT32_MAX);
-    ADJX_TRY(adjx_message_create(&send_class, comm, layout, arguments, request));
+    adjx_message_describe(send, true, layout, arguments);
     if (ADJX_UNLIKELY(adjx_sends_synchronously) && mode == ADJX_SEND_STANDARD)
         mode = ADJX_SEND_SYNCHRONOUS;
-    ((adjx_message_request_t *)*request)->mode = (uint8_t)mode;
+    send->mode = (uint8_t)mode;
     return ADJX_OK;
+}
+
+adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
+                               adjx_comm_object_t *comm, adjx_request_object_t **request)
+{
+    ADJX_TRY(adjx_message_create(&send_class, comm, request));
+    return adjx_message_keep(
+        *request, adjx_send_describe(arguments, mode, (adjx_message_request_t *)*request));
 }
 
 /* ---- On the tape ---- */

@@ -68,3 +68,8 @@ adjx_status_t adjx_matcher_keep_unexpected(adjx_matcher_t *matcher, uint32_t pee
 adjx_status_t adjx_matcher_find_unexpected(adjx_matcher_t *matcher, int source, int tag,
                                            adjx_unexpected_t **unexpected);
 void adjx_matcher_remove_unexpected(adjx_matcher_t *matcher, const adjx_unexpected_t *unexpected);
+
+ADJX_INLINE bool adjx_matcher_is_empty(const adjx_matcher_t *matcher)
+{
+    return matcher->posted.keys + matcher->posted_in_lanes + matcher->unexpected.keys == 0;
+}

@@ -1,6 +1,7 @@
 #include "core/object/request.h"
 
 #include "core/object/peek.h"
+#include "core/protocol/reader.h"
 #include "progress/call.h"
 
 adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
@@ -62,6 +63,8 @@ adjx_status_t adjx_request_conclude(adjx_request_object_t *request, adjx_envelop
 ADJX_NOINLINE adjx_status_t adjx_request_await(const adjx_request_object_t *request)
 {
     adjx_outbox_flush();
+    if (request->pending != 0 && request->is_plain)
+        (void)adjx_reader_await_packet(&(size_t){0});
     ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     return ADJX_OK;
 }

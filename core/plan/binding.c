@@ -93,9 +93,10 @@ static adjx_status_t create_object(adjx_comm_object_t *comm, adjx_schedule_t *sc
         adjx_flow_t *const flow = &binding->flows[direction];
         *flow = (adjx_flow_t){
             .binding = binding, .direction = direction, .next_serial = UINT32_MAX - 2};
-        ADJX_TRY(adjx_array_create(&flow->values, 2 * binding->field_count, sizeof(void *),
-                                   "a bound plan"));
+        ADJX_TRY(adjx_array_create(&flow->values, 2 * (binding->field_count + binding->link_count),
+                                   sizeof(void *), "a bound plan"));
         flow->shadows = flow->values + binding->field_count;
+        flow->messages = (char **)(flow->shadows + binding->field_count);
     }
     return ADJX_OK;
 }
@@ -114,6 +115,7 @@ static adjx_status_t enrol(adjx_binding_object_t *binding, uint64_t number, adjx
         ADJX_TRY(adjx_peer_connect(binding->links[i].peer));
         /* The neighbour may answer from its progress thread. */
         ADJX_TRY(adjx_packet_introduce(binding->links[i].peer));
+        (void)adjx_chunks_reach(binding->links[i].peer);
     }
     return ADJX_OK;
 }

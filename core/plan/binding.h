@@ -36,12 +36,6 @@ ADJX_INLINE adjx_direction_t adjx_opposite(adjx_direction_t direction)
     return direction == ADJX_APPLY ? ADJX_TRANSPOSE : ADJX_APPLY;
 }
 
-/* Pieces, in the order of their clauses. */
-typedef struct {
-    const adjx_piece_t **pieces;
-    size_t count;
-} adjx_piece_list_t;
-
 /* One side's part of a message. Pieces that can be active come first in it. */
 typedef struct {
     adjx_piece_list_t list;
@@ -57,7 +51,6 @@ typedef struct {
     adjx_arrival_t *own;     /* on a link to this rank, it takes the parcel's place */
     adjx_link_t arrivals;    /* that have not landed */
     uint32_t unwanted;       /* messages to drop, of an operation that was abandoned */
-    const char *incoming;    /* the data that is landing */
 } adjx_channel_t;
 
 /* All that this rank exchanges with one neighbour. */
@@ -88,6 +81,7 @@ typedef struct adjx_flow {
     adjx_stamp_t stamp;
     void **values; /* by field */
     void **shadows;
+    char **messages; /* by link, for adjx_pieces_move: where the values lie, and then the shadows */
     bool has_values;
     bool is_open;
     bool may_land;

@@ -4,6 +4,7 @@
 #include "core/base/hash.h"
 #include "core/object/trace.h"
 #include "core/protocol/credit.h"
+#include "core/protocol/reader.h"
 #include "progress/call.h"
 
 #define EACH_LINK(link, binding)                    \
@@ -27,43 +28,38 @@ ADJX_INLINE size_t bytes_of(const adjx_flow_t *flow, const adjx_plan_link_t *lin
 
 /* ---- Moving pieces ---- */
 
-ADJX_INLINE adjx_move_t move_of(const adjx_piece_t *piece, adjx_direction_t direction, bool packs)
+/* Says where a link's message lies, for the next move of its pieces. Shadows follow the values. */
+ADJX_INLINE void point_at_message(const adjx_flow_t *flow, const adjx_plan_link_t *link,
+                                  adjx_direction_t side, const char *message)
 {
-    if (direction == ADJX_APPLY && !packs)
-        return piece->adds ? ADJX_MOVE_ADD : ADJX_MOVE_UNPACK;
-    if (direction == ADJX_TRANSPOSE && packs)
-        return piece->adds ? ADJX_MOVE_PACK : ADJX_MOVE_PACK_AND_ZERO;
-    return packs ? ADJX_MOVE_PACK : ADJX_MOVE_ADD;
+    char **const place = flow->messages + (link - flow->binding->links);
+    place[0] = (char *)(uintptr_t)message;
+    place[flow->binding->link_count] =
+        place[0] + adjx_message_bytes(&link->cargoes[side], flow->direction, flow->has_values, 0);
 }
 
 /* A transpose takes the pieces backwards, as a tape of the same sends and receives would. */
 static void move_pieces(const adjx_flow_t *flow, const adjx_piece_list_t *list, bool packs)
 {
-    const adjx_direction_t direction = flow->direction;
-    const adjx_direction_t side = packs ? direction : adjx_opposite(direction);
-    const size_t width = flow->stamp.width;
-    for (size_t step = 0; step < list->count; step++) {
-        const adjx_piece_t *const piece =
-            list->pieces[direction == ADJX_APPLY ? step : list->count - 1 - step];
-        const adjx_plan_link_t *const link = &flow->binding->links[piece->link];
-        const adjx_channel_t *const channel = &link->channels[direction];
-        const adjx_move_t move = move_of(piece, direction, packs);
-        if (!piece->can_be_active && (direction == ADJX_TRANSPOSE || !flow->has_values))
-            continue;
-        char *const message = packs ? channel->parcel.data : (char *)(uintptr_t)channel->incoming;
-        if (flow->has_values)
-            adjx_piece_move(piece, move, flow->values[piece->field], message + piece->packed_offset,
-                            1);
-        if (width == 0 || !piece->can_be_active)
-            continue;
-        char *const packed =
-            message + piece->packed_offset * width +
-            adjx_message_bytes(&link->cargoes[side], direction, flow->has_values, 0);
-        if (flow->shadows[piece->field] != NULL)
-            adjx_piece_move(piece, move, flow->shadows[piece->field], packed, width);
-        else if (packs)
-            memset(packed, 0, piece->bytes * width);
-    }
+    static const adjx_move_t moves[ADJX_DIRECTIONS][2][2] = {
+        [ADJX_APPLY] = {{ADJX_MOVE_UNPACK, ADJX_MOVE_ADD}, {ADJX_MOVE_PACK, ADJX_MOVE_PACK}},
+        [ADJX_TRANSPOSE] = {{ADJX_MOVE_ADD, ADJX_MOVE_ADD},
+                            {ADJX_MOVE_PACK_AND_ZERO, ADJX_MOVE_PACK}}};
+    const bool is_transpose = flow->direction == ADJX_TRANSPOSE;
+    adjx_piece_job_t job = {flow->values,
+                            flow->messages,
+                            1,
+                            {moves[is_transpose][packs][0], moves[is_transpose][packs][1]},
+                            .is_backwards = is_transpose,
+                            .is_only_active = is_transpose};
+    if (flow->has_values)
+        adjx_pieces_move(list, &job);
+    job.fields = flow->shadows;
+    job.messages += flow->binding->link_count;
+    job.width = flow->stamp.width;
+    job.is_only_active = true;
+    if (job.width != 0)
+        adjx_pieces_move(list, &job);
 }
 
 /* A plan's message has no token, so both ends make the same one up. */
@@ -89,7 +85,7 @@ ADJX_INLINE void accept(adjx_flow_t *flow, adjx_plan_link_t *link, const adjx_ar
 {
     const adjx_note_t *const note = note_of(arrival);
     const bool has_failed = note->has_failed || arrival->status != ADJX_OK;
-    link->channels[flow->direction].incoming = arrival->data;
+    point_at_message(flow, link, adjx_opposite(flow->direction), arrival->data);
     if (ADJX_UNLIKELY(adjx_is_tracing))
         trace(flow, link, false, arrival->bytes);
     if (ADJX_LIKELY(!has_failed && note->stamp.serial == flow->stamp.serial &&
@@ -369,7 +365,9 @@ static adjx_status_t open_channel(adjx_flow_t *flow, adjx_plan_link_t *link)
     if (!adjx_peer_is_self(link->peer)) {
         flow->is_ahead |= !adjx_credit_is_left(link->peer);
         adjx_credit_spend(link->peer, bytes);
-        return adjx_parcel_open(&channel->parcel, link->peer, NOTE_BYTES, bytes, true);
+        ADJX_TRY(adjx_parcel_open(&channel->parcel, link->peer, NOTE_BYTES, bytes, true));
+        point_at_message(flow, link, flow->direction, channel->parcel.data);
+        return ADJX_OK;
     }
     channel->own = adjx_arrival_keep(&(adjx_arrival_t){.payload = (const char *)&blank,
                                                        .bytes = bytes,
@@ -378,7 +376,7 @@ static adjx_status_t open_channel(adjx_flow_t *flow, adjx_plan_link_t *link)
     if (channel->own == NULL)
         return ADJX_FAIL_MEMORY(bytes, "a plan's message");
     channel->own->has_data = true;
-    channel->parcel.data = (char *)(uintptr_t)channel->own->data;
+    point_at_message(flow, link, flow->direction, channel->own->data);
     return ADJX_OK;
 }
 
@@ -502,6 +500,8 @@ static ADJX_NOINLINE adjx_status_t wait_for_credit(const adjx_flow_t *flow)
 
 static adjx_status_t wait_for(const adjx_flow_t *flow)
 {
+    if (flow->awaited != 0)
+        (void)adjx_reader_await_packet(&(size_t){0});
     ADJX_WAIT_FOR(adjx_flow_describe, flow, flow->awaited == 0 && flow->departing == 0);
     if (ADJX_UNLIKELY(flow->is_ahead))
         ADJX_TRY(wait_for_credit(flow));

@@ -53,6 +53,17 @@ static void lay_out_box(const adjx_field_t *field, const adjx_clause_t *clause, 
         piece->counts[piece->depth++] = 1;
 }
 
+static adjx_plane_t plane_of(const adjx_piece_t *piece, size_t width)
+{
+    return (adjx_plane_t){.indices = piece->indices,
+                          .count = piece->counts[0],
+                          .stride = (ptrdiff_t)(piece->strides[0] * width),
+                          .rows = piece->depth > 1 ? piece->counts[1] : 1,
+                          .row_stride = (ptrdiff_t)(piece->strides[1] * width),
+                          .block_bytes = piece->block_bytes * width,
+                          .part_bytes = piece->part_bytes};
+}
+
 adjx_status_t adjx_piece_create(const adjx_schedule_t *schedule, const adjx_clause_t *clause,
                                 adjx_piece_t *piece)
 {
@@ -64,8 +75,11 @@ adjx_status_t adjx_piece_create(const adjx_schedule_t *schedule, const adjx_clau
                             .can_be_active = element->can_be_active,
                             .adds = clause->kind == ADJX_STEP_ADD};
     if (clause->is_indexed)
-        return lay_out_list(clause, piece);
-    lay_out_box(field, clause, piece);
+        ADJX_TRY(lay_out_list(clause, piece));
+    else
+        lay_out_box(field, clause, piece);
+    piece->plane = plane_of(piece, 1);
+    piece->movers = adjx_plane_movers(&piece->plane);
     return ADJX_OK;
 }
 
@@ -83,25 +97,37 @@ ADJX_INLINE bool step_loops(const adjx_piece_t *piece, size_t level, size_t *cou
     return false;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): packing writes to it through `plane` */
-void adjx_piece_move(const adjx_piece_t *piece, adjx_move_t move, char *field, char *packed,
-                     size_t width)
+static ADJX_NOINLINE void move_planes(const adjx_piece_t *piece, adjx_move_t move, char *field,
+                                      char *packed, size_t width)
 {
     size_t counters[ADJX_MAX_DIMENSIONS] = {0};
     size_t offset = piece->offset;
-    adjx_plane_t plane = {.packed = packed,
-                          .indices = piece->indices,
-                          .count = piece->counts[0],
-                          .stride = (ptrdiff_t)(piece->strides[0] * width),
-                          .rows = piece->depth > 1 ? piece->counts[1] : 1,
-                          .row_stride = (ptrdiff_t)(piece->strides[1] * width),
-                          .block_bytes = piece->block_bytes * width,
-                          .part_bytes = piece->part_bytes};
+    const adjx_plane_t plane = plane_of(piece, width);
+    const adjx_mover_t mover = adjx_plane_movers(&plane)[move];
     do {
-        plane.blocks = field + offset * width;
-        adjx_move_plane(move, &plane);
-        plane.packed += plane.rows * plane.count * plane.block_bytes;
+        mover(&plane, field + offset * width, packed);
+        packed += plane.rows * plane.count * plane.block_bytes;
     } while (step_loops(piece, 2, counters, &offset));
+}
+
+void adjx_pieces_move(const adjx_piece_list_t *list, const adjx_piece_job_t *job)
+{
+    const size_t count = list->count;
+    const size_t width = job->width;
+    for (size_t step = 0; step < count; step++) {
+        const adjx_piece_t *const piece = list->pieces[job->is_backwards ? count - 1 - step : step];
+        if (ADJX_UNLIKELY(!piece->can_be_active) && job->is_only_active)
+            continue;
+        const adjx_move_t move = job->moves[piece->adds];
+        char *const field = job->fields[piece->field];
+        char *const packed = job->messages[piece->link] + piece->packed_offset * width;
+        if (ADJX_LIKELY(field != NULL && width == 1 && piece->depth <= 2))
+            piece->movers[move](&piece->plane, field + piece->offset, packed);
+        else if (field != NULL)
+            move_planes(piece, move, field, packed, width);
+        else if (move == ADJX_MOVE_PACK || move == ADJX_MOVE_PACK_AND_ZERO)
+            memset(packed, 0, piece->bytes * width);
+    }
 }
 
 /* ---- Finding overlaps ---- */

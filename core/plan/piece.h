@@ -12,6 +12,9 @@ typedef struct {
     size_t counts[ADJX_MAX_DIMENSIONS];
     size_t strides[ADJX_MAX_DIMENSIONS]; /* a negative one wraps round */
     uint32_t *indices;                   /* if not NULL, the one loop goes over these blocks */
+    /* The two innermost loops, ready for a width of 1. */
+    adjx_plane_t plane;
+    const adjx_mover_t *movers;
     size_t bytes;
     size_t packed_offset;
     uint32_t field;
@@ -25,10 +28,25 @@ typedef struct {
 adjx_status_t adjx_piece_create(const adjx_schedule_t *schedule, const adjx_clause_t *clause,
                                 adjx_piece_t *piece);
 
-/* `packed` is the piece's own place. A width scales every offset and length. Where a list names a
- * block twice, the later mention is written last, and is packed and zeroed first. */
-void adjx_piece_move(const adjx_piece_t *piece, adjx_move_t move, char *field, char *packed,
-                     size_t width);
+/* Pieces, in the order of their clauses. */
+typedef struct {
+    const adjx_piece_t **pieces;
+    size_t count;
+} adjx_piece_list_t;
+
+/* What to do with a list of pieces. A width scales every offset and length. */
+typedef struct {
+    void *const *fields;   /* a piece whose field is NULL packs as zeros, and is not unpacked */
+    char *const *messages; /* by link */
+    size_t width;
+    adjx_move_t moves[2]; /* for a piece that overwrites, and for one that adds */
+    bool is_backwards;    /* the last piece goes first */
+    bool is_only_active;  /* pieces that cannot be active are left out */
+} adjx_piece_job_t;
+
+/* Where an index list names a block twice, the later mention is written last, and is packed and
+ * zeroed first. */
+void adjx_pieces_move(const adjx_piece_list_t *list, const adjx_piece_job_t *job);
 
 /* `marks` has a bit for each `unit` bytes of the field. Sets the piece's bits if `sets`, and
  * otherwise tells whether any is set. */

@@ -1,5 +1,6 @@
 #include "core/protocol/chunk.h"
 
+#include "core/base/prefetch.h"
 #include "core/protocol/region.h"
 #include "transports/peer.h"
 
@@ -8,7 +9,8 @@
 enum {
     CHUNKS = 256,
     CELLS = 1024,
-    CHUNKS_CHECKED_FIRST = 2
+    CHUNKS_CHECKED_FIRST = 2,
+    SMALLEST_RING = 3
 };
 
 typedef struct {
@@ -71,13 +73,16 @@ bool adjx_chunk_is_free(void)
 
 adjx_chunk_t *adjx_chunk_take(void)
 {
-    const bool is_returned = find_returned();
+    const bool is_returned = chunks.lent >= SMALLEST_RING && find_returned();
     if (!is_returned && chunks.lent == CHUNKS)
         return NULL;
     const uint8_t index =
         is_returned ? chunks.ring[chunks.oldest++ % CHUNKS] : (uint8_t)chunks.lent++;
     chunks.ring[(chunks.oldest + chunks.lent - 1) % CHUNKS] = index;
     atomic_store_explicit(&chunks.memory->chunks[index].readers, 1, memory_order_relaxed);
+    /* The peer has written to the next chunk's count, so fetch that while this frame travels. */
+    adjx_prefetch_to_write(
+        (const char *)&chunks.memory->chunks[chunks.ring[chunks.oldest % CHUNKS]], 1);
     return &chunks.memory->chunks[index];
 }
 

@@ -9,7 +9,7 @@
 #define SMALL_FRAME_BYTES ((size_t)8216)
 
 /* And such a frame one segment of its TCP transport. */
-#define LARGE_FRAME_BYTES (((size_t)64 << 10) - 128)
+#define LARGE_FRAME_BYTES (((size_t)64 << 10) - 512)
 
 /* A frame is made for so many packets like its first. */
 #define PACKETS_FORESEEN 8

@@ -41,22 +41,24 @@ bool adjx_reader_open(void)
     return adjx_reader_has_packet() || open_next();
 }
 
+/* This loop is much shorter than the driver's, so it sees a frame sooner. */
 static ADJX_NOINLINE bool poll_for_frame(void)
 {
+    enum {
+        POLLS = 256
+    };
     adjx_outbox_flush();
-    for (unsigned polls = adjx_driver.is_crowded ? 1 : 256; !open_next(); polls--)
-        if (polls == 0 || !adjx_list_is_empty(&adjx_tasks) || adjx_lock_is_contended() ||
-            (adjx_wire_progress() & ADJX_MOVED_OURS) != 0)
-            return false;
-    return true;
+    return open_next() || (adjx_list_is_empty(&adjx_tasks) && !adjx_driver.is_crowded &&
+                           adjx_wire_await_news(POLLS) && open_next());
 }
 
-const adjx_header_t *adjx_reader_await_packet(void)
+const adjx_header_t *adjx_reader_await_packet(size_t *bytes)
 {
     if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK) ||
         (!adjx_reader_has_packet() && (!poll_for_frame() || !adjx_reader_has_packet())))
         return NULL;
     const uint32_t *const length = (const void *)adjx_reader.next;
+    *bytes = *length;
     return ADJX_LIKELY(*length >= sizeof(adjx_header_t)) ? (const void *)(length + 1) : NULL;
 }
 

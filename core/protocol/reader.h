@@ -28,7 +28,7 @@ ADJX_INLINE bool adjx_reader_has_packet(void)
 
 /* The next packet, without taking it. If there is none, this polls for some microseconds, and
  * returns NULL if none has come or the driver has other work. */
-const adjx_header_t *adjx_reader_await_packet(void);
+const adjx_header_t *adjx_reader_await_packet(size_t *bytes);
 
 /* The packet is valid until its frame is closed. */
 ADJX_INLINE const adjx_header_t *adjx_reader_take_packet(size_t *bytes)

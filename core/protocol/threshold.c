@@ -19,15 +19,16 @@ static const struct {
     [ADJX_THRESHOLD_EAGER] = {{"eager", "up to this, a message travels in its packet",
                                ADJX_CHUNK_DATA_BYTES, KIB(64)},
                               KIB(128)},
+    /* With its headers, such a packet fills one chunk, or one TCP segment. */
     [ADJX_THRESHOLD_PACKET] = {{"packet", "the same for plans, windows and parts of adjoints",
-                                ADJX_CHUNK_DATA_BYTES, KIB(128)},
+                                ADJX_CHUNK_DATA_BYTES, KIB(63)},
                                KIB(128)},
     [ADJX_THRESHOLD_OFFER] = {{"offer", "from this, an adjoint in adjx memory is read in place",
                                KIB(2), NEVER},
                               LARGEST},
-    /* That saves a copy at each end. Less is quicker in UCX's queue, which the peer reads anyway.
+    /* That saves a copy at each end. A smaller packet could be a bare frame.
      */
-    [ADJX_THRESHOLD_SLOT] = {{"slot", "from this, a packet begins a frame in shared memory", 256,
+    [ADJX_THRESHOLD_SLOT] = {{"slot", "from this, a packet begins a frame in shared memory", 96,
                               NEVER},
                              LARGEST},
     [ADJX_THRESHOLD_CREDIT] = {{"credit", "how far a sender may run ahead of a peer",

@@ -77,7 +77,7 @@ ADJX_INLINE adjx_status_t handle(const adjx_header_t *header, size_t bytes)
 
 /* It stops inside a frame once no receive is posted. The caller may then post the next one, before
  * its packet would have to be kept. */
-ADJX_INLINE void read_frame(void)
+static ADJX_NOINLINE void read_frame(void)
 {
     for (bool is_wanted = true; is_wanted && adjx_reader_has_packet();) {
         size_t bytes = 0;

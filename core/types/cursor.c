@@ -14,15 +14,16 @@ ADJX_INLINE size_t walk_run(adjx_cursor_t *cursor, adjx_move_t move, char *packe
     size_t block = cursor->block;
     size_t moved = 0;
     /* A run of one block is not worth the engine's call. */
-    if (cursor->within_block == 0 && blocks > 1 && bytes >= block_bytes) {
+    if (cursor->within_block == 0 && blocks > 1 && bytes >= block_bytes &&
+        move != ADJX_MOVE_ADD_AND_ZERO) {
         const size_t count = adjx_min(blocks - block, bytes / block_bytes);
-        adjx_move_plane(move, &(adjx_plane_t){.blocks = first + (ptrdiff_t)block * stride,
-                                              .packed = move == ADJX_MOVE_ZERO ? first : packed,
-                                              .count = count,
-                                              .stride = stride,
-                                              .rows = 1,
-                                              .block_bytes = block_bytes,
-                                              .part_bytes = part_bytes});
+        const adjx_plane_t plane = {.count = count,
+                                    .stride = stride,
+                                    .rows = 1,
+                                    .block_bytes = block_bytes,
+                                    .part_bytes = part_bytes};
+        adjx_plane_movers(&plane)[move](&plane, first + (ptrdiff_t)block * stride,
+                                        move == ADJX_MOVE_ZERO ? first : packed);
         block += count;
         moved = count * block_bytes;
     }

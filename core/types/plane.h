@@ -11,14 +11,12 @@ typedef enum {
     ADJX_MOVE_UNPACK,
     ADJX_MOVE_PACK_AND_ZERO,
     ADJX_MOVE_ADD,          /* packed into the buffer */
-    ADJX_MOVE_ADD_AND_ZERO, /* and zero the packed side */
+    ADJX_MOVE_ADD_AND_ZERO, /* and zero the packed side; only for one block */
     ADJX_MOVE_ZERO          /* has no packed side */
 } adjx_move_t;
 
 /* Rows of blocks. */
 typedef struct {
-    char *blocks;
-    char *packed; /* not NULL, even where the move does not use it */
     /* If set, a row has the blocks with these numbers. Of a block that is named twice, the later
      * mention is written last, and is packed and zeroed first. */
     const uint32_t *indices;
@@ -30,7 +28,11 @@ typedef struct {
     size_t part_bytes; /* of one real number */
 } adjx_plane_t;
 
-void adjx_move_plane(adjx_move_t move, const adjx_plane_t *plane);
+/* Moves a plane whose first block is at `blocks`. `packed` is not NULL, even for ADJX_MOVE_ZERO. */
+typedef void (*adjx_mover_t)(const adjx_plane_t *plane, char *blocks, char *packed);
+
+/* The loops that suit planes like this one, by adjx_move_t. */
+const adjx_mover_t *adjx_plane_movers(const adjx_plane_t *plane);
 
 ADJX_INLINE void adjx_move_block(adjx_move_t move, char *block, char *packed, size_t bytes,
                                  size_t part_bytes)

@@ -1,6 +1,6 @@
 /* Mistakes after which a job can only be ended, on 3 ranks. Every rank checks its error, and rank 0
  * then says "verified" and aborts the job. The first word of a scenario's name gives its setting:
- * check, sync, timeout, or none for fault and plain. tests/trust.cmake shortens ADJX_STALL_DELAY.
+ * check, sync, timeout, or none for fault and plain. tests/jobs.cmake shortens ADJX_STALL_DELAY.
  */
 #pragma once
 
@@ -22,7 +22,7 @@
     }                                                              \
     static void name(void)
 
-/* A scenario in which adjx itself must end the job. tests/trust.cmake lists it, with the words. */
+/* A scenario in which adjx itself must end the job. tests/jobs.cmake lists it, with the words. */
 #define ENDING SCENARIO
 
 enum {

@@ -1,10 +1,10 @@
 /* libadjx_ompi.so: preloaded, it gives a stock Open MPI the two functions of the worker patch. A
  * patched one keeps its own function and its context as they are. */
+#include "transports/context.h"
 #include "transports/shim.h"
 #include "transports/shim/guard.h"
 #include "transports/shim/interpose.h"
 #include "transports/shm_folder.h"
-#include "transports/wakeup.h"
 
 #include <mpi.h>
 
@@ -37,6 +37,12 @@ static bool is_too_costly(ucp_context_h context)
     return adjx_wakeup_costs_a_transport(context, real);
 }
 
+static void widen_tcp_segments(ucp_context_h context)
+{
+    ADJX_FIND_REAL(ucp_context_print_info, ADJX_LIBUCP)
+    adjx_widen_tcp_segments(context, real);
+}
+
 static void discard(ucp_context_h context)
 {
     ADJX_FIND_REAL(ucp_cleanup, ADJX_LIBUCP)
@@ -65,6 +71,7 @@ ADJX_EXPORT ucs_status_t ucp_init_version(unsigned api_major_version, unsigned a
     }
     if (status == UCS_OK) {
         pml_context = *context_p;
+        widen_tcp_segments(pml_context);
         adjx_ompi_shim_v2.has_wakeup = (extended.features & UCP_FEATURE_WAKEUP) != 0;
         (void)adjx_find_function(dlopen(ADJX_LIBUCP, RTLD_LAZY | RTLD_NOLOAD),
                                  "ucp_worker_progress", &adjx_ompi_shim_v2.progress);

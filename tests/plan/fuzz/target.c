@@ -24,8 +24,11 @@ static void move_clause(const adjx_schedule_t *schedule, const adjx_clause_t *cl
         abort();
     char *const data = calloc(field->count, adjx_elements[field->element].bytes);
     char *const packed = malloc(piece.bytes);
-    adjx_piece_move(&piece, ADJX_MOVE_PACK, data, packed, 1);
-    adjx_piece_move(&piece, ADJX_MOVE_UNPACK, data, packed, 1);
+    const adjx_piece_list_t list = {&(const adjx_piece_t *){&piece}, 1};
+    piece.field = 0;
+    for (adjx_move_t move = ADJX_MOVE_PACK; move <= ADJX_MOVE_UNPACK; move++)
+        adjx_pieces_move(&list, &(adjx_piece_job_t){&(void *){data}, &(char *){packed}, 1,
+                                                    .moves = {move, move}});
     free(data);
     free(packed);
     free(piece.indices);
