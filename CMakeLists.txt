@@ -37,7 +37,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c progress/*.c transports/*.c)
-list(FILTER sources EXCLUDE REGEX "/((shim|link)/[a-z]*|daemon|transports/posts|pmix_store|pmix_absent)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/((shim|link)/[a-z]*|daemon|ucx/posts|pmix_store|pmix_absent)\\.c$")
 add_library(adjx_objects OBJECT ${sources})
 adjx_library_options(adjx_objects)
 target_include_directories(adjx_objects PUBLIC . include)
@@ -45,10 +45,10 @@ target_include_directories(adjx_objects SYSTEM PRIVATE ${LIBEV_INCLUDE_DIR})
 target_link_libraries(adjx_objects PUBLIC MPI::MPI_C PkgConfig::UCX Threads::Threads ZLIB::ZLIB
                                           ${CMAKE_DL_LIBS} m)
 if(ADJX_WITH_PMIX AND PMIX_FOUND)
-  target_sources(adjx_objects PRIVATE transports/pmix_store.c)
+  target_sources(adjx_objects PRIVATE transports/mpi/pmix_store.c)
   target_link_libraries(adjx_objects PUBLIC PkgConfig::PMIX)
 else()
-  target_sources(adjx_objects PRIVATE transports/pmix_absent.c)
+  target_sources(adjx_objects PRIVATE transports/mpi/pmix_absent.c)
 endif()
 
 # The number in the shared libraries' sonames. Raise it when programs must be rebuilt.
@@ -87,16 +87,17 @@ target_link_libraries(adjx_medi INTERFACE adjx_mpi)
 
 add_library(adjx_ompi MODULE transports/shim/offer.c transports/shim/guard.c
             transports/shim/level.c transports/shim/privacy.c transports/shim/receives.c
-            transports/shim/sessions.c transports/shm_folder.c)
+            transports/shim/sessions.c transports/ucx/shm_folder.c)
 adjx_library_options(adjx_ompi)
 target_include_directories(adjx_ompi PRIVATE .)
 target_include_directories(adjx_ompi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS} ${UCX_INCLUDE_DIRS})
 target_link_libraries(adjx_ompi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB daemon_sources CONFIGURE_DEPENDS core/base/*.c progress/*.c)
-add_library(adjx_daemon MODULE ${daemon_sources} transports/bootstrap.c transports/host.c
-            transports/inbox.c transports/outbox.c transports/peer.c transports/pmix_absent.c transports/posts.c
-            transports/shm_folder.c transports/tls.c transports/wire.c transports/worker.c)
+add_library(adjx_daemon MODULE ${daemon_sources} transports/mpi/bootstrap.c transports/mpi/host.c
+            transports/mpi/pmix_absent.c transports/ucx/inbox.c transports/ucx/outbox.c
+            transports/ucx/peer.c transports/ucx/posts.c transports/ucx/shm_folder.c
+            transports/ucx/tls.c transports/ucx/wire.c transports/ucx/worker.c)
 adjx_library_options(adjx_daemon)
 # clang-tidy misreads a va_list in a file that it finds twice.
 set_target_properties(adjx_daemon PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -1,7 +1,7 @@
 #include "progress/census.h"
 
 #include "progress/thread.h"
-#include "transports/worker.h"
+#include "transports/ucx/worker.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "progress/crowding.h"
 
-#include "transports/bootstrap.h"
+#include "transports/mpi/bootstrap.h"
 
 #include <limits.h>
 #include <stdio.h>

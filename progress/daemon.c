@@ -3,10 +3,10 @@
 #include "core/base/settings.h"
 #include "progress/driver.h"
 #include "progress/takeover.h"
-#include "transports/host.h"
-#include "transports/posts.h"
+#include "transports/mpi/host.h"
 #include "transports/shim/interpose.h"
-#include "transports/worker.h"
+#include "transports/ucx/posts.h"
+#include "transports/ucx/worker.h"
 
 #include <stdio.h>
 

@@ -7,8 +7,8 @@
 #include "progress/crowding.h"
 #include "progress/task.h"
 #include "progress/thread.h"
-#include "transports/bootstrap.h"
-#include "transports/host.h"
+#include "transports/mpi/bootstrap.h"
+#include "transports/mpi/host.h"
 
 #include <sched.h>
 

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "progress/census.h"
 #include "progress/lock.h"
-#include "transports/outbox.h"
+#include "transports/ucx/outbox.h"
 
 #include <stdatomic.h>
 

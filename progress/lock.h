@@ -3,7 +3,7 @@
  * anyone else pays for a membarrier. A second application thread ends that favour for good. */
 #pragma once
 
-#include "transports/wire.h"
+#include "transports/ucx/wire.h"
 
 #include <stdatomic.h>
 

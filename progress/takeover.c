@@ -14,7 +14,7 @@
 
 #include "core/base/pool.h"
 #include "progress/driver.h"
-#include "transports/worker.h"
+#include "transports/ucx/worker.h"
 
 #include <sched.h>
 

@@ -4,8 +4,8 @@
 #include "progress/driver.h"
 #include "progress/libev.h"
 #include "progress/takeover.h"
-#include "transports/bootstrap.h"
-#include "transports/worker.h"
+#include "transports/mpi/bootstrap.h"
+#include "transports/ucx/worker.h"
 
 #include <errno.h>
 #include <pthread.h>

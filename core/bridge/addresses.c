@@ -2,7 +2,7 @@
 
 #include "core/base/array.h"
 #include "core/base/per_thread.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 enum {
     KEPT = 64

@@ -5,7 +5,7 @@
 #include "core/bridge/reductions.h"
 #include "core/bridge/stand_ins.h"
 #include "core/runtime/descriptor.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 static bool reduces(int kind)
 {

@@ -5,7 +5,7 @@
 #include "core/collective/job.h"
 #include "core/diagnosis/leaks.h"
 #include "core/object/comm.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <pthread.h>
 

@@ -4,7 +4,7 @@
 #include "core/bridge/stand_ins.h"
 #include "core/diagnosis/timeout.h"
 #include "core/object/request.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 /* ---- Statuses ---- */
 

@@ -1,7 +1,7 @@
 /* MPI's datatypes as adjx's. A derived one is decoded on first use, and kept as its attribute. */
 #include "core/base/array.h"
 #include "core/bridge/addresses.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <pthread.h>
 

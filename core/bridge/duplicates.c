@@ -9,7 +9,7 @@
 #include "core/bridge/errors.h"
 #include "core/bridge/hooks.h"
 #include "core/object/comm.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
 #include "core/bridge/strays.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <pthread.h>
 

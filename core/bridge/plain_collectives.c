@@ -4,8 +4,8 @@
 #include "core/bridge/collective_table.h"
 #include "core/bridge/errors.h"
 #include "core/collective/check.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 /* ---- MPI's calls ---- */
 

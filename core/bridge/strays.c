@@ -5,8 +5,8 @@
 #include "core/bridge/hooks.h"
 #include "core/object/comm.h"
 #include "core/object/request.h"
-#include "transports/host.h"
-#include "transports/shim.h"
+#include "transports/mpi/host.h"
+#include "transports/shim/shim.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

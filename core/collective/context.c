@@ -1,7 +1,7 @@
 /* Making a communicator: its ranks agree on a context that none of them uses. */
 #include "core/collective/setup.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 #include "core/collective/collective.h"
 #include "core/collective/nonlinear.h"
 #include "progress/call.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 /* Values or tangents on their way through the pattern. */
 typedef struct {

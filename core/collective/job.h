@@ -3,7 +3,7 @@
 
 #include "core/base/list.h"
 #include "core/object/subject.h"
-#include "transports/pattern.h"
+#include "transports/mpi/pattern.h"
 
 /* Pool blocks that are returned together. */
 typedef struct adjx_scratch_block adjx_scratch_block_t;

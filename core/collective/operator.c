@@ -3,8 +3,8 @@
 #include "core/base/sized.h"
 #include "core/types/cursor.h"
 #include "progress/call.h"
-#include "transports/host.h"
-#include "transports/ordering.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/ordering.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/types/layout.h"
-#include "transports/batch.h"
+#include "transports/mpi/batch.h"
 
 typedef struct adjx_operator adjx_operator_t;
 

@@ -2,7 +2,7 @@
 
 #include "core/collective/check.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 static bool is_complete(MPI_Request *request, adjx_status_t *status)
 {

@@ -4,7 +4,7 @@
 #include "core/collective/collective.h"
 #include "core/collective/stamp.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 typedef struct {
     adjx_record_t head;

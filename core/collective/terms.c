@@ -3,7 +3,7 @@
 #include "core/object/subject.h"
 #include "core/object/tape.h"
 #include "progress/call.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 typedef struct {
     int32_t value;

@@ -6,8 +6,8 @@
 
 #include "core/base/array.h"
 #include "core/message/message.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
 
 #include "core/object/trace.h"
 #include "progress/call.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 #include <sched.h>
 #include <stdio.h>

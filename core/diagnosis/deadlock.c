@@ -7,9 +7,9 @@
 #include "core/window/target.h"
 #include "progress/call.h"
 #include "progress/task.h"
-#include "transports/host.h"
-#include "transports/pattern.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/pattern.h"
+#include "transports/ucx/peer.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "core/diagnosis/mismatch.h"
 
-#include "transports/host.h"
-#include "transports/pattern.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/pattern.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include "core/base/array.h"
 #include "core/diagnosis/alarm.h"
 #include "core/object/attendance.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include <sched.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #include "core/diagnosis/survey.h"
 #include "core/diagnosis/timeout.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -6,8 +6,8 @@
 #include "core/diagnosis/stall.h"
 #include "core/object/attendance.h"
 #include "progress/task.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "core/object/subject.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <float.h>
 #include <math.h>

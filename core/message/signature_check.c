@@ -2,7 +2,7 @@
 
 #include "core/base/array.h"
 #include "core/base/hash.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include <inttypes.h>
 #include <string.h>

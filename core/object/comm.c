@@ -5,7 +5,7 @@
 #include "core/object/unreceived.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 #include "core/base/handle_table.h"
 #include "core/object/match.h"
 #include "core/object/mode.h"
-#include "transports/group.h"
+#include "transports/mpi/group.h"
 
 #define ADJX_MAX_COMMS 65536
 

@@ -2,7 +2,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/settings.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "core/plan/agreement.h"
 
 #include "core/base/array.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <limits.h>
 

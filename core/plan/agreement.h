@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/plan/pairing.h"
-#include "transports/group.h"
+#include "transports/mpi/group.h"
 
 /* Collective. One small reduction if all ends pair up; otherwise rank 0 gathers them, to name the
  * pair that does not. */

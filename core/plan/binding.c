@@ -8,8 +8,8 @@
 #include "core/plan/flow.h"
 #include "core/plan/plan.h"
 #include "progress/call.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 adjx_handle_table_t adjx_bindings = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_BINDING);
 

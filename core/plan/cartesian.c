@@ -4,7 +4,7 @@
 #include "core/base/array.h"
 #include "core/base/sized.h"
 #include "core/collective/setup.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <inttypes.h>
 

@@ -9,7 +9,7 @@
 #include "core/plan/compiler/cache.h"
 #include "core/plan/compiler/parser.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <pthread.h>
 #include <stdio.h>

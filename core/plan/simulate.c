@@ -3,7 +3,7 @@
 #include "core/plan/compiler/machine.h"
 #include "core/plan/pairing.h"
 #include "core/plan/plan.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 typedef struct {
     adjx_schedule_t schedule;

@@ -2,7 +2,7 @@
 #include "core/base/array.h"
 #include "core/collective/setup.h"
 #include "core/plan/halo.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <limits.h>
 

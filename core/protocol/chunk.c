@@ -2,7 +2,7 @@
 
 #include "core/base/prefetch.h"
 #include "core/protocol/region.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include <string.h>
 

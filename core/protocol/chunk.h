@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "transports/frame.h"
+#include "transports/ucx/frame.h"
 
 #include <stdatomic.h>
 

@@ -5,7 +5,7 @@
 #include "core/protocol/threshold.h"
 #include "progress/call.h"
 #include "progress/crowding.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 /* What all senders together can make a rank hold, unless the job is too large for that. */
 #define DEFAULT_STAGING ((uint64_t)64 << 20)

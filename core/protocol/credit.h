@@ -11,7 +11,7 @@
 
 #include "core/base/list.h"
 #include "core/protocol/packet.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 /* What keeping a message costs its receiver, beside its data. */
 #define ADJX_CREDIT_OVERHEAD 192

@@ -2,7 +2,7 @@
 
 #include "core/protocol/packet.h"
 #include "core/types/layout.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "core/base/prefetch.h"
 #include "core/protocol/chunk.h"
 #include "core/protocol/threshold.h"
-#include "transports/worker.h"
+#include "transports/ucx/worker.h"
 
 /* With its head, such a frame fits one segment of UCX's shared-memory transports. */
 #define SMALL_FRAME_BYTES ((size_t)8216)

@@ -1,24 +1,26 @@
-/* A packet is a header and a payload, written into the open frame for a peer (transports/outbox.h).
- * All ranks run one release on one architecture, so its fields are native. */
+/* A packet is a header and a payload, written into the open frame for a peer
+ * (transports/ucx/outbox.h). All ranks run one release on one architecture, so its fields are
+ * native. */
 #pragma once
 
 #include "core/types/element.h"
-#include "transports/outbox.h"
+#include "transports/ucx/outbox.h"
 
 /* A standard send up to this size does not wait for its receive. */
 #define ADJX_EAGER_BYTES 8192
 
-#define ADJX_PACKET_KINDS(X)                                                                 \
-    X(ADJOINT) /* a fragment of one */                                                       \
-    X(ACK)     /* a synchronous send has matched, or shared data has been read */            \
-    X(PLAN)    /* one message of a binding */                                                \
-    X(REGION)  /* an invitation to map memory; then its two answers, and its end */          \
-    X(REGION_MAPPED)                                                                         \
-    X(REGION_REFUSED) X(REGION_GONE) X(CREDIT_REQUEST) X(CREDIT) X(ACCESS) /* to a window */ \
-        X(ACCESS_REPLY) X(TICKET_RETURNED)                                                   \
-            X(SIGNATURE)     /* these two are ADJX_CHECK's notes on messages */              \
-        X(MANIFEST) X(ALARM) /* these six belong to core/diagnosis */                        \
-        X(PROBE) X(SURVEY) X(ROLL_CALL) X(PRESENT) X(BALLOT)                                 \
+#define ADJX_PACKET_KINDS(X)                                                        \
+    X(ADJOINT) /* a fragment of one */                                              \
+    X(ACK)     /* a synchronous send has matched, or shared data has been read */   \
+    X(PLAN)    /* one message of a binding */                                       \
+    X(REGION)  /* an invitation to map memory; then its two answers, and its end */ \
+    X(REGION_MAPPED)                                                                \
+    X(REGION_REFUSED)                                                               \
+    X(REGION_GONE) X(CREDIT_REQUEST) X(CREDIT) X(ACCESS) /* to a window */          \
+        X(ACCESS_REPLY) X(TICKET_RETURNED)                                          \
+            X(SIGNATURE)     /* these two are ADJX_CHECK's notes on messages */     \
+        X(MANIFEST) X(ALARM) /* these six belong to core/diagnosis */               \
+        X(PROBE) X(SURVEY) X(ROLL_CALL) X(PRESENT) X(BALLOT)                        \
             X(ADDRESS) /* lets the receiver's progress thread answer without PMIx */
 
 /* A kind below ADJX_ELEMENT_END is a primal message, and names its element. */

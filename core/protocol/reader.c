@@ -7,7 +7,7 @@
 #include "core/protocol/region.h"
 #include "progress/call.h"
 #include "progress/task.h"
-#include "transports/inbox.h"
+#include "transports/ucx/inbox.h"
 
 adjx_reader_t adjx_reader;
 

@@ -5,7 +5,7 @@
 #include "core/base/queue_map.h"
 #include "core/base/settings.h"
 #include "progress/call.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 
 #include "core/base/list.h"
 #include "core/protocol/packet.h"
-#include "transports/segment.h"
+#include "transports/memory/segment.h"
 
 /* Set in every location, and in no transfer's key. */
 #define ADJX_LOCATION_BIT (UINT64_C(1) << 63)

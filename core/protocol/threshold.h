@@ -1,7 +1,7 @@
 /* The sizes at which a sender changes its protocol. Receivers follow whatever it chooses. */
 #pragma once
 
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 /* threshold.c says what each means. */
 typedef enum {

@@ -18,7 +18,7 @@
 #include "core/window/target.h"
 #include "progress/call.h"
 #include "progress/task.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 static ADJX_NOINLINE adjx_status_t handle_other(const adjx_header_t *header, size_t bytes)
 {

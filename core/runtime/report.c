@@ -8,11 +8,11 @@
 #include "core/types/layout.h"
 #include "progress/call.h"
 #include "progress/thread.h"
-#include "transports/bootstrap.h"
-#include "transports/host.h"
-#include "transports/peer.h"
-#include "transports/pmix_store.h"
-#include "transports/worker.h"
+#include "transports/mpi/bootstrap.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/pmix_store.h"
+#include "transports/ucx/peer.h"
+#include "transports/ucx/worker.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -24,10 +24,10 @@
 #include "core/window/access.h"
 #include "progress/call.h"
 #include "progress/task.h"
-#include "transports/bootstrap.h"
-#include "transports/host.h"
-#include "transports/peer.h"
-#include "transports/worker.h"
+#include "transports/mpi/bootstrap.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
+#include "transports/ucx/worker.h"
 
 #include <stdio.h>
 #include <stdlib.h>

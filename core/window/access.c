@@ -4,7 +4,7 @@
 #include "core/object/trace.h"
 #include "core/window/target.h"
 #include "progress/call.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 static adjx_queue_map_t unanswered; /* by token */
 

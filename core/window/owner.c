@@ -6,7 +6,7 @@
 #include "core/window/gap.h"
 #include "core/window/target.h"
 #include "progress/call.h"
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <stdio.h>
 

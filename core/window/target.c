@@ -5,8 +5,8 @@
 #include "core/window/owner.h"
 #include "progress/call.h"
 #include "progress/thread.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 #include <stdlib.h>
 

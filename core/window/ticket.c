@@ -3,7 +3,7 @@
 #include "core/base/queue_map.h"
 #include "core/window/owner.h"
 #include "progress/call.h"
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include <stdlib.h>
 

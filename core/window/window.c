@@ -6,8 +6,8 @@
 #include "core/window/owner.h"
 #include "core/window/target.h"
 #include "progress/call.h"
-#include "transports/host.h"
-#include "transports/peer.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/peer.h"
 
 #include <stdlib.h>
 

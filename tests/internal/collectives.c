@@ -4,7 +4,7 @@
 #include "core/base/pool.h"
 #include "core/object/comm.h"
 #include "progress/call.h"
-#include "transports/pattern.h"
+#include "transports/mpi/pattern.h"
 
 #include <stdio.h>
 

@@ -26,7 +26,8 @@ OWNERS = {"ucp": "transports", "ucs": "transports", "uct": "transports", "ev.h":
 
 
 def folder_of(path):
-    return str(Path(path).parent).removesuffix("/shim").removesuffix("/link")
+    """All of transports/ is one layer."""
+    return re.sub(r"^(transports)/.*|/link$", r"\1", str(Path(path).parent))
 
 
 def faults_in(path, text):

@@ -1,7 +1,7 @@
 /* A jemalloc arena whose pages lie in a file that peers can map. */
 #pragma once
 
-#include "transports/shared_heap.h"
+#include "transports/memory/shared_heap.h"
 
 #include <stdbool.h>
 

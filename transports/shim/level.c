@@ -1,9 +1,9 @@
 /* Open MPI locks its worker only at MPI_THREAD_MULTIPLE, so the shim starts MPI at that level. The
  * program is still told the level that it asked for, as Open MPI would tell it. Where the higher
  * level would make MPI fail, MPI runs at the program's own, and adjx makes a worker of its own. */
-#include "transports/shim.h"
 #include "transports/shim/interpose.h"
 #include "transports/shim/sessions.h"
+#include "transports/shim/shim.h"
 
 #include <mpi.h>
 

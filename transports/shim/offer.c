@@ -1,10 +1,10 @@
 /* libadjx_ompi.so: preloaded, it gives a stock Open MPI the two functions of the worker patch. A
  * patched one keeps its own function and its context as they are. */
-#include "transports/context.h"
-#include "transports/shim.h"
 #include "transports/shim/guard.h"
 #include "transports/shim/interpose.h"
-#include "transports/shm_folder.h"
+#include "transports/shim/shim.h"
+#include "transports/ucx/context.h"
+#include "transports/ucx/shm_folder.h"
 
 #include <mpi.h>
 

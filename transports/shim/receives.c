@@ -1,7 +1,7 @@
 /* MPI's own receives and probes, which a half-bridged process makes for messages that adjx holds.
  */
-#include "transports/shim.h"
 #include "transports/shim/interpose.h"
+#include "transports/shim/shim.h"
 
 #include <mpi.h>
 

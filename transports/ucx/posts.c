@@ -1,4 +1,4 @@
-#include "transports/posts.h"
+#include "transports/ucx/posts.h"
 
 #include "transports/shim/interpose.h"
 

@@ -2,7 +2,7 @@
  * ThreadSanitizer cannot see Open MPI's atomics, so these tell it. Elsewhere they are empty. */
 #pragma once
 
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #if defined(__SANITIZE_THREAD__)
 #define ADJX_FINDS_RACES

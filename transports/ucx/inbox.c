@@ -1,10 +1,10 @@
 /* UCX receives stay posted for frames, and are read in the order in which they complete. So a frame
  * that its sender has yet to finish holds up only that sender's later ones. */
-#include "transports/inbox.h"
+#include "transports/ucx/inbox.h"
 
 #include "core/base/pool.h"
 #include "core/base/queue_map.h"
-#include "transports/tags.h"
+#include "transports/ucx/tags.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "transports/batch.h"
+#include "transports/mpi/batch.h"
 
-#include "transports/host.h"
-#include "transports/ordering.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/ordering.h"
 
 #include <limits.h>
 #include <stdlib.h>

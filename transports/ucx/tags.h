@@ -1,8 +1,8 @@
 /* The tags on the worker, and what the wire, the outbox and the inbox share. */
 #pragma once
 
-#include "transports/outbox.h"
-#include "transports/ucx.h"
+#include "transports/ucx/outbox.h"
+#include "transports/ucx/ucx.h"
 
 /* A tag, from the top: 1 bit for a transfer, 21 for the sender, 22 for its slot, and 20 bits of
  * ones. pml/ucx keeps its context id in those 20 and never gives out that value, so no MPI receive

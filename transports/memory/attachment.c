@@ -1,4 +1,4 @@
-#include "transports/attachment.h"
+#include "transports/memory/attachment.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
-#include "transports/outbox.h"
+#include "transports/ucx/outbox.h"
 
 #include "core/base/counters.h"
 #include "core/base/pool.h"
 #include "core/base/settings.h"
-#include "transports/tags.h"
+#include "transports/ucx/tags.h"
 
 _Static_assert(sizeof(adjx_frame_t) == ADJX_CACHE_LINE + ADJX_PACKETS_OFFSET,
                "packets follow the head, and the first payload is aligned");

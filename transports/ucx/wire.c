@@ -1,11 +1,11 @@
-#include "transports/wire.h"
+#include "transports/ucx/wire.h"
 
 #include "core/base/clock.h"
 #include "core/base/handle_table.h"
 #include "core/base/pool.h"
-#include "transports/host.h"
-#include "transports/tags.h"
-#include "transports/worker.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/tags.h"
+#include "transports/ucx/worker.h"
 
 #include <sched.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Any MPI topology, as a pair of directed graphs: itself and its transpose. */
 #pragma once
 
-#include "transports/group.h"
+#include "transports/mpi/group.h"
 
 /* Collective. Replaces group->mpi, and fills in group->transposed and the neighbours. `topology` is
  * what MPI_Topo_test says of `from`. */

@@ -1,9 +1,9 @@
-#include "transports/bootstrap.h"
+#include "transports/mpi/bootstrap.h"
 
 #include "core/base/settings.h"
-#include "transports/host.h"
-#include "transports/pmix_store.h"
-#include "transports/worker.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/pmix_store.h"
+#include "transports/ucx/worker.h"
 
 #include <limits.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
-#include "transports/pattern.h"
+#include "transports/mpi/pattern.h"
 
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <limits.h>
 

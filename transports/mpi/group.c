@@ -1,9 +1,9 @@
-#include "transports/group.h"
+#include "transports/mpi/group.h"
 
-#include "transports/bootstrap.h"
-#include "transports/host.h"
-#include "transports/peer.h"
-#include "transports/topology.h"
+#include "transports/mpi/bootstrap.h"
+#include "transports/mpi/host.h"
+#include "transports/mpi/topology.h"
+#include "transports/ucx/peer.h"
 
 #include <stdlib.h>
 

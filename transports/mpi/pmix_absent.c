@@ -1,5 +1,5 @@
 /* Takes the place of pmix_store.c where PMIx has no headers. */
-#include "transports/pmix_store.h"
+#include "transports/mpi/pmix_store.h"
 
 #define FAIL_ABSENT() \
     ADJX_FAIL(ADJX_ERR_UNSUPPORTED, "adjx was built without PMIx; set ADJX_BOOTSTRAP=auto")

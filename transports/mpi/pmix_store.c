@@ -1,6 +1,6 @@
-#include "transports/pmix_store.h"
+#include "transports/mpi/pmix_store.h"
 
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <pmix.h>
 #include <stdio.h>

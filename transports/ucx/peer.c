@@ -1,13 +1,13 @@
-#include "transports/peer.h"
+#include "transports/ucx/peer.h"
 
 #include "core/base/array.h"
 #include "core/base/clock.h"
 #include "core/base/counters.h"
 #include "core/base/queue_map.h"
-#include "transports/bootstrap.h"
-#include "transports/host.h"
-#include "transports/ucx.h"
-#include "transports/worker.h"
+#include "transports/mpi/bootstrap.h"
+#include "transports/mpi/host.h"
+#include "transports/ucx/ucx.h"
+#include "transports/ucx/worker.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 /* A segment is System V shared memory, which needs neither a descriptor nor room in /dev/shm. UCX
  * could allocate it too, but would open it to the user's whole group. */
-#include "transports/segment.h"
+#include "transports/memory/segment.h"
 
 #include "core/base/clock.h"
 #include "core/base/symbol.h"
-#include "transports/attachment.h"
-#include "transports/shared_heap.h"
-#include "transports/tls.h"
+#include "transports/memory/attachment.h"
+#include "transports/memory/shared_heap.h"
+#include "transports/ucx/tls.h"
 
 #include <fcntl.h>
 #include <stdio.h>

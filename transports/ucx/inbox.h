@@ -1,7 +1,7 @@
 /* Receiving frames, one at a time and in each sender's order. Used under the driver's lock. */
 #pragma once
 
-#include "transports/frame.h"
+#include "transports/ucx/frame.h"
 
 /* The next frame, or NULL if none has arrived. A bare frame is given a head here. The frame stays
  * valid until adjx_inbox_consume, which must come before the next call. */

@@ -1,4 +1,4 @@
-#include "transports/tls.h"
+#include "transports/ucx/tls.h"
 
 #include "core/base/compiler.h"
 

@@ -1,6 +1,6 @@
-#include "transports/topology.h"
+#include "transports/mpi/topology.h"
 
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include <stdlib.h>
 

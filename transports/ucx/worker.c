@@ -1,13 +1,13 @@
-#include "transports/worker.h"
+#include "transports/ucx/worker.h"
 
 #include "core/base/settings.h"
 #include "core/base/symbol.h"
-#include "transports/context.h"
-#include "transports/host.h"
-#include "transports/shim.h"
-#include "transports/shm_folder.h"
-#include "transports/tls.h"
-#include "transports/ucx.h"
+#include "transports/mpi/host.h"
+#include "transports/shim/shim.h"
+#include "transports/ucx/context.h"
+#include "transports/ucx/shm_folder.h"
+#include "transports/ucx/tls.h"
+#include "transports/ucx/ucx.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>

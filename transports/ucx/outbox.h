@@ -6,9 +6,9 @@
  * open, so a receiver that is behind gets fewer and fuller frames. */
 #pragma once
 
-#include "transports/frame.h"
-#include "transports/peer.h"
-#include "transports/wire.h"
+#include "transports/ucx/frame.h"
+#include "transports/ucx/peer.h"
+#include "transports/ucx/wire.h"
 
 #include <string.h>
 

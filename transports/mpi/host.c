@@ -1,9 +1,9 @@
-#include "transports/host.h"
+#include "transports/mpi/host.h"
 
 #include "core/base/clock.h"
 #include "core/base/settings.h"
 #include "core/base/symbol.h"
-#include "transports/shim.h"
+#include "transports/shim/shim.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* MPI's collectives over packed bytes of any size. */
 #pragma once
 
-#include "transports/batch.h"
+#include "transports/mpi/batch.h"
 
 /* name, transpose, whether it reduces, its name in messages. A scan's transpose runs over
  * descending ranks. */

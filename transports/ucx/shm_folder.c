@@ -1,4 +1,4 @@
-#include "transports/shm_folder.h"
+#include "transports/ucx/shm_folder.h"
 
 #include <stdlib.h>
 #include <sys/statvfs.h>
