@@ -326,13 +326,13 @@ adjx_status_t adjx_get_info(adjx_info_t *info);
 typedef struct {
     size_t size;
     uint64_t endpoints;
-    uint64_t eager_sends;    /* primal messages that travelled in one packet */
-    uint64_t bulk_sends;     /* primal messages that UCX moved from buffer to buffer */
-    uint64_t direct_sends;   /* primal messages that the receiver copied out of adjx memory */
-    uint64_t eager_adjoints; /* the same three for adjoint messages */
-    uint64_t bulk_adjoints;
-    uint64_t direct_adjoints;
-    uint64_t chunked_adjoints;   /* through staging that the peer maps */
+    uint64_t eager_sends;        /* primal messages that travelled in one packet */
+    uint64_t bulk_sends;         /* primal messages that UCX moved from buffer to buffer */
+    uint64_t direct_sends;       /* primal messages that the receiver copied out of adjx memory */
+    uint64_t eager_adjoints;     /* adjoints under 2 KiB */
+    uint64_t bulk_adjoints;      /* larger ones, whose packets UCX carried */
+    uint64_t direct_adjoints;    /* larger ones, which the peer read from the shadow itself */
+    uint64_t chunked_adjoints;   /* larger ones, packed into memory that the peer maps */
     uint64_t withdrawn_adjoints; /* meant to be direct, but the peer came too late */
     uint64_t shared_bytes;       /* memory that peers can map, in use or not */
     uint64_t mappings;           /* of peers' memory, now */
