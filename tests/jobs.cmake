@@ -141,7 +141,7 @@ endforeach()
 
 if(NOT ADJX_SANITIZE)
   add_job(allocations 2 borrowed-shm allocations)
-  add_job(allocations 2 borrowed-tcp allocations a_binding_allocates_nothing)
+  add_job(allocations 2 borrowed-tcp allocations a_binding_allocates_only_up_to_a_high_water_mark)
   add_job(churn 2 borrowed-shm suites churn)
   add_job(huge 2 borrowed-shm suites huge)
   add_job(leaping_clock 2 own-inline-shm-tight suites counters_wrap

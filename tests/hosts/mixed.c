@@ -48,6 +48,10 @@ TEST(hosts, one_exchange_mixes_direct_and_tcp_paths, 4)
     double *const u = ramp(3 * n, rank, 0);
     double *const du = ramp(3 * n, 1 + rank, 0);
     OK(adjx_halo_cartesian(&block, 1, (adjx_type_t[]){ADJX_F64}, comm, &halo));
+    /* The first exchange invites the neighbour to map this rank's memory. */
+    OK(adjx_apply(halo, (void *[]){u}, (void *[]){ramp(3 * n, 0, 0)}));
+    OK(adjx_tape_reverse(tape));
+    OK(adjx_tape_truncate(tape, 0));
     const adjx_stats_t before = stats();
     OK(adjx_apply(halo, (void *[]){u}, (void *[]){du}));
     OK(adjx_tape_reverse(tape));

@@ -146,7 +146,7 @@ TEST(plan, a_sender_may_run_far_ahead, 2)
     }
 }
 
-TEST(plan, slots_outlive_a_binding_until_they_are_read, 2)
+TEST(plan, a_shared_message_outlives_its_binding, 2)
 {
     adjx_binding_t binding = ADJX_BINDING_NULL;
     double *const u = ramp(2000, rank == 0 ? 1 : 0, rank == 0);
@@ -154,6 +154,9 @@ TEST(plan, slots_outlive_a_binding_until_they_are_read, 2)
     OK(adjx_plan_bind(
         compiled("field u: f64[2000]\nif rank == 0 { send u to 1 } else { recv u from 0 }"), 0,
         NULL, comm, &binding));
+    /* The first exchange invites rank 1 to map rank 0's memory, and the way back has the answer. */
+    OK(adjx_apply(binding, FIELDS(ramp(2000, 0, 0)), NULL));
+    OK(adjx_transpose(binding, FIELDS(ramp(2000, 0, 0)), NULL));
     if (rank == 0) {
         const uint64_t before = stats().direct_plan_messages;
         OK(adjx_apply(binding, FIELDS(u), NULL));

@@ -384,20 +384,20 @@ static void two_libraries(void)
 static void thresholds(void)
 {
     static const char *const wrong[][2] = {
-        {"eager", "a whole number"},  {"eager=1,,", "name one of"},
-        {"meagre=1", "\"meagre=1\""}, {"eager=-1", "\"eager=-1\""},
-        {"eager=9K", "at most 8192"}, {"network.offer=1", "needs shared memory"}};
+        {"eager", "a whole number"},      {"eager=1,,", "name one of"},
+        {"meagre=1", "\"meagre=1\""},     {"eager=-1", "\"eager=-1\""},
+        {"eager=129K", "at most 131072"}, {"network.offer=1", "needs shared memory"}};
     adjx_config_t config = ADJX_CONFIG_INIT;
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
         config.thresholds = wrong[i][0];
         FAILS(adjx_init(&config), ADJX_ERR_SETTING, wrong[i][1]);
     }
-    config.thresholds = " Eager = 0, network.packet=32k,credit=1M";
+    config.thresholds = " Eager = 0, network.packet=16k,credit=1M";
     config.staging_mib = 2;
     OK(adjx_init(&config));
-    EXPECT(adjx_get_threshold(7)->shared == 512 << 10); /* a quarter of the staging */
+    EXPECT(adjx_get_threshold(4)->shared == 512 << 10); /* a quarter of the staging */
     EXPECT(strcmp(adjx_get_threshold(0)->name, "eager") == 0 && adjx_get_threshold(0)->shared == 0);
-    EXPECT(adjx_get_threshold(1)->shared == 8192 && adjx_get_threshold(1)->network == 32768);
+    EXPECT(adjx_get_threshold(1)->shared == 32768 && adjx_get_threshold(1)->network == 16384);
     check_gradient(MPI_COMM_WORLD);
     OK(adjx_sendrecv_replace(values, NULL, 1, ADJX_F64, rank, 0, rank, 0, comm, NULL));
     adjx_stats_t stats = ADJX_STATS_INIT;

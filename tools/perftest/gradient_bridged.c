@@ -19,7 +19,7 @@ static void *run(void *x, void *dx, void *y, void *dy)
 static void *run_on_requests(int call, int count, MPI_Request *requests)
 {
     adjx_mpi_stage_requests(call, count, requests, NULL, NULL, NULL, MPI_STATUSES_IGNORE);
-    void *const list = call == ADJX_MPI_STARTALL ? requests : ADJX_MPI_NO_BUFFER;
+    void *const list = call == ADJX_MPI_STARTALL ? (void *)requests : ADJX_MPI_NO_BUFFER;
     return run(list, list, ADJX_MPI_NO_BUFFER, ADJX_MPI_NO_BUFFER);
 }
 
