@@ -96,7 +96,13 @@ bool adjx_sum_shortcut(const adjx_buffers_t *buffers, size_t count, adjx_type_t 
                                  is_in_place};
         adjx_tape_note_shadow(tape, &record->head, dx, ADJX_RECORD_LATE_DX);
         adjx_tape_note_shadow(tape, &record->head, dy, ADJX_RECORD_LATE_DY);
-        comm->references++;
+        if (ADJX_LIKELY(comm->summed_in == tape->epoch)) {
+            record->head.flags |= ADJX_RECORD_BORROWS;
+        } else {
+            comm->references++;
+            comm->summed_in = tape->epoch;
+            tape->owners_end = tape->count;
+        }
         comm->barriers++;
     }
     adjx_counters.collectives++;
@@ -295,7 +301,8 @@ static void release(adjx_record_t *head)
         drop_general((sum_record_t *)head);
     if (((sum_record_t *)head)->sums != NULL)
         drop_sums((sum_record_t *)head);
-    adjx_comm_release(adjx_record_comm(head));
+    if ((head->flags & ADJX_RECORD_BORROWS) == 0)
+        adjx_comm_release(adjx_record_comm(head));
 }
 
 const adjx_rule_t adjx_sum_rule = {

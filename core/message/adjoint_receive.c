@@ -126,8 +126,10 @@ static ADJX_NOINLINE void add_waiting_fragments(adjoint_receive_t *adjoint)
     for (adjx_arrival_t *fragment = NULL;
          !is_done(adjoint) && (fragment = (adjx_arrival_t *)adjx_queue_map_pop(
                                    &waiting_fragments, adjoint->token)) != NULL;
-         adjx_arrival_free(fragment))
+         adjx_arrival_free(fragment)) {
+        adjx_waiting_adjoints--;
         add_fragment(adjoint, &fragment->header, fragment->data, fragment->bytes);
+    }
 }
 
 /* A failure that stands in for an adjoint has been reported on its own rank, and loses nothing. */
@@ -154,6 +156,7 @@ static ADJX_NOINLINE adjx_status_t keep_fragment(const adjx_header_t *header, si
         return ADJX_FAIL_MEMORY(view.bytes, "an arriving adjoint");
     prefetch_after(header->token);
     adjx_queue_map_push(&waiting_fragments, header->token, &fragment->link);
+    adjx_waiting_adjoints++;
     return ADJX_OK;
 }
 
@@ -169,14 +172,6 @@ adjx_status_t adjx_adjoint_receive_on_packet(const adjx_header_t *header, size_t
 
 /* ---- Opening and closing ---- */
 
-ADJX_INLINE adjoint_receive_t receive_for(const adjx_message_record_t *send, void *shadow,
-                                          size_t width)
-{
-    return (adjoint_receive_t){.token = send->token,
-                               .cursor = adjx_cursor_at(adjx_record_layout(send), shadow, width),
-                               .room = send->active_bytes * width};
-}
-
 ADJX_INLINE void open_receive(adjx_message_record_t *send, void *shadow, size_t width)
 {
     adjoint_receive_t *adjoint = place_for(send->token);
@@ -185,7 +180,10 @@ ADJX_INLINE void open_receive(adjx_message_record_t *send, void *shadow, size_t 
         if (adjoint == NULL)
             return;
     }
-    *adjoint = receive_for(send, shadow, width);
+    *adjoint =
+        (adjoint_receive_t){.token = send->token,
+                            .cursor = adjx_cursor_at(adjx_record_layout(send), shadow, width),
+                            .room = send->active_bytes * width};
     if (ADJX_UNLIKELY(adjoint != place_for(send->token)))
         adjx_queue_map_push(&open_receives, send->token, &adjoint->link);
     send->flags |= ADJX_MESSAGE_AWAITS_ADJOINT;
@@ -242,6 +240,7 @@ void adjx_adjoint_receives_close(void)
     for (adjx_link_t *fragment = NULL;
          (fragment = adjx_queue_map_pop_any(&waiting_fragments, &position)) != NULL;)
         adjx_arrival_free((adjx_arrival_t *)fragment);
+    adjx_waiting_adjoints = 0;
     adjx_queue_map_destroy(&waiting_fragments);
     adjx_queue_map_destroy(&open_receives);
 }
@@ -272,8 +271,9 @@ static ADJX_COLD adjx_status_t describe_failure(const adjx_message_record_t *sen
                      send->rank, send->tag);
 }
 
-static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, outcome_t found, size_t room,
-                                      const adjx_sweep_t *sweep)
+/* For an adjoint that has come. */
+static adjx_status_t review(adjx_message_record_t *send, outcome_t found, size_t room,
+                            const adjx_sweep_t *sweep)
 {
     const bool is_final = (found.flags & ADJX_PACKET_FINAL) != 0;
     adjx_trace_record(ADJX_TRACE_ADJOINT_ADDED, send, send->active_bytes * sweep->width - room);
@@ -292,17 +292,6 @@ static ADJX_COLD adjx_status_t review(adjx_message_record_t *send, outcome_t fou
             "both ranks",
             send->rank, send->tag, sweep->width, found.misfit_width);
     return found.status == ADJX_OK ? status : describe_failure(send, found.status);
-}
-
-/* For an adjoint that has come. */
-ADJX_INLINE adjx_status_t conclude(adjx_message_record_t *send, const adjoint_receive_t *adjoint,
-                                   const adjx_sweep_t *sweep)
-{
-    return ADJX_LIKELY(adjoint->found.status == ADJX_OK &&
-                       adjoint->found.label == sweep->tape->label &&
-                       !(adjx_is_tracing | adjx_is_checking))
-               ? ADJX_OK
-               : review(send, adjoint->found, adjoint->room, sweep);
 }
 
 static void describe_wait(const void *record, adjx_subject_t *subject)
@@ -350,7 +339,7 @@ static ADJX_NOINLINE adjx_status_t receive_in_any_order(adjx_message_record_t *s
     }
     adjx_status_t status = is_done(adjoint) ? ADJX_OK : await_adjoint(send, adjoint, sweep);
     if (status == ADJX_OK)
-        status = conclude(send, adjoint, sweep);
+        status = review(send, adjoint->found, adjoint->room, sweep);
     close_receive(send, adjoint);
     return status;
 }
@@ -362,19 +351,23 @@ static ADJX_NOINLINE adjx_status_t receive_in_any_order(adjx_message_record_t *s
 ADJX_FLATTEN adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
 {
     adjx_message_record_t *const send = (adjx_message_record_t *)record;
-    const bool may_be_next = (send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 &&
-                             send->rank != ADJX_PROC_NULL && send->failure == ADJX_OK &&
-                             sweep->tape->loan_count == 0 &&
-                             adjx_queue_map_first(&waiting_fragments, send->token) == NULL;
+    const bool may_be_next =
+        (send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 && send->rank != ADJX_PROC_NULL &&
+        (send->failure | sweep->tape->loan_count | adjx_is_tracing | adjx_is_checking) == 0 &&
+        (adjx_waiting_adjoints == 0 ||
+         adjx_queue_map_first(&waiting_fragments, send->token) == NULL);
     size_t bytes = 0;
     const adjx_header_t *const header = may_be_next ? adjx_reader_await_packet(&bytes) : NULL;
     if (header == NULL || header->kind != ADJX_PACKET_ADJOINT || header->token != send->token ||
-        header->flags != ADJX_PACKET_LAST)
+        header->flags != ADJX_PACKET_LAST || header->last_direction + 1U != sweep->width ||
+        header->label != sweep->tape->label || header->failure != ADJX_OK ||
+        bytes != sizeof *header + send->active_bytes * sweep->width)
         return receive_in_any_order(send, sweep);
-    adjoint_receive_t adjoint =
-        receive_for(send, adjx_sweep_shadow(sweep, send->shadow, sweep->given), sweep->width);
+    void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->given);
     (void)adjx_reader_take_packet(&bytes);
-    (void)add(&adjoint, header, ADJX_MOVE_ADD, header + 1, bytes - sizeof *header);
+    if (shadow != NULL)
+        adjx_move(ADJX_MOVE_ADD, adjx_record_layout(send), shadow, sweep->width, header + 1,
+                  bytes - sizeof *header);
     adjx_reader_end_packet();
-    return conclude(send, &adjoint, sweep);
+    return ADJX_OK;
 }

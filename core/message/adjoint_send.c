@@ -19,7 +19,7 @@ static void on_departed(void *unused, adjx_status_t status)
     adjx_departing_adjoints--;
 }
 
-/* Adds a packet of the adjoint to the frame, once its payload is written. */
+/* Adds a packet of the adjoint to the frame. Its payload must be written before the next flush. */
 ADJX_INLINE void commit(const adjx_outgoing_adjoint_t *adjoint, adjx_header_t *header,
                         uint8_t flags, size_t payload_bytes)
 {
@@ -31,29 +31,26 @@ ADJX_INLINE void commit(const adjx_outgoing_adjoint_t *adjoint, adjx_header_t *h
                               .token = adjoint->token};
     adjx_outbox_commit(adjoint->peer, sizeof *header + payload_bytes);
     adjx_transfer_t *const frame = &adjx_outbox_frame(adjoint->peer)->transfer;
-    adjx_departing_adjoints += frame->done == NULL;
-    frame->done = on_departed;
+    if (frame->done == NULL) {
+        frame->done = on_departed;
+        adjx_departing_adjoints++;
+    }
 }
 
-/* A fragment ends with a whole real number, so it may be a little shorter than `most_bytes`. */
-ADJX_INLINE adjx_status_t send_fragment(adjx_outgoing_adjoint_t *adjoint, size_t most_bytes)
-{
-    adjx_header_t *header = NULL;
-    adjx_credit_spend(adjoint->peer, most_bytes);
-    ADJX_TRY(adjx_packet_begin(adjoint->peer, sizeof *header + most_bytes, &header));
-    const size_t bytes =
-        adjx_cursor_move(&adjoint->cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, most_bytes);
-    adjoint->bytes -= bytes;
-    commit(adjoint, header, adjoint->bytes == 0 ? ADJX_PACKET_LAST : 0, bytes);
-    return ADJX_OK;
-}
-
+/* A fragment ends with a whole real number, so it may be a little shorter than its room. */
 adjx_status_t adjx_adjoint_send_fragment(adjx_outgoing_adjoint_t *adjoint)
 {
     const uint32_t peer = adjoint->peer;
-    const size_t most_bytes =
-        adjx_max(adjx_threshold(peer, ADJX_THRESHOLD_PACKET), ADJX_LARGE_ADJOINT_BYTES);
-    ADJX_TRY(send_fragment(adjoint, adjx_min(adjoint->bytes, most_bytes)));
+    const size_t room =
+        adjx_min(adjoint->bytes,
+                 adjx_max(adjx_threshold(peer, ADJX_THRESHOLD_PACKET), ADJX_LARGE_ADJOINT_BYTES));
+    adjx_header_t *header = NULL;
+    adjx_credit_spend(peer, room);
+    ADJX_TRY(adjx_packet_begin(peer, sizeof *header + room, &header));
+    const size_t bytes =
+        adjx_cursor_move(&adjoint->cursor, ADJX_MOVE_PACK_AND_ZERO, header + 1, room);
+    adjoint->bytes -= bytes;
+    commit(adjoint, header, adjoint->bytes == 0 ? ADJX_PACKET_LAST : 0, bytes);
     if (adjoint->bytes == 0)
         (*(adjx_outbox_frame(peer)->head.location != 0 ? &adjx_counters.chunked_adjoints
                                                        : &adjx_counters.bulk_adjoints))++;
@@ -153,11 +150,17 @@ ADJX_INLINE adjx_status_t send(adjx_message_record_t *receive, uint32_t peer, ad
                       (sweep->tape->loan_count | adjx_is_tracing | adjx_is_checking) != 0))
         ADJX_TRY(prepare(receive, peer, sweep));
     adjx_peer_account(peer)->exchange = adjx_reversed_posts;
-    adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
+    const adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
     if (adjoint.bytes >= ADJX_LARGE_ADJOINT_BYTES)
         return send_large(receive, peer, sweep);
+    adjx_header_t *header = NULL;
     adjx_counters.eager_adjoints++;
-    return send_fragment(&adjoint, adjoint.bytes);
+    adjx_credit_spend(peer, adjoint.bytes);
+    ADJX_TRY(adjx_packet_begin(peer, sizeof *header + adjoint.bytes, &header));
+    commit(&adjoint, header, ADJX_PACKET_LAST, adjoint.bytes);
+    adjx_move(ADJX_MOVE_PACK_AND_ZERO, adjoint.cursor.layout, adjoint.cursor.item, sweep->width,
+              header + 1, adjoint.bytes);
+    return ADJX_OK;
 }
 
 /* Tells the sender that no adjoint will come. */

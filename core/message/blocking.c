@@ -18,8 +18,8 @@ ADJX_INLINE void record(adjx_message_request_t *message, const adjx_mode_object_
     if (!message->is_recorded)
         return;
     message->record.token = token;
-    (void)adjx_message_record(message, mode->tape);
-    adjx_request_leave_tape(&message->request);
+    adjx_message_record(message, mode->tape);
+    adjx_request_leave_tape(&message->request, 0);
 }
 
 ADJX_FLATTEN bool adjx_send_at_once(const adjx_message_arguments_t *arguments,

@@ -116,7 +116,7 @@ void adjx_message_set_shadow(adjx_request_t handle, void *shadow)
     void *const active = adjx_active_shadow(message->buffer, shadow, message->layout);
     const uint8_t activity = adjx_activity_of(&arguments, message->layout);
     if (active != message->shadow || activity != message->activity)
-        message->prepared_for = 0;
+        message->request.prepared_for = 0;
     message->shadow = active;
     message->activity = activity;
 }

@@ -1,5 +1,5 @@
-/* Starting sends and receives. An exchange is all the messages that one call starts: the list of a
- * startall, or a lone message. One loop starts them, and their packets share a frame for each peer.
+/* An exchange is all the messages that one call starts: the list of a startall, or a lone message.
+ * Their packets share a frame for each peer, and so do their adjoints.
  *
  * A start has three steps. Preparing makes every decision that depends only on the request and the
  * mode, and leaves a ready-made header and tape record. A persistent request is prepared once, so a
@@ -9,9 +9,14 @@
 #include "core/message/message.h"
 
 adjx_status_t adjx_message_prepare(adjx_message_request_t *message, const adjx_mode_object_t *mode);
-adjx_status_t adjx_message_record(adjx_message_request_t *message, adjx_tape_object_t *tape);
+
+/* For a prepared message, and a tape with room. */
+void adjx_message_record(adjx_message_request_t *message, adjx_tape_object_t *tape);
 
 /* The `start` and `start_list` of both kinds of request. */
 adjx_status_t adjx_message_start(adjx_request_object_t *request);
 adjx_status_t adjx_exchange_start(const adjx_request_t **next, const adjx_request_t *end,
                                   const adjx_mode_object_t *mode);
+
+/* The `reverse_exchange` of both rules. */
+adjx_entry_t adjx_exchange_reverse(adjx_sweep_t *sweep, adjx_entry_t floor, adjx_entry_t end);

@@ -78,9 +78,9 @@ typedef struct {
 
     /* What follows from that and the mode of recording. A persistent request works it out again
      * only when the mode changes; see exchange.h. */
-    uint32_t prepared_for; /* a number for that mode, or 0 */
-    uint32_t width;        /* 0 without tangents */
-    uint32_t peer;         /* of a send */
+    uint64_t recorded_in; /* the epoch of the tape that holds a record like `record`, or 0 */
+    uint32_t width;       /* 0 without tangents */
+    uint32_t peer;        /* of a send */
     bool is_recorded;
     bool is_simple; /* no step of its post is rare, such as a rendezvous or a check */
     /* Shadows may overlap where buffers may not. So a send reads its tangents at its post, and a
@@ -118,7 +118,7 @@ typedef struct {
 extern const adjx_rule_t adjx_send_rule;
 extern const adjx_rule_t adjx_receive_rule;
 extern uint64_t adjx_next_token;
-extern size_t adjx_recorded_sends; /* on all tapes */
+extern size_t adjx_recorded_sends; /* on all tapes, less those that borrow */
 extern adjx_handle_table_t adjx_probed_messages;
 
 adjx_status_t adjx_send_create(const adjx_message_arguments_t *arguments, adjx_send_mode_t mode,
@@ -220,7 +220,7 @@ ADJX_INLINE void adjx_message_describe(adjx_message_request_t *message, bool is_
     message->mode = ADJX_SEND_STANDARD;
     message->is_send = is_send;
     message->shares_shadow = false;
-    message->prepared_for = 0;
+    message->request.prepared_for = 0;
     message->is_posted = false;
     message->tangents = NULL;
     message->probed = NULL;
@@ -303,6 +303,8 @@ ADJX_INLINE adjx_status_t adjx_message_repeat(const adjx_request_class_t *kind,
 
 ADJX_INLINE void adjx_message_release_record(adjx_record_t *record)
 {
+    if ((record->flags & ADJX_RECORD_BORROWS) != 0)
+        return;
     adjx_layout_release(adjx_record_layout((adjx_message_record_t *)record));
     adjx_comm_release(adjx_record_comm(record));
 }

@@ -579,6 +579,7 @@ static void release(adjx_record_t *record)
 const adjx_rule_t adjx_receive_rule = {
     .reverse_completion = adjx_receive_reverse_completion,
     .reverse_post = adjx_receive_reverse_post,
+    .reverse_exchange = adjx_exchange_reverse,
     .repeat = repeat,
     .release = release,
 };

@@ -283,7 +283,7 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
 static void release(adjx_record_t *record)
 {
     adjx_adjoint_receive_retire((adjx_message_record_t *)record);
-    if (--adjx_recorded_sends == 0)
+    if ((record->flags & ADJX_RECORD_BORROWS) == 0 && --adjx_recorded_sends == 0)
         adjx_adjoint_receive_retire_below(adjx_next_token);
     adjx_message_release_record(record);
 }
@@ -291,6 +291,7 @@ static void release(adjx_record_t *record)
 const adjx_rule_t adjx_send_rule = {
     .reverse_completion = adjx_send_reverse_completion,
     .reverse_post = adjx_send_reverse_post,
+    .reverse_exchange = adjx_exchange_reverse,
     .repeat = repeat,
     .release = release,
     .before_range = adjx_signature_check_before_range,

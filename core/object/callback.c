@@ -64,6 +64,8 @@ static adjx_status_t push(adjx_tape_t handle, const callback_record_t *callback,
     *record = *callback;
     if (size > 0)
         memcpy(data_of(record), data, size);
+    if (callback->destroy != NULL)
+        tape->owners_end = tape->count;
     if (tape->pauses != 0)
         adjx_tape_drop_entries(tape, tape->count - 1);
     return ADJX_OK;

@@ -55,6 +55,7 @@ typedef struct adjx_comm_object {
     uint64_t barriers;
     bool has_had_windows;
     adjx_tape_t barrier_tape; /* the tape of the latest of them; a sum's shortcut leaves it alone */
+    uint64_t summed_in;       /* the epoch of the tape that holds its latest sum's shortcut */
     uint32_t agreed_width;    /* when the ranks last compared the terms of a blocking adjoint */
     uint64_t bindings;        /* made so far, which numbers them alike on all ranks */
     struct adjx_comm_object *next_dead;

@@ -39,32 +39,17 @@ ADJX_INLINE adjx_status_t check_list(size_t count, const adjx_request_t *request
     return ADJX_OK;
 }
 
-/* *previous is the tape of the call's last completion, if that had one. */
-ADJX_INLINE adjx_status_t finish_after(const adjx_tape_object_t **previous, adjx_request_t *handle,
-                                       adjx_envelope_t *envelope)
+/* Waits for an active request and concludes it. It stays active only if the wait itself fails. */
+static ADJX_NOINLINE bool conclude(adjx_request_object_t *request, adjx_envelope_t *envelope,
+                                   adjx_failure_t *first)
 {
-    adjx_request_object_t *const request = active_request(*handle);
-    if (ADJX_UNLIKELY(request == NULL)) {
-        /* A handle that is stale by now stood twice in its list. */
-        if (adjx_handle_find(&adjx_requests, *handle) == NULL)
-            *handle = ADJX_REQUEST_NULL;
-        adjx_envelope_clear(envelope, ADJX_OK);
-        return ADJX_OK;
-    }
-    if (ADJX_UNLIKELY(request->pending != 0))
-        ADJX_TRY(adjx_request_await(request));
-    if (request->tape != NULL && request->tape == *previous)
-        request->record->flags |= ADJX_RECORD_JOINED;
-    *previous = request->tape;
-    if (!request->is_persistent)
-        *handle = ADJX_REQUEST_NULL;
-    return adjx_request_complete(request, envelope);
-}
-
-ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelope)
-{
-    const adjx_tape_object_t *previous = NULL;
-    return finish_after(&previous, handle, envelope);
+    adjx_status_t status = request->pending != 0 ? adjx_request_await(request) : ADJX_OK;
+    const bool has_ended = status == ADJX_OK;
+    if (has_ended && (envelope != NULL || !adjx_request_is_done(request)))
+        status = adjx_request_conclude(request, envelope);
+    if (ADJX_UNLIKELY(status != ADJX_OK))
+        adjx_failure_keep(first, status);
+    return has_ended;
 }
 
 ADJX_INLINE adjx_status_t finish_all(size_t count, adjx_request_t *requests,
@@ -72,14 +57,31 @@ ADJX_INLINE adjx_status_t finish_all(size_t count, adjx_request_t *requests,
 {
     adjx_failure_t first;
     first.status = ADJX_OK;
-    const adjx_tape_object_t *previous = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const adjx_status_t status =
-            finish_after(&previous, &requests[i], envelopes != NULL ? &envelopes[i] : NULL);
-        if (ADJX_UNLIKELY(status != ADJX_OK))
-            adjx_failure_keep(&first, status);
+    const adjx_tape_object_t *previous = NULL; /* the tape of the last completion */
+    for (adjx_request_t *handle = requests; count-- != 0; handle++) {
+        adjx_envelope_t *const envelope = envelopes != NULL ? envelopes++ : NULL;
+        adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, *handle);
+        if (ADJX_UNLIKELY(request == NULL || !request->is_active)) {
+            /* A handle that is stale by now stood twice in its list. */
+            *handle = request != NULL ? *handle : ADJX_REQUEST_NULL;
+            adjx_envelope_clear(envelope, ADJX_OK);
+            continue;
+        }
+        if ((envelope != NULL || !adjx_request_is_done(request)) &&
+            ADJX_UNLIKELY(!conclude(request, envelope, &first)))
+            continue;
+        const bool is_joined = request->tape == previous;
+        previous = request->tape;
+        if (!request->is_persistent)
+            *handle = ADJX_REQUEST_NULL;
+        adjx_request_end(request, is_joined ? ADJX_RECORD_JOINED : 0);
     }
     return ADJX_LIKELY(first.status == ADJX_OK) ? ADJX_OK : adjx_failure_raise(&first);
+}
+
+ADJX_INLINE adjx_status_t finish(adjx_request_t *handle, adjx_envelope_t *envelope)
+{
+    return finish_all(1, handle, envelope);
 }
 
 static adjx_status_t wait_one(adjx_request_t *request, adjx_envelope_t *envelope)

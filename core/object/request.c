@@ -196,8 +196,7 @@ static adjx_status_t request_free(adjx_request_t *request)
                 ADJX_ERR_STATE,
                 "the request is active, and its %s needs its completion; wait for it first",
                 ADJX_OR_MPI("tape", "derivative"));
-        object->record->flags |= ADJX_RECORD_FREED_EARLY;
-        adjx_request_leave_tape(object);
+        adjx_request_leave_tape(object, ADJX_RECORD_FREED_EARLY);
     }
     adjx_request_disown(object);
     *request = ADJX_REQUEST_NULL;

@@ -40,6 +40,9 @@ struct adjx_request_object {
     adjx_tape_object_t *tape;
     adjx_record_t *record;
     adjx_entry_t post; /* ADJX_UNDEFINED in an entry that is being executed again */
+    /* Only a message sets this: a number for the communicator and the mode that it was last
+     * prepared for. See core/message/exchange.h. */
+    uint64_t prepared_for;
     adjx_status_t status;
     uint32_t pending; /* transfers, acknowledgements and matches still to come */
     uint32_t index;   /* 0 in a blocking call, which needs no handle */
@@ -150,26 +153,37 @@ ADJX_INLINE adjx_status_t adjx_request_start(adjx_request_object_t *request)
 /* Gives an active request with nothing pending to its class to publish and conclude. */
 adjx_status_t adjx_request_conclude(adjx_request_object_t *request, adjx_envelope_t *envelope);
 
-/* Records the completion of an active request, if it is on a tape. */
-ADJX_INLINE void adjx_request_leave_tape(adjx_request_object_t *request)
+/* Records the completion of an active request, if it is on a tape. Its record gets `flags`. */
+ADJX_INLINE void adjx_request_leave_tape(adjx_request_object_t *request, uint8_t flags)
 {
-    if (request->tape != NULL && ADJX_LIKELY(request->post != ADJX_UNDEFINED))
-        adjx_tape_append_completion(request->tape, request->post);
+    adjx_tape_object_t *const tape = request->tape;
     request->tape = NULL;
+    if (tape != NULL && ADJX_LIKELY(request->post != ADJX_UNDEFINED))
+        adjx_tape_append_completion(tape, request->record, request->post, flags);
+}
+
+/* Whether nothing is pending, and completing it takes no more than adjx_request_end. */
+ADJX_INLINE bool adjx_request_is_done(const adjx_request_object_t *request)
+{
+    return ((uint32_t)request->status | request->pending) == 0 && request->is_plain;
+}
+
+ADJX_INLINE void adjx_request_end(adjx_request_object_t *request, uint8_t flags)
+{
+    adjx_request_leave_tape(request, flags);
+    request->is_active = false;
+    if (!request->is_persistent)
+        adjx_request_destroy(request);
 }
 
 /* adjx_request_wait, where nothing is pending. */
 ADJX_INLINE adjx_status_t adjx_request_complete(adjx_request_object_t *request,
                                                 adjx_envelope_t *envelope)
 {
-    const adjx_status_t status =
-        ADJX_LIKELY(request->is_plain && request->status == ADJX_OK) && envelope == NULL
-            ? ADJX_OK
-            : adjx_request_conclude(request, envelope);
-    adjx_request_leave_tape(request);
-    request->is_active = false;
-    if (!request->is_persistent)
-        adjx_request_destroy(request);
+    const adjx_status_t status = ADJX_LIKELY(adjx_request_is_done(request)) && envelope == NULL
+                                     ? ADJX_OK
+                                     : adjx_request_conclude(request, envelope);
+    adjx_request_end(request, 0);
     return status;
 }
 

@@ -42,6 +42,7 @@ ADJX_INLINE adjx_status_t end_sweep(const adjx_sweep_t *sweep)
     if (ADJX_LIKELY(sweep->failure.status == ADJX_OK && adjx_driver.fault.status == ADJX_OK))
         return ADJX_OK;
     const adjx_status_t fault = adjx_driver_health();
+    sweep->tape->owners_end = sweep->tape->count; /* any record may have been left half done */
     return sweep->failure.status != ADJX_OK ? adjx_failure_raise(&sweep->failure) : fault;
 }
 
@@ -130,32 +131,32 @@ ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_e
     if (ADJX_UNLIKELY(tape->checker != NULL))
         adjx_sweep_keep_failure(sweep, tape->checker->check(sweep, end));
     for (const adjx_entry_t start = end;;) {
-        if (ADJX_UNLIKELY((tape->held_place | tape->has_unsettled_additions | adjx_has_windows) !=
-                          0))
+        const bool is_stepwise =
+            (tape->held_place | tape->has_unsettled_additions | adjx_has_windows) != 0;
+        if (ADJX_UNLIKELY(is_stepwise))
             catch_up(sweep, end, end == start);
         if (end == begin)
             return;
-        const adjx_entry_word_t word = entries[end - 1];
-        if ((word & 1) == 0 && ((const adjx_record_t *)word)->rule == ADJX_RULE_CALLBACK) {
+        const bool is_completion = (entries[end - 1] & 1) != 0;
+        const adjx_entry_t post = is_completion ? entries[end - 1] >> 1 : end - 1;
+        adjx_record_t *const record = (adjx_record_t *)entries[post];
+        const adjx_rule_t *const rule = adjx_rules[record->rule];
+        const bool is_peeked = is_completion && (record->flags & ADJX_RECORD_PEEKED) != 0;
+        if (record->rule == ADJX_RULE_CALLBACK) {
             end = run_callbacks(sweep, adjx_sweep_floor(sweep), end);
             continue;
         }
-        sweep->entry = --end;
-        sweep->given = adjx_sweep_given(sweep, end);
-        if ((word & 1) == 0) {
-            adjx_record_t *const record = (adjx_record_t *)word;
-            sweep->post = end;
-            adjx_reversed_posts++;
-            adjx_sweep_keep_failure(sweep, adjx_rules[record->rule]->reverse_post(record, sweep));
+        adjx_reversed_posts += !is_completion;
+        if (end - begin > 1 && rule->reverse_exchange != NULL && !is_stepwise && !is_peeked) {
+            end = rule->reverse_exchange(sweep, begin, end);
             continue;
         }
-        adjx_record_t *const record = (adjx_record_t *)entries[word >> 1];
-        sweep->post = word >> 1;
-        if (ADJX_UNLIKELY((record->flags & ADJX_RECORD_PEEKED) != 0) && sweep->given == NULL)
+        adjx_sweep_move_to(sweep, --end, post);
+        if (ADJX_UNLIKELY(is_peeked) && sweep->given == NULL)
             adjx_peek_hold(tape, record);
         else
-            adjx_sweep_keep_failure(sweep,
-                                    adjx_rules[record->rule]->reverse_completion(record, sweep));
+            adjx_sweep_keep_failure(sweep, (is_completion ? rule->reverse_completion
+                                                          : rule->reverse_post)(record, sweep));
     }
 }
 

@@ -14,7 +14,11 @@ adjx_handle_table_t adjx_tapes = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_TAPE);
 
 bool adjx_has_windows;
 
-ADJX_COLD adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
+size_t adjx_waiting_adjoints;
+
+static uint64_t latest_epoch;
+
+static adjx_status_t grow_entries(adjx_tape_object_t *tape)
 {
     const size_t capacity = adjx_max(2 * tape->capacity, 512);
     const size_t bytes = capacity * sizeof *tape->entries;
@@ -29,6 +33,17 @@ ADJX_COLD adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape)
     tape->entries = entries;
     tape->capacity = capacity;
     return ADJX_OK;
+}
+
+ADJX_COLD adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape, size_t bytes)
+{
+    if (tape->is_busy)
+        return ADJX_FAIL_BUSY();
+    if (!adjx_tape_has_room(tape, ADJX_MOST_RESERVED, 0))
+        ADJX_TRY(grow_entries(tape));
+    return adjx_tape_has_room(tape, 0, bytes) || adjx_arena_advance(&tape->records, bytes)
+               ? ADJX_OK
+               : ADJX_FAIL_MEMORY(bytes, "a tape entry");
 }
 
 /* Ends what is still under way for a record that is being dropped. */
@@ -51,22 +66,27 @@ static ADJX_COLD void abandon(adjx_tape_object_t *tape, const adjx_record_t *rec
 
 void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark)
 {
-    adjx_record_t *oldest = NULL;
     if (ADJX_UNLIKELY(tape->gaps != NULL))
         adjx_rules[ADJX_RULE_LOCK]->before_drop(tape, mark, false);
-    tape->is_busy = true;
     const adjx_entry_word_t *const entries = tape->entries;
-    for (adjx_entry_t end = tape->count; end > mark; end--) {
+    void *const oldest = mark < tape->count ? (void *)entries[mark] : NULL;
+    /* A waiting adjoint is a fault if its send is among those dropped. */
+    if (tape->half_reversed != 0 || adjx_waiting_adjoints != 0)
+        tape->owners_end = tape->count;
+    tape->is_busy = true;
+    for (adjx_entry_t end = tape->owners_end; end > mark; end--) {
         if ((entries[end - 1] & 1) != 0)
             continue;
-        oldest = (adjx_record_t *)entries[end - 1];
+        adjx_record_t *const record = (adjx_record_t *)entries[end - 1];
         tape->count = end;
-        if (ADJX_UNLIKELY((oldest->replay |
-                           (oldest->flags & (ADJX_RECORD_REVERSING | ADJX_RECORD_PEEKED))) != 0))
-            abandon(tape, oldest);
-        adjx_rules[oldest->rule]->release(oldest);
+        if (ADJX_UNLIKELY((record->replay |
+                           (record->flags & (ADJX_RECORD_REVERSING | ADJX_RECORD_PEEKED))) != 0))
+            abandon(tape, record);
+        adjx_rules[record->rule]->release(record);
     }
     tape->count = adjx_min(tape->count, mark);
+    tape->owners_end = adjx_min(tape->owners_end, mark);
+    tape->epoch = ++latest_epoch;
     tape->is_busy = false;
     tape->has_late_shadows &= mark != 0;
     if (ADJX_UNLIKELY(tape->checker != NULL))
@@ -129,6 +149,7 @@ static adjx_status_t tape_create(adjx_tape_t *tape)
     adjx_tape_object_t *const object = calloc(1, sizeof *object);
     if (object == NULL)
         return ADJX_FAIL_MEMORY(sizeof *object, "a tape");
+    object->epoch = ++latest_epoch;
     adjx_list_init(&object->held);
     adjx_list_init(&object->loans);
     const adjx_status_t status = adjx_handle_insert(&adjx_tapes, object, &object->index);

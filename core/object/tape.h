@@ -26,7 +26,9 @@ enum {
     ADJX_RECORD_LATE_DY = 8,
     ADJX_RECORD_FREED_EARLY = 16, /* its completion stands for adjx_request_free */
     ADJX_RECORD_PEEKED = 32,      /* see peek.h */
-    ADJX_RECORD_JOINED = 64 /* the call that made its completion also made the entry below that */
+    ADJX_RECORD_JOINED = 64, /* the call that made its completion also made the entry below that */
+    /* It holds no references. An earlier record on its tape holds them for both. */
+    ADJX_RECORD_BORROWS = 128
 };
 
 /* The head of every record. */
@@ -46,6 +48,11 @@ typedef struct adjx_tape_object {
     size_t capacity; /* always has room for the completions of open posts */
     size_t open_posts;
     adjx_arena_t records;
+    /* Changes whenever entries are dropped, and is never the same on two tapes. So an object that
+     * has noted it knows whether its record is still there, and a later one may borrow from it. */
+    uint64_t epoch;
+    /* Dropping the entries from here on has nothing to release, unless a sweep is unfinished. */
+    adjx_entry_t owners_end;
     size_t saved_bytes; /* pool blocks that its records own */
     size_t pauses;
     size_t half_reversed;    /* by adjx_tape_reverse_entry */
@@ -109,6 +116,9 @@ struct adjx_request_object;
 typedef struct {
     adjx_status_t (*reverse_completion)(adjx_record_t *record, adjx_sweep_t *sweep);
     adjx_status_t (*reverse_post)(adjx_record_t *record, adjx_sweep_t *sweep);
+    /* Only messages have this. From the entry below `end` down to `floor` at most, it reverses
+     * messages' completions, or their posts, and returns the id of the last that it reversed. */
+    adjx_entry_t (*reverse_exchange)(adjx_sweep_t *sweep, adjx_entry_t floor, adjx_entry_t end);
     /* Makes a request, not yet started, that repeats the operation and updates the record. */
     adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             struct adjx_request_object **request);
@@ -146,10 +156,14 @@ extern uint64_t adjx_reversed_posts;
 /* The frames that hold adjoints, and have not left yet. */
 extern size_t adjx_departing_adjoints;
 
+/* The adjoints that have arrived before the sweep reached their sends. */
+extern size_t adjx_waiting_adjoints;
+
 /* The sweep whose callback this thread is in, or NULL. */
 extern ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
-adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape);
+/* The slow half of adjx_tape_reserve. */
+adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape, size_t bytes);
 
 void adjx_tape_drop_entries(adjx_tape_object_t *tape, adjx_entry_t mark);
 
@@ -221,23 +235,46 @@ ADJX_INLINE bool adjx_tape_is_callback(const adjx_tape_object_t *tape, adjx_entr
     return adjx_tape_record(tape, entry)->rule == ADJX_RULE_CALLBACK;
 }
 
+ADJX_INLINE bool adjx_record_is_message(const adjx_record_t *record)
+{
+    return record->rule == ADJX_RULE_SEND || record->rule == ADJX_RULE_RECEIVE;
+}
+
 ADJX_INLINE bool adjx_tape_is_message(const adjx_tape_object_t *tape, adjx_entry_t entry)
 {
-    const uint8_t rule = adjx_tape_record(tape, entry)->rule;
-    return rule == ADJX_RULE_SEND || rule == ADJX_RULE_RECEIVE;
+    return adjx_record_is_message(adjx_tape_record(tape, entry));
+}
+
+/* The most operations that one adjx_tape_reserve can make room for. */
+#define ADJX_MOST_RESERVED 64
+
+ADJX_INLINE bool adjx_tape_has_room(const adjx_tape_object_t *tape, size_t operations, size_t bytes)
+{
+    return !tape->is_busy && tape->count + tape->open_posts + 2 * operations <= tape->capacity &&
+           (size_t)(tape->records.end - tape->records.top) >= bytes;
+}
+
+/* Makes room for so many operations, whose records take `bytes` together. */
+ADJX_INLINE adjx_status_t adjx_tape_reserve(adjx_tape_object_t *tape, size_t operations,
+                                            size_t bytes)
+{
+    return ADJX_LIKELY(adjx_tape_has_room(tape, operations, bytes))
+               ? ADJX_OK
+               : adjx_tape_make_room(tape, bytes);
+}
+
+/* Says that dropping this entry will have something to release. */
+ADJX_INLINE void adjx_tape_note_owner(adjx_tape_object_t *tape, adjx_entry_t entry)
+{
+    tape->owners_end = adjx_max(tape->owners_end, entry + 1);
 }
 
 /* `bytes` is a multiple of 8. Only the record's head is initialised. */
 ADJX_INLINE adjx_status_t adjx_tape_append(adjx_tape_object_t *tape, adjx_rule_id_t rule,
                                            size_t bytes, adjx_record_t **record)
 {
-    if (ADJX_UNLIKELY(tape->is_busy))
-        return ADJX_FAIL_BUSY();
-    if (ADJX_UNLIKELY(tape->count + tape->open_posts + 2 > tape->capacity))
-        ADJX_TRY(adjx_tape_make_room(tape));
+    ADJX_TRY(adjx_tape_reserve(tape, 1, bytes));
     *record = adjx_arena_push(&tape->records, bytes);
-    if (ADJX_UNLIKELY(*record == NULL))
-        return ADJX_FAIL_MEMORY(bytes, "a tape entry");
     **record = (adjx_record_t){.rule = (uint8_t)rule};
     tape->entries[tape->count++] = (adjx_entry_word_t)*record;
     return ADJX_OK;
@@ -247,23 +284,25 @@ ADJX_INLINE adjx_status_t adjx_tape_append_post(adjx_tape_object_t *tape, adjx_r
                                                 size_t bytes, adjx_record_t **record)
 {
     ADJX_TRY(adjx_tape_append(tape, rule, bytes, record));
+    tape->owners_end = tape->count;
     tape->open_posts++;
     return ADJX_OK;
 }
 
-ADJX_INLINE void adjx_tape_append_completion(adjx_tape_object_t *tape, adjx_entry_t post)
+/* `flags` are added to the record's. */
+ADJX_INLINE void adjx_tape_append_completion(adjx_tape_object_t *tape, adjx_record_t *record,
+                                             adjx_entry_t post, uint8_t flags)
 {
-    ((adjx_record_t *)tape->entries[post])->flags |= ADJX_RECORD_COMPLETED;
-    tape->entries[tape->count++] = post << 1 | 1;
+    const adjx_entry_t entry = tape->count++;
     tape->open_posts--;
+    tape->entries[entry] = post << 1 | 1;
+    record->flags |= ADJX_RECORD_COMPLETED | flags;
 }
 
 /* Whether the tape is recording, and an operation fits without allocating. */
 ADJX_INLINE bool adjx_tape_is_ready_for(const adjx_tape_object_t *tape, size_t bytes)
 {
-    return tape->pauses == 0 && !tape->is_busy &&
-           tape->count + tape->open_posts + 2 <= tape->capacity &&
-           (size_t)(tape->records.end - tape->records.top) >= bytes;
+    return tape->pauses == 0 && adjx_tape_has_room(tape, 1, bytes);
 }
 
 /* Appends a post and its completion to a tape that is ready. The record is not initialised. */
@@ -271,8 +310,7 @@ ADJX_INLINE void *adjx_tape_append_completed(adjx_tape_object_t *tape, size_t by
 {
     const adjx_entry_t post = tape->count;
     adjx_entry_word_t *const entries = tape->entries + post;
-    char *const record = tape->records.top;
-    tape->records.top = record + bytes;
+    void *const record = adjx_arena_push(&tape->records, bytes);
     tape->count = post + 2;
     entries[0] = (adjx_entry_word_t)record;
     entries[1] = post << 1 | 1;
@@ -302,6 +340,13 @@ ADJX_INLINE adjx_entry_t adjx_sweep_floor(const adjx_sweep_t *sweep)
 ADJX_INLINE void *adjx_sweep_given(const adjx_sweep_t *sweep, adjx_entry_t entry)
 {
     return sweep->shadows != NULL ? sweep->shadows[entry - sweep->begin] : NULL;
+}
+
+ADJX_INLINE void adjx_sweep_move_to(adjx_sweep_t *sweep, adjx_entry_t entry, adjx_entry_t post)
+{
+    sweep->entry = entry;
+    sweep->post = post;
+    sweep->given = adjx_sweep_given(sweep, entry);
 }
 
 ADJX_INLINE void adjx_sweep_keep_failure(adjx_sweep_t *sweep, adjx_status_t status)

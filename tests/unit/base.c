@@ -108,6 +108,8 @@ static void arena_records_survive_pushes_and_rewinds(void **state)
             adjx_arena_rewind(&arena, records[depth]);
         }
         sizes[depth] = (size_t)8 * (1 + draw(draw(200) == 0 ? 400000 : 100));
+        assert_true(sizes[depth] <= (size_t)(arena.end - arena.top) ||
+                    adjx_arena_advance(&arena, sizes[depth]));
         records[depth] = adjx_arena_push(&arena, sizes[depth]);
         memset(records[depth], (int)depth, sizes[depth]);
         size_t used = 0;
