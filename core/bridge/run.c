@@ -19,6 +19,7 @@ typedef struct {
     const char *refused; /* the name of a staged refusal */
     int result;
     adjx_tape_t tape;
+    adjx_entry_t mark;         /* the tape's end, which only this file moves */
     size_t unreversed;         /* entries */
     uint64_t differentiations; /* that are known to have ended */
     size_t suspensions;        /* of the guards */
@@ -325,15 +326,14 @@ ADJX_INLINE adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
     const uintptr_t name = (uintptr_t)thread->staged.kind << 2 |
                            (uintptr_t)(thread->staged.form == ADJX_MPI_NONBLOCKING) << 1 |
                            (tangents != NULL);
-    adjx_entry_t begin = 0;
-    adjx_entry_t end = 0;
+    const adjx_entry_t begin = thread->mark;
     if (ADJX_UNLIKELY(thread->tape == ADJX_TAPE_NULL))
         ADJX_TRY(create_tape(thread));
-    ADJX_TRY(adjx_tape_mark(thread->tape, &begin));
     run_differentiated(thread, buffers, tangents, thread->tape);
     if (ADJX_UNLIKELY(tangents != NULL))
         ADJX_TRY(adjx_stand_ins_end_call());
-    ADJX_TRY(adjx_tape_mark(thread->tape, &end));
+    ADJX_TRY(adjx_tape_mark(thread->tape, &thread->mark));
+    const adjx_entry_t end = thread->mark;
     if ((end - begin) >> COUNT_BITS != 0)
         return ADJX_FAIL(ADJX_ERR_LIMIT, "one call starts or ends %zu requests; split the list",
                          end - begin);
@@ -373,6 +373,7 @@ static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count,
     if (thread->unreversed != 0)
         return ADJX_OK;
     thread->differentiations++;
+    thread->mark = 0;
     ADJX_TRY(adjx_flush(thread->tape));
     return adjx_tape_truncate(thread->tape, 0);
 }

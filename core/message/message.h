@@ -139,11 +139,8 @@ bool adjx_send_alone(const adjx_message_request_t *send, uint64_t token);
 ADJX_INLINE bool adjx_receive_expects(const adjx_message_request_t *receive,
                                       const adjx_header_t *header, size_t payload_bytes)
 {
-    const adjx_header_t *const expected = &receive->header;
     return receive->has_accepted && payload_bytes == receive->found_bytes &&
-           header->kind == expected->kind && header->flags == expected->flags &&
-           header->context == expected->context && header->source == expected->source &&
-           header->tag == expected->tag;
+           memcmp(header, &receive->header, offsetof(adjx_header_t, token)) == 0;
 }
 
 /* The two steps of a start that differ between the kinds; exchange.c calls them. The first sets the

@@ -390,8 +390,8 @@ static ADJX_NOINLINE adjx_status_t post_with_care(adjx_message_request_t *receiv
 
 void adjx_receive_prepare(adjx_message_request_t *receive)
 {
-    receive->posted.source = receive->rank;
-    receive->posted.tag = receive->tag;
+    adjx_matcher_prepare(&receive->request.comm->matcher, &receive->posted, receive->rank,
+                         receive->tag);
     receive->is_simple &=
         receive->probed == NULL && adjx_is_known_writable(receive->layout, receive->count);
     /* A message that is just as the receive describes it will fit. */

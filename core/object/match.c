@@ -59,13 +59,20 @@ static void move_to_table(adjx_matcher_t *matcher, adjx_link_t *lane)
     adjx_list_init(lane);
 }
 
+void adjx_matcher_prepare(adjx_matcher_t *matcher, adjx_posted_t *receive, int source, int tag)
+{
+    receive->source = source;
+    receive->tag = tag;
+    receive->lane = (source | tag) >= 0 ? lane_of(matcher, source) : NULL;
+}
+
 adjx_status_t adjx_matcher_post(adjx_matcher_t *matcher, adjx_posted_t *receive)
 {
     if (!adjx_queue_map_reserve(&matcher->posted, matcher->posted_in_lanes + 1))
         return FAIL_QUEUES(matcher->posted);
     receive->order = matcher->receives;
-    if (ADJX_LIKELY((receive->source | receive->tag) >= 0)) {
-        adjx_list_append(lane_of(matcher, receive->source), &receive->link);
+    if (ADJX_LIKELY(receive->lane != NULL)) {
+        adjx_list_append(receive->lane, &receive->link);
         matcher->posted_in_lanes++;
     } else {
         adjx_queue_map_push(&matcher->posted, key_of(receive->source, receive->tag),

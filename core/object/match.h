@@ -21,6 +21,7 @@ enum {
 
 typedef struct {
     adjx_link_t link;
+    adjx_link_t *lane; /* NULL with a wildcard */
     uint64_t order;
     int source; /* either may be a wildcard */
     int tag;
@@ -54,7 +55,8 @@ typedef struct {
 void adjx_matcher_init(adjx_matcher_t *matcher);
 void adjx_matcher_destroy(adjx_matcher_t *matcher);
 
-/* The receive's source and tag are set. */
+/* Says what a receive takes, for all of its posts. */
+void adjx_matcher_prepare(adjx_matcher_t *matcher, adjx_posted_t *receive, int source, int tag);
 adjx_status_t adjx_matcher_post(adjx_matcher_t *matcher, adjx_posted_t *receive);
 void adjx_matcher_withdraw(adjx_matcher_t *matcher, const adjx_posted_t *receive);
 

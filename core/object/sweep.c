@@ -120,43 +120,55 @@ static ADJX_NOINLINE void catch_up(adjx_sweep_t *sweep, adjx_entry_t end, bool i
                                 adjx_rules[ADJX_RULE_LOCK]->between_entries(sweep, end, is_start));
 }
 
-/* The one interpreter of the tape. A reversed completion only writes its adjoint into the outbox,
- * so those of a whole waitall leave together when the sweep next waits, or runs a callback. */
+/* Whether something else may have to happen between any two entries. */
+ADJX_INLINE bool is_stepwise(const adjx_tape_object_t *tape)
+{
+    return ADJX_UNLIKELY(tape->held_place != 0 || tape->has_unsettled_additions ||
+                         adjx_has_windows);
+}
+
+/* Reverses the entry below `end`, and any below it that go together with it. Returns the id of the
+ * last. A reversed completion only writes its adjoint into the outbox, so those of a whole waitall
+ * leave together when the sweep next waits, or runs a callback. */
+ADJX_INLINE adjx_entry_t step(adjx_sweep_t *sweep, adjx_tape_object_t *tape, adjx_entry_t begin,
+                              adjx_entry_t end)
+{
+    const bool is_completion = adjx_tape_is_completion(tape, end - 1);
+    const adjx_entry_t post = adjx_tape_post_of(tape, end - 1);
+    adjx_record_t *const record = (adjx_record_t *)tape->entries[post];
+    const adjx_rule_t *const rule = adjx_rules[record->rule];
+    const bool is_peeked = is_completion && (record->flags & ADJX_RECORD_PEEKED) != 0;
+    if (record->rule == ADJX_RULE_CALLBACK)
+        return run_callbacks(sweep, adjx_sweep_floor(sweep), end);
+    adjx_reversed_posts += !is_completion;
+    if (end - begin > 1 && rule->reverse_exchange != NULL && !is_stepwise(tape) && !is_peeked)
+        return rule->reverse_exchange(sweep, begin, end);
+    adjx_sweep_move_to(sweep, end - 1, post);
+    if (!is_completion)
+        adjx_sweep_keep_failure(sweep, rule->reverse_post(record, sweep));
+    else if (ADJX_UNLIKELY(is_peeked) && sweep->given == NULL)
+        adjx_peek_hold(tape, record);
+    else
+        adjx_sweep_keep_failure(sweep, rule->reverse_completion(record, sweep));
+    return end - 1;
+}
+
+/* The one interpreter of the tape. */
 ADJX_INLINE void reverse_entries(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end)
 {
     adjx_tape_object_t *const tape = sweep->tape;
-    const adjx_entry_word_t *const entries = tape->entries;
+    const bool is_single = end - begin == 1; /* often a constant, which spares the loop */
     sweep->begin = sweep->stop = begin;
     sweep->looked_to = sweep->messages_from = end;
     if (ADJX_UNLIKELY(tape->checker != NULL))
         adjx_sweep_keep_failure(sweep, tape->checker->check(sweep, end));
-    for (const adjx_entry_t start = end;;) {
-        const bool is_stepwise =
-            (tape->held_place | tape->has_unsettled_additions | adjx_has_windows) != 0;
-        if (ADJX_UNLIKELY(is_stepwise))
-            catch_up(sweep, end, end == start);
-        if (end == begin)
-            return;
-        const bool is_completion = (entries[end - 1] & 1) != 0;
-        const adjx_entry_t post = is_completion ? entries[end - 1] >> 1 : end - 1;
-        adjx_record_t *const record = (adjx_record_t *)entries[post];
-        const adjx_rule_t *const rule = adjx_rules[record->rule];
-        const bool is_peeked = is_completion && (record->flags & ADJX_RECORD_PEEKED) != 0;
-        if (record->rule == ADJX_RULE_CALLBACK) {
-            end = run_callbacks(sweep, adjx_sweep_floor(sweep), end);
-            continue;
-        }
-        adjx_reversed_posts += !is_completion;
-        if (end - begin > 1 && rule->reverse_exchange != NULL && !is_stepwise && !is_peeked) {
-            end = rule->reverse_exchange(sweep, begin, end);
-            continue;
-        }
-        adjx_sweep_move_to(sweep, --end, post);
-        if (ADJX_UNLIKELY(is_peeked) && sweep->given == NULL)
-            adjx_peek_hold(tape, record);
-        else
-            adjx_sweep_keep_failure(sweep, (is_completion ? rule->reverse_completion
-                                                          : rule->reverse_post)(record, sweep));
+    if (is_stepwise(tape))
+        catch_up(sweep, end, true);
+    for (bool is_last = end == begin; !is_last;) {
+        end = step(sweep, tape, begin, end);
+        is_last = is_single || end == begin;
+        if (is_stepwise(tape))
+            catch_up(sweep, end, false);
     }
 }
 

@@ -123,8 +123,8 @@ typedef struct {
     adjx_status_t (*repeat)(adjx_record_t *record, const adjx_buffers_t *buffers, size_t width,
                             struct adjx_request_object **request);
     void (*release)(adjx_record_t *record);
-    /* May be NULL. Refuses to be reversed by entry, before anything has changed. `starts_now` for a
-     * completion that no other entry of the call precedes. */
+    /* Only the rule of plans has this. It refuses to be reversed by entry, before anything has
+     * changed. `starts_now` for a completion that no other entry of the call precedes. */
     adjx_status_t (*check_turn)(const adjx_record_t *record, bool starts_now, const void *shadow);
     /* May be NULL. They run once around a sweep of a range, whatever its records, but only under
      * ADJX_CHECK or once the tape has added to windows. */

@@ -86,14 +86,24 @@ static ADJX_NOINLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, ad
 ADJX_INLINE bool is_plainly_in_turn(const adjx_record_t *record, bool is_completion,
                                     const void *shadow)
 {
+    const unsigned wanted = ADJX_RECORD_COMPLETED | (is_completion ? 0 : ADJX_RECORD_REVERSING);
     const unsigned late = is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX;
-    const unsigned examined = ADJX_RECORD_COMPLETED | ADJX_RECORD_REVERSING | ADJX_RECORD_PEEKED |
-                              (shadow == NULL ? late : 0);
-    return (record->flags & examined) == (is_completion
-                                              ? ADJX_RECORD_COMPLETED
-                                              : ADJX_RECORD_COMPLETED | ADJX_RECORD_REVERSING) &&
-           record->replay == 0 && shadow != ADJX_SHADOW_LATE &&
-           adjx_rules[record->rule]->check_turn == NULL;
+    if ((uintptr_t)shadow <= (uintptr_t)ADJX_SHADOW_LATE &&
+        (shadow != NULL || (record->flags & late) != 0))
+        return false;
+    return (record->flags & (ADJX_RECORD_COMPLETED | ADJX_RECORD_REVERSING | ADJX_RECORD_PEEKED)) ==
+               wanted &&
+           record->replay == 0 && record->rule != ADJX_RULE_PLAN;
+}
+
+/* Returns false for an entry that is left as it was. */
+ADJX_INLINE bool take_plain_turn(adjx_entry_word_t word, bool is_completion, const void *shadow)
+{
+    adjx_record_t *const record = (adjx_record_t *)word;
+    if (ADJX_UNLIKELY(!is_plainly_in_turn(record, is_completion, shadow)))
+        return false;
+    record->flags ^= ADJX_RECORD_REVERSING;
+    return true;
 }
 
 static ADJX_COLD void give_back_turns(const adjx_tape_object_t *tape, adjx_entry_t begin,
@@ -104,27 +114,27 @@ static ADJX_COLD void give_back_turns(const adjx_tape_object_t *tape, adjx_entry
             adjx_tape_record(tape, entry)->flags ^= ADJX_RECORD_REVERSING;
 }
 
-adjx_status_t adjx_take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
-                              void *const *shadows)
+ADJX_INLINE adjx_status_t take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
+                                     void *const *shadows)
 {
     const adjx_entry_word_t *const entries = tape->entries;
     size_t half_reversed = tape->half_reversed;
     for (adjx_entry_t entry = end; entry-- > begin;) {
-        const bool is_completion = (entries[entry] & 1) != 0;
-        adjx_record_t *const record =
-            (adjx_record_t *)entries[is_completion ? entries[entry] >> 1 : entry];
         const void *const shadow = shadows != NULL ? shadows[entry - begin] : NULL;
-        if (ADJX_UNLIKELY(!is_plainly_in_turn(record, is_completion, shadow))) {
-            if (record->rule == ADJX_RULE_CALLBACK)
-                continue;
+        const bool is_completion = (entries[entry] & 1) != 0;
+        if (is_completion && take_plain_turn(entries[entries[entry] >> 1], true, shadow)) {
+            half_reversed++;
+        } else if (!is_completion && take_plain_turn(entries[entry], false, shadow)) {
+            half_reversed--;
+        } else if (!adjx_tape_is_callback(tape, entry)) {
             const adjx_status_t status = check_turn(tape, entry, shadow, entry + 1 == end);
             if (status != ADJX_OK) {
                 give_back_turns(tape, entry + 1, end);
                 return status;
             }
+            adjx_tape_record(tape, entry)->flags ^= ADJX_RECORD_REVERSING;
+            half_reversed += is_completion ? 1 : (size_t)-1;
         }
-        record->flags ^= ADJX_RECORD_REVERSING;
-        half_reversed += is_completion ? 1 : (size_t)-1;
     }
     adjx_expectations_begin(half_reversed);
     adjx_expectations_end(tape->half_reversed);
@@ -132,4 +142,12 @@ adjx_status_t adjx_take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx
     if (begin != end)
         tape->last_reversed = begin;
     return ADJX_OK;
+}
+
+adjx_status_t adjx_take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
+                              void *const *shadows)
+{
+    /* Without shadows the loop is much shorter. */
+    return shadows == NULL ? take_turns(tape, begin, end, NULL)
+                           : take_turns(tape, begin, end, shadows);
 }

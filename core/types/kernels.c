@@ -6,20 +6,21 @@ adjx_kernels_t adjx_kernels;
 
 /* memcpy is how C says "unaligned load": each one compiles to one instruction. The empty asm stops
  * the compiler from moving the zeroing into a second pass. */
-#define STEP(type, adds, zeroes)                                   \
-    for (; bytes - at >= sizeof(type); at += sizeof(type)) {       \
-        type value;                                                \
-        type old;                                                  \
-        memcpy(&value, (const char *)from + at, sizeof value);     \
-        if (adds) {                                                \
-            memcpy(&old, (char *)to + at, sizeof old);             \
-            value = old + value;                                   \
-        }                                                          \
-        memcpy((char *)to + at, &value, sizeof value);             \
-        if (zeroes) {                                              \
-            memset((char *)(uintptr_t)from + at, 0, sizeof value); \
-            __asm__ volatile("" ::: "memory");                     \
-        }                                                          \
+#define STEP(type, adds, zeroes)                                                   \
+    for (const size_t end = bytes & -sizeof(type); at < end; at += sizeof(type)) { \
+        type value;                                                                \
+        type old;                                                                  \
+        memcpy(&value, (const char *)from + at, sizeof value);                     \
+        if (adds) {                                                                \
+            memcpy(&old, (char *)to + at, sizeof old);                             \
+            value = old + value;                                                   \
+        }                                                                          \
+        memcpy((char *)to + at, &value, sizeof value);                             \
+        if (zeroes) {                                                              \
+            old = (type){0};                                                       \
+            memcpy((char *)(uintptr_t)from + at, &old, sizeof old);                \
+            __asm__ volatile("" ::: "memory");                                     \
+        }                                                                          \
     }
 
 #define DEFINE_KERNEL(name, target, vector_bytes, source, scalar, adds, zeroes)     \
@@ -32,7 +33,8 @@ adjx_kernels_t adjx_kernels;
         }                                                                           \
         size_t at = 0;                                                              \
         STEP(vector_t, adds, zeroes)                                                \
-        STEP(scalar, adds, zeroes)                                                  \
+        if (at != bytes)                                                            \
+            STEP(scalar, adds, zeroes)                                              \
     }
 
 /* A long copy usually goes to lines that another core read last. A string move writes whole lines
