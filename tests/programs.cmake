@@ -311,7 +311,7 @@ if(TARGET adjx_fortran)
   add_program(release_tapenade release/0.3/tapenade.f90 LINK fortran_checking)
 
   # The module as docs/fortran.md says to build it for a compiler other than gfortran.
-  add_library(portable_module STATIC ${PROJECT_SOURCE_DIR}/include/adjx/adjx.f90)
+  add_library(portable_module STATIC ${PROJECT_SOURCE_DIR}/tools/fortran/adjx.f90)
   target_link_libraries(portable_module PUBLIC MPI::MPI_Fortran PRIVATE adjx)
   set_target_properties(portable_module PROPERTIES Fortran_MODULE_DIRECTORY portable_module)
   target_include_directories(portable_module PRIVATE ${fortran_dir}

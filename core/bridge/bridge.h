@@ -3,7 +3,7 @@
 
 #include "core/base/address_map.h"
 #include "core/bridge/call.h"
-#include "core/object/mode.h"
+#include "core/tape/mode.h"
 #include "progress/call.h"
 
 /* NOLINTBEGIN(misc-redundant-expression): that they are equal is the point */

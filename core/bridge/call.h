@@ -2,7 +2,7 @@
 #pragma once
 
 #include "adjx/mpi_stage.h"
-#include "core/object/tape.h"
+#include "core/tape/tape.h"
 
 typedef struct {
     int count;

@@ -3,8 +3,8 @@
 #include "core/bridge/errors.h"
 #include "core/bridge/strays.h"
 #include "core/collective/job.h"
+#include "core/comm/comm.h"
 #include "core/diagnosis/leaks.h"
-#include "core/object/comm.h"
 #include "transports/mpi/host.h"
 
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #include "core/bridge/lists.h"
 #include "core/bridge/stand_ins.h"
 #include "core/diagnosis/timeout.h"
-#include "core/object/request.h"
+#include "core/request/request.h"
 #include "transports/mpi/host.h"
 
 /* ---- Statuses ---- */

@@ -8,7 +8,7 @@
 #include "core/base/list.h"
 #include "core/bridge/errors.h"
 #include "core/bridge/hooks.h"
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 #include "transports/mpi/host.h"
 
 #include <pthread.h>

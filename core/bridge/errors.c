@@ -2,7 +2,7 @@
 
 #include "core/bridge/collective_table.h"
 #include "core/bridge/strays.h"
-#include "core/object/trace.h"
+#include "core/comm/trace.h"
 
 #include <stdio.h>
 

@@ -3,8 +3,8 @@
 #include "core/base/settings.h"
 #include "core/bridge/errors.h"
 #include "core/bridge/hooks.h"
-#include "core/object/comm.h"
-#include "core/object/request.h"
+#include "core/comm/comm.h"
+#include "core/request/request.h"
 #include "transports/mpi/host.h"
 #include "transports/shim/shim.h"
 

@@ -5,7 +5,7 @@
 
 #include "core/collective/operator.h"
 #include "core/collective/side.h"
-#include "core/object/request.h"
+#include "core/request/request.h"
 
 /* A checked descriptor, as it concerns this rank. It holds references to what it names. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/list.h"
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 #include "transports/mpi/pattern.h"
 
 /* Pool blocks that are returned together. */

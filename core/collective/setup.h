@@ -1,7 +1,7 @@
 /* The small collectives with which adjx sets up its own objects. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 
 /* Collective, under the lock. Sets each word to its maximum over the ranks, in a wait that
  * ADJX_TIMEOUT can end. */

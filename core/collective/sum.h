@@ -2,7 +2,7 @@
  * same MPI calls as the general path, so ranks may differ in which they take. */
 #pragma once
 
-#include "core/object/mode.h"
+#include "core/tape/mode.h"
 
 /* Called with the driver's lock, which it releases if it returns true. Otherwise it has changed
  * nothing: anything unusual, and every bad argument, is left to the general path. `mode` is NULL

@@ -1,7 +1,7 @@
 #include "core/collective/terms.h"
 
-#include "core/object/subject.h"
-#include "core/object/tape.h"
+#include "core/comm/subject.h"
+#include "core/tape/tape.h"
 #include "progress/call.h"
 #include "transports/ucx/peer.h"
 

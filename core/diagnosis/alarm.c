@@ -3,7 +3,7 @@
  * log P steps over log P connections each, and gets round ranks that are busy or dead. */
 #include "core/diagnosis/alarm.h"
 
-#include "core/object/trace.h"
+#include "core/comm/trace.h"
 #include "progress/call.h"
 #include "transports/mpi/host.h"
 #include "transports/ucx/peer.h"

@@ -1,9 +1,9 @@
 #include "core/diagnosis/deadlock.h"
 
+#include "core/comm/attendance.h"
+#include "core/comm/unreceived.h"
 #include "core/diagnosis/mismatch.h"
 #include "core/message/signature_check.h"
-#include "core/object/attendance.h"
-#include "core/object/unreceived.h"
 #include "core/window/target.h"
 #include "progress/call.h"
 #include "progress/task.h"

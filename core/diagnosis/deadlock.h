@@ -6,7 +6,7 @@
  * a deadlock, unless a rank on the circle has another thread that might still end a wait. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 #include "core/protocol/packet.h"
 
 void adjx_deadlock_open(void);

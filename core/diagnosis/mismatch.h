@@ -3,7 +3,7 @@
  * each rank that the probe reaches compares that with the call that it made itself. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 
 /* One rank's part in a collective, or in the adjoint of one. */
 typedef struct {

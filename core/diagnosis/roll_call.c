@@ -4,8 +4,8 @@
 #include "core/diagnosis/roll_call.h"
 
 #include "core/base/array.h"
+#include "core/comm/attendance.h"
 #include "core/diagnosis/alarm.h"
-#include "core/object/attendance.h"
 #include "transports/ucx/peer.h"
 
 #include <sched.h>

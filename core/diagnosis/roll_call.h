@@ -1,7 +1,7 @@
 /* After a time-out in a collective: finding the ranks that have not reached it. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 #include "core/protocol/packet.h"
 
 void adjx_roll_call_open(void);

@@ -1,10 +1,10 @@
 #include "core/diagnosis/survey.h"
 
 #include "core/base/hash.h"
+#include "core/comm/attendance.h"
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/mpi_call.h"
 #include "core/diagnosis/stall.h"
-#include "core/object/attendance.h"
 #include "progress/task.h"
 #include "transports/mpi/host.h"
 #include "transports/ucx/peer.h"

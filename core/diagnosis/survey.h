@@ -6,7 +6,7 @@
  * waits where. That is no proof, because adjx cannot see MPI's own messages, so the waits go on. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 #include "core/protocol/packet.h"
 
 void adjx_survey_open(void);

@@ -1,8 +1,8 @@
 #include "core/diagnosis/timeout.h"
 
 #include "core/base/settings.h"
+#include "core/comm/trace.h"
 #include "core/diagnosis/roll_call.h"
-#include "core/object/trace.h"
 #include "progress/call.h"
 
 /* A shorter wait takes no part in another rank's roll call. */

@@ -1,7 +1,7 @@
 /* Ending a wait at ADJX_TIMEOUT. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 
 /* Whether the wait is long enough for the next call to have anything to do. */
 bool adjx_timeout_watches(const adjx_wait_t *wait);

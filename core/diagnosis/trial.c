@@ -1,8 +1,8 @@
 /* Checks of an exchange's adjoint A': <Av,w> = <v,A'w> for random v and w. The dot-product test
  * takes Av from the tangent mode, and the finite-difference test from the values alone. */
 #include "core/collective/setup.h"
-#include "core/object/comm.h"
-#include "core/object/subject.h"
+#include "core/comm/comm.h"
+#include "core/comm/subject.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
 #include "transports/mpi/host.h"

@@ -10,7 +10,7 @@
 
 #include "core/fortran/footprint.h"
 
-/* The numbers of both enumerations are also in tools/cmake/fortran_calls.py. */
+/* The numbers of both enumerations are also in tools/fortran/fortran_calls.py. */
 typedef enum {
     ADJX_FORM_BLOCKING = 0,    /* keeps its shadows while recording */
     ADJX_FORM_NONBLOCKING = 1, /* also keeps what it writes */

@@ -1,8 +1,8 @@
 /* A footprint says which bytes of a buffer a call touches on this rank, and as which elements. */
 #pragma once
 
+#include "core/comm/comm.h"
 #include "core/fortran/array.h"
-#include "core/object/comm.h"
 #include "core/types/layout.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "core/message/buffer_check.h"
 
 #include "core/base/array.h"
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 #include "core/types/cursor.h"
 
 #include <search.h>

@@ -1,8 +1,8 @@
 /* What sends and receives share: their description, their request and their tape record. */
 #pragma once
 
-#include "core/object/request.h"
-#include "core/object/trace.h"
+#include "core/comm/trace.h"
+#include "core/request/request.h"
 #include "progress/call.h"
 
 typedef enum {

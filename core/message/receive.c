@@ -1,10 +1,10 @@
 /* Receives, forwards: their values, and their tangents. adjoint_send.c has their reverse. */
+#include "core/comm/unreceived.h"
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
 #include "core/message/exchange.h"
 #include "core/message/loan.h"
 #include "core/message/signature_check.h"
-#include "core/object/unreceived.h"
 #include "core/protocol/reader.h"
 #include "core/protocol/rendezvous.h"
 

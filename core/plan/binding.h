@@ -1,10 +1,10 @@
 /* A schedule made ready to run: pieces, grouped into one link for each neighbour. */
 #pragma once
 
-#include "core/object/request.h"
 #include "core/plan/pairing.h"
 #include "core/plan/piece.h"
 #include "core/protocol/parcel.h"
+#include "core/request/request.h"
 #include "progress/task.h"
 
 typedef enum {

@@ -2,7 +2,7 @@
 
 #include "core/base/counters.h"
 #include "core/base/hash.h"
-#include "core/object/trace.h"
+#include "core/comm/trace.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/reader.h"
 #include "progress/call.h"

@@ -5,7 +5,7 @@
 #include "core/base/counters.h"
 #include "core/base/settings.h"
 #include "core/collective/setup.h"
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 #include "core/plan/compiler/cache.h"
 #include "core/plan/compiler/parser.h"
 #include "progress/call.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/object/mode.h"
+#include "core/tape/mode.h"
 
 /* adjx_execute and adjx_post, under the lock. `mode` is NULL for the communicator's, and `request`
  * for a blocking call. */

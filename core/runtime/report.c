@@ -3,7 +3,7 @@
 #include "core/base/counters.h"
 #include "core/base/settings.h"
 #include "core/base/sized.h"
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 #include "core/types/kernels.h"
 #include "core/types/layout.h"
 #include "progress/call.h"

@@ -1,7 +1,7 @@
 #include "core/window/access.h"
 
+#include "core/comm/trace.h"
 #include "core/message/message.h"
-#include "core/object/trace.h"
 #include "core/window/target.h"
 #include "progress/call.h"
 #include "transports/ucx/peer.h"

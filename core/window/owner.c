@@ -1,7 +1,7 @@
 #include "core/window/owner.h"
 
 #include "core/collective/collective.h"
-#include "core/object/peek.h"
+#include "core/tape/peek.h"
 #include "core/window/access.h"
 #include "core/window/gap.h"
 #include "core/window/target.h"

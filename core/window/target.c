@@ -1,7 +1,7 @@
 #include "core/window/target.h"
 
 #include "core/collective/operator.h"
-#include "core/object/trace.h"
+#include "core/comm/trace.h"
 #include "core/window/owner.h"
 #include "progress/call.h"
 #include "progress/thread.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/collective/terms.h"
-#include "core/object/request.h"
 #include "core/protocol/region.h"
+#include "core/request/request.h"
 
 typedef struct {
     size_t bytes;

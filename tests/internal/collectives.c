@@ -2,7 +2,7 @@
 #include "harness.h"
 
 #include "core/base/pool.h"
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 #include "progress/call.h"
 #include "transports/mpi/pattern.h"
 

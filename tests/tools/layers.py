@@ -12,7 +12,10 @@ LAYERS = [
     ["progress"],
     ["core/types"],
     ["core/protocol"],
-    ["core/object"],
+    ["core/tape"],
+    ["core/comm"],
+    ["core/request"],
+    ["core/sweep"],
     ["core/message", "core/collective"],
     ["core/window", "core/plan/compiler"],
     ["core/plan"],
@@ -46,9 +49,9 @@ def faults_in(path, text):
     ]
 
 
-assert faults_in("core/object/tape.c", '#include "core/message/message.h"')
+assert faults_in("core/tape/tape.c", '#include "core/message/message.h"')
 assert faults_in("core/message/send.c", '#include "core/collective/job.h"')
-assert faults_in("core/object/tape.c", "#include <ucp/api/ucp.h>")
+assert faults_in("core/tape/tape.c", "#include <ucp/api/ucp.h>")
 assert faults_in("core/loose.c", "")
 
 root = Path(sys.argv[1])

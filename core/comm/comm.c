@@ -1,8 +1,8 @@
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 
-#include "core/object/attendance.h"
-#include "core/object/tape.h"
-#include "core/object/unreceived.h"
+#include "core/comm/attendance.h"
+#include "core/comm/unreceived.h"
+#include "core/tape/tape.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
 #include "transports/ucx/peer.h"

@@ -1,6 +1,6 @@
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 
-#include "core/object/request.h"
+#include "core/request/request.h"
 
 #include <stdarg.h>
 #include <stdio.h>

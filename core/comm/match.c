@@ -1,4 +1,4 @@
-#include "core/object/match.h"
+#include "core/comm/match.h"
 
 #include "core/protocol/credit.h"
 

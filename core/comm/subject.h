@@ -1,7 +1,7 @@
 /* What a wait or a request is for, and how messages to the user say that. */
 #pragma once
 
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 #include "progress/driver.h"
 
 /* Each is the same on all ranks. While either is set, no collective blocks inside MPI. */

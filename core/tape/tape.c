@@ -1,8 +1,8 @@
 /* Tapes as storage: creating, inspecting, truncating and freeing them. */
-#include "core/object/tape.h"
+#include "core/tape/tape.h"
 
-#include "core/object/peek.h"
-#include "core/object/request.h"
+#include "core/request/request.h"
+#include "core/tape/peek.h"
 #include "progress/call.h"
 
 #include <stdlib.h>

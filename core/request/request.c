@@ -1,7 +1,7 @@
-#include "core/object/request.h"
+#include "core/request/request.h"
 
-#include "core/object/peek.h"
 #include "core/protocol/reader.h"
+#include "core/tape/peek.h"
 #include "progress/call.h"
 
 adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);

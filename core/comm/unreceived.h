@@ -1,7 +1,7 @@
 /* Messages that have arrived, and that no receive has matched. */
 #pragma once
 
-#include "core/object/subject.h"
+#include "core/comm/subject.h"
 #include "core/protocol/packet.h"
 
 /* These note messages that are being dropped, because their communicator is gone. */

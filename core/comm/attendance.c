@@ -1,4 +1,4 @@
-#include "core/object/attendance.h"
+#include "core/comm/attendance.h"
 
 #include <string.h>
 

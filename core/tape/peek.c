@@ -1,4 +1,4 @@
-#include "core/object/peek.h"
+#include "core/tape/peek.h"
 
 #include "core/base/pool.h"
 #include "core/base/queue_map.h"

@@ -1,4 +1,4 @@
-#include "core/object/unreceived.h"
+#include "core/comm/unreceived.h"
 
 #include "core/base/pool.h"
 

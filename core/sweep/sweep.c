@@ -1,7 +1,7 @@
 /* Running a tape's entries backwards. */
-#include "core/object/peek.h"
-#include "core/object/request.h"
-#include "core/object/turn.h"
+#include "core/request/request.h"
+#include "core/sweep/turn.h"
+#include "core/tape/peek.h"
 #include "progress/call.h"
 
 ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;

@@ -33,7 +33,7 @@ endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${header}
              ${CMAKE_CURRENT_LIST_DIR}/fortran_calls.py)
 
-add_library(adjx_fortran SHARED include/adjx/adjx.f90)
+add_library(adjx_fortran SHARED tools/fortran/adjx.f90)
 add_library(adjx::fortran ALIAS adjx_fortran)
 set_target_properties(adjx_fortran PROPERTIES SOVERSION ${adjx_soversion} EXPORT_NAME fortran
                       Fortran_MODULE_DIRECTORY ${fortran_dir} INSTALL_RPATH $ORIGIN)
@@ -47,4 +47,5 @@ target_link_options(adjx_fortran INTERFACE ${fortran_link_flag})
 target_compile_options(adjx_fortran PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-std=f2018 -Wall -Wextra
                        -Wno-maybe-uninitialized -fno-sanitize=all $<$<BOOL:${ADJX_WERROR}>:-Werror>>)
 install(TARGETS adjx_fortran EXPORT adjx-targets)
+install(FILES tools/fortran/adjx.f90 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/adjx)
 install(DIRECTORY ${fortran_dir}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/adjx/fortran)

@@ -1,6 +1,6 @@
-#include "core/object/turn.h"
+#include "core/sweep/turn.h"
 
-#include "core/object/peek.h"
+#include "core/tape/peek.h"
 #include "progress/driver.h"
 
 adjx_status_t adjx_check_not_replaying(const adjx_record_t *record, adjx_entry_t entry)

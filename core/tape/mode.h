@@ -1,7 +1,7 @@
 /* The mode in which an operation is posted: its communicator's, or its call's own. */
 #pragma once
 
-#include "core/object/tape.h"
+#include "core/tape/tape.h"
 
 typedef struct {
     adjx_tape_object_t *tape; /* NULL unless recording */

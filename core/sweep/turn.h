@@ -1,7 +1,7 @@
 /* Whose turn it is, where the caller reverses or executes entries itself. */
 #pragma once
 
-#include "core/object/tape.h"
+#include "core/tape/tape.h"
 
 adjx_status_t adjx_check_not_replaying(const adjx_record_t *record, adjx_entry_t entry);
 adjx_status_t adjx_check_not_reversing(const adjx_record_t *record, adjx_entry_t entry);

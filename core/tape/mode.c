@@ -1,4 +1,4 @@
-#include "core/object/mode.h"
+#include "core/tape/mode.h"
 
 #include "core/base/sized.h"
 #include "core/types/layout.h"

@@ -1,4 +1,4 @@
-#include "core/object/trace.h"
+#include "core/comm/trace.h"
 
 #include "core/base/clock.h"
 #include "core/base/settings.h"

@@ -3,7 +3,7 @@
  * and reverses it at the place of the peek. */
 #pragma once
 
-#include "core/object/tape.h"
+#include "core/tape/tape.h"
 
 /* Notes that the request posted at `post` is complete here, at the end of the tape. */
 adjx_status_t adjx_peek_note(adjx_tape_object_t *tape, adjx_entry_t post);

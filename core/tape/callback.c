@@ -1,5 +1,5 @@
 /* Entries that hold the adjoint of the caller's own arithmetic. */
-#include "core/object/tape.h"
+#include "core/tape/tape.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
 

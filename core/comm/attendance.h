@@ -1,7 +1,7 @@
 /* Which collectives a rank has begun, even on a communicator that it has freed since. */
 #pragma once
 
-#include "core/object/comm.h"
+#include "core/comm/comm.h"
 
 /* A communicator's ranks form a ring, round which a question about a collective travels. */
 typedef struct {

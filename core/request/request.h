@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/base/pool.h"
-#include "core/object/comm.h"
-#include "core/object/subject.h"
-#include "core/object/tape.h"
+#include "core/comm/comm.h"
+#include "core/comm/subject.h"
+#include "core/tape/tape.h"
 #include "core/types/layout.h"
 
 typedef struct adjx_request_object adjx_request_object_t;

@@ -1,5 +1,5 @@
 /* The wait and test families. A test is a wait that polls once and may give up. */
-#include "core/object/request.h"
+#include "core/request/request.h"
 #include "progress/call.h"
 
 #define INTERRUPT_INTERVAL (10 * ADJX_MILLISECOND)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/base/handle_table.h"
-#include "core/object/match.h"
-#include "core/object/mode.h"
+#include "core/comm/match.h"
+#include "core/tape/mode.h"
 #include "transports/mpi/group.h"
 
 #define ADJX_MAX_COMMS 65536
