@@ -1,14 +1,8 @@
 #include "core/comm/subject.h"
 
-#include "core/request/request.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-enum {
-    REQUESTS_LISTED = 6
-};
 
 bool adjx_is_checking;
 bool adjx_is_diagnosing;
@@ -64,22 +58,4 @@ const char *adjx_remedy_for_waits(const adjx_text_t *waits)
                  "a "
                  "checkpoint boundary"
                : "Make the ranks' calls agree in their order, ranks and tags";
-}
-
-size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except)
-{
-    size_t count = 0;
-    for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
-        const adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, index);
-        if (request == NULL || request == except || !request->is_active || request->is_orphan ||
-            count++ >= REQUESTS_LISTED)
-            continue;
-        adjx_subject_t subject = {0};
-        adjx_request_describe(request, &subject);
-        adjx_text_add(text, "%s", count == 1 ? heading : ", ");
-        adjx_text_add_subject(text, &subject);
-    }
-    if (count > REQUESTS_LISTED)
-        adjx_text_add(text, " and %zu more", count - REQUESTS_LISTED);
-    return count;
 }

@@ -60,6 +60,3 @@ void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject);
 
 /* A sentence of advice, for a text that lists waits which cannot end. */
 const char *adjx_remedy_for_waits(const adjx_text_t *waits);
-
-/* Adds the first few active requests other than `except`, and returns how many there are. */
-size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except);

@@ -3,6 +3,7 @@
 #include "core/base/settings.h"
 #include "core/comm/trace.h"
 #include "core/diagnosis/roll_call.h"
+#include "core/request/request.h"
 #include "progress/call.h"
 
 /* A shorter wait takes no part in another rank's roll call. */

@@ -32,6 +32,27 @@ void adjx_request_describe(const void *request, adjx_subject_t *subject)
         object->kind->describe(object, subject);
 }
 
+size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except)
+{
+    enum {
+        REQUESTS_LISTED = 6
+    };
+    size_t count = 0;
+    for (uint32_t index = 0; index < adjx_requests.capacity; index++) {
+        const adjx_request_object_t *const request = adjx_handle_object(&adjx_requests, index);
+        if (request == NULL || request == except || !request->is_active || request->is_orphan ||
+            count++ >= REQUESTS_LISTED)
+            continue;
+        adjx_subject_t subject = {0};
+        adjx_request_describe(request, &subject);
+        adjx_text_add(text, "%s", count == 1 ? heading : ", ");
+        adjx_text_add_subject(text, &subject);
+    }
+    if (count > REQUESTS_LISTED)
+        adjx_text_add(text, " and %zu more", count - REQUESTS_LISTED);
+    return count;
+}
+
 static adjx_status_t destroy_on_failure(adjx_request_object_t *request, adjx_status_t status)
 {
     if (ADJX_UNLIKELY(status != ADJX_OK))

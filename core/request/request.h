@@ -85,6 +85,9 @@ void adjx_request_destroy(adjx_request_object_t *request);
 /* In the form that ADJX_WAIT_FOR takes. */
 void adjx_request_describe(const void *request, adjx_subject_t *subject);
 
+/* Adds the first few active requests other than `except`, and returns how many there are. */
+size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except);
+
 /* These three take over the request, and destroy it if they fail. */
 adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *envelope);
 adjx_status_t adjx_request_launch(adjx_request_object_t *request, adjx_request_t *handle);

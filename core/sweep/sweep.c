@@ -1,23 +1,9 @@
 /* Running a tape's entries backwards. */
-#include "core/request/request.h"
+#include "core/comm/subject.h"
 #include "core/sweep/turn.h"
 #include "core/tape/peek.h"
+#include "core/types/layout.h"
 #include "progress/call.h"
-
-ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
-uint64_t adjx_reversed_posts;
-size_t adjx_departing_adjoints;
-
-adjx_status_t adjx_fail_for_labels(int rank, int32_t label, int other_rank, int32_t other_label)
-{
-    adjx_fault_on_failure(
-        ADJX_FAIL(ADJX_ERR_MISMATCH,
-                  "rank %d is in sweep %d, and rank %d in sweep %d, so one has "
-                  "skipped a sweep%s; reverse on every rank, even with seeds of 0",
-                  rank, label, other_rank, other_label,
-                  label == 0 || other_label == 0 ? " or given no label" : ""));
-    return adjx_driver_health();
-}
 
 ADJX_INLINE void begin_sweep(adjx_sweep_t *sweep, adjx_tape_object_t *tape, size_t width)
 {

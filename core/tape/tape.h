@@ -162,6 +162,11 @@ extern size_t adjx_waiting_adjoints;
 /* The sweep whose callback this thread is in, or NULL. */
 extern ADJX_THREAD_LOCAL const adjx_sweep_t *adjx_calling_sweep;
 
+void adjx_tape_init(adjx_tape_object_t *tape);
+
+/* For a tape whose entries have been dropped. */
+void adjx_tape_free_storage(adjx_tape_object_t *tape);
+
 /* The slow half of adjx_tape_reserve. */
 adjx_status_t adjx_tape_make_room(adjx_tape_object_t *tape, size_t bytes);
 
