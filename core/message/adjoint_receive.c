@@ -1,6 +1,6 @@
 #include "core/message/adjoint_receive.h"
 
-#include "core/message/loan.h"
+#include "core/message/deferred_read.h"
 #include "core/message/lookahead.h"
 #include "core/message/signature_check.h"
 #include "core/protocol/credit.h"
@@ -89,7 +89,7 @@ static ADJX_NOINLINE adjx_status_t add_offer(adjoint_receive_t *adjoint,
     const adjx_status_t status = adjx_location_resolve(header->sender, offer->shadow, &data);
     if (status == ADJX_OK && !add(adjoint, header, ADJX_MOVE_ADD_AND_ZERO, data, offer->bytes))
         memset(data, 0, offer->bytes);
-    /* Pairs with the load in loan.c's settle_offer: the owner then sees the zeros. */
+    /* Pairs with the load in deferred_read.c's settle_offer: the owner then sees the zeros. */
     atomic_store_explicit(&cell->state, offer->serial + ADJX_OFFER_DONE, memory_order_release);
     return status;
 }
@@ -326,9 +326,8 @@ static ADJX_NOINLINE adjx_status_t receive_in_any_order(adjx_message_record_t *s
         void *const shadow = adjx_sweep_shadow(sweep, send->shadow, sweep->given);
         if (send->failure != ADJX_OK)
             return describe_failure(send, send->failure);
-        if (sweep->tape->loan_count != 0)
-            ADJX_TRY(
-                adjx_loans_recall_span(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
+        if (sweep->tape->deferred_count != 0)
+            ADJX_TRY(adjx_reads_wait_in(sweep->tape, adjx_record_span(send, shadow, sweep->width)));
         open_receive(send, shadow, sweep->width);
     }
     adjoint_receive_t *const adjoint = find(send->token);
@@ -353,7 +352,7 @@ ADJX_FLATTEN adjx_status_t adjx_send_reverse_post(adjx_record_t *record, adjx_sw
     adjx_message_record_t *const send = (adjx_message_record_t *)record;
     const bool may_be_next =
         (send->flags & ADJX_MESSAGE_AWAITS_ADJOINT) == 0 && send->rank != ADJX_PROC_NULL &&
-        (send->failure | sweep->tape->loan_count | adjx_is_tracing | adjx_is_checking) == 0 &&
+        (send->failure | sweep->tape->deferred_count | adjx_is_tracing | adjx_is_checking) == 0 &&
         (adjx_waiting_adjoints == 0 ||
          adjx_queue_map_first(&waiting_fragments, send->token) == NULL);
     size_t bytes = 0;

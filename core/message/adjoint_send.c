@@ -2,7 +2,7 @@
 
 #include "core/base/counters.h"
 #include "core/base/settings.h"
-#include "core/message/loan.h"
+#include "core/message/deferred_read.h"
 #include "core/message/lookahead.h"
 #include "core/message/signature_check.h"
 #include "core/protocol/chunk.h"
@@ -119,8 +119,9 @@ static ADJX_NOINLINE adjx_status_t send_large(adjx_message_record_t *receive, ui
     const bool is_exclusive =
         sweep->given == NULL && (receive->flags & ADJX_MESSAGE_EXCLUSIVE) != 0;
     if (is_undisturbed || is_exclusive)
-        ADJX_TRY(adjx_loan_try(&adjoint, receive, sweep->tape,
-                               is_undisturbed || adjx_settings.progress != ADJX_PROGRESS_INLINE));
+        ADJX_TRY(
+            adjx_read_try_defer(&adjoint, receive, sweep->tape,
+                                is_undisturbed || adjx_settings.progress != ADJX_PROGRESS_INLINE));
     return adjx_adjoint_send_rest(&adjoint);
 }
 
@@ -133,8 +134,8 @@ static ADJX_NOINLINE adjx_status_t prepare(const adjx_message_record_t *receive,
     const adjx_subject_t subject = {"earlier adjoints to be added by",
                                     adjx_record_comm(&receive->head), receive->rank,
                                     .tag = ADJX_PROC_NULL};
-    ADJX_TRY(adjx_loans_recall_span(sweep->tape,
-                                    adjx_record_span(receive, adjoint.cursor.item, sweep->width)));
+    ADJX_TRY(adjx_reads_wait_in(sweep->tape,
+                                adjx_record_span(receive, adjoint.cursor.item, sweep->width)));
     ADJX_TRY(adjx_peer_connect(peer));
     adjx_trace_record(ADJX_TRACE_ADJOINT_SENT, receive, adjoint.bytes);
     if (adjx_is_checking)
@@ -147,7 +148,7 @@ static ADJX_NOINLINE adjx_status_t prepare(const adjx_message_record_t *receive,
 ADJX_INLINE adjx_status_t send(adjx_message_record_t *receive, uint32_t peer, adjx_sweep_t *sweep)
 {
     if (ADJX_UNLIKELY(!adjx_credit_is_quiet(peer) ||
-                      (sweep->tape->loan_count | adjx_is_tracing | adjx_is_checking) != 0))
+                      (sweep->tape->deferred_count | adjx_is_tracing | adjx_is_checking) != 0))
         ADJX_TRY(prepare(receive, peer, sweep));
     adjx_peer_account(peer)->exchange = adjx_reversed_posts;
     const adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
@@ -195,17 +196,19 @@ ADJX_FLATTEN adjx_status_t adjx_receive_reverse_completion(adjx_record_t *record
     return refuse(receive, sweep, peer);
 }
 
-static ADJX_NOINLINE adjx_status_t recall(adjx_message_record_t *receive, adjx_sweep_t *sweep)
+static ADJX_NOINLINE adjx_status_t wait_for_read(adjx_message_record_t *receive,
+                                                 adjx_sweep_t *sweep)
 {
     adjx_outbox_flush();
     adjx_look_ahead(sweep);
-    return adjx_loan_recall(receive);
+    return adjx_read_wait(receive);
 }
 
 /* From here on the caller may use dy, so it must have been read and zeroed. */
 adjx_status_t adjx_receive_reverse_post(adjx_record_t *record, adjx_sweep_t *sweep)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
-    return ADJX_LIKELY((receive->flags & ADJX_MESSAGE_LENT) == 0) ? ADJX_OK
-                                                                  : recall(receive, sweep);
+    return ADJX_LIKELY((receive->flags & ADJX_MESSAGE_DEFERRED) == 0)
+               ? ADJX_OK
+               : wait_for_read(receive, sweep);
 }

@@ -1,8 +1,8 @@
 /* The reverse of a receive: read its shadow dy, zero it, and get it to the message's sender.
  *
  *   fragments  dy is packed into packets, and zeroed in the same pass. A small one takes one.
- *   pipeline   the same, a fragment at a time between other work, while dy is on loan (loan.h)
- *   offer      dy is on loan in memory that the peer maps, and the peer adds and zeroes it
+ *   pipeline   the same, a fragment at a time between other work; see deferred_read.h
+ *   offer      dy lies in memory that the peer maps, and the peer adds and zeroes it
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 #include "core/message/lookahead.h"
 
 #include "core/message/adjoint_receive.h"
-#include "core/message/loan.h"
+#include "core/message/deferred_read.h"
 
 enum {
     HORIZON = 64
@@ -30,7 +30,7 @@ void adjx_look_ahead(adjx_sweep_t *sweep)
             adjx_sweep_shadow(sweep, record->shadow, adjx_sweep_given(sweep, entry - 1));
         const adjx_span_t span = adjx_record_span(record, shadow, sweep->width);
         bool is_free =
-            sweep->tape->loan_count == 0 || adjx_loan_find_lender(sweep->tape, span) == NULL;
+            sweep->tape->deferred_count == 0 || adjx_read_find(sweep->tape, span) == NULL;
         for (size_t i = adjx_spans_overlap(span, hull) ? 0 : count; i < count; i++)
             is_free &= !adjx_spans_overlap(span, busy[i]);
         if (is_free)

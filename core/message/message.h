@@ -36,7 +36,7 @@ typedef struct {
 enum {
     ADJX_MESSAGE_HAS_SENDER = 1,      /* a recorded send expects this receive's adjoint */
     ADJX_MESSAGE_SENDER_WAITS = 2,    /* see ADJX_PACKET_WAITS */
-    ADJX_MESSAGE_LENT = 4,            /* the receive's shadow has yet to be read */
+    ADJX_MESSAGE_DEFERRED = 4,        /* the receive's shadow has yet to be read */
     ADJX_MESSAGE_EXCLUSIVE = 8,       /* see adjx_comm_exclusive */
     ADJX_MESSAGE_AWAITS_ADJOINT = 16, /* a send's adjoint receive is open */
     ADJX_MESSAGE_OUT_OF_TURN = 32     /* probed before another receive was posted */

@@ -2,8 +2,8 @@
 #include "core/comm/unreceived.h"
 #include "core/message/adjoint_send.h"
 #include "core/message/buffer_check.h"
+#include "core/message/deferred_read.h"
 #include "core/message/exchange.h"
-#include "core/message/loan.h"
 #include "core/message/signature_check.h"
 #include "core/protocol/reader.h"
 #include "core/protocol/rendezvous.h"
@@ -569,8 +569,8 @@ static adjx_status_t repeat(adjx_record_t *record, const adjx_buffers_t *buffers
 static void release(adjx_record_t *record)
 {
     adjx_message_record_t *const receive = (adjx_message_record_t *)record;
-    if (ADJX_UNLIKELY((receive->flags & ADJX_MESSAGE_LENT) != 0))
-        (void)adjx_loan_recall(receive);
+    if (ADJX_UNLIKELY((receive->flags & ADJX_MESSAGE_DEFERRED) != 0))
+        (void)adjx_read_wait(receive);
     if (ADJX_UNLIKELY(adjx_is_checking))
         forget(adjx_record_comm(record), receive->rank, receive->token);
     adjx_message_release_record(record);

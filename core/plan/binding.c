@@ -5,7 +5,7 @@
 #include "core/collective/setup.h"
 #include "core/plan/agreement.h"
 #include "core/plan/compiler/machine.h"
-#include "core/plan/flow.h"
+#include "core/plan/exchange.h"
 #include "core/plan/plan.h"
 #include "progress/call.h"
 #include "transports/mpi/host.h"
@@ -26,7 +26,7 @@ static void free_object(adjx_binding_object_t *binding)
 {
     adjx_links_destroy(binding);
     for (size_t direction = 0; direction < ADJX_DIRECTIONS; direction++)
-        free(binding->flows[direction].values);
+        free(binding->exchanges[direction].values);
     free(binding->fields);
     free(binding->values);
     free(binding);
@@ -34,7 +34,7 @@ static void free_object(adjx_binding_object_t *binding)
 
 void adjx_binding_destroy(adjx_binding_object_t *binding)
 {
-    adjx_flows_drop_arrivals(binding);
+    adjx_plan_drop_arrivals(binding);
     adjx_queue_map_remove(&by_key, binding->key, &binding->by_key);
     adjx_handle_remove(&adjx_bindings, binding->index);
     adjx_comm_release(binding->comm);
@@ -61,8 +61,8 @@ static adjx_status_t binding_free(adjx_binding_t *binding)
     adjx_binding_object_t *object = NULL;
     ADJX_REQUIRE(binding);
     ADJX_TRY(adjx_binding_find(*binding, &object));
-    if (object->flows[ADJX_APPLY].request != ADJX_REQUEST_NULL ||
-        object->flows[ADJX_TRANSPOSE].request != ADJX_REQUEST_NULL)
+    if (object->exchanges[ADJX_APPLY].request != ADJX_REQUEST_NULL ||
+        object->exchanges[ADJX_TRANSPOSE].request != ADJX_REQUEST_NULL)
         return ADJX_FAIL(ADJX_ERR_STATE, "an exchange has begun on the binding; end it first");
     retire(object);
     *binding = ADJX_BINDING_NULL;
@@ -90,13 +90,14 @@ static adjx_status_t create_object(adjx_comm_object_t *comm, adjx_schedule_t *sc
     schedule->values = NULL;
     ADJX_TRY(status);
     for (adjx_direction_t direction = ADJX_APPLY; direction < ADJX_DIRECTIONS; direction++) {
-        adjx_flow_t *const flow = &binding->flows[direction];
-        *flow = (adjx_flow_t){
+        adjx_plan_exchange_t *const exchange = &binding->exchanges[direction];
+        *exchange = (adjx_plan_exchange_t){
             .binding = binding, .direction = direction, .next_serial = UINT32_MAX - 2};
-        ADJX_TRY(adjx_array_create(&flow->values, 2 * (binding->field_count + binding->link_count),
-                                   sizeof(void *), "a bound plan"));
-        flow->shadows = flow->values + binding->field_count;
-        flow->messages = (char **)(flow->shadows + binding->field_count);
+        ADJX_TRY(adjx_array_create(&exchange->values,
+                                   2 * (binding->field_count + binding->link_count), sizeof(void *),
+                                   "a bound plan"));
+        exchange->shadows = exchange->values + binding->field_count;
+        exchange->messages = (char **)(exchange->shadows + binding->field_count);
     }
     return ADJX_OK;
 }

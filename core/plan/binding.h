@@ -3,7 +3,7 @@
 
 #include "core/plan/pairing.h"
 #include "core/plan/piece.h"
-#include "core/protocol/parcel.h"
+#include "core/protocol/active_message.h"
 #include "core/request/request.h"
 #include "progress/task.h"
 
@@ -19,15 +19,15 @@ typedef struct {
     uint32_t width;
     uint8_t mode;
     int32_t label; /* of the sweep; 0 outside one */
-} adjx_stamp_t;
+} adjx_plan_stamp_t;
 
-/* The head of a plan's parcel. */
+/* The head of a plan's message. */
 typedef struct {
-    adjx_stamp_t stamp;
+    adjx_plan_stamp_t stamp;
     int32_t rank; /* of the sender */
     uint8_t direction;
-    uint8_t has_failed; /* then the parcel has no data */
-} adjx_note_t;
+    uint8_t has_failed; /* then the message has no data */
+} adjx_plan_envelope_t;
 
 /* A plan has two sides, its sends and its receives, which are numbered as the directions that read
  * them. An apply reads the sends and writes the receives, and a transpose does the opposite. */
@@ -41,16 +41,16 @@ typedef struct {
     adjx_piece_list_t list;
     size_t bytes;
     size_t active_bytes;
-} adjx_cargo_t;
+} adjx_payload_t;
 
 /* The messages of one link in one direction, which keep their order. */
 typedef struct {
-    adjx_waiter_t departure; /* of the latest outgoing message */
-    struct adjx_flow *flow;  /* until that has left; then NULL */
-    adjx_parcel_t parcel;    /* that is being packed */
-    adjx_arrival_t *own;     /* on a link to this rank, it takes the parcel's place */
-    adjx_link_t arrivals;    /* that have not landed */
-    uint32_t unwanted;       /* messages to drop, of an operation that was abandoned */
+    adjx_waiter_t departure;             /* of the latest outgoing message */
+    struct adjx_plan_exchange *exchange; /* until that has left; then NULL */
+    adjx_am_t am;                        /* that is being packed */
+    adjx_arrival_t *own;                 /* on a link to this rank, it takes the message's place */
+    adjx_link_t arrivals;                /* that have not landed */
+    uint32_t unwanted;                   /* messages to drop, of an operation that was abandoned */
 } adjx_channel_t;
 
 /* All that this rank exchanges with one neighbour. */
@@ -58,7 +58,7 @@ typedef struct {
     struct adjx_binding_object *binding;
     int rank;
     uint32_t peer;
-    adjx_cargo_t cargoes[ADJX_DIRECTIONS];    /* by side */
+    adjx_payload_t payloads[ADJX_DIRECTIONS]; /* by side */
     adjx_channel_t channels[ADJX_DIRECTIONS]; /* by direction */
     bool is_awaited[ADJX_DIRECTIONS];
 } adjx_plan_link_t;
@@ -69,16 +69,16 @@ typedef struct {
     adjx_piece_list_t all;
     /* Links share elements, so pieces that write must do so in one order, whatever arrives first.
      */
-    bool is_tangled;
+    bool links_overlap;
     bool adds;
 } adjx_plan_side_t;
 
 /* The one operation that may be open in a direction. */
-typedef struct adjx_flow {
+typedef struct adjx_plan_exchange {
     adjx_task_t task; /* lands what had come before it could land */
     struct adjx_binding_object *binding;
     adjx_direction_t direction;
-    adjx_stamp_t stamp;
+    adjx_plan_stamp_t stamp;
     void **values; /* by field */
     void **shadows;
     char **messages; /* by link, for adjx_pieces_move: where the values lie, and then the shadows */
@@ -88,16 +88,16 @@ typedef struct adjx_flow {
     bool has_task;
     bool discards;
     bool is_ahead;        /* it has sent without credit, so its end waits for that */
-    bool shadows_overlap; /* then pieces keep their order, as on a tangled side */
+    bool shadows_overlap; /* then pieces keep their order, as on a side whose links overlap */
     size_t awaited;       /* links whose message has not landed */
     size_t departing;     /* messages; together they hold a reference to the binding */
     /* The first message that did not fit. */
     adjx_status_t status;
-    adjx_note_t misfit;
+    adjx_plan_envelope_t misfit;
     uint32_t next_serial;
     size_t records;         /* of its operations, on all tapes */
     adjx_request_t request; /* between the caller's begin and end */
-} adjx_flow_t;
+} adjx_plan_exchange_t;
 
 typedef struct adjx_binding_object {
     adjx_link_t by_key;
@@ -113,7 +113,7 @@ typedef struct adjx_binding_object {
     adjx_plan_link_t *links; /* by rank */
     size_t link_count;
     adjx_plan_side_t sides[ADJX_DIRECTIONS];
-    adjx_flow_t flows[ADJX_DIRECTIONS];
+    adjx_plan_exchange_t exchanges[ADJX_DIRECTIONS];
 } adjx_binding_object_t;
 
 extern const adjx_rule_t adjx_plan_rule;

@@ -1,11 +1,11 @@
 /* Apply and transpose: the public calls, their place on the tape, and their adjoint rule.
- * Each is the other's adjoint, so a sweep runs the opposite flow on the shadows. */
-#include "core/plan/flow.h"
+ * Each is the other's adjoint, so a sweep runs the opposite exchange on the shadows. */
+#include "core/plan/exchange.h"
 #include "progress/call.h"
 
 typedef struct {
     adjx_request_object_t request;
-    adjx_flow_t *flow;
+    adjx_plan_exchange_t *exchange;
     void *const *fields; /* the caller's arrays, until it has started */
     void *const *shadows;
     uint32_t width;
@@ -55,7 +55,7 @@ static adjx_status_t check_shadows(const adjx_binding_object_t *binding, void *c
 
 static adjx_status_t check_arrays(const plan_request_t *run)
 {
-    const adjx_binding_object_t *const binding = run->flow->binding;
+    const adjx_binding_object_t *const binding = run->exchange->binding;
     if (run->fields == NULL && binding->field_count != 0)
         return ADJX_FAIL_NULL("fields");
     if (run->width != 0 && run->shadows == ADJX_SHADOW_LATE)
@@ -64,7 +64,7 @@ static adjx_status_t check_arrays(const plan_request_t *run)
         const adjx_field_t *const field = &binding->fields[i];
         if (ADJX_UNLIKELY((uintptr_t)run->fields[i] <= (uintptr_t)ADJX_SHADOW_LATE) &&
             binding->is_used[i] &&
-            (run->flow->direction == ADJX_APPLY || adjx_elements[field->element].can_be_active))
+            (run->exchange->direction == ADJX_APPLY || adjx_elements[field->element].can_be_active))
             return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                              "fields[%zu] is not a buffer; pass the %zu elements of %s", i,
                              field->count, field->name);
@@ -72,17 +72,17 @@ static adjx_status_t check_arrays(const plan_request_t *run)
     return check_shadows(binding, run->shadows);
 }
 
-static adjx_status_t check_idle(const adjx_flow_t *flow)
+static adjx_status_t check_idle(const adjx_plan_exchange_t *exchange)
 {
-    if (ADJX_LIKELY(!flow->is_open))
+    if (ADJX_LIKELY(!exchange->is_open))
         return ADJX_OK;
     return ADJX_FAIL(ADJX_ERR_STATE, "%s has begun on this binding; end it, or bind the plan twice",
-                     verbs[flow->direction]);
+                     verbs[exchange->direction]);
 }
 
 static adjx_status_t record(plan_request_t *run)
 {
-    adjx_binding_object_t *const binding = run->flow->binding;
+    adjx_binding_object_t *const binding = run->exchange->binding;
     adjx_record_t *head = NULL;
     ADJX_TRY(adjx_request_record_post(&run->request, ADJX_RULE_PLAN,
                                       sizeof(plan_record_t) + binding->field_count * sizeof(void *),
@@ -90,49 +90,51 @@ static adjx_status_t record(plan_request_t *run)
     if (head == NULL)
         return ADJX_OK;
     plan_record_t *const added = (plan_record_t *)head;
-    *added = (plan_record_t){*head, binding, run->flow->next_serial, (uint8_t)run->flow->direction,
+    *added = (plan_record_t){*head, binding, run->exchange->next_serial,
+                             (uint8_t)run->exchange->direction,
                              .is_exclusive = run->request.mode->is_exclusive};
     choose_shadows(binding, run->fields, run->shadows, added->shadows);
     adjx_tape_note_shadow(run->request.tape, head, run->shadows,
                           ADJX_RECORD_LATE_DX | ADJX_RECORD_LATE_DY);
     binding->references++;
-    run->flow->records++;
+    run->exchange->records++;
     return ADJX_OK;
 }
 
 static adjx_status_t start(adjx_request_object_t *request)
 {
     plan_request_t *const run = (plan_request_t *)request;
-    adjx_flow_t *const flow = run->flow;
-    const adjx_binding_object_t *const binding = flow->binding;
-    ADJX_TRY(check_idle(flow));
+    adjx_plan_exchange_t *const exchange = run->exchange;
+    const adjx_binding_object_t *const binding = exchange->binding;
+    ADJX_TRY(check_idle(exchange));
     ADJX_TRY(check_arrays(run));
     /* Only a replay has a tape before it starts. */
     if (request->tape == NULL)
         ADJX_TRY(record(run));
-    const uint8_t untaped = run->width != 0 ? ADJX_FLOW_TANGENT : ADJX_FLOW_PLAIN;
-    flow->stamp = (adjx_stamp_t){flow->next_serial, run->width,
-                                 request->tape != NULL ? ADJX_FLOW_RECORDED : untaped, 0};
-    flow->has_values = true;
-    flow->discards = false;
+    const uint8_t untaped = run->width != 0 ? ADJX_PLAN_MODE_TANGENT : ADJX_PLAN_MODE_PLAIN;
+    exchange->stamp =
+        (adjx_plan_stamp_t){exchange->next_serial, run->width,
+                            request->tape != NULL ? ADJX_PLAN_MODE_RECORDED : untaped, 0};
+    exchange->has_values = true;
+    exchange->discards = false;
     for (size_t i = 0; i < binding->field_count; i++)
-        flow->values[i] = run->fields[i];
+        exchange->values[i] = run->fields[i];
     if (run->width != 0)
-        choose_shadows(binding, run->fields, run->shadows, flow->shadows);
-    ADJX_TRY(adjx_flow_begin(flow));
-    flow->next_serial++;
+        choose_shadows(binding, run->fields, run->shadows, exchange->shadows);
+    ADJX_TRY(adjx_plan_exchange_begin(exchange));
+    exchange->next_serial++;
     /* What an apply overwrites is ours until its end. The caller may be using what is added to, and
      * a shadow, which another buffer may share. */
     if (!run->is_blocking &&
-        (request->mode->is_exclusive || (run->width == 0 && flow->direction == ADJX_APPLY &&
+        (request->mode->is_exclusive || (run->width == 0 && exchange->direction == ADJX_APPLY &&
                                          !binding->sides[ADJX_TRANSPOSE].adds)))
-        adjx_flow_allow_landing(flow);
+        adjx_plan_exchange_allow_landing(exchange);
     return ADJX_OK;
 }
 
 static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *envelope)
 {
-    const adjx_status_t status = adjx_flow_end(((plan_request_t *)request)->flow);
+    const adjx_status_t status = adjx_plan_exchange_end(((plan_request_t *)request)->exchange);
     adjx_envelope_clear(envelope, status);
     if (request->tape != NULL)
         ((plan_record_t *)request->record)->failure = (uint8_t)status;
@@ -141,49 +143,50 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
 
 static void destroy(adjx_request_object_t *request)
 {
-    adjx_flow_t *const flow = ((plan_request_t *)request)->flow;
+    adjx_plan_exchange_t *const exchange = ((plan_request_t *)request)->exchange;
     if (ADJX_UNLIKELY(request->is_active))
-        adjx_flow_abandon(flow);
-    adjx_binding_release(flow->binding);
+        adjx_plan_exchange_abandon(exchange);
+    adjx_binding_release(exchange->binding);
 }
 
 static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
 {
-    adjx_flow_describe(((const plan_request_t *)request)->flow, subject);
+    adjx_plan_exchange_describe(((const plan_request_t *)request)->exchange, subject);
 }
 
 static const adjx_request_class_t plan_class = {start, conclude, destroy, describe,
                                                 .needs_its_wait = true};
 
-static adjx_status_t create(adjx_flow_t *flow, void *const *fields, void *const *shadows,
-                            size_t width, adjx_request_object_t **request)
+static adjx_status_t create(adjx_plan_exchange_t *exchange, void *const *fields,
+                            void *const *shadows, size_t width, adjx_request_object_t **request)
 {
-    *request = adjx_request_create(&plan_class, flow->binding->comm, sizeof(plan_request_t));
+    *request = adjx_request_create(&plan_class, exchange->binding->comm, sizeof(plan_request_t));
     if (ADJX_UNLIKELY(*request == NULL))
         return ADJX_FAIL_MEMORY(sizeof(plan_request_t), "a request");
     *(plan_request_t *)*request =
-        (plan_request_t){**request, flow, fields, shadows, (uint32_t)width, false};
-    flow->binding->references++;
+        (plan_request_t){**request, exchange, fields, shadows, (uint32_t)width, false};
+    exchange->binding->references++;
     return ADJX_OK;
 }
 
-ADJX_INLINE adjx_status_t submit(adjx_flow_t *flow, const adjx_mode_object_t *mode,
+ADJX_INLINE adjx_status_t submit(adjx_plan_exchange_t *exchange, const adjx_mode_object_t *mode,
                                  void *const *fields, void *const *shadows, adjx_request_t *handle)
 {
     adjx_request_object_t *request = NULL;
-    ADJX_TRY(create(flow, fields, shadows, mode->width, &request));
+    ADJX_TRY(create(exchange, fields, shadows, mode->width, &request));
     request->mode = mode;
     ((plan_request_t *)request)->is_blocking = handle == NULL;
     return handle == NULL ? adjx_request_run(request, NULL) : adjx_request_launch(request, handle);
 }
 
-adjx_status_t adjx_flow_submit(const adjx_descriptor_t *descriptor, const adjx_mode_object_t *mode,
-                               const adjx_buffers_t *buffers, adjx_request_t *handle)
+adjx_status_t adjx_plan_exchange_submit(const adjx_descriptor_t *descriptor,
+                                        const adjx_mode_object_t *mode,
+                                        const adjx_buffers_t *buffers, adjx_request_t *handle)
 {
     adjx_binding_object_t *binding = NULL;
     ADJX_TRY(adjx_binding_find(descriptor->binding, &binding));
     return submit(
-        &binding->flows[descriptor->kind == ADJX_KIND_APPLY ? ADJX_APPLY : ADJX_TRANSPOSE],
+        &binding->exchanges[descriptor->kind == ADJX_KIND_APPLY ? ADJX_APPLY : ADJX_TRANSPOSE],
         adjx_comm_mode(binding->comm, mode), buffers->y, buffers->dy, handle);
 }
 
@@ -192,19 +195,20 @@ static adjx_status_t begin(adjx_direction_t direction, bool is_blocking, adjx_bi
 {
     adjx_binding_object_t *binding = NULL;
     ADJX_TRY(adjx_binding_find(handle, &binding));
-    adjx_flow_t *const flow = &binding->flows[direction];
-    return submit(flow, &binding->comm->mode, fields, shadows, is_blocking ? NULL : &flow->request);
+    adjx_plan_exchange_t *const exchange = &binding->exchanges[direction];
+    return submit(exchange, &binding->comm->mode, fields, shadows,
+                  is_blocking ? NULL : &exchange->request);
 }
 
 static adjx_status_t end(adjx_direction_t direction, adjx_binding_t handle)
 {
     adjx_binding_object_t *binding = NULL;
     ADJX_TRY(adjx_binding_find(handle, &binding));
-    adjx_flow_t *const flow = &binding->flows[direction];
-    adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, flow->request);
+    adjx_plan_exchange_t *const exchange = &binding->exchanges[direction];
+    adjx_request_object_t *const request = adjx_handle_find(&adjx_requests, exchange->request);
     if (request == NULL)
         return ADJX_FAIL(ADJX_ERR_STATE, "no call has begun %s on this binding", verbs[direction]);
-    flow->request = ADJX_REQUEST_NULL;
+    exchange->request = ADJX_REQUEST_NULL;
     return adjx_request_complete(request, NULL);
 }
 
@@ -227,84 +231,88 @@ DEFINE_CALLS(adjx_transpose, ADJX_TRANSPOSE)
 
 /* ---- Backwards ---- */
 
-static adjx_flow_t *adjoint_flow(const plan_record_t *run)
+static adjx_plan_exchange_t *adjoint_exchange(const plan_record_t *run)
 {
-    return &run->binding->flows[adjx_opposite(run->direction)];
+    return &run->binding->exchanges[adjx_opposite(run->direction)];
 }
 
-static void point_at_shadows(const plan_record_t *run, void *const *given, const adjx_flow_t *flow)
+static void point_at_shadows(const plan_record_t *run, void *const *given,
+                             const adjx_plan_exchange_t *exchange)
 {
     for (size_t i = 0; i < run->binding->field_count; i++)
-        flow->shadows[i] = given != NULL && run->shadows[i] != NULL ? given[i] : run->shadows[i];
+        exchange->shadows[i] =
+            given != NULL && run->shadows[i] != NULL ? given[i] : run->shadows[i];
 }
 
 static adjx_status_t reverse_completion(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     plan_record_t *const run = (plan_record_t *)head;
-    adjx_flow_t *const flow = adjoint_flow(run);
+    adjx_plan_exchange_t *const exchange = adjoint_exchange(run);
     /* Neighbours would wait for good, or have no entry to answer with, so these are faults. */
     const adjx_status_t obstacle =
         run->failure == ADJX_OK
-            ? check_idle(flow)
+            ? check_idle(exchange)
             : ADJX_FAIL(run->failure,
                         "%s failed with %s, so it has no adjoint; fix that and record again",
                         verbs[run->direction], adjx_status_name(run->failure));
     adjx_fault_on_failure(obstacle);
     ADJX_TRY(obstacle);
-    flow->stamp =
-        (adjx_stamp_t){run->serial, (uint32_t)sweep->width, ADJX_FLOW_ADJOINT, sweep->tape->label};
-    flow->has_values = false;
-    flow->discards = sweep->failure.status != ADJX_OK;
-    point_at_shadows(run, sweep->given, flow);
-    const adjx_status_t status = adjx_flow_begin(flow);
+    exchange->stamp = (adjx_plan_stamp_t){run->serial, (uint32_t)sweep->width,
+                                          ADJX_PLAN_MODE_ADJOINT, sweep->tape->label};
+    exchange->has_values = false;
+    exchange->discards = sweep->failure.status != ADJX_OK;
+    point_at_shadows(run, sweep->given, exchange);
+    const adjx_status_t status = adjx_plan_exchange_begin(exchange);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
-        flow->discards = true;
-        adjx_fault_on_failure(adjx_flow_begin(flow));
+        exchange->discards = true;
+        adjx_fault_on_failure(adjx_plan_exchange_begin(exchange));
     }
-    run->has_begun = flow->is_open;
+    run->has_begun = exchange->is_open;
     if (run->has_begun && run->is_exclusive && !sweep->is_by_entry)
-        adjx_flow_allow_landing(flow);
+        adjx_plan_exchange_allow_landing(exchange);
     return status;
 }
 
 static adjx_status_t reverse_post(adjx_record_t *head, adjx_sweep_t *sweep)
 {
     plan_record_t *const run = (plan_record_t *)head;
-    adjx_flow_t *const flow = adjoint_flow(run);
+    adjx_plan_exchange_t *const exchange = adjoint_exchange(run);
     if (!run->has_begun)
         return ADJX_OK;
     run->has_begun = false;
-    if (ADJX_UNLIKELY(sweep->width != flow->stamp.width))
-        adjx_failure_keep(&sweep->failure, ADJX_FAIL_OTHER_WIDTH(sweep->width, flow->stamp.width));
-    flow->discards |= sweep->failure.status != ADJX_OK;
-    point_at_shadows(run, sweep->given, flow);
+    if (ADJX_UNLIKELY(sweep->width != exchange->stamp.width))
+        adjx_failure_keep(&sweep->failure,
+                          ADJX_FAIL_OTHER_WIDTH(sweep->width, exchange->stamp.width));
+    exchange->discards |= sweep->failure.status != ADJX_OK;
+    point_at_shadows(run, sweep->given, exchange);
     if (sweep->is_by_entry)
-        adjx_flow_compare_shadows(flow);
-    return adjx_flow_end(flow);
+        adjx_plan_exchange_compare_shadows(exchange);
+    return adjx_plan_exchange_end(exchange);
 }
 
 static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, size_t width,
                             adjx_request_object_t **request)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
-    return create(&run->binding->flows[run->direction], buffers->y, buffers->dy, width, request);
+    return create(&run->binding->exchanges[run->direction], buffers->y, buffers->dy, width,
+                  request);
 }
 
 static adjx_status_t check_turn(const adjx_record_t *head, bool starts_now, const void *shadows)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
     ADJX_TRY(check_shadows(run->binding, shadows));
-    return starts_now ? check_idle(adjoint_flow(run)) : ADJX_OK;
+    return starts_now ? check_idle(adjoint_exchange(run)) : ADJX_OK;
 }
 
 static void release(adjx_record_t *head)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
-    adjx_flow_t *const flow = &run->binding->flows[run->direction];
+    adjx_plan_exchange_t *const exchange = &run->binding->exchanges[run->direction];
     if (run->has_begun)
-        adjx_flow_abandon(adjoint_flow(run));
-    if (--flow->records == 0)
-        adjx_fault_on_failure(adjx_flow_check_for_leftovers(flow));
+        adjx_plan_exchange_abandon(adjoint_exchange(run));
+    if (--exchange->records == 0)
+        adjx_fault_on_failure(adjx_plan_exchange_check_for_leftovers(exchange));
     adjx_binding_release(run->binding);
 }
 

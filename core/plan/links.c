@@ -68,7 +68,7 @@ static adjx_status_t create_pieces(adjx_binding_object_t *binding, const adjx_sc
         adjx_plan_link_t *const link = adjx_links_find(binding, (int)clause->peer);
         ADJX_TRY(adjx_piece_create(schedule, clause, piece));
         piece->link = (uint32_t)(link - binding->links);
-        link->cargoes[which].list.count++;
+        link->payloads[which].list.count++;
         side->adds |= piece->adds;
         binding->is_used[piece->field] = true;
         places[i] = (int)side->all.count;
@@ -76,33 +76,33 @@ static adjx_status_t create_pieces(adjx_binding_object_t *binding, const adjx_sc
     }
     const adjx_piece_t **room = side->pointers + count;
     for (size_t i = 0; i < binding->link_count; i++) {
-        adjx_piece_list_t *const list = &binding->links[i].cargoes[which].list;
+        adjx_piece_list_t *const list = &binding->links[i].payloads[which].list;
         list->pieces = room;
         room += list->count;
         list->count = 0;
     }
     for (size_t i = 0; i < count; i++) {
-        adjx_piece_list_t *const list = &binding->links[side->pieces[i].link].cargoes[which].list;
+        adjx_piece_list_t *const list = &binding->links[side->pieces[i].link].payloads[which].list;
         list->pieces[list->count++] = &side->pieces[i];
     }
     return ADJX_OK;
 }
 
 /* In the order of `ends`, which is the same at both ends of a link. */
-static adjx_status_t lay_out_cargoes(const adjx_binding_object_t *binding,
-                                     const adjx_schedule_t *schedule, const adjx_end_t *ends,
-                                     const int *places, bool of_active)
+static adjx_status_t lay_out_payloads(const adjx_binding_object_t *binding,
+                                      const adjx_schedule_t *schedule, const adjx_end_t *ends,
+                                      const int *places, bool of_active)
 {
     for (const adjx_end_t *end = ends; end < ends + schedule->clause_count; end++) {
         if (end->count == 0 || adjx_elements[end->element].can_be_active != of_active)
             continue;
         adjx_piece_t *const piece = &binding->sides[end->is_receive].pieces[places[end->clause]];
-        adjx_cargo_t *const cargo = &binding->links[piece->link].cargoes[end->is_receive];
-        piece->packed_offset = cargo->bytes;
-        cargo->bytes += adjx_round_up(piece->bytes, sizeof(double));
+        adjx_payload_t *const payload = &binding->links[piece->link].payloads[end->is_receive];
+        piece->packed_offset = payload->bytes;
+        payload->bytes += adjx_round_up(piece->bytes, sizeof(double));
         if (of_active)
-            cargo->active_bytes = cargo->bytes;
-        if (cargo->bytes > ADJX_MAX_BYTES)
+            payload->active_bytes = payload->bytes;
+        if (payload->bytes > ADJX_MAX_BYTES)
             return ADJX_FAIL(ADJX_ERR_LIMIT, "the message for rank %d would pass %zu bytes",
                              end->peer, ADJX_MAX_BYTES);
     }
@@ -120,7 +120,7 @@ static bool mark_list(const adjx_piece_list_t *list, size_t field, size_t unit, 
 }
 
 /* Without the memory to find out, the answer is the safe one. */
-static bool is_tangled(const adjx_binding_object_t *binding, adjx_direction_t side)
+static bool links_overlap(const adjx_binding_object_t *binding, adjx_direction_t side)
 {
     bool is_shared = false;
     for (size_t field = 0; field < binding->field_count && binding->link_count > 1; field++) {
@@ -128,7 +128,7 @@ static bool is_tangled(const adjx_binding_object_t *binding, adjx_direction_t si
         uint64_t *const marks = calloc(binding->fields[field].count / 64 + 1, sizeof *marks);
         is_shared |= marks == NULL;
         for (size_t i = 0; i < binding->link_count && !is_shared; i++) {
-            const adjx_piece_list_t *const list = &binding->links[i].cargoes[side].list;
+            const adjx_piece_list_t *const list = &binding->links[i].payloads[side].list;
             is_shared = mark_list(list, field, unit, marks, false);
             (void)mark_list(list, field, unit, marks, true);
         }
@@ -144,10 +144,10 @@ static adjx_status_t create(adjx_binding_object_t *binding, const adjx_schedule_
     ADJX_TRY(create_links(binding, schedule, scratch));
     for (adjx_direction_t side = ADJX_APPLY; side < ADJX_DIRECTIONS; side++) {
         ADJX_TRY(create_pieces(binding, schedule, side, scratch));
-        binding->sides[side].is_tangled = is_tangled(binding, side);
+        binding->sides[side].links_overlap = links_overlap(binding, side);
     }
-    ADJX_TRY(lay_out_cargoes(binding, schedule, ends, scratch, true));
-    return lay_out_cargoes(binding, schedule, ends, scratch, false);
+    ADJX_TRY(lay_out_payloads(binding, schedule, ends, scratch, true));
+    return lay_out_payloads(binding, schedule, ends, scratch, false);
 }
 
 adjx_status_t adjx_links_create(adjx_binding_object_t *binding, const adjx_schedule_t *schedule,

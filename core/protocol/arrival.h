@@ -9,7 +9,7 @@
 typedef struct adjx_arrival {
     adjx_link_t link;    /* for whoever keeps it */
     const char *payload; /* all that follows the header */
-    const char *data;    /* the payload, or in a parcel its data; see parcel.h */
+    const char *data;    /* the payload, or in an active message its data; see active_message.h */
     size_t bytes;        /* of the data */
     size_t block_bytes;  /* of its pool block; 0 in a view */
     size_t cost;         /* in credit, while it is kept */
@@ -20,7 +20,7 @@ typedef struct adjx_arrival {
     uint32_t payload_bytes;
     uint32_t peer;
     uint8_t status; /* of the fetch */
-    bool has_data;  /* false until a parcel's rendezvous has ended */
+    bool has_data;  /* false until an active message's rendezvous has ended */
 } adjx_arrival_t;
 
 ADJX_INLINE adjx_arrival_t adjx_arrival_view(uint32_t peer, const adjx_header_t *header,

@@ -5,7 +5,7 @@
 #include "core/collective/collective.h"
 #include "core/collective/sum.h"
 #include "core/message/message.h"
-#include "core/plan/flow.h"
+#include "core/plan/exchange.h"
 #include "core/window/window.h"
 
 static adjx_status_t read_descriptor(const adjx_descriptor_t *given, adjx_descriptor_t *descriptor)
@@ -75,7 +75,7 @@ adjx_status_t adjx_descriptor_submit(const adjx_descriptor_t *given, const adjx_
         status = adjx_message_send(send_modes[descriptor.kind], &arguments, descriptor.comm, mode,
                                    request);
     else if (descriptor.kind >= ADJX_KIND_APPLY)
-        status = adjx_flow_submit(&descriptor, mode, buffers, request);
+        status = adjx_plan_exchange_submit(&descriptor, mode, buffers, request);
     else if (descriptor.kind >= ADJX_KIND_PUT)
         status = submit_to_window(&descriptor, mode, buffers, request);
     else if (request != NULL)

@@ -9,7 +9,7 @@
 #include "core/message/adjoint_receive.h"
 #include "core/message/message.h"
 #include "core/message/signature_check.h"
-#include "core/plan/flow.h"
+#include "core/plan/exchange.h"
 #include "core/protocol/ack.h"
 #include "core/protocol/credit.h"
 #include "core/protocol/reader.h"
@@ -24,7 +24,7 @@ static ADJX_NOINLINE adjx_status_t handle_other(const adjx_header_t *header, siz
 {
     switch (header->kind) {
     case ADJX_PACKET_PLAN:
-        return adjx_flow_on_packet(header, bytes);
+        return adjx_plan_exchange_on_packet(header, bytes);
     case ADJX_PACKET_ACK:
         adjx_ack_on_packet(header);
         return ADJX_OK;

@@ -9,7 +9,7 @@
 #include "core/diagnosis/leaks.h"
 #include "core/diagnosis/stall.h"
 #include "core/message/adjoint_receive.h"
-#include "core/message/loan.h"
+#include "core/message/deferred_read.h"
 #include "core/message/signature_check.h"
 #include "core/plan/binding.h"
 #include "core/protocol/ack.h"
@@ -73,7 +73,7 @@ static void close_all(void)
     adjx_accesses_close();
     adjx_list_init(&adjx_tasks);
     adjx_acks_close();
-    adjx_loans_close();
+    adjx_reads_close();
     adjx_adjoint_receives_close();
     adjx_signature_check_close();
     adjx_agreements_close();

@@ -22,7 +22,7 @@ void adjx_tape_init(adjx_tape_object_t *tape)
 {
     *tape = (adjx_tape_object_t){.epoch = ++latest_epoch};
     adjx_list_init(&tape->held);
-    adjx_list_init(&tape->loans);
+    adjx_list_init(&tape->deferred);
 }
 
 void adjx_tape_free_storage(adjx_tape_object_t *tape)

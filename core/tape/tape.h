@@ -59,8 +59,8 @@ typedef struct adjx_tape_object {
     adjx_link_t held;        /* peeked completions that a sweep has passed, the latest peek first */
     adjx_entry_t held_place; /* of the first of those; 0 if there is none */
     adjx_entry_t last_reversed; /* by adjx_tape_reverse_entry */
-    adjx_link_t loans;          /* receives' shadows that are still being read */
-    size_t loan_count;
+    adjx_link_t deferred;       /* receives' shadows that are still being read */
+    size_t deferred_count;
     int32_t label; /* of its sweeps */
     uint32_t index;
     bool is_busy;       /* in a sweep, or dropping entries */

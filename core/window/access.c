@@ -70,17 +70,17 @@ static adjx_status_t send_to_target(adjx_access_t *access, uint32_t peer, uint64
     const adjx_rma_header_t rma = header_for(access);
     const bool has_data = !adjx_action_reads(access->action);
     const size_t lead = adjx_rma_header_bytes(target->layout);
-    adjx_parcel_t parcel;
-    ADJX_TRY(adjx_parcel_open(&parcel, peer, 0, lead + (has_data ? rma.bytes[0] + rma.bytes[1] : 0),
-                              false));
-    memcpy(parcel.data, &rma, sizeof rma);
-    memcpy(parcel.data + sizeof rma, target->layout, lead - sizeof rma);
+    adjx_am_t am;
+    ADJX_TRY(
+        adjx_am_open(&am, peer, 0, lead + (has_data ? rma.bytes[0] + rma.bytes[1] : 0), false));
+    memcpy(am.data, &rma, sizeof rma);
+    memcpy(am.data + sizeof rma, target->layout, lead - sizeof rma);
     for (size_t half = 0; has_data && half < 2; half++)
-        pack_origin(access, half, parcel.data + lead + half * rma.bytes[0]);
-    *parcel.header = (adjx_header_t){
+        pack_origin(access, half, am.data + lead + half * rma.bytes[0]);
+    *am.header = (adjx_header_t){
         .kind = ADJX_PACKET_ACCESS, .source = adjx_peer_alias(peer), .token = token};
-    access->may_be_overtaken = adjx_parcel_has_transfer(&parcel);
-    adjx_parcel_send(&parcel, peer, NULL);
+    access->may_be_overtaken = adjx_am_has_transfer(&am);
+    adjx_am_send(&am, peer, NULL);
 
     access->token = token;
     adjx_queue_map_push(&unanswered, token, &access->link);
@@ -241,14 +241,14 @@ adjx_status_t adjx_access_on_packet(const adjx_header_t *header, size_t packet_b
     adjx_arrival_t view;
     if (header->kind == ADJX_PACKET_TICKET_RETURNED)
         return adjx_target_take_back(header);
-    ADJX_TRY(adjx_parcel_view(header, packet_bytes, 0, &view));
+    ADJX_TRY(adjx_am_view(header, packet_bytes, 0, &view));
     adjx_arrival_t *const arrival = adjx_arrival_keep(&view, sizeof view);
     if (arrival == NULL)
         return ADJX_FAIL_MEMORY(view.bytes, "arriving data");
     if (arrival->has_data)
         return take(arrival);
     adjx_rma_fetches++;
-    return adjx_parcel_fetch(arrival, on_fetched);
+    return adjx_am_fetch(arrival, on_fetched);
 }
 
 void adjx_accesses_close(void)

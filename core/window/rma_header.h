@@ -1,7 +1,7 @@
 /* An RMA request as it travels to its target, and what both of its ends do to memory. */
 #pragma once
 
-#include "core/protocol/parcel.h"
+#include "core/protocol/active_message.h"
 #include "core/types/cursor.h"
 #include "core/window/window.h"
 

@@ -173,11 +173,11 @@ static adjx_status_t serve(adjx_arrival_t *arrival)
     const adjx_header_t request = arrival->header;
     const size_t bytes = rma->bytes[0] + rma->bytes[1];
     adjx_window_object_t *window = NULL;
-    adjx_parcel_t reply = {0};
+    adjx_am_t reply = {0};
     adjx_status_t status = find_window(rma, &window);
     if (status == ADJX_OK)
-        status = adjx_parcel_open(&reply, request.source, 0,
-                                  adjx_action_reads((adjx_action_t)rma->action) ? bytes : 0, false);
+        status = adjx_am_open(&reply, request.source, 0,
+                              adjx_action_reads((adjx_action_t)rma->action) ? bytes : 0, false);
     if (status == ADJX_OK && (status = apply(window, arrival, reply.data)) != ADJX_OK)
         adjx_rendezvous_abandon(&reply.rendezvous);
     if (status == ADJX_OK && waits_for_fence(rma))
@@ -190,7 +190,7 @@ static adjx_status_t serve(adjx_arrival_t *arrival)
     *reply.header = (adjx_header_t){.kind = ADJX_PACKET_ACCESS_REPLY,
                                     .source = adjx_peer_alias(request.source),
                                     .token = request.token};
-    adjx_parcel_send(&reply, request.source, NULL);
+    adjx_am_send(&reply, request.source, NULL);
     return ADJX_OK;
 }
 

@@ -1,10 +1,10 @@
-#include "core/protocol/parcel.h"
+#include "core/protocol/active_message.h"
 
 #include "core/protocol/region.h"
 #include "core/protocol/threshold.h"
 #include "progress/call.h"
 
-/* Follows the head of a large parcel. */
+/* Follows the head of a large message. */
 typedef struct {
     uint64_t bytes;
     uint64_t key;
@@ -13,45 +13,44 @@ typedef struct {
 
 /* ---- Sending ---- */
 
-adjx_status_t adjx_parcel_open(adjx_parcel_t *parcel, uint32_t peer, size_t head_bytes,
-                               size_t bytes, bool may_share)
+adjx_status_t adjx_am_open(adjx_am_t *am, uint32_t peer, size_t head_bytes, size_t bytes,
+                           bool may_share)
 {
     /* Messages' ids count up from far below. */
     static uint64_t next_ack_id = UINT64_MAX;
     const bool is_large = bytes > adjx_threshold(peer, ADJX_THRESHOLD_PACKET);
     adjx_status_t status = ADJX_OK;
-    parcel->rendezvous = (adjx_rendezvous_t){0};
-    parcel->packet_bytes =
-        sizeof(adjx_header_t) + head_bytes + (is_large ? sizeof(large_t) : bytes);
+    am->rendezvous = (adjx_rendezvous_t){0};
+    am->packet_bytes = sizeof(adjx_header_t) + head_bytes + (is_large ? sizeof(large_t) : bytes);
     if (is_large && may_share && adjx_peer_may_share(peer))
-        status = adjx_rendezvous_stage_shared(&parcel->rendezvous, peer, bytes);
-    if (is_large && status == ADJX_OK && parcel->rendezvous.ack == NULL)
-        status = adjx_rendezvous_stage(&parcel->rendezvous, peer, bytes);
+        status = adjx_rendezvous_stage_shared(&am->rendezvous, peer, bytes);
+    if (is_large && status == ADJX_OK && am->rendezvous.ack == NULL)
+        status = adjx_rendezvous_stage(&am->rendezvous, peer, bytes);
     if (status == ADJX_OK)
-        status = adjx_packet_begin(peer, parcel->packet_bytes, &parcel->header);
+        status = adjx_packet_begin(peer, am->packet_bytes, &am->header);
     if (ADJX_UNLIKELY(status != ADJX_OK)) {
-        adjx_rendezvous_abandon(&parcel->rendezvous);
+        adjx_rendezvous_abandon(&am->rendezvous);
         return status;
     }
-    parcel->data = (char *)(parcel->header + 1) + head_bytes;
+    am->data = (char *)(am->header + 1) + head_bytes;
     if (is_large) {
-        parcel->ack_id = next_ack_id--;
-        *(large_t *)(void *)parcel->data = (large_t){bytes, parcel->rendezvous.key, parcel->ack_id};
-        parcel->data = parcel->rendezvous.data;
+        am->ack_id = next_ack_id--;
+        *(large_t *)(void *)am->data = (large_t){bytes, am->rendezvous.key, am->ack_id};
+        am->data = am->rendezvous.data;
     }
     return ADJX_OK;
 }
 
-void adjx_parcel_send(const adjx_parcel_t *parcel, uint32_t peer, adjx_waiter_t *waiter)
+void adjx_am_send(const adjx_am_t *am, uint32_t peer, adjx_waiter_t *waiter)
 {
-    const bool is_large = parcel->rendezvous.data != NULL;
-    const bool transfer_tells = waiter != NULL && adjx_parcel_has_transfer(parcel);
-    parcel->header->flags |= is_large ? ADJX_PACKET_RENDEZVOUS : 0;
-    adjx_outbox_commit(peer, parcel->packet_bytes);
+    const bool is_large = am->rendezvous.data != NULL;
+    const bool transfer_tells = waiter != NULL && adjx_am_has_transfer(am);
+    am->header->flags |= is_large ? ADJX_PACKET_RENDEZVOUS : 0;
+    adjx_outbox_commit(peer, am->packet_bytes);
     if (waiter != NULL && !transfer_tells)
         adjx_outbox_notify(peer, waiter);
     if (is_large)
-        adjx_rendezvous_launch(&parcel->rendezvous, peer, parcel->ack_id,
+        adjx_rendezvous_launch(&am->rendezvous, peer, am->ack_id,
                                transfer_tells ? waiter->done : NULL, waiter);
 }
 
@@ -67,8 +66,8 @@ static adjx_remote_t remote_of(const adjx_arrival_t *arrival)
     return (adjx_remote_t){arrival->peer, large_of(arrival)->key, large_of(arrival)->ack_id};
 }
 
-adjx_status_t adjx_parcel_view(const adjx_header_t *header, size_t packet_bytes, size_t head_bytes,
-                               adjx_arrival_t *view)
+adjx_status_t adjx_am_view(const adjx_header_t *header, size_t packet_bytes, size_t head_bytes,
+                           adjx_arrival_t *view)
 {
     *view = adjx_arrival_view(header->source, header, packet_bytes);
     view->data += head_bytes;
@@ -93,14 +92,14 @@ static void end_fetch(void *owner, adjx_status_t status)
     arrival->on_fetched(arrival);
 }
 
-adjx_status_t adjx_parcel_fetch(adjx_arrival_t *arrival, void (*on_fetched)(adjx_arrival_t *))
+adjx_status_t adjx_am_fetch(adjx_arrival_t *arrival, void (*on_fetched)(adjx_arrival_t *))
 {
     arrival->on_fetched = on_fetched;
     return adjx_rendezvous_fetch(remote_of(arrival), adjx_cursor_of_bytes(arrival->data),
                                  arrival->bytes, end_fetch, arrival);
 }
 
-void adjx_parcel_release(adjx_arrival_t *arrival)
+void adjx_am_release(adjx_arrival_t *arrival)
 {
     if ((arrival->header.flags & ADJX_PACKET_RENDEZVOUS) != 0 && adjx_is_running)
         adjx_fault_on_failure(adjx_rendezvous_discard(remote_of(arrival)));

@@ -1,0 +1,529 @@
+#include "core/plan/exchange.h"
+
+#include "core/base/counters.h"
+#include "core/base/hash.h"
+#include "core/comm/trace.h"
+#include "core/protocol/credit.h"
+#include "core/protocol/reader.h"
+#include "progress/call.h"
+
+#define EACH_LINK(link, binding)                    \
+    for (adjx_plan_link_t *link = (binding)->links; \
+         link < (binding)->links + (binding)->link_count; link++)
+
+/* A message's data begins at the next cache line after its envelope. */
+#define ENVELOPE_BYTES ((size_t)ADJX_CACHE_LINE)
+
+ADJX_INLINE const adjx_plan_envelope_t *envelope_of(const adjx_arrival_t *arrival)
+{
+    return (const void *)arrival->payload;
+}
+
+ADJX_INLINE size_t bytes_of(const adjx_plan_exchange_t *exchange, const adjx_plan_link_t *link,
+                            adjx_direction_t side)
+{
+    return adjx_message_bytes(&link->payloads[side], exchange->direction, exchange->has_values,
+                              exchange->stamp.width);
+}
+
+/* ---- Moving pieces ---- */
+
+/* Says where a link's message lies, for the next move of its pieces. Shadows follow the values. */
+ADJX_INLINE void point_at_message(const adjx_plan_exchange_t *exchange,
+                                  const adjx_plan_link_t *link, adjx_direction_t side,
+                                  const char *message)
+{
+    char **const place = exchange->messages + (link - exchange->binding->links);
+    place[0] = (char *)(uintptr_t)message;
+    place[exchange->binding->link_count] =
+        place[0] +
+        adjx_message_bytes(&link->payloads[side], exchange->direction, exchange->has_values, 0);
+}
+
+/* A transpose takes the pieces backwards, as a tape of the same sends and receives would. */
+static void move_pieces(const adjx_plan_exchange_t *exchange, const adjx_piece_list_t *list,
+                        bool packs)
+{
+    static const adjx_move_t moves[ADJX_DIRECTIONS][2][2] = {
+        [ADJX_APPLY] = {{ADJX_MOVE_UNPACK, ADJX_MOVE_ADD}, {ADJX_MOVE_PACK, ADJX_MOVE_PACK}},
+        [ADJX_TRANSPOSE] = {{ADJX_MOVE_ADD, ADJX_MOVE_ADD},
+                            {ADJX_MOVE_PACK_AND_ZERO, ADJX_MOVE_PACK}}};
+    const bool is_transpose = exchange->direction == ADJX_TRANSPOSE;
+    adjx_piece_job_t job = {exchange->values,
+                            exchange->messages,
+                            1,
+                            {moves[is_transpose][packs][0], moves[is_transpose][packs][1]},
+                            .is_backwards = is_transpose,
+                            .is_only_active = is_transpose};
+    if (exchange->has_values)
+        adjx_pieces_move(list, &job);
+    job.fields = exchange->shadows;
+    job.messages += exchange->binding->link_count;
+    job.width = exchange->stamp.width;
+    job.is_only_active = true;
+    if (job.width != 0)
+        adjx_pieces_move(list, &job);
+}
+
+/* A plan's message has no token, so both ends make the same one up. */
+static ADJX_COLD void trace(const adjx_plan_exchange_t *exchange, const adjx_plan_link_t *link,
+                            bool sends, size_t bytes)
+{
+    static const adjx_trace_kind_t kinds[2][2] = {
+        {ADJX_TRACE_PLAN_RECEIVE, ADJX_TRACE_PLAN_SEND},
+        {ADJX_TRACE_PLAN_ADJOINT_ADDED, ADJX_TRACE_PLAN_ADJOINT_SENT}};
+    const adjx_group_t *const group = &exchange->binding->comm->group;
+    const uint64_t words[] = {exchange->binding->key, exchange->direction, exchange->stamp.serial,
+                              exchange->stamp.mode, (uint64_t)(sends ? link->rank : group->rank)};
+    uint64_t token = 0;
+    for (size_t i = 0; i < ADJX_COUNT_OF(words); i++)
+        token = adjx_hash(token, words[i]);
+    adjx_trace_add(kinds[exchange->stamp.mode == ADJX_PLAN_MODE_ADJOINT][sends],
+                   adjx_group_peer(group, link->rank), 0, token, bytes);
+}
+
+/* ---- Landing ---- */
+
+ADJX_INLINE void accept(adjx_plan_exchange_t *exchange, adjx_plan_link_t *link,
+                        const adjx_arrival_t *arrival)
+{
+    const adjx_plan_envelope_t *const envelope = envelope_of(arrival);
+    const bool has_failed = envelope->has_failed || arrival->status != ADJX_OK;
+    point_at_message(exchange, link, adjx_opposite(exchange->direction), arrival->data);
+    if (ADJX_UNLIKELY(adjx_is_tracing))
+        trace(exchange, link, false, arrival->bytes);
+    if (ADJX_LIKELY(!has_failed && envelope->stamp.serial == exchange->stamp.serial &&
+                    envelope->stamp.width == exchange->stamp.width &&
+                    envelope->stamp.mode == exchange->stamp.mode &&
+                    envelope->stamp.label == exchange->stamp.label) ||
+        exchange->status != ADJX_OK)
+        return;
+    exchange->status = has_failed ? ADJX_ERR_PEER : ADJX_ERR_MISMATCH;
+    exchange->misfit = *envelope;
+    exchange->discards = true;
+}
+
+static void release(adjx_arrival_t *arrival)
+{
+    if (arrival->block_bytes != 0)
+        adjx_list_remove(&arrival->link);
+    adjx_am_release(arrival);
+}
+
+ADJX_INLINE void consume(adjx_plan_exchange_t *exchange, adjx_plan_link_t *link,
+                         adjx_arrival_t *arrival)
+{
+    release(arrival);
+    link->is_awaited[exchange->direction] = false;
+    exchange->awaited--;
+    adjx_expectations_end(1);
+}
+
+static void land(adjx_plan_exchange_t *exchange, adjx_plan_link_t *link, adjx_arrival_t *arrival)
+{
+    accept(exchange, link, arrival);
+    if (!exchange->discards)
+        move_pieces(exchange, &link->payloads[adjx_opposite(exchange->direction)].list, false);
+    consume(exchange, link, arrival);
+}
+
+/* The link's next message that somebody wants, if all of it is here. */
+static adjx_arrival_t *next_arrival(adjx_plan_link_t *link, adjx_direction_t direction)
+{
+    adjx_channel_t *const channel = &link->channels[direction];
+    for (; !adjx_list_is_empty(&channel->arrivals); channel->unwanted--) {
+        adjx_arrival_t *const arrival = (adjx_arrival_t *)channel->arrivals.next;
+        if (!arrival->has_data || channel->unwanted == 0)
+            return arrival->has_data ? arrival : NULL;
+        release(arrival);
+    }
+    return NULL;
+}
+
+ADJX_INLINE bool lands_in_order(const adjx_plan_exchange_t *exchange)
+{
+    return exchange->binding->sides[adjx_opposite(exchange->direction)].links_overlap ||
+           exchange->shadows_overlap;
+}
+
+static void land_together(adjx_plan_exchange_t *exchange)
+{
+    const adjx_direction_t direction = exchange->direction;
+    EACH_LINK (link, exchange->binding)
+        if (link->is_awaited[direction] && next_arrival(link, direction) == NULL)
+            return;
+    EACH_LINK (link, exchange->binding)
+        if (link->is_awaited[direction])
+            accept(exchange, link, next_arrival(link, direction));
+    if (!exchange->discards)
+        move_pieces(exchange, &exchange->binding->sides[adjx_opposite(direction)].all, false);
+    EACH_LINK (link, exchange->binding)
+        if (link->is_awaited[direction])
+            consume(exchange, link, next_arrival(link, direction));
+}
+
+static void land_link(adjx_plan_exchange_t *exchange, adjx_plan_link_t *link)
+{
+    adjx_arrival_t *const arrival = next_arrival(link, exchange->direction);
+    if (!exchange->may_land || !link->is_awaited[exchange->direction] || arrival == NULL)
+        return;
+    if (lands_in_order(exchange))
+        land_together(exchange);
+    else
+        land(exchange, link, arrival);
+}
+
+static void cancel_task(adjx_plan_exchange_t *exchange)
+{
+    if (exchange->has_task)
+        adjx_task_end(&exchange->task);
+    exchange->has_task = false;
+}
+
+static void land_all(adjx_task_t *task)
+{
+    adjx_plan_exchange_t *const exchange = (adjx_plan_exchange_t *)task;
+    cancel_task(exchange);
+    if (exchange->awaited != 0 && lands_in_order(exchange))
+        land_together(exchange);
+    else
+        EACH_LINK (link, exchange->binding)
+            land_link(exchange, link);
+}
+
+void adjx_plan_exchange_allow_landing(adjx_plan_exchange_t *exchange)
+{
+    exchange->may_land = true;
+    if (!exchange->has_task)
+        adjx_task_begin(&exchange->task, land_all);
+    exchange->has_task = true;
+}
+
+static void on_fetched(adjx_arrival_t *arrival)
+{
+    adjx_plan_link_t *const link = arrival->owner;
+    if (link != NULL)
+        land_link(&link->binding->exchanges[envelope_of(arrival)->direction], link);
+    else
+        release(arrival);
+}
+
+/* ---- Arriving ---- */
+
+static bool is_adjoint(const adjx_plan_envelope_t *envelope)
+{
+    return envelope->stamp.mode == ADJX_PLAN_MODE_ADJOINT && !envelope->has_failed;
+}
+
+static ADJX_COLD adjx_status_t fail_for_leftover(const adjx_plan_envelope_t *envelope)
+{
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %d reversed a plan's exchange more often than this rank, whose tape no "
+                     "longer holds it, so a derivative is lost; reverse the same tapes equally "
+                     "often on all ranks",
+                     envelope->rank);
+}
+
+adjx_status_t adjx_plan_exchange_check_for_leftovers(const adjx_plan_exchange_t *exchange)
+{
+    EACH_LINK (link, exchange->binding) {
+        const adjx_channel_t *const channel = &link->channels[adjx_opposite(exchange->direction)];
+        size_t position = 0;
+        ADJX_LIST_EACH (arrival, &channel->arrivals) {
+            const adjx_plan_envelope_t *const envelope =
+                envelope_of((const adjx_arrival_t *)arrival);
+            if (position++ >= channel->unwanted && is_adjoint(envelope))
+                return fail_for_leftover(envelope);
+        }
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t keep(adjx_plan_link_t *link, const adjx_arrival_t *view)
+{
+    adjx_arrival_t *const kept = adjx_arrival_keep(view, sizeof *view);
+    if (kept == NULL)
+        return ADJX_FAIL_MEMORY(view->bytes, "a plan's arriving message");
+    kept->owner = link;
+    adjx_list_append(&link->channels[envelope_of(view)->direction].arrivals, &kept->link);
+    return kept->has_data ? ADJX_OK : adjx_am_fetch(kept, on_fetched);
+}
+
+static adjx_status_t take(adjx_plan_link_t *link, adjx_arrival_t *view)
+{
+    const adjx_direction_t direction = envelope_of(view)->direction;
+    adjx_plan_exchange_t *const exchange = &link->binding->exchanges[direction];
+    const adjx_channel_t *const channel = &link->channels[direction];
+    if (exchange->may_land && link->is_awaited[direction] && view->has_data &&
+        !lands_in_order(exchange) && adjx_list_is_empty(&channel->arrivals) &&
+        channel->unwanted == 0) {
+        land(exchange, link, view);
+        return ADJX_OK;
+    }
+    const adjx_plan_exchange_t *const primal = &link->binding->exchanges[adjx_opposite(direction)];
+    const bool is_unrecorded = is_adjoint(envelope_of(view)) && primal->records == 0;
+    view->cost = view->bytes + ADJX_CREDIT_OVERHEAD;
+    ADJX_TRY(keep(link, view));
+    land_link(exchange, link);
+    return ADJX_UNLIKELY(is_unrecorded) ? adjx_plan_exchange_check_for_leftovers(primal) : ADJX_OK;
+}
+
+adjx_status_t adjx_plan_exchange_on_packet(const adjx_header_t *header, size_t packet_bytes)
+{
+    adjx_arrival_t view;
+    ADJX_TRY(adjx_am_view(header, packet_bytes, ENVELOPE_BYTES, &view));
+    const adjx_binding_object_t *const binding = adjx_binding_by_key(header->token);
+    adjx_plan_link_t *const link =
+        binding != NULL ? adjx_links_find(binding, envelope_of(&view)->rank) : NULL;
+    if (ADJX_LIKELY(link != NULL))
+        return take(link, &view);
+    release(&view);
+    return is_adjoint(envelope_of(&view)) ? fail_for_leftover(envelope_of(&view)) : ADJX_OK;
+}
+
+/* An arrival whose data is still coming goes when that has come. */
+void adjx_plan_drop_arrivals(const adjx_binding_object_t *binding)
+{
+    for (size_t i = 0; i < binding->link_count * ADJX_DIRECTIONS; i++) {
+        ADJX_LIST_EACH (
+            link, &binding->links[i / ADJX_DIRECTIONS].channels[i % ADJX_DIRECTIONS].arrivals) {
+            adjx_arrival_t *const arrival = (adjx_arrival_t *)link;
+            arrival->owner = NULL;
+            adjx_list_init(link);
+            if (arrival->has_data)
+                release(arrival);
+        }
+    }
+}
+
+/* ---- Beginning ---- */
+
+static adjx_span_t span_of(const adjx_plan_exchange_t *exchange, size_t index)
+{
+    const adjx_field_t *const field = &exchange->binding->fields[index];
+    const uintptr_t begin = (uintptr_t)exchange->shadows[index];
+    const size_t bytes = field->count * adjx_elements[field->element].bytes * exchange->stamp.width;
+    return (adjx_span_t){begin, begin != 0 ? begin + bytes : 0};
+}
+
+void adjx_plan_exchange_compare_shadows(adjx_plan_exchange_t *exchange)
+{
+    exchange->shadows_overlap = false;
+    for (size_t i = 1; exchange->stamp.width != 0 && i < exchange->binding->field_count; i++) {
+        const adjx_span_t span = span_of(exchange, i);
+        for (size_t other = 0; other < i; other++)
+            exchange->shadows_overlap |= adjx_spans_overlap(span, span_of(exchange, other));
+    }
+}
+
+static void on_departed(void *departure, adjx_status_t status)
+{
+    adjx_channel_t *const channel = departure;
+    adjx_plan_exchange_t *const exchange = channel->exchange;
+    (void)status;
+    channel->exchange = NULL;
+    if (--exchange->departing == 0)
+        adjx_binding_release(exchange->binding);
+}
+
+ADJX_INLINE size_t sent_bytes(const adjx_plan_exchange_t *exchange, const adjx_plan_link_t *link)
+{
+    return exchange->discards ? 0 : bytes_of(exchange, link, exchange->direction);
+}
+
+ADJX_INLINE void send(adjx_plan_exchange_t *exchange, adjx_plan_link_t *link)
+{
+    adjx_channel_t *const channel = &link->channels[exchange->direction];
+    const adjx_plan_envelope_t envelope = {exchange->stamp, exchange->binding->comm->group.rank,
+                                           (uint8_t)exchange->direction, exchange->discards};
+    if (ADJX_UNLIKELY(adjx_is_tracing))
+        trace(exchange, link, true, sent_bytes(exchange, link));
+    if (channel->own != NULL) {
+        *(adjx_plan_envelope_t *)(uintptr_t)channel->own->payload = envelope;
+        adjx_list_append(&channel->arrivals, &channel->own->link);
+        channel->own = NULL;
+        return;
+    }
+    *channel->am.header = (adjx_header_t){.kind = ADJX_PACKET_PLAN,
+                                          .source = adjx_peer_alias(link->peer),
+                                          .token = exchange->binding->key};
+    memset(channel->am.header + 1, 0, ENVELOPE_BYTES);
+    memcpy(channel->am.header + 1, &envelope, sizeof envelope);
+    adjx_counters.plan_messages++;
+    adjx_counters.direct_plan_messages +=
+        channel->am.rendezvous.ack != NULL ||
+        (!adjx_am_has_transfer(&channel->am) && adjx_outbox_frame(link->peer)->head.location != 0);
+    /* Only after an abandoned exchange may the message before this one still be here. */
+    const bool is_watched = channel->exchange == NULL;
+    if (is_watched) {
+        exchange->binding->references += exchange->departing++ == 0;
+        channel->exchange = exchange;
+        channel->departure.done = on_departed;
+    }
+    adjx_am_send(&channel->am, link->peer, is_watched ? &channel->departure : NULL);
+    adjx_outbox_flush_peer(link->peer);
+}
+
+/* A message to this rank is packed straight into its arrival. */
+static adjx_status_t open_channel(adjx_plan_exchange_t *exchange, adjx_plan_link_t *link)
+{
+    static const adjx_plan_envelope_t blank;
+    adjx_channel_t *const channel = &link->channels[exchange->direction];
+    const size_t bytes = sent_bytes(exchange, link);
+    if (!adjx_peer_is_self(link->peer)) {
+        exchange->is_ahead |= !adjx_credit_is_left(link->peer);
+        adjx_credit_spend(link->peer, bytes);
+        ADJX_TRY(adjx_am_open(&channel->am, link->peer, ENVELOPE_BYTES, bytes, true));
+        point_at_message(exchange, link, exchange->direction, channel->am.data);
+        return ADJX_OK;
+    }
+    channel->own = adjx_arrival_keep(&(adjx_arrival_t){.payload = (const char *)&blank,
+                                                       .bytes = bytes,
+                                                       .payload_bytes = sizeof blank},
+                                     sizeof(adjx_arrival_t));
+    if (channel->own == NULL)
+        return ADJX_FAIL_MEMORY(bytes, "a plan's message");
+    channel->own->has_data = true;
+    point_at_message(exchange, link, exchange->direction, channel->own->data);
+    return ADJX_OK;
+}
+
+/* Finds room for all of the exchange's messages, or for none. */
+static adjx_status_t open_channels(adjx_plan_exchange_t *exchange)
+{
+    /* A later flush might run code that sends to a peer whose message is open. */
+    adjx_outbox_flush();
+    EACH_LINK (link, exchange->binding) {
+        const adjx_status_t status = bytes_of(exchange, link, exchange->direction) != 0
+                                         ? open_channel(exchange, link)
+                                         : ADJX_OK;
+        if (ADJX_LIKELY(status == ADJX_OK))
+            continue;
+        while (link-- != exchange->binding->links) {
+            adjx_channel_t *const channel = &link->channels[exchange->direction];
+            if (channel->own != NULL)
+                adjx_arrival_free(channel->own);
+            else if (bytes_of(exchange, link, exchange->direction) != 0)
+                adjx_rendezvous_abandon(&channel->am.rendezvous);
+            channel->own = NULL;
+        }
+        return status;
+    }
+    return ADJX_OK;
+}
+
+adjx_status_t adjx_plan_exchange_begin(adjx_plan_exchange_t *exchange)
+{
+    const adjx_direction_t direction = exchange->direction;
+    const adjx_plan_side_t *const side = &exchange->binding->sides[direction];
+    adjx_plan_exchange_compare_shadows(exchange);
+    /* Only a transpose writes while it packs. */
+    const bool packs_in_order =
+        direction == ADJX_TRANSPOSE && (side->links_overlap || exchange->shadows_overlap);
+    exchange->is_ahead = false;
+    ADJX_TRY(open_channels(exchange));
+    exchange->is_open = true;
+    exchange->status = ADJX_OK;
+    if (packs_in_order && !exchange->discards)
+        move_pieces(exchange, &side->all, true);
+    EACH_LINK (link, exchange->binding) {
+        link->is_awaited[direction] = bytes_of(exchange, link, adjx_opposite(direction)) != 0;
+        exchange->awaited += link->is_awaited[direction];
+        if (bytes_of(exchange, link, direction) == 0)
+            continue;
+        if (!packs_in_order && !exchange->discards)
+            move_pieces(exchange, &link->payloads[direction].list, true);
+        send(exchange, link);
+    }
+    adjx_expectations_begin(exchange->awaited);
+    return ADJX_OK;
+}
+
+/* ---- Ending ---- */
+
+void adjx_plan_exchange_abandon(adjx_plan_exchange_t *exchange)
+{
+    if (exchange->awaited != 0) {
+        EACH_LINK (link, exchange->binding) {
+            link->channels[exchange->direction].unwanted += link->is_awaited[exchange->direction];
+            link->is_awaited[exchange->direction] = false;
+        }
+    }
+    cancel_task(exchange);
+    adjx_expectations_end(exchange->awaited);
+    exchange->awaited = 0;
+    exchange->is_open = exchange->may_land = false;
+}
+
+static ADJX_COLD adjx_status_t describe_misfit(const adjx_plan_exchange_t *exchange)
+{
+    static const char *const modes[] = {"plain", "recording", "in tangent mode", "reversing"};
+    const adjx_plan_stamp_t theirs = exchange->misfit.stamp;
+    if (theirs.mode == exchange->stamp.mode && theirs.label != exchange->stamp.label)
+        return adjx_fail_for_labels(exchange->binding->comm->group.rank, exchange->stamp.label,
+                                    exchange->misfit.rank, theirs.label);
+    if (exchange->status == ADJX_ERR_PEER)
+        return ADJX_FAIL(ADJX_ERR_PEER,
+                         "rank %d sent nothing for the plan, because its sweep or the link to it "
+                         "failed; read that rank's message",
+                         exchange->misfit.rank);
+    if (theirs.mode == exchange->stamp.mode && theirs.width == exchange->stamp.width)
+        return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                         "rank %d is at another exchange of the plan (%+d from this rank's); run "
+                         "and reverse them in the same order on all ranks",
+                         exchange->misfit.rank, (int32_t)(theirs.serial - exchange->stamp.serial));
+    return ADJX_FAIL(ADJX_ERR_MISMATCH,
+                     "rank %d ran the plan %s (width %u), and this rank %s (width %u); put both in "
+                     "the same mode",
+                     exchange->misfit.rank, modes[theirs.mode], theirs.width,
+                     modes[exchange->stamp.mode], exchange->stamp.width);
+}
+
+void adjx_plan_exchange_describe(const void *object, adjx_subject_t *subject)
+{
+    const adjx_plan_exchange_t *const exchange = object;
+    *subject = (adjx_subject_t){"a plan's messages to leave", exchange->binding->comm,
+                                ADJX_PROC_NULL, .tag = ADJX_PROC_NULL};
+    EACH_LINK (link, exchange->binding) {
+        if (!link->is_awaited[exchange->direction] ||
+            !adjx_list_is_empty(&link->channels[exchange->direction].arrivals))
+            continue;
+        subject->what = exchange->direction == ADJX_APPLY ? "a plan's message from"
+                                                          : "a plan's transposed message from";
+        subject->rank = link->rank;
+        subject->need = ADJX_NEEDS_MESSAGE;
+        return;
+    }
+}
+
+static ADJX_NOINLINE adjx_status_t wait_for_credit(const adjx_plan_exchange_t *exchange)
+{
+    EACH_LINK (link, exchange->binding) {
+        const adjx_subject_t subject = {"a plan's earlier messages to be taken by",
+                                        exchange->binding->comm, link->rank, .tag = ADJX_PROC_NULL};
+        if (bytes_of(exchange, link, exchange->direction) != 0)
+            ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(link->peer));
+    }
+    return ADJX_OK;
+}
+
+static adjx_status_t wait_for(const adjx_plan_exchange_t *exchange)
+{
+    if (exchange->awaited != 0)
+        (void)adjx_reader_await_packet(&(size_t){0});
+    ADJX_WAIT_FOR(adjx_plan_exchange_describe, exchange,
+                  exchange->awaited == 0 && exchange->departing == 0);
+    if (ADJX_UNLIKELY(exchange->is_ahead))
+        ADJX_TRY(wait_for_credit(exchange));
+    return ADJX_LIKELY(exchange->status == ADJX_OK) ? adjx_driver_health()
+                                                    : describe_misfit(exchange);
+}
+
+adjx_status_t adjx_plan_exchange_end(adjx_plan_exchange_t *exchange)
+{
+    exchange->may_land = true;
+    land_all(&exchange->task);
+    const adjx_status_t status = wait_for(exchange);
+    adjx_plan_exchange_abandon(exchange);
+    return status;
+}
