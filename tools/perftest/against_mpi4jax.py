@@ -1,6 +1,5 @@
 """Times adjx.jax beside mpi4jax 0.9, inside a jitted scan. Start it on 2 ranks."""
 
-import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -38,11 +37,11 @@ def compare(name: str, shape: tuple[int, ...], ours: Step, theirs: Step) -> None
     functions = [gradient_of(step, steps) for step in (ours, theirs)]
     for got, wanted in zip(*(function(x) for function in functions)):
         np.testing.assert_allclose(got, wanted, rtol=1e-12)
-    # Neighbouring turns mostly share the cores' placement.
+    # Other guests only ever slow a core, so the least times are compared.
     turns = [[seconds(function, x) / steps for function in functions] for _ in range(TURNS)]
+    mine, other = (1e6 * min(each) for each in zip(*turns))
     if WORLD.rank == 0:
-        times = " / ".join(f"{1e6 * statistics.median(each):.1f}" for each in zip(*turns))
-        print(f"{name:24} {statistics.median(a / b for a, b in turns):.2f} = {times} us")
+        print(f"{name:24} {mine / other:.2f} = {mine:.1f} / {other:.1f} us")
 
 
 def four_sendrecvs(u: Any) -> Any:
