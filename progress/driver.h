@@ -9,11 +9,11 @@
 
 #include <stdatomic.h>
 
-struct adjx_subject;
+struct adjx_wait_reason;
 
 /* One wait of a caller. The first two fields say what it is for, and the others start as 0. */
 typedef struct {
-    void (*describe)(const void *object, struct adjx_subject *subject); /* may be NULL */
+    void (*describe)(const void *object, struct adjx_wait_reason *reason); /* may be NULL */
     const void *object;
     unsigned idle_rounds;
     unsigned busy_rounds;

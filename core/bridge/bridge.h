@@ -117,7 +117,7 @@ ADJX_INLINE adjx_status_t adjx_bridge_describe(const adjx_mpi_call_t *call, MPI_
 
 /* ---- Requests and messages ---- */
 
-/* A buffer's derivatives for second order. See stand_ins.h. */
+/* A buffer's derivatives for second order. See interleaved.h. */
 typedef struct {
     void *tangent;
     void *adjoint;
@@ -159,10 +159,10 @@ typedef struct adjx_mpi_handle {
     /* A persistent collective that was made outside any differentiation. `mpi` is then MPI's own
      * request for it, and each start sets `request` to one of these two. */
     adjx_request_t plain;
-    adjx_request_t differentiated;  /* null if adjx cannot describe the arguments */
-    bool is_second_order;           /* its last start was */
-    struct adjx_stand_in *stand_in; /* of its output, until it completes */
-    adjx_mpi_planes_t planes;       /* that a persistent one was made with */
+    adjx_request_t differentiated;        /* null if adjx cannot describe the arguments */
+    bool is_second_order;                 /* its last start was */
+    struct adjx_interleaved *interleaved; /* of its output, until it completes */
+    adjx_mpi_planes_t planes;             /* that a persistent one was made with */
 } adjx_mpi_handle_t;
 
 #define ADJX_EVERY_EPOCH UINT64_MAX

@@ -22,18 +22,18 @@ ADJX_DEFINE_EXPORTED(adjx_MPI_Comm_disconnect, (MPI_Comm * comm))
     return adjx_link_free_comm(MPI_Comm_disconnect, comm);
 }
 
-#define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y) \
-    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                           \
-    {                                                                           \
-        adjx_mpi_call_t call;                                                   \
-        (void)(stage);                                                          \
-        return adjx_bridge_run_plain(&call, x, y);                              \
+#define ADJX_MPI_ROW(prefix, name, parameters, arguments, reason, stage, x, y) \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                          \
+    {                                                                          \
+        adjx_mpi_call_t call;                                                  \
+        (void)(stage);                                                         \
+        return adjx_bridge_run_plain(&call, x, y);                             \
     }
 
-#define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \
-    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                      \
-    {                                                                      \
-        return expression;                                                 \
+#define ADJX_MPI_PASSIVE(name, parameters, arguments, reason, expression) \
+    ADJX_DEFINE_EXPORTED(adjx_MPI_##name, parameters)                     \
+    {                                                                     \
+        return expression;                                                \
     }
 
 #define ADJX_MPI_CONSTRUCTOR(name, parameters, arguments, hook, ...) \

@@ -1,9 +1,9 @@
 /* MPI's collectives, as descriptors. Those without derivatives need one only under ADJX_CHECK. */
 #include "core/base/array.h"
-#include "core/bridge/disguises.h"
+#include "core/bridge/hidden_reals.h"
+#include "core/bridge/interleaved.h"
 #include "core/bridge/plain_collectives.h"
 #include "core/bridge/reductions.h"
-#include "core/bridge/stand_ins.h"
 #include "core/runtime/descriptor.h"
 #include "transports/mpi/host.h"
 
@@ -66,8 +66,8 @@ static bool has_one_part(int kind, bool is_output)
            kind != ADJX_MPI_NEIGHBOR_ALLTOALL;
 }
 
-static adjx_status_t check_disguises(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
-                                     const adjx_mpi_type_t *type, adjx_mpi_part_t part)
+static adjx_status_t check_hidden_reals(const adjx_mpi_call_t *call, const adjx_mpi_side_t *side,
+                                        const adjx_mpi_type_t *type, adjx_mpi_part_t part)
 {
     int sent = 0;
     int received = 0;
@@ -75,12 +75,12 @@ static adjx_status_t check_disguises(const adjx_mpi_call_t *call, const adjx_mpi
     const size_t parts = (size_t)(part.is_output ? received : sent);
     if (side->counts == NULL) {
         part.count = (size_t)side->count * (has_one_part(call->kind, part.is_output) ? 1 : parts);
-        return adjx_disguises_check(call, type, part);
+        return adjx_hidden_reals_check(call, type, part);
     }
     for (size_t i = 0; i < parts && side->displs != NULL; i++) {
         part.first = side->displs[i];
         part.count = (size_t)side->counts[i];
-        ADJX_TRY(adjx_disguises_check(call, type, part));
+        ADJX_TRY(adjx_hidden_reals_check(call, type, part));
     }
     return ADJX_OK;
 }
@@ -93,10 +93,10 @@ static adjx_status_t describe_side(const adjx_mpi_call_t *call, const adjx_mpi_s
     adjx_mpi_type_t type = {0};
     ADJX_TRY(reduces(call->kind) ? adjx_bridge_type_for(side->type, *buffer, *shadow, &type)
                                  : adjx_bridge_describe(call, side->type, buffer, shadow, &type));
-    if (!reduces(call->kind) && adjx_may_disguise(&type, *buffer, *shadow)) {
+    if (!reduces(call->kind) && adjx_may_hide_reals(&type, *buffer, *shadow)) {
         const bool is_output = side == &call->y || (call->kind == ADJX_MPI_BCAST && !is_root(call));
-        ADJX_TRY(check_disguises(call, side, &type,
-                                 (adjx_mpi_part_t){*buffer, *shadow, .is_output = is_output}));
+        ADJX_TRY(check_hidden_reals(call, side, &type,
+                                    (adjx_mpi_part_t){*buffer, *shadow, .is_output = is_output}));
     }
     *shape = (adjx_shape_t){type.type, (size_t)side->count, NULL, NULL};
     if (side->counts == NULL)
@@ -151,11 +151,11 @@ static adjx_status_t describe_typed_side(const adjx_mpi_call_t *call, const adjx
         if (*buffer == MPI_BOTTOM && adjx_bridge_may_be_active(call, &type))
             return adjx_bridge_refuse_bottom();
         if (*buffer != MPI_BOTTOM && *shadow != NULL)
-            ADJX_TRY(
-                adjx_disguises_check(call, &type,
-                                     (adjx_mpi_part_t){(const char *)*buffer + (ptrdiff_t)displs[i],
-                                                       (char *)*shadow + (ptrdiff_t)displs[i], 0,
-                                                       counts[i], side == &call->y}));
+            ADJX_TRY(adjx_hidden_reals_check(
+                call, &type,
+                (adjx_mpi_part_t){(const char *)*buffer + (ptrdiff_t)displs[i],
+                                  (char *)*shadow + (ptrdiff_t)displs[i], 0, counts[i],
+                                  side == &call->y}));
     }
     if (*buffer == MPI_BOTTOM)
         *buffer = leave_bottom(side, parts, displs);
@@ -202,7 +202,7 @@ static adjx_status_t submit(const adjx_mpi_call_t *call, adjx_mpi_comm_t *comm,
     if (call->form != ADJX_MPI_BLOCKING)
         ADJX_TRY(adjx_bridge_create_handle(comm, &handle));
     adjx_status_t status = ADJX_UNLIKELY(call->tangents != NULL)
-                               ? adjx_stand_ins_for_collective(call, descriptor, handle, buffers)
+                               ? adjx_interleave_for_collective(call, descriptor, handle, buffers)
                                : ADJX_OK;
     if (status == ADJX_OK)
         status = adjx_bridge_enter(call, &mode);

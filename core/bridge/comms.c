@@ -1,7 +1,7 @@
 /* Each MPI communicator's twin. */
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
-#include "core/bridge/strays.h"
+#include "core/bridge/half_bridged.h"
 #include "core/collective/job.h"
 #include "core/comm/comm.h"
 #include "core/diagnosis/leaks.h"
@@ -102,7 +102,7 @@ static adjx_status_t start(void)
     ADJX_TRY(adjx_init_counted(NULL));
     adjx_keeps_handles = true;
     if (!adjx_host.is_interposed)
-        adjx_strays_watch();
+        adjx_half_bridged_watch();
     return ADJX_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_freed, &key, NULL);
 }
 
@@ -129,8 +129,8 @@ static adjx_status_t await_all_ranks(adjx_comm_object_t *comm, MPI_Comm mpi)
 {
     adjx_job_t job;
     adjx_job_init(&job, false);
-    job.subject = adjx_collective_subject(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
-                                          adjx_comm_begin_collective(comm, ADJX_SET_UP_CALL));
+    job.reason = adjx_collective_wait_reason(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
+                                             adjx_comm_begin_collective(comm, ADJX_SET_UP_CALL));
     adjx_status_t status =
         adjx_job_add(&job, &(adjx_pattern_call_t){.pattern = ADJX_BARRIER, .comm = mpi});
     if (status == ADJX_OK) {
@@ -226,9 +226,9 @@ int adjx_mpi_start(int result_of_init)
 {
     if (result_of_init != MPI_SUCCESS)
         return result_of_init;
-    adjx_strays_watch_start(true);
+    adjx_half_bridged_watch_start(true);
     const int result = adjx_mpi_adopt(MPI_COMM_WORLD);
-    adjx_strays_watch_start(false);
+    adjx_half_bridged_watch_start(false);
     return result;
 }
 

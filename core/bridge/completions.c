@@ -1,7 +1,7 @@
 /* MPI's calls that end requests. A list may also hold requests of MPI's own, such as a file's. */
 #include "core/bridge/errors.h"
+#include "core/bridge/interleaved.h"
 #include "core/bridge/lists.h"
-#include "core/bridge/stand_ins.h"
 #include "core/diagnosis/timeout.h"
 #include "core/request/request.h"
 #include "transports/mpi/host.h"
@@ -38,7 +38,7 @@ ADJX_INLINE void note_outcome_of(adjx_mpi_call_t *call, adjx_mpi_handle_t *handl
     if (ADJX_UNLIKELY(outcome != ADJX_OK) && handle->comm != NULL)
         call->comm = handle->comm->mpi;
     if (ADJX_UNLIKELY(call->tangents != NULL))
-        adjx_stand_in_complete(handle);
+        adjx_interleaved_complete(handle);
 }
 
 ADJX_INLINE void note_completion(adjx_mpi_call_t *call, adjx_mpi_handle_t *handle,
@@ -93,7 +93,7 @@ static adjx_status_t get_status(adjx_mpi_call_t *call)
     const adjx_status_t outcome = finish(handle, call->flag);
     handle->is_finished = *call->flag && handle->is_active;
     if (handle->is_finished && call->tangents != NULL)
-        adjx_stand_in_complete(handle);
+        adjx_interleaved_complete(handle);
     if (*call->flag)
         adjx_bridge_fill_status(&handle->envelope, call->statuses);
     if (handle->comm != NULL)

@@ -1,7 +1,7 @@
 #include "core/bridge/errors.h"
 
 #include "core/bridge/collective_table.h"
-#include "core/bridge/strays.h"
+#include "core/bridge/half_bridged.h"
 #include "core/comm/trace.h"
 
 #include <stdio.h>
@@ -191,7 +191,7 @@ int adjx_bridge_fail(const adjx_mpi_call_t *call, adjx_status_t status)
 {
     int class = call->native_code == MPI_SUCCESS ? class_of(call, status) : 0;
     if (is_fault(status)) {
-        adjx_strays_explain_fault(call);
+        adjx_half_bridged_explain_fault(call);
         class = status == ADJX_ERR_MISMATCH ? MPI_ERR_OTHER : class;
     }
     if (adjx_bridge_differentiates(call))

@@ -3,7 +3,7 @@
  * exception is a plain persistent collective, which has a real request of MPI's. */
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
-#include "core/bridge/strays.h"
+#include "core/bridge/half_bridged.h"
 #include "transports/mpi/host.h"
 
 #include <pthread.h>
@@ -66,7 +66,7 @@ ADJX_INLINE void keep_free_handle(adjx_mpi_handle_t *handle)
 static int on_use(void *handle)
 {
     if (((adjx_mpi_handle_t *)handle)->mpi != MPI_REQUEST_NULL)
-        adjx_strays_end_job("MPI itself was given a request that adjx made");
+        adjx_half_bridged_end_job("MPI itself was given a request that adjx made");
     return MPI_SUCCESS;
 }
 

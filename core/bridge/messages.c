@@ -1,6 +1,6 @@
 /* MPI's sends, receives and probes. */
-#include "core/bridge/disguises.h"
-#include "core/bridge/stand_ins.h"
+#include "core/bridge/hidden_reals.h"
+#include "core/bridge/interleaved.h"
 #include "core/message/message.h"
 
 /* `handle` is NULL in a blocking call. */
@@ -24,14 +24,14 @@ ADJX_INLINE adjx_status_t describe(const adjx_mpi_call_t *call, bool is_receive,
         const size_t count =
             side->rank != MPI_PROC_NULL || call->kind == ADJX_MPI_MRECV ? arguments->count : 0;
         if (ADJX_UNLIKELY(call->tangents != NULL))
-            ADJX_TRY(adjx_stand_in_for_message(call, type.type, count,
-                                               adjx_stand_in_planes(call, uses_y), is_receive,
-                                               handle, &arguments->shadow));
-        return adjx_disguises_check(call, &type,
-                                    (adjx_mpi_part_t){buffer, shadow, 0, count, is_receive});
+            ADJX_TRY(adjx_interleave_for_message(call, type.type, count,
+                                                 adjx_interleaved_planes(call, uses_y), is_receive,
+                                                 handle, &arguments->shadow));
+        return adjx_hidden_reals_check(call, &type,
+                                       (adjx_mpi_part_t){buffer, shadow, 0, count, is_receive});
     }
     if (call->tangents != NULL)
-        handle->planes = adjx_stand_in_planes(call, uses_y);
+        handle->planes = adjx_interleaved_planes(call, uses_y);
     handle->is_persistent = true;
     handle->buffer = buffer;
     handle->count = side->rank != MPI_PROC_NULL ? side->count : 0;

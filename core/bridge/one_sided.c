@@ -1,6 +1,6 @@
 /* MPI's accesses to windows, and their epochs. */
-#include "core/bridge/disguises.h"
-#include "core/bridge/stand_ins.h"
+#include "core/bridge/hidden_reals.h"
+#include "core/bridge/interleaved.h"
 #include "core/bridge/windows.h"
 
 _Static_assert(ADJX_MPI_WIN_SYNC - ADJX_MPI_PUT == ADJX_KIND_WIN_SYNC - ADJX_KIND_PUT,
@@ -90,7 +90,7 @@ static adjx_status_t differentiate_access(adjx_mpi_call_t *call, const adjx_mpi_
     adjx_mpi_type_t there = {0};
     ADJX_TRY(adjx_bridge_describe(call, origin->type, &buffer, &shadow, &here));
     if (!here.has_reals) {
-        ADJX_TRY(adjx_disguises_check(
+        ADJX_TRY(adjx_hidden_reals_check(
             call, &here, (adjx_mpi_part_t){buffer, shadow, 0, (size_t)origin->count, gets}));
         return run_in_mpi(call);
     }

@@ -100,10 +100,10 @@ static void end_run(plain_request_t *run)
 /* It has the place of the differentiated collective's check, which another rank may be making. */
 static adjx_status_t begin_check(plain_request_t *run)
 {
-    adjx_subject_t subject = run->job.subject;
-    subject.what = adjx_patterns[run->collective.called_as].name;
-    return adjx_collective_check_begin(&subject, &run->collective,
-                                       (adjx_collective_check_mode_t){.number = subject.number},
+    adjx_wait_reason_t reason = run->job.reason;
+    reason.what = adjx_patterns[run->collective.called_as].name;
+    return adjx_collective_check_begin(&reason, &run->collective,
+                                       (adjx_collective_check_mode_t){.number = reason.number},
                                        &run->check);
 }
 
@@ -137,7 +137,7 @@ static adjx_status_t prepare_nonblocking(plain_request_t *run, MPI_Request **req
 static adjx_status_t enter_mpi(plain_request_t *run, MPI_Request *request)
 {
     adjx_wait_t *const outer = adjx_wait_in_mpi;
-    run->wait = (adjx_wait_t){.describe = adjx_subject_copy, .object = &run->job.subject};
+    run->wait = (adjx_wait_t){.describe = adjx_wait_reason_copy, .object = &run->job.reason};
     adjx_driver_step_into_mpi();
     adjx_wait_in_mpi = request == NULL ? &run->wait : outer;
     const adjx_status_t status = adjx_bridge_call_collective(
@@ -161,9 +161,9 @@ static adjx_status_t start(adjx_request_object_t *request)
         adjx_outbox_flush(); /* of a startall's messages */
         end_run(run);
     }
-    run->job.subject =
-        adjx_collective_subject(request->comm, run->name, ADJX_SERIES_PRIMALS,
-                                adjx_comm_begin_collective(request->comm, run->summary));
+    run->job.reason =
+        adjx_collective_wait_reason(request->comm, run->name, ADJX_SERIES_PRIMALS,
+                                    adjx_comm_begin_collective(request->comm, run->summary));
     adjx_counters.collectives++;
     if (ADJX_UNLIKELY(run->is_checked))
         ADJX_TRY(begin_check(run));
@@ -200,9 +200,9 @@ static void destroy(adjx_request_object_t *request)
         adjx_collective_release(&run->collective);
 }
 
-static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+static void describe(const adjx_request_object_t *request, adjx_wait_reason_t *reason)
 {
-    *subject = ((const plain_request_t *)request)->job.subject;
+    *reason = ((const plain_request_t *)request)->job.reason;
 }
 
 static const adjx_request_class_t plain_class = {start, conclude, destroy, describe,

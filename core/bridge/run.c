@@ -1,8 +1,8 @@
 /* Running a call in one of three modes, and reversing it. */
 #include "core/bridge/addresses.h"
-#include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
-#include "core/bridge/stand_ins.h"
+#include "core/bridge/hidden_reals.h"
+#include "core/bridge/interleaved.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -331,7 +331,7 @@ ADJX_INLINE adjx_status_t run_recorded(thread_t *thread, adjx_buffers_t buffers,
         ADJX_TRY(create_tape(thread));
     run_differentiated(thread, buffers, tangents, thread->tape);
     if (ADJX_UNLIKELY(tangents != NULL))
-        ADJX_TRY(adjx_stand_ins_end_call());
+        ADJX_TRY(adjx_interleaved_end_call());
     ADJX_TRY(adjx_tape_mark(thread->tape, &thread->mark));
     const adjx_entry_t end = thread->mark;
     if ((end - begin) >> COUNT_BITS != 0)
@@ -367,7 +367,7 @@ static adjx_status_t reverse(thread_t *thread, adjx_entry_t begin, size_t count,
 {
     if (count == 0)
         return ADJX_OK;
-    ADJX_TRY(adjx_disguises_check_adjoints(begin, begin + count));
+    ADJX_TRY(adjx_hidden_reals_check_adjoints(begin, begin + count));
     ADJX_TRY(adjx_tape_reverse_entries(thread->tape, begin, begin + count, NULL, width));
     thread->unreversed -= count;
     if (thread->unreversed != 0)

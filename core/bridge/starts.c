@@ -1,8 +1,8 @@
 /* Starting persistent requests, and finding the shadows of their buffers. */
-#include "core/bridge/disguises.h"
 #include "core/bridge/errors.h"
+#include "core/bridge/hidden_reals.h"
+#include "core/bridge/interleaved.h"
 #include "core/bridge/lists.h"
-#include "core/bridge/stand_ins.h"
 #include "core/collective/collective.h"
 #include "core/message/message.h"
 
@@ -69,10 +69,10 @@ static void *counterparts_buffer(const adjx_mpi_handle_t *handle, const MPI_Requ
     return other != NULL && is_counterpart(handle, other) ? (void *)(uintptr_t)other->buffer : NULL;
 }
 
-static ADJX_COLD adjx_status_t stand_in(const adjx_mpi_call_t *call, int place,
-                                        adjx_mpi_handle_t *handle, void **shadow)
+static ADJX_COLD adjx_status_t interleave(const adjx_mpi_call_t *call, int place,
+                                          adjx_mpi_handle_t *handle, void **shadow)
 {
-    const adjx_mpi_planes_t lists = adjx_stand_in_planes(call, false);
+    const adjx_mpi_planes_t lists = adjx_interleaved_planes(call, false);
     adjx_mpi_planes_t planes = handle->planes;
     if (handle->is_collective)
         return adjx_refuse_second_order("persistent collectives");
@@ -82,8 +82,8 @@ static ADJX_COLD adjx_status_t stand_in(const adjx_mpi_call_t *call, int place,
         if (*shadow != NULL && (planes.tangent == NULL || planes.adjoint_tangent == NULL))
             return fail_for_shadow(handle, place);
     }
-    return adjx_stand_in_for_message(call, handle->type.type, (size_t)handle->count, planes,
-                                     handle->is_receive, handle, shadow);
+    return adjx_interleave_for_message(call, handle->type.type, (size_t)handle->count, planes,
+                                       handle->is_receive, handle, shadow);
 }
 
 static adjx_status_t find_checked_shadows(const adjx_mpi_call_t *call, int place,
@@ -91,14 +91,15 @@ static adjx_status_t find_checked_shadows(const adjx_mpi_call_t *call, int place
 {
     ADJX_TRY(find_shadows(call, place, handle, shadows));
     if (ADJX_UNLIKELY(call->tangents != NULL) && handle->type.has_reals)
-        ADJX_TRY(stand_in(call, place, handle, &shadows->buffer));
+        ADJX_TRY(interleave(call, place, handle, &shadows->buffer));
     const bool has_shadow = shadows->buffer != NULL || shadows->output != NULL;
     if (handle->type.has_other_reals && has_shadow)
         return adjx_bridge_refuse_other_reals();
     if (!handle->is_collective)
-        return adjx_disguises_check(call, &handle->type,
-                                    (adjx_mpi_part_t){handle->buffer, shadows->buffer, 0,
-                                                      (size_t)handle->count, handle->is_receive});
+        return adjx_hidden_reals_check(call, &handle->type,
+                                       (adjx_mpi_part_t){handle->buffer, shadows->buffer, 0,
+                                                         (size_t)handle->count,
+                                                         handle->is_receive});
     return adjx_bridge_is_opaque(&handle->type) && has_shadow
                ? ADJX_FAIL(ADJX_ERR_UNSUPPORTED,
                            "request %d is a collective of bytes, which may hide active real "
@@ -107,8 +108,8 @@ static adjx_status_t find_checked_shadows(const adjx_mpi_call_t *call, int place
                : ADJX_OK;
 }
 
-/* Whether a start takes its shadows from where the last one did. Late shadows and the stand-ins of
- * second order do not. */
+/* Whether a start takes its shadows from where the last one did. Late shadows and the interleaved
+ * copies of second order do not. */
 static bool may_settle(const adjx_mpi_call_t *call)
 {
     return adjx_bridge_differentiates(call) && call->tangents == NULL &&

@@ -3,7 +3,7 @@
 
 #include "core/base/array.h"
 #include "core/bridge/errors.h"
-#include "core/bridge/stand_ins.h"
+#include "core/bridge/interleaved.h"
 #include "core/runtime/descriptor.h"
 #include "transports/mpi/host.h"
 

@@ -140,20 +140,21 @@ static ADJX_NOINLINE adjx_status_t prepare_extra(adjx_collective_adjoint_t *adjo
                                 false, &call->reduction);
 }
 
-static adjx_subject_t subject_of(const adjx_collective_record_t *record)
+static adjx_wait_reason_t reason_of(const adjx_collective_record_t *record)
 {
     const adjx_comm_object_t *const comm = adjx_record_comm(&record->head);
-    return adjx_collective_subject(comm, adjx_patterns[record->collective.called_as].name,
-                                   ADJX_SERIES_ADJOINTS, comm->collectives[ADJX_SERIES_ADJOINTS]);
+    return adjx_collective_wait_reason(comm, adjx_patterns[record->collective.called_as].name,
+                                       ADJX_SERIES_ADJOINTS,
+                                       comm->collectives[ADJX_SERIES_ADJOINTS]);
 }
 
 static adjx_status_t begin_check(const adjx_collective_record_t *record,
                                  adjx_collective_check_mode_t mode, adjx_collective_check_t **check)
 {
-    const adjx_subject_t subject = subject_of(record);
+    const adjx_wait_reason_t reason = reason_of(record);
     mode.number = record->number;
     mode.is_recorded = true;
-    return adjx_collective_check_begin(&subject, &record->collective, mode, check);
+    return adjx_collective_check_begin(&reason, &record->collective, mode, check);
 }
 
 static adjx_status_t agree(const adjx_collective_record_t *record,
@@ -257,7 +258,7 @@ ADJX_INLINE adjx_status_t start_one(adjx_collective_adjoint_t *adjoint, adjx_com
     adjoint->has_started = true;
     if (has_terms || collective->pattern == ADJX_BARRIER)
         adjx_comm_begin_adjoint(comm, (uint32_t)record->number);
-    adjoint->job.subject = subject_of(record);
+    adjoint->job.reason = reason_of(record);
 
     const size_t stamped = stamped_bytes(adjoint, comm);
     if (stamped != 0 && adjoint->derivatives.width == comm->agreed_width) {

@@ -142,17 +142,17 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int member)
 #define FAIL(format, ...)                                                                \
     ADJX_FAIL(ADJX_ERR_MISMATCH, "in this rank's %s, rank %d " format, ours->name, rank, \
               __VA_ARGS__)
-    const adjx_group_t *const group = &check->job.subject.comm->group;
+    const adjx_group_t *const group = &check->job.reason.comm->group;
     const int first_own = group->members.rank - group->rank;
     const int rank =
         remote_rank(group, member) >= 0 ? remote_rank(group, member) : member - first_own;
     const entry_t *const ours = &check->ours[member];
     const entry_t *const theirs = &check->theirs[member];
     const adjx_side_t *const y = &check->collective.y;
-    const adjx_subject_t *const subject = &check->job.subject;
+    const adjx_wait_reason_t *const reason = &check->job.reason;
     if (ours->label != theirs->label)
-        return adjx_fail_for_labels(subject->comm->group.rank, ours->label, rank, theirs->label);
-    if (subject->series == ADJX_SERIES_ADJOINTS && ours->number != theirs->number)
+        return adjx_fail_for_labels(reason->comm->group.rank, ours->label, rank, theirs->label);
+    if (reason->series == ADJX_SERIES_ADJOINTS && ours->number != theirs->number)
         return FAIL("reverses collective %" PRIu64 " of the communicator, and this rank %" PRIu64
                     "; " ADJX_REMEDY_FOR_SWEEPS,
                     theirs->number, ours->number);
@@ -163,7 +163,7 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int member)
     if (ours->op != theirs->op && ours->op != 0 && theirs->op != 0)
         return FAIL("has %s, and this rank %s; use one operator", op_name(theirs->op),
                     op_name(ours->op));
-    if (subject->series == ADJX_SERIES_ADJOINTS && ours->width != theirs->width)
+    if (reason->series == ADJX_SERIES_ADJOINTS && ours->width != theirs->width)
         return FAIL("reverses with width %u, and this rank with width %u; use one width",
                     theirs->width, ours->width);
     if (ours->is_recorded != theirs->is_recorded || ours->width != theirs->width)
@@ -200,8 +200,8 @@ static adjx_status_t compare(const adjx_collective_check_t *check, int member)
 static adjx_status_t judge(const adjx_collective_check_t *check)
 {
     if (!adjx_is_checking)
-        return adjx_terms_check(check->terms, check->job.subject.what);
-    for (int member = 0; member < check->job.subject.comm->group.members.size; member++)
+        return adjx_terms_check(check->terms, check->job.reason.what);
+    for (int member = 0; member < check->job.reason.comm->group.members.size; member++)
         ADJX_TRY(compare(check, member));
     return ADJX_OK;
 }
@@ -222,7 +222,7 @@ bool adjx_collective_check_finds_failure(const adjx_collective_check_t *check)
         return false;
     if (!adjx_is_checking)
         return adjx_term_has_value(&check->terms->failure);
-    for (int member = 0; member < check->job.subject.comm->group.members.size; member++)
+    for (int member = 0; member < check->job.reason.comm->group.members.size; member++)
         if (check->theirs[member].has_failed)
             return true;
     return false;
@@ -241,12 +241,12 @@ static adjx_status_t prepare_entries(adjx_collective_check_t *check,
     ADJX_TRY(
         adjx_scratch_get(&check->job.scratch, 2 * ranks * sizeof(entry_t), (char **)&check->ours));
     check->theirs = check->ours + ranks;
-    const entry_t entry = describe(collective, mode, check->job.subject.what);
+    const entry_t entry = describe(collective, mode, check->job.reason.what);
     const bool has_parts = collective->x.layout != NULL &&
-                           check->job.subject.series == ADJX_SERIES_PRIMALS &&
+                           check->job.reason.series == ADJX_SERIES_PRIMALS &&
                            collective->pattern != ADJX_NEIGHBOURS;
     for (int member = 0; member < call->size; member++) {
-        const int rank = remote_rank(&check->job.subject.comm->group, member);
+        const int rank = remote_rank(&check->job.reason.comm->group, member);
         entry_t *const ours = &check->ours[member];
         *ours = entry;
         if (has_parts && rank >= 0) {
@@ -273,7 +273,7 @@ static adjx_status_t prepare_terms(adjx_collective_check_t *check,
     if (!check->collective.is_inter)
         adjx_term_add(&check->terms->call, code_of(&check->collective), call->rank);
     add_signature(&check->collective, call->rank, &check->terms->signature);
-    if (check->job.subject.series == ADJX_SERIES_ADJOINTS)
+    if (check->job.reason.series == ADJX_SERIES_ADJOINTS)
         adjx_term_add(&check->terms->primal, (int32_t)(mode.number & INT32_MAX), call->rank);
     if (mode.has_failed)
         adjx_term_add(&check->terms->failure, 1, call->rank);
@@ -283,20 +283,20 @@ static adjx_status_t prepare_terms(adjx_collective_check_t *check,
     return ADJX_OK;
 }
 
-adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
+adjx_status_t adjx_collective_check_begin(const adjx_wait_reason_t *reason,
                                           const adjx_collective_t *collective,
                                           adjx_collective_check_mode_t mode,
                                           adjx_collective_check_t **created)
 {
-    const adjx_group_t *const group = &subject->comm->group;
+    const adjx_group_t *const group = &reason->comm->group;
     adjx_collective_check_t *const check = *created = adjx_pool_get(sizeof *check);
     if (check == NULL)
         return ADJX_FAIL_MEMORY(sizeof *check, "a collective");
     *check = (adjx_collective_check_t){.collective = *collective, .call = adjx_call_name()};
     adjx_job_init(&check->job, collective->is_blocking);
-    check->job.subject = *subject;
-    adjx_pattern_call_t call = {.comm = subject->series == ADJX_SERIES_ADJOINTS ? group->transposed
-                                                                                : group->checks,
+    check->job.reason = *reason;
+    adjx_pattern_call_t call = {.comm = reason->series == ADJX_SERIES_ADJOINTS ? group->transposed
+                                                                               : group->checks,
                                 .rank = group->members.rank,
                                 .size = group->members.size};
     ADJX_TRY((adjx_is_checking ? prepare_entries : prepare_terms)(check, mode, &call));
@@ -322,12 +322,12 @@ void adjx_collective_check_release(adjx_collective_check_t *check)
 adjx_status_t adjx_collective_check_set_up(adjx_comm_object_t *comm)
 {
     adjx_collective_check_t *check = NULL;
-    const adjx_subject_t subject =
-        adjx_collective_subject(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
-                                adjx_comm_begin_collective(comm, ADJX_SET_UP_CALL));
+    const adjx_wait_reason_t reason =
+        adjx_collective_wait_reason(comm, adjx_call_name(), ADJX_SERIES_PRIMALS,
+                                    adjx_comm_begin_collective(comm, ADJX_SET_UP_CALL));
     const adjx_status_t status = adjx_collective_check_begin(
-        &subject, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
-        (adjx_collective_check_mode_t){.number = subject.number}, &check);
+        &reason, &(adjx_collective_t){.pattern = ADJX_BARRIER, .is_blocking = true},
+        (adjx_collective_check_mode_t){.number = reason.number}, &check);
     adjx_collective_check_release(check);
     return status;
 }

@@ -20,7 +20,7 @@ typedef struct {
 
 /* A blocking collective's check has passed when this returns. Any other must hold up the job of
  * its collective. Release *created in any case. */
-adjx_status_t adjx_collective_check_begin(const adjx_subject_t *subject,
+adjx_status_t adjx_collective_check_begin(const adjx_wait_reason_t *reason,
                                           const adjx_collective_t *collective,
                                           adjx_collective_check_mode_t mode,
                                           adjx_collective_check_t **created);

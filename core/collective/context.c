@@ -79,7 +79,8 @@ static adjx_status_t open_group(MPI_Comm from, adjx_group_t *group)
     lock();
     ADJX_TRY(adjx_call_end(
         adjx_is_diagnosing && from != MPI_COMM_NULL && from != NULL
-            ? adjx_setup_maximum(from, &(adjx_subject_t){.what = "the communicator's other ranks"},
+            ? adjx_setup_maximum(from,
+                                 &(adjx_wait_reason_t){.what = "the communicator's other ranks"},
                                  &(int64_t){0}, 1)
             : adjx_driver_allow_collective()));
     return adjx_group_open(from, lock, unlock, group);

@@ -142,7 +142,8 @@ static ADJX_NOINLINE adjx_status_t reduce_duals(collective_request_t *run)
     ADJX_TRY(adjx_job_add(&run->job, &call));
     if (!collective->is_inter || collective->pattern != ADJX_REDUCE)
         return ADJX_OK;
-    /* The root's companions know no operator, and make the two calls of a sum. */
+    /* The other ranks of the root's group are given no operator, and make the two calls of a sum.
+     */
     call.in = call.out = (adjx_packed_t){0};
     return adjx_job_add(&run->job, &call);
 }
@@ -295,7 +296,7 @@ static adjx_status_t start(adjx_request_object_t *request)
                                         &run->values.call.reduction));
     const uint64_t number = adjx_comm_begin_collective(request->comm, summarise(run));
     adjx_counters.collectives++;
-    run->job.subject = adjx_collective_subject(
+    run->job.reason = adjx_collective_wait_reason(
         request->comm, adjx_patterns[collective->called_as].name, ADJX_SERIES_PRIMALS, number);
     request->pending = !run->job.batch.is_blocking;
     if (request->tape != NULL && collective->is_blocking) {
@@ -305,7 +306,7 @@ static adjx_status_t start(adjx_request_object_t *request)
     if (ADJX_UNLIKELY(adjx_is_checking) ||
         (run->derivatives.width != 0 && adjx_collective_has_terms(collective)))
         ADJX_TRY(adjx_collective_check_begin(
-            &run->job.subject, collective,
+            &run->job.reason, collective,
             (adjx_collective_check_mode_t){number, (uint32_t)run->derivatives.width,
                                            .is_recorded = request->tape != NULL},
             &run->check));
@@ -396,9 +397,9 @@ static void destroy(adjx_request_object_t *request)
     adjx_collective_release(&run->collective);
 }
 
-static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+static void describe(const adjx_request_object_t *request, adjx_wait_reason_t *reason)
 {
-    *subject = ((const collective_request_t *)request)->job.subject;
+    *reason = ((const collective_request_t *)request)->job.reason;
 }
 
 static const adjx_request_class_t collective_class = {

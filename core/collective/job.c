@@ -35,7 +35,7 @@ void adjx_scratch_release(adjx_scratch_block_t **scratch)
 adjx_status_t adjx_job_add(adjx_job_t *job, const adjx_pattern_call_t *call)
 {
     ADJX_TRY(adjx_driver_allow_collective());
-    adjx_wait_t wait = {.describe = adjx_subject_copy, .object = &job->subject};
+    adjx_wait_t wait = {.describe = adjx_wait_reason_copy, .object = &job->reason};
     adjx_driver_step_into_mpi();
     adjx_wait_in_mpi = job->batch.is_blocking ? &wait : NULL;
     const adjx_status_t status = adjx_pattern_start(&job->batch, call);
@@ -64,7 +64,7 @@ static void stop_running(adjx_job_t *job)
 
 adjx_status_t adjx_job_wait(const adjx_job_t *job)
 {
-    ADJX_WAIT_FOR(adjx_subject_copy, &job->subject, !job->is_running);
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &job->reason, !job->is_running);
     return ADJX_LIKELY(job->status == ADJX_OK) ? ADJX_OK : adjx_driver_health();
 }
 

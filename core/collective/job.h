@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/list.h"
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "transports/mpi/pattern.h"
 
 /* Pool blocks that are returned together. */
@@ -16,7 +16,7 @@ typedef struct adjx_job {
     adjx_batch_t batch;
     adjx_scratch_block_t *scratch;
     void (*done)(struct adjx_job *job); /* may be NULL; runs only after adjx_job_detach */
-    adjx_subject_t subject;             /* set by its owner, before the first call is added */
+    adjx_wait_reason_t reason;          /* set by its owner, before the first call is added */
     /* May be NULL. Until that job is done this one is not tested, because Open MPI ends the whole
      * program on a collective whose sizes differ. */
     const struct adjx_job *check;

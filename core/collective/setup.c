@@ -14,7 +14,7 @@ static bool is_complete(MPI_Request *request, adjx_status_t *status)
 }
 
 /* After a failure MPI may still write to the copy, so that stays allocated. */
-static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_wait_reason_t *reason, void *words,
                                      size_t count)
 {
     const size_t bytes = count * sizeof(int64_t);
@@ -30,20 +30,21 @@ static adjx_status_t combine_in_time(MPI_Comm mpi, const adjx_subject_t *subject
     adjx_status_t status = ADJX_MPI(MPI_Iallreduce, copy + bytes, copy, (int)count, MPI_INT64_T,
                                     MPI_MAX, mpi, &request);
     adjx_driver_return_from_mpi();
-    ADJX_WAIT_FOR(adjx_subject_copy, subject, status != ADJX_OK || is_complete(&request, &status));
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, reason,
+                  status != ADJX_OK || is_complete(&request, &status));
     ADJX_TRY(status);
     memcpy(words, copy, bytes);
     adjx_pool_put(copy, 2 * bytes);
     return ADJX_OK;
 }
 
-adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_wait_reason_t *reason, void *words,
                                  size_t count)
 {
     ADJX_TRY(adjx_driver_allow_collective());
     if (adjx_is_diagnosing)
-        return combine_in_time(mpi, subject, words, count);
-    adjx_wait_t wait = {.describe = adjx_subject_copy, .object = subject};
+        return combine_in_time(mpi, reason, words, count);
+    adjx_wait_t wait = {.describe = adjx_wait_reason_copy, .object = reason};
     adjx_driver_step_into_mpi();
     adjx_wait_in_mpi = &wait;
     const adjx_status_t status =

@@ -1,11 +1,11 @@
 /* The small collectives with which adjx sets up its own objects. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 
 /* Collective, under the lock. Sets each word to its maximum over the ranks, in a wait that
  * ADJX_TIMEOUT can end. */
-adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_subject_t *subject, void *words,
+adjx_status_t adjx_setup_maximum(MPI_Comm mpi, const adjx_wait_reason_t *reason, void *words,
                                  size_t count);
 
 /* Collective, under the lock, before MPI calls that block. While watching, waits for all ranks. */

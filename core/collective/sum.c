@@ -29,18 +29,18 @@ ADJX_INLINE size_t real_bytes(adjx_element_t element)
     return element == ADJX_ELEMENT_F64 ? sizeof(double) : sizeof(float);
 }
 
-static void describe_primal(const void *object, adjx_subject_t *subject)
+static void describe_primal(const void *object, adjx_wait_reason_t *reason)
 {
     const adjx_comm_object_t *const comm = object;
-    *subject = adjx_collective_subject(comm, "allreduce", ADJX_SERIES_PRIMALS,
-                                       comm->collectives[ADJX_SERIES_PRIMALS]);
+    *reason = adjx_collective_wait_reason(comm, "allreduce", ADJX_SERIES_PRIMALS,
+                                          comm->collectives[ADJX_SERIES_PRIMALS]);
 }
 
-static void describe_adjoint(const void *object, adjx_subject_t *subject)
+static void describe_adjoint(const void *object, adjx_wait_reason_t *reason)
 {
     const adjx_comm_object_t *const comm = object;
-    *subject = adjx_collective_subject(comm, "allreduce", ADJX_SERIES_ADJOINTS,
-                                       comm->collectives[ADJX_SERIES_ADJOINTS]);
+    *reason = adjx_collective_wait_reason(comm, "allreduce", ADJX_SERIES_ADJOINTS,
+                                          comm->collectives[ADJX_SERIES_ADJOINTS]);
 }
 
 /* Without the lock. */

@@ -1,6 +1,6 @@
 #include "core/collective/terms.h"
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/tape/tape.h"
 #include "progress/call.h"
 #include "transports/ucx/peer.h"

@@ -1,6 +1,6 @@
 #include "core/comm/comm.h"
 
-#include "core/comm/attendance.h"
+#include "core/comm/collective_counts.h"
 #include "core/comm/unreceived.h"
 #include "core/tape/tape.h"
 #include "core/types/layout.h"
@@ -36,7 +36,7 @@ void adjx_comms_bury_dead(void)
 
 void adjx_comm_destroy(adjx_comm_object_t *comm)
 {
-    adjx_attendance_keep(comm);
+    adjx_collective_counts_keep(comm);
     adjx_unreceived_keep_all(comm);
     adjx_matcher_destroy(&comm->matcher);
     adjx_queue_map_destroy(&comm->held_adjoints);

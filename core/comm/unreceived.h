@@ -1,7 +1,7 @@
 /* Messages that have arrived, and that no receive has matched. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/protocol/packet.h"
 
 /* These note messages that are being dropped, because their communicator is gone. */

@@ -101,9 +101,9 @@ static uint32_t peer_of(const neighbour_t *neighbour)
 static adjx_status_t merge_next(const neighbour_t *neighbour, uint32_t round, ballot_t *ours)
 {
     const uint64_t key = key_of(peer_of(neighbour), neighbour->comm->context);
-    const adjx_subject_t subject = {"the same call on", neighbour->comm, neighbour->rank,
-                                    ADJX_PROC_NULL, .need = ADJX_NEEDS_MESSAGE};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_queue_map_first(&arrivals, key) != NULL);
+    const adjx_wait_reason_t reason = {"the same call on", neighbour->comm, neighbour->rank,
+                                       ADJX_PROC_NULL, .need = ADJX_NEEDS_MESSAGE};
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, adjx_queue_map_first(&arrivals, key) != NULL);
     arrival_t *const arrival = (arrival_t *)adjx_queue_map_pop(&arrivals, key);
     const ballot_t theirs = arrival->ballot;
     adjx_pool_put(arrival, sizeof *arrival);

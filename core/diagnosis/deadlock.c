@@ -1,6 +1,6 @@
 #include "core/diagnosis/deadlock.h"
 
-#include "core/comm/attendance.h"
+#include "core/comm/collective_counts.h"
 #include "core/comm/unreceived.h"
 #include "core/diagnosis/mismatch.h"
 #include "core/message/signature_check.h"
@@ -93,20 +93,20 @@ static void send(uint32_t peer, probe_t *probe, stage_t stage)
 
 /* ---- The asker ---- */
 
-static uint32_t peer_needed_by(const adjx_subject_t *subject)
+static uint32_t peer_needed_by(const adjx_wait_reason_t *reason)
 {
-    return subject->need == ADJX_NEEDS_COLLECTIVE
-               ? adjx_attendance_of(subject->comm->context).next_peer
-               : adjx_group_peer(&subject->comm->group, subject->rank);
+    return reason->need == ADJX_NEEDS_COLLECTIVE
+               ? adjx_collective_counts_of(reason->comm->context).next_peer
+               : adjx_group_peer(&reason->comm->group, reason->rank);
 }
 
 /* MPI lets any collective wait for all ranks, but a program that counts on a broadcast's root to go
  * ahead does work. So only a rank whose data the asker must have is taken as needed. */
-static uint32_t peer_needed_for(adjx_call_summary_t call, const adjx_subject_t *subject)
+static uint32_t peer_needed_for(adjx_call_summary_t call, const adjx_wait_reason_t *reason)
 {
-    const adjx_group_t *const group = &subject->comm->group;
+    const adjx_group_t *const group = &reason->comm->group;
     /* In these cases the collective waits for all ranks. */
-    if (subject->series != ADJX_SERIES_PRIMALS || adjx_is_checking || call.width != 0 ||
+    if (reason->series != ADJX_SERIES_PRIMALS || adjx_is_checking || call.width != 0 ||
         (call.is_recorded && !call.is_replicated) || group->members.size == 2)
         return EVERY_RANK;
     if (!call.is_known || group->is_inter || call.is_irregular)
@@ -127,7 +127,7 @@ static uint32_t peer_needed_for(adjx_call_summary_t call, const adjx_subject_t *
     }
 }
 
-static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *subject)
+static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
     if (probe->hops == 0)
         probe->origin = (wait_name_t){adjx_host.rank, wait->id};
@@ -135,38 +135,38 @@ static void ask(probe_t *probe, const adjx_wait_t *wait, const adjx_subject_t *s
         probe->lowest = (wait_name_t){adjx_host.rank, wait->id};
     adjx_text_add(&probe->trail, "%srank %d waits in %s for ", probe->hops++ == 0 ? "" : "; ",
                   adjx_host.rank, adjx_call_name());
-    adjx_text_add_subject(&probe->trail, subject);
-    probe->need = (uint8_t)subject->need;
+    adjx_text_add_reason(&probe->trail, reason);
+    probe->need = (uint8_t)reason->need;
     probe->asker_is_in_mpi = wait == adjx_wait_in_mpi;
     probe->asker_wait = wait->id;
-    probe->asker_rank = subject->comm->group.rank;
-    probe->context = subject->comm->context;
-    probe->token = subject->number;
+    probe->asker_rank = reason->comm->group.rank;
+    probe->context = reason->comm->context;
+    probe->token = reason->number;
     probe->is_past_target = false;
-    if (subject->need == ADJX_NEEDS_COLLECTIVE) {
-        probe->collective = adjx_collective_id_of(subject);
-        probe->needed_peer = peer_needed_for(probe->collective.call, subject);
-        probe->ranks_left = subject->comm->group.members.size - 1;
+    if (reason->need == ADJX_NEEDS_COLLECTIVE) {
+        probe->collective = adjx_collective_id_of(reason);
+        probe->needed_peer = peer_needed_for(probe->collective.call, reason);
+        probe->ranks_left = reason->comm->group.members.size - 1;
     }
-    send(peer_needed_by(subject), probe, ASKED);
+    send(peer_needed_by(reason), probe, ASKED);
 }
 
-static bool needs_one_rank(const adjx_subject_t *subject)
+static bool needs_one_rank(const adjx_wait_reason_t *reason)
 {
-    return subject->need != ADJX_NEEDS_NOTHING && subject->need != ADJX_NEEDS_ANY_RANK;
+    return reason->need != ADJX_NEEDS_NOTHING && reason->need != ADJX_NEEDS_ANY_RANK;
 }
 
-bool adjx_deadlock_cannot_follow(const adjx_subject_t *subject)
+bool adjx_deadlock_cannot_follow(const adjx_wait_reason_t *reason)
 {
-    return subject->need == ADJX_NEEDS_COLLECTIVE
-               ? peer_needed_for(adjx_collective_id_of(subject).call, subject) != EVERY_RANK
-               : subject->need == ADJX_NEEDS_ANY_RANK;
+    return reason->need == ADJX_NEEDS_COLLECTIVE
+               ? peer_needed_for(adjx_collective_id_of(reason).call, reason) != EVERY_RANK
+               : reason->need == ADJX_NEEDS_ANY_RANK;
 }
 
-void adjx_deadlock_probe(const adjx_wait_t *wait, const adjx_subject_t *subject)
+void adjx_deadlock_probe(const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
-    if (needs_one_rank(subject))
-        ask(&(probe_t){0}, wait, subject);
+    if (needs_one_rank(reason))
+        ask(&(probe_t){0}, wait, reason);
 }
 
 static adjx_status_t fail_for_good(const probe_t *probe)
@@ -182,9 +182,9 @@ static adjx_status_t fail_for_good(const probe_t *probe)
 }
 
 /* A plan's wait needs one rank after another. */
-static adjx_status_t read_answer(mail_t *mail, const adjx_subject_t *subject)
+static adjx_status_t read_answer(mail_t *mail, const adjx_wait_reason_t *reason)
 {
-    if (subject->need != mail->probe.need || peer_needed_by(subject) != mail->peer)
+    if (reason->need != mail->probe.need || peer_needed_by(reason) != mail->peer)
         return ADJX_OK;
     if (mail->probe.stage == VERDICT)
         return fail_for_good(&mail->probe);
@@ -224,47 +224,47 @@ static bool act_as_target(mail_t *mail)
 /* Whether the probe came along the ring of the communicator that has its context here. */
 static bool came_by_ring(const mail_t *mail)
 {
-    return adjx_attendance_of(mail->probe.context).previous_peer == mail->peer;
+    return adjx_collective_counts_of(mail->probe.context).previous_peer == mail->peer;
 }
 
 /* Whether the asker's collective waits for this rank. If it does not, the probe goes on round the
- * ring, unless this rank waits in the same collective and so sends probes of its own. `subject` is
+ * ring, unless this rank waits in the same collective and so sends probes of its own. `reason` is
  * NULL in adjx_finalize, where any collective that this rank has skipped is a mistake. */
-static bool is_missing_from_collective(mail_t *mail, const adjx_subject_t *subject)
+static bool is_missing_from_collective(mail_t *mail, const adjx_wait_reason_t *reason)
 {
     probe_t *const probe = &mail->probe;
     const adjx_collective_id_t *const collective = &probe->collective;
-    const adjx_attendance_t attendance = adjx_attendance_of(probe->context);
+    const adjx_collective_counts_t counts = adjx_collective_counts_of(probe->context);
     if (!came_by_ring(mail))
         return false;
-    if (attendance.collectives[collective->series] < collective->number &&
-        (subject == NULL || probe->needed_peer == EVERY_RANK ||
+    if (counts.collectives[collective->series] < collective->number &&
+        (reason == NULL || probe->needed_peer == EVERY_RANK ||
          probe->needed_peer == (uint32_t)adjx_host.rank))
         return true;
     const bool asks_the_same =
-        subject != NULL && subject->need == ADJX_NEEDS_COLLECTIVE &&
-        subject->comm->context == probe->context && subject->series == collective->series &&
-        subject->number == collective->number && probe->hops == 1 && !probe->is_relayed;
+        reason != NULL && reason->need == ADJX_NEEDS_COLLECTIVE &&
+        reason->comm->context == probe->context && reason->series == collective->series &&
+        reason->number == collective->number && probe->hops == 1 && !probe->is_relayed;
     if (--probe->ranks_left > 0 && !asks_the_same)
-        send(attendance.next_peer, probe, ASKED);
+        send(counts.next_peer, probe, ASKED);
     return false;
 }
 
 /* Whether the asker needs a further call of this rank's, as far as this end can tell. */
-static bool is_needed(mail_t *mail, const adjx_subject_t *subject)
+static bool is_needed(mail_t *mail, const adjx_wait_reason_t *reason)
 {
     const probe_t *const probe = &mail->probe;
     if (probe->need == ADJX_NEEDS_RECEIVE)
         return adjx_unreceived_fate(probe->context, probe->asker_rank, probe->token) !=
                ADJX_FATE_MATCHED;
-    return probe->need != ADJX_NEEDS_COLLECTIVE || is_missing_from_collective(mail, subject);
+    return probe->need != ADJX_NEEDS_COLLECTIVE || is_missing_from_collective(mail, reason);
 }
 
 static adjx_status_t read_question(mail_t *mail, const adjx_wait_t *wait,
-                                   const adjx_subject_t *subject)
+                                   const adjx_wait_reason_t *reason)
 {
     probe_t *const probe = &mail->probe;
-    if (!is_needed(mail, subject) || !needs_one_rank(subject) || !adjx_list_is_empty(&adjx_tasks))
+    if (!is_needed(mail, reason) || !needs_one_rank(reason) || !adjx_list_is_empty(&adjx_tasks))
         return ADJX_OK;
     if (probe->stage == ASKED &&
         (probe->need == ADJX_NEEDS_MESSAGE || probe->need == ADJX_NEEDS_ADJOINT ||
@@ -277,13 +277,13 @@ static adjx_status_t read_question(mail_t *mail, const adjx_wait_t *wait,
         return ADJX_OK;
     /* A collective's probe stands for many ranks, and its sender may not be on the circle. */
     if (probe->need == ADJX_NEEDS_COLLECTIVE && probe->hops == 1 && !probe->is_relayed) {
-        ask(&(probe_t){.is_relayed = true}, wait, subject);
+        ask(&(probe_t){.is_relayed = true}, wait, reason);
         return ADJX_OK;
     }
     probe->has_other_threads = probe->has_other_threads || adjx_census_take().may_any_call;
     if (probe->origin.rank != adjx_host.rank || probe->origin.id != wait->id) {
         if (probe->hops < (int32_t)adjx_peer_count())
-            ask(probe, wait, subject);
+            ask(probe, wait, reason);
     } else if (probe->has_other_threads) {
         send((uint32_t)probe->lowest.rank, probe, REPORT);
     } else {
@@ -358,7 +358,7 @@ static bool is_answer(const mail_t *mail)
     return mail->probe.stage == ECHOED || mail->probe.stage == VERDICT;
 }
 
-adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_subject_t *subject)
+adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
     for (mail_t *box = state.mail; box < state.mail + MAILBOXES; box++) {
         /* An answer may be for another thread's wait. */
@@ -366,8 +366,8 @@ adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_subject_t *
             continue;
         mail_t mail = *box;
         box->probe.stage = EMPTY;
-        ADJX_TRY(is_answer(&mail) ? read_answer(&mail, subject)
-                                  : read_question(&mail, wait, subject));
+        ADJX_TRY(is_answer(&mail) ? read_answer(&mail, reason)
+                                  : read_question(&mail, wait, reason));
     }
     return ADJX_OK;
 }

@@ -6,22 +6,22 @@
  * a deadlock, unless a rank on the circle has another thread that might still end a wait. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/protocol/packet.h"
 
 void adjx_deadlock_open(void);
 
 /* For a stalled wait: sends a probe of its own. */
-void adjx_deadlock_probe(const adjx_wait_t *wait, const adjx_subject_t *subject);
+void adjx_deadlock_probe(const adjx_wait_t *wait, const adjx_wait_reason_t *reason);
 
 /* Whether probes may miss a circle through this wait, because it needs no certain rank. */
-bool adjx_deadlock_cannot_follow(const adjx_subject_t *subject);
+bool adjx_deadlock_cannot_follow(const adjx_wait_reason_t *reason);
 
 /* Whether a circle through this wait has been printed. */
 bool adjx_deadlock_was_reported(const adjx_wait_t *wait);
 
 /* For a stalled wait: acts on the probes that have come. Fails if the wait will never end. */
-adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_subject_t *subject);
+adjx_status_t adjx_deadlock_look(const adjx_wait_t *wait, const adjx_wait_reason_t *reason);
 
 /* For adjx_finalize, again and again: this rank will never send, receive or join anything more.
  * Fails if that leaves a peer inside MPI for good, so that the job cannot end. */

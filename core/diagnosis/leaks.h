@@ -1,7 +1,7 @@
 /* ADJX_CHECK's list of what a program leaves behind. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 
 /* Set by a layer that keeps communicators, types, operators and tapes until the end on purpose. */
 extern bool adjx_keeps_handles;

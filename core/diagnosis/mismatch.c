@@ -22,11 +22,11 @@ static uint32_t primal_of(const adjx_comm_object_t *comm, adjx_series_t series, 
                : 0;
 }
 
-adjx_collective_id_t adjx_collective_id_of(const adjx_subject_t *subject)
+adjx_collective_id_t adjx_collective_id_of(const adjx_wait_reason_t *reason)
 {
-    const uint32_t primal = primal_of(subject->comm, subject->series, subject->number);
-    return (adjx_collective_id_t){subject->number, primal, subject->comm->context,
-                                  (uint8_t)subject->series, summary_of(subject->comm, primal)};
+    const uint32_t primal = primal_of(reason->comm, reason->series, reason->number);
+    return (adjx_collective_id_t){reason->number, primal, reason->comm->context,
+                                  (uint8_t)reason->series, summary_of(reason->comm, primal)};
 }
 
 static void add_call(adjx_text_t *text, adjx_call_summary_t call)

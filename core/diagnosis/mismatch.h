@@ -3,7 +3,7 @@
  * each rank that the probe reaches compares that with the call that it made itself. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 
 /* One rank's part in a collective, or in the adjoint of one. */
 typedef struct {
@@ -14,8 +14,8 @@ typedef struct {
     adjx_call_summary_t call; /* of the primal collective */
 } adjx_collective_id_t;
 
-/* For a subject that needs a collective. */
-adjx_collective_id_t adjx_collective_id_of(const adjx_subject_t *subject);
+/* For a wait that needs a collective. */
+adjx_collective_id_t adjx_collective_id_of(const adjx_wait_reason_t *reason);
 
 /* Fails if this rank made another call. `wait` says who waits in the collective, for the message.
  */

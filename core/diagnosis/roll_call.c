@@ -4,7 +4,7 @@
 #include "core/diagnosis/roll_call.h"
 
 #include "core/base/array.h"
-#include "core/comm/attendance.h"
+#include "core/comm/collective_counts.h"
 #include "core/diagnosis/alarm.h"
 #include "transports/ucx/peer.h"
 
@@ -56,9 +56,9 @@ void adjx_roll_call_open(void)
     memset(&roll, 0, sizeof roll);
 }
 
-static collective_t collective_of(const adjx_subject_t *subject)
+static collective_t collective_of(const adjx_wait_reason_t *reason)
 {
-    return (collective_t){subject->number, subject->comm->context, subject->series};
+    return (collective_t){reason->number, reason->comm->context, reason->series};
 }
 
 static bool is_same(collective_t first, collective_t second)
@@ -94,13 +94,13 @@ static void list_ranks(uint8_t state, const char *heading)
 }
 
 /* It keeps the lock throughout, so there is one roll call at a time. */
-static void hold(const adjx_subject_t *subject)
+static void hold(const adjx_wait_reason_t *reason)
 {
-    const adjx_members_t *const group = &subject->comm->group.members;
-    if (is_same(roll.collective, collective_of(subject)) ||
+    const adjx_members_t *const group = &reason->comm->group.members;
+    if (is_same(roll.collective, collective_of(reason)) ||
         adjx_array_create(&roll.states, (size_t)group->size, 1, "a roll call") != ADJX_OK)
         return;
-    roll.collective = collective_of(subject);
+    roll.collective = collective_of(reason);
     roll.size = group->size;
     roll.states[group->rank] = PRESENT;
     adjx_stopwatch_t stopwatch = {0};
@@ -121,17 +121,17 @@ static void hold(const adjx_subject_t *subject)
     roll.states = NULL;
 }
 
-void adjx_roll_call(const adjx_subject_t *subject, adjx_text_t *text)
+void adjx_roll_call(const adjx_wait_reason_t *reason, adjx_text_t *text)
 {
-    hold(subject);
-    if (is_same(roll.collective, collective_of(subject)))
+    hold(reason);
+    if (is_same(roll.collective, collective_of(reason)))
         adjx_text_add(text, "%s", roll.outcome.text);
 }
 
-void adjx_roll_call_join(const adjx_subject_t *subject)
+void adjx_roll_call_join(const adjx_wait_reason_t *reason)
 {
-    if (is_same(roll.asked_about, collective_of(subject)))
-        hold(subject);
+    if (is_same(roll.asked_about, collective_of(reason)))
+        hold(reason);
 }
 
 static void pass_on(uint8_t state, report_t *answer)
@@ -155,7 +155,7 @@ adjx_status_t adjx_roll_call_on_packet(const adjx_header_t *header)
     }
     roll.asked_about = collective;
     const uint64_t begun =
-        adjx_attendance_of((uint16_t)collective.context).collectives[collective.series];
+        adjx_collective_counts_of((uint16_t)collective.context).collectives[collective.series];
     report.findings[0].state = begun >= collective.number ? PRESENT : ABSENT;
     if (is_under_way) {
         pass_on(ABSENT, &report);

@@ -50,19 +50,19 @@ static adjx_status_t on_long_wait(adjx_wait_t *wait)
     const bool is_stalled = has_stalled(wait, &is_due);
     if (!is_stalled && !adjx_timeout_watches(wait))
         return ADJX_OK;
-    adjx_subject_t subject = {.what = "other ranks"};
+    adjx_wait_reason_t reason = {.what = "other ranks"};
     if (wait->describe != NULL)
-        wait->describe(wait->object, &subject);
+        wait->describe(wait->object, &reason);
     if (is_stalled) {
-        adjx_fault_on_failure(adjx_deadlock_look(wait, &subject));
+        adjx_fault_on_failure(adjx_deadlock_look(wait, &reason));
         ADJX_TRY(adjx_driver_health());
-        adjx_survey_look(wait, &subject);
+        adjx_survey_look(wait, &reason);
     }
     if (is_due) {
-        adjx_deadlock_probe(wait, &subject);
-        adjx_survey_start(wait, &subject);
+        adjx_deadlock_probe(wait, &reason);
+        adjx_survey_start(wait, &reason);
     }
-    return adjx_timeout_look(wait, &subject);
+    return adjx_timeout_look(wait, &reason);
 }
 
 /* After a fault, peers enter no more collectives, so this one is unlikely ever to end. */

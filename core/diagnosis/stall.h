@@ -2,7 +2,7 @@
  * probes (deadlock.h) and surveys (survey.h). At ADJX_TIMEOUT it ends. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 
 /* In nanoseconds. Constant while adjx runs. */
 extern uint64_t adjx_stall_delay;

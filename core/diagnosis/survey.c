@@ -1,7 +1,7 @@
 #include "core/diagnosis/survey.h"
 
 #include "core/base/hash.h"
-#include "core/comm/attendance.h"
+#include "core/comm/collective_counts.h"
 #include "core/diagnosis/deadlock.h"
 #include "core/diagnosis/mpi_call.h"
 #include "core/diagnosis/stall.h"
@@ -64,12 +64,13 @@ static void end_repeats(survey_t *survey)
     survey->repeats = 0;
 }
 
-static void add_wait(survey_t *survey, uint64_t id, const char *call, const adjx_subject_t *subject)
+static void add_wait(survey_t *survey, uint64_t id, const char *call,
+                     const adjx_wait_reason_t *reason)
 {
     adjx_text_t text = {"", 0};
-    adjx_text_add(&text, "%s%s", call, subject != NULL ? " for " : "");
-    if (subject != NULL)
-        adjx_text_add_subject(&text, subject);
+    adjx_text_add(&text, "%s%s", call, reason != NULL ? " for " : "");
+    if (reason != NULL)
+        adjx_text_add_reason(&text, reason);
     uint64_t hash = 0;
     for (size_t i = 0; i < text.length; i++)
         hash = adjx_hash(hash, (uint64_t)text.text[i]);
@@ -84,11 +85,11 @@ static void add_wait(survey_t *survey, uint64_t id, const char *call, const adjx
                   adjx_host.rank, text.text);
 }
 
-static void add_collective(survey_t *survey, const adjx_subject_t *subject)
+static void add_collective(survey_t *survey, const adjx_wait_reason_t *reason)
 {
-    const uint16_t context = subject->comm->context;
-    const collective_t ours = {subject->number, adjx_attendance_of(context).first_peer, context,
-                               (uint8_t)subject->series, false};
+    const uint16_t context = reason->comm->context;
+    const collective_t ours = {reason->number, adjx_collective_counts_of(context).first_peer,
+                               context, (uint8_t)reason->series, false};
     for (uint32_t i = 0; i < survey->collective_count; i++)
         if (memcmp(&survey->collectives[i], &ours, offsetof(collective_t, lacks_a_rank)) == 0)
             return;
@@ -100,7 +101,7 @@ static void mark_absences(survey_t *survey)
 {
     for (uint32_t i = 0; i < survey->collective_count; i++) {
         collective_t *const collective = &survey->collectives[i];
-        const adjx_attendance_t ours = adjx_attendance_of(collective->context);
+        const adjx_collective_counts_t ours = adjx_collective_counts_of(collective->context);
         const bool is_member = ours.is_known && ours.first_peer == collective->first_peer;
         collective->lacks_a_rank |=
             is_member && ours.collectives[collective->series] < collective->number;
@@ -124,21 +125,21 @@ static void pass_on(survey_t *survey)
 }
 
 static void enter_and_pass_on(survey_t *survey, const adjx_wait_t *wait,
-                              const adjx_subject_t *subject)
+                              const adjx_wait_reason_t *reason)
 {
-    if ((subject != NULL && subject->need == ADJX_NEEDS_NOTHING) ||
+    if ((reason != NULL && reason->need == ADJX_NEEDS_NOTHING) ||
         adjx_deadlock_was_reported(wait) || !is_idle())
         return;
-    add_wait(survey, wait->id, adjx_call_name(), subject);
-    if (subject != NULL && subject->need == ADJX_NEEDS_COLLECTIVE)
-        add_collective(survey, subject);
-    survey->has_open_wait |= subject != NULL && adjx_deadlock_cannot_follow(subject);
+    add_wait(survey, wait->id, adjx_call_name(), reason);
+    if (reason != NULL && reason->need == ADJX_NEEDS_COLLECTIVE)
+        add_collective(survey, reason);
+    survey->has_open_wait |= reason != NULL && adjx_deadlock_cannot_follow(reason);
     pass_on(survey);
 }
 
 /* ---- The origin ---- */
 
-void adjx_survey_start(const adjx_wait_t *wait, const adjx_subject_t *subject)
+void adjx_survey_start(const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
     survey_t survey = {.origin = adjx_host.rank,
                        .fingerprint_of_list = state.previous.fingerprint,
@@ -147,7 +148,7 @@ void adjx_survey_start(const adjx_wait_t *wait, const adjx_subject_t *subject)
         survey.collectives[i] = state.previous.collectives[i];
         survey.collectives[i].lacks_a_rank = false;
     }
-    enter_and_pass_on(&survey, wait, subject);
+    enter_and_pass_on(&survey, wait, reason);
 }
 
 static bool finds_standstill(const survey_t *survey)
@@ -180,7 +181,7 @@ static void conclude(survey_t *survey)
 /* ---- The other ranks ---- */
 
 /* Every stalled rank starts surveys, and only those of the highest go all the way round. */
-void adjx_survey_look(const adjx_wait_t *wait, const adjx_subject_t *subject)
+void adjx_survey_look(const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
     if (!state.has_arrived)
         return;
@@ -189,7 +190,7 @@ void adjx_survey_look(const adjx_wait_t *wait, const adjx_subject_t *subject)
     if (survey.origin == adjx_host.rank)
         conclude(&survey);
     else if (survey.origin > adjx_host.rank)
-        enter_and_pass_on(&survey, wait, subject);
+        enter_and_pass_on(&survey, wait, reason);
 }
 
 static void pass_on_from_mpi(void)

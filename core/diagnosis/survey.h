@@ -6,13 +6,13 @@
  * waits where. That is no proof, because adjx cannot see MPI's own messages, so the waits go on. */
 #pragma once
 
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/protocol/packet.h"
 
 void adjx_survey_open(void);
 
-/* For a stalled wait. `subject` is NULL in adjx_finalize. */
-void adjx_survey_start(const adjx_wait_t *wait, const adjx_subject_t *subject);
-void adjx_survey_look(const adjx_wait_t *wait, const adjx_subject_t *subject);
+/* For a stalled wait. `reason` is NULL in adjx_finalize. */
+void adjx_survey_start(const adjx_wait_t *wait, const adjx_wait_reason_t *reason);
+void adjx_survey_look(const adjx_wait_t *wait, const adjx_wait_reason_t *reason);
 
 void adjx_survey_on_packet(const adjx_header_t *header);

@@ -9,12 +9,12 @@
 /* A shorter wait takes no part in another rank's roll call. */
 #define ROLL_CALL_DELAY (300 * ADJX_MILLISECOND)
 
-static ADJX_COLD adjx_status_t time_out(const adjx_wait_t *wait, const adjx_subject_t *subject)
+static ADJX_COLD adjx_status_t time_out(const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
     adjx_text_t text = {"", 0};
-    adjx_text_add_subject(&text, subject);
-    if (subject->need == ADJX_NEEDS_COLLECTIVE)
-        adjx_roll_call(subject, &text);
+    adjx_text_add_reason(&text, reason);
+    if (reason->need == ADJX_NEEDS_COLLECTIVE)
+        adjx_roll_call(reason, &text);
     (void)adjx_text_add_requests(&text, "; open requests: ", wait->object);
     adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_TIMEOUT,
                                     "waited %g s for %s; end the job, or raise ADJX_TIMEOUT",
@@ -31,11 +31,11 @@ bool adjx_timeout_watches(const adjx_wait_t *wait)
     return adjx_is_overdue(elapsed) || (adjx_settings.timeout != 0 && elapsed >= ROLL_CALL_DELAY);
 }
 
-adjx_status_t adjx_timeout_look(const adjx_wait_t *wait, const adjx_subject_t *subject)
+adjx_status_t adjx_timeout_look(const adjx_wait_t *wait, const adjx_wait_reason_t *reason)
 {
-    if (subject->need == ADJX_NEEDS_COLLECTIVE)
-        adjx_roll_call_join(subject);
-    return adjx_is_overdue(wait->stopwatch.elapsed) ? time_out(wait, subject) : ADJX_OK;
+    if (reason->need == ADJX_NEEDS_COLLECTIVE)
+        adjx_roll_call_join(reason);
+    return adjx_is_overdue(wait->stopwatch.elapsed) ? time_out(wait, reason) : ADJX_OK;
 }
 
 adjx_status_t adjx_timeout_check(adjx_wait_t *wait)
@@ -43,12 +43,12 @@ adjx_status_t adjx_timeout_check(adjx_wait_t *wait)
     enum {
         ROUNDS_PER_LOOK = 16
     };
-    static const adjx_subject_t subject = {.what = "any request of a list",
-                                           .need = ADJX_NEEDS_ANY_RANK};
+    static const adjx_wait_reason_t reason = {.what = "any request of a list",
+                                              .need = ADJX_NEEDS_ANY_RANK};
     if (ADJX_LIKELY(++wait->idle_rounds % ROUNDS_PER_LOOK != 0))
         return ADJX_OK;
-    wait->describe = adjx_subject_copy;
-    wait->object = &subject;
+    wait->describe = adjx_wait_reason_copy;
+    wait->object = &reason;
     adjx_driver_enter();
     return adjx_call_end(adjx_driver.on_long_wait(wait));
 }

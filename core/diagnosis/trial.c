@@ -2,7 +2,7 @@
  * takes Av from the tangent mode, and the finite-difference test from the values alone. */
 #include "core/collective/setup.h"
 #include "core/comm/comm.h"
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
 #include "transports/mpi/host.h"

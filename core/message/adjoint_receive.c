@@ -294,16 +294,16 @@ static adjx_status_t review(adjx_message_record_t *send, outcome_t found, size_t
     return found.status == ADJX_OK ? status : describe_failure(send, found.status);
 }
 
-static void describe_wait(const void *record, adjx_subject_t *subject)
+static void describe_wait(const void *record, adjx_wait_reason_t *reason)
 {
     const adjx_message_record_t *const send = record;
-    *subject = (adjx_subject_t){"the adjoint of the send to",
-                                adjx_record_comm(&send->head),
-                                send->rank,
-                                send->tag,
-                                .need = find(send->token)->found.has_begun ? ADJX_NEEDS_NOTHING
-                                                                           : ADJX_NEEDS_ADJOINT,
-                                .number = send->token};
+    *reason = (adjx_wait_reason_t){"the adjoint of the send to",
+                                   adjx_record_comm(&send->head),
+                                   send->rank,
+                                   send->tag,
+                                   .need = find(send->token)->found.has_begun ? ADJX_NEEDS_NOTHING
+                                                                              : ADJX_NEEDS_ADJOINT,
+                                   .number = send->token};
 }
 
 static adjx_status_t await_adjoint(const adjx_message_record_t *send,

@@ -131,9 +131,9 @@ static ADJX_NOINLINE adjx_status_t prepare(const adjx_message_record_t *receive,
                                            const adjx_sweep_t *sweep)
 {
     const adjx_outgoing_adjoint_t adjoint = adjoint_of(receive, peer, sweep);
-    const adjx_subject_t subject = {"earlier adjoints to be added by",
-                                    adjx_record_comm(&receive->head), receive->rank,
-                                    .tag = ADJX_PROC_NULL};
+    const adjx_wait_reason_t reason = {"earlier adjoints to be added by",
+                                       adjx_record_comm(&receive->head), receive->rank,
+                                       .tag = ADJX_PROC_NULL};
     ADJX_TRY(adjx_reads_wait_in(sweep->tape,
                                 adjx_record_span(receive, adjoint.cursor.item, sweep->width)));
     ADJX_TRY(adjx_peer_connect(peer));
@@ -141,7 +141,7 @@ static ADJX_NOINLINE adjx_status_t prepare(const adjx_message_record_t *receive,
     if (adjx_is_checking)
         adjx_fault_on_failure(adjx_signature_check_announce_adjoint(sweep, peer, receive->token));
     if (adjx_peer_account(peer)->exchange != adjx_reversed_posts)
-        ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(peer));
+        ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, adjx_credit_is_left(peer));
     return ADJX_OK;
 }
 

@@ -1,7 +1,7 @@
 #include "core/message/buffer_check.h"
 
 #include "core/base/array.h"
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/types/cursor.h"
 
 #include <search.h>
@@ -142,10 +142,10 @@ static adjx_status_t check_apart(const adjx_message_request_t *receive,
         return ADJX_OK;
     adjx_text_t text = {"", 0};
     for (size_t i = 0; i < 2; i++) {
-        adjx_subject_t subject = {0};
-        adjx_request_describe(i == 0 ? receive : other, &subject);
+        adjx_wait_reason_t reason = {0};
+        adjx_request_describe(i == 0 ? receive : other, &reason);
         adjx_text_add(&text, "%s", i == 0 ? "" : " overlaps that of an open receive, for ");
-        adjx_text_add_subject(&text, &subject);
+        adjx_text_add_reason(&text, &reason);
     }
     return ADJX_FAIL(ADJX_ERR_ARGUMENT,
                      "the buffer for %s; wait for that one first, or use another buffer",

@@ -196,9 +196,10 @@ static adjx_status_t wait_until_read(const adjx_message_record_t *receive)
 {
     if (read_of(receive)->cell != NULL)
         ADJX_TRY(settle_offer(read_of(receive)));
-    const adjx_subject_t subject = {"the adjoint to be read by", adjx_record_comm(&receive->head),
-                                    receive->rank, .tag = receive->tag};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, (receive->flags & ADJX_MESSAGE_DEFERRED) == 0);
+    const adjx_wait_reason_t reason = {"the adjoint to be read by",
+                                       adjx_record_comm(&receive->head), receive->rank,
+                                       .tag = receive->tag};
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, (receive->flags & ADJX_MESSAGE_DEFERRED) == 0);
     return ADJX_OK;
 }
 

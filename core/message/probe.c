@@ -27,10 +27,10 @@ static adjx_status_t look(adjx_comm_object_t *comm, int source, int tag, bool wa
         ADJX_TRY(adjx_driver_poll());
         return adjx_matcher_find_unexpected(matcher, source, tag, unexpected);
     }
-    const adjx_subject_t subject = {"a probed message from", comm, source, tag,
-                                    .need = source != ADJX_ANY_SOURCE ? ADJX_NEEDS_MESSAGE
-                                                                      : ADJX_NEEDS_ANY_RANK};
-    for (adjx_wait_t wait = {adjx_subject_copy, .object = &subject}; *unexpected == NULL;) {
+    const adjx_wait_reason_t reason = {"a probed message from", comm, source, tag,
+                                       .need = source != ADJX_ANY_SOURCE ? ADJX_NEEDS_MESSAGE
+                                                                         : ADJX_NEEDS_ANY_RANK};
+    for (adjx_wait_t wait = {adjx_wait_reason_copy, .object = &reason}; *unexpected == NULL;) {
         ADJX_TRY(adjx_driver_wait_step(&wait));
         ADJX_TRY(adjx_matcher_find_unexpected(matcher, source, tag, unexpected));
     }

@@ -510,12 +510,12 @@ static void destroy(adjx_request_object_t *request)
     adjx_layout_release(receive->layout);
 }
 
-static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+static void describe(const adjx_request_object_t *request, adjx_wait_reason_t *reason)
 {
     const adjx_message_request_t *const receive = (const adjx_message_request_t *)request;
     const adjx_need_t need = receive->rank >= 0 ? ADJX_NEEDS_MESSAGE : ADJX_NEEDS_ANY_RANK;
-    *subject = (adjx_subject_t){"a message from", request->comm, receive->rank, receive->tag,
-                                .need = receive->is_posted ? need : ADJX_NEEDS_NOTHING};
+    *reason = (adjx_wait_reason_t){"a message from", request->comm, receive->rank, receive->tag,
+                                   .need = receive->is_posted ? need : ADJX_NEEDS_NOTHING};
 }
 
 static const adjx_request_class_t receive_class = {adjx_message_start,

@@ -213,16 +213,16 @@ static adjx_status_t conclude(adjx_request_object_t *request, adjx_envelope_t *e
     return status;
 }
 
-static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+static void describe(const adjx_request_object_t *request, adjx_wait_reason_t *reason)
 {
     const adjx_message_request_t *const send = (const adjx_message_request_t *)request;
-    *subject =
-        (adjx_subject_t){"a send to",
-                         request->comm,
-                         send->rank,
-                         send->tag,
-                         .need = request->pending != 0 ? ADJX_NEEDS_RECEIVE : ADJX_NEEDS_NOTHING,
-                         .number = send->header.token};
+    *reason = (adjx_wait_reason_t){"a send to",
+                                   request->comm,
+                                   send->rank,
+                                   send->tag,
+                                   .need = request->pending != 0 ? ADJX_NEEDS_RECEIVE
+                                                                 : ADJX_NEEDS_NOTHING,
+                                   .number = send->header.token};
 }
 
 static void destroy(adjx_request_object_t *request)

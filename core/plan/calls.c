@@ -149,9 +149,9 @@ static void destroy(adjx_request_object_t *request)
     adjx_binding_release(exchange->binding);
 }
 
-static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+static void describe(const adjx_request_object_t *request, adjx_wait_reason_t *reason)
 {
-    adjx_plan_exchange_describe(((const plan_request_t *)request)->exchange, subject);
+    adjx_plan_exchange_describe(((const plan_request_t *)request)->exchange, reason);
 }
 
 static const adjx_request_class_t plan_class = {start, conclude, destroy, describe,
@@ -298,7 +298,7 @@ static adjx_status_t repeat(adjx_record_t *head, const adjx_buffers_t *buffers, 
                   request);
 }
 
-static adjx_status_t check_turn(const adjx_record_t *head, bool starts_now, const void *shadows)
+static adjx_status_t check_order(const adjx_record_t *head, bool starts_now, const void *shadows)
 {
     const plan_record_t *const run = (const plan_record_t *)head;
     ADJX_TRY(check_shadows(run->binding, shadows));
@@ -321,5 +321,5 @@ const adjx_rule_t adjx_plan_rule = {
     .reverse_post = reverse_post,
     .repeat = repeat,
     .release = release,
-    .check_turn = check_turn,
+    .check_order = check_order,
 };

@@ -479,19 +479,19 @@ static ADJX_COLD adjx_status_t describe_misfit(const adjx_plan_exchange_t *excha
                      modes[exchange->stamp.mode], exchange->stamp.width);
 }
 
-void adjx_plan_exchange_describe(const void *object, adjx_subject_t *subject)
+void adjx_plan_exchange_describe(const void *object, adjx_wait_reason_t *reason)
 {
     const adjx_plan_exchange_t *const exchange = object;
-    *subject = (adjx_subject_t){"a plan's messages to leave", exchange->binding->comm,
-                                ADJX_PROC_NULL, .tag = ADJX_PROC_NULL};
+    *reason = (adjx_wait_reason_t){"a plan's messages to leave", exchange->binding->comm,
+                                   ADJX_PROC_NULL, .tag = ADJX_PROC_NULL};
     EACH_LINK (link, exchange->binding) {
         if (!link->is_awaited[exchange->direction] ||
             !adjx_list_is_empty(&link->channels[exchange->direction].arrivals))
             continue;
-        subject->what = exchange->direction == ADJX_APPLY ? "a plan's message from"
-                                                          : "a plan's transposed message from";
-        subject->rank = link->rank;
-        subject->need = ADJX_NEEDS_MESSAGE;
+        reason->what = exchange->direction == ADJX_APPLY ? "a plan's message from"
+                                                         : "a plan's transposed message from";
+        reason->rank = link->rank;
+        reason->need = ADJX_NEEDS_MESSAGE;
         return;
     }
 }
@@ -499,10 +499,11 @@ void adjx_plan_exchange_describe(const void *object, adjx_subject_t *subject)
 static ADJX_NOINLINE adjx_status_t wait_for_credit(const adjx_plan_exchange_t *exchange)
 {
     EACH_LINK (link, exchange->binding) {
-        const adjx_subject_t subject = {"a plan's earlier messages to be taken by",
-                                        exchange->binding->comm, link->rank, .tag = ADJX_PROC_NULL};
+        const adjx_wait_reason_t reason = {"a plan's earlier messages to be taken by",
+                                           exchange->binding->comm, link->rank,
+                                           .tag = ADJX_PROC_NULL};
         if (bytes_of(exchange, link, exchange->direction) != 0)
-            ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_credit_is_left(link->peer));
+            ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, adjx_credit_is_left(link->peer));
     }
     return ADJX_OK;
 }

@@ -33,7 +33,7 @@ void adjx_plan_exchange_allow_landing(adjx_plan_exchange_t *exchange);
 adjx_status_t adjx_plan_exchange_end(adjx_plan_exchange_t *exchange);
 
 /* In the form that ADJX_WAIT_FOR takes. */
-void adjx_plan_exchange_describe(const void *object, adjx_subject_t *subject);
+void adjx_plan_exchange_describe(const void *object, adjx_wait_reason_t *reason);
 
 /* Closes the exchange, and drops the messages that it has not had. */
 void adjx_plan_exchange_abandon(adjx_plan_exchange_t *exchange);

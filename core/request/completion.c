@@ -223,17 +223,17 @@ typedef struct {
 } list_t;
 
 /* The wait needs another rank's call only if each of its requests does. */
-static void describe_list(const void *object, adjx_subject_t *subject)
+static void describe_list(const void *object, adjx_wait_reason_t *reason)
 {
     const list_t *const list = object;
-    *subject = (adjx_subject_t){.what = "any request of a list", .need = ADJX_NEEDS_ANY_RANK};
+    *reason = (adjx_wait_reason_t){.what = "any request of a list", .need = ADJX_NEEDS_ANY_RANK};
     for (size_t i = 0; i < list->count; i++) {
         const adjx_request_object_t *const request = active_request(list->requests[i]);
-        adjx_subject_t its = {.need = ADJX_NEEDS_ANY_RANK};
+        adjx_wait_reason_t its = {.need = ADJX_NEEDS_ANY_RANK};
         if (request != NULL)
             adjx_request_describe(request, &its);
         if (its.need == ADJX_NEEDS_NOTHING || its.need == ADJX_NEEDS_COLLECTIVE)
-            subject->need = ADJX_NEEDS_NOTHING;
+            reason->need = ADJX_NEEDS_NOTHING;
     }
 }
 

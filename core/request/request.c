@@ -23,13 +23,13 @@ void adjx_request_on_part_done(void *request, adjx_status_t status)
     adjx_request_part_done(request, status);
 }
 
-void adjx_request_describe(const void *request, adjx_subject_t *subject)
+void adjx_request_describe(const void *request, adjx_wait_reason_t *reason)
 {
     const adjx_request_object_t *const object = request;
-    *subject = (adjx_subject_t){"an operation on a window", object->comm, ADJX_PROC_NULL,
-                                .tag = ADJX_PROC_NULL};
+    *reason = (adjx_wait_reason_t){"an operation on a window", object->comm, ADJX_PROC_NULL,
+                                   .tag = ADJX_PROC_NULL};
     if (object->kind->describe != NULL)
-        object->kind->describe(object, subject);
+        object->kind->describe(object, reason);
 }
 
 size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except)
@@ -43,10 +43,10 @@ size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void
         if (request == NULL || request == except || !request->is_active || request->is_orphan ||
             count++ >= REQUESTS_LISTED)
             continue;
-        adjx_subject_t subject = {0};
-        adjx_request_describe(request, &subject);
+        adjx_wait_reason_t reason = {0};
+        adjx_request_describe(request, &reason);
         adjx_text_add(text, "%s", count == 1 ? heading : ", ");
-        adjx_text_add_subject(text, &subject);
+        adjx_text_add_reason(text, &reason);
     }
     if (count > REQUESTS_LISTED)
         adjx_text_add(text, " and %zu more", count - REQUESTS_LISTED);

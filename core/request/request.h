@@ -3,7 +3,7 @@
 
 #include "core/base/pool.h"
 #include "core/comm/comm.h"
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 #include "core/tape/tape.h"
 #include "core/types/layout.h"
 
@@ -17,7 +17,7 @@ typedef struct {
     adjx_status_t (*conclude)(adjx_request_object_t *request, adjx_envelope_t *envelope);
     /* These two may be NULL. */
     void (*destroy)(adjx_request_object_t *request);
-    void (*describe)(const adjx_request_object_t *request, adjx_subject_t *subject);
+    void (*describe)(const adjx_request_object_t *request, adjx_wait_reason_t *reason);
     /* Whether it must not be freed while active, and whether it may be even while recorded. */
     bool needs_its_wait;
     bool may_be_freed_while_recorded;
@@ -83,7 +83,7 @@ adjx_request_create(const adjx_request_class_t *kind, adjx_comm_object_t *comm, 
 void adjx_request_destroy(adjx_request_object_t *request);
 
 /* In the form that ADJX_WAIT_FOR takes. */
-void adjx_request_describe(const void *request, adjx_subject_t *subject);
+void adjx_request_describe(const void *request, adjx_wait_reason_t *reason);
 
 /* Adds the first few active requests other than `except`, and returns how many there are. */
 size_t adjx_text_add_requests(adjx_text_t *text, const char *heading, const void *except);

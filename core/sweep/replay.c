@@ -1,6 +1,6 @@
 /* Running a tape's entries forwards again. */
 #include "core/request/request.h"
-#include "core/sweep/turn.h"
+#include "core/sweep/entry_order.h"
 #include "progress/call.h"
 
 static adjx_status_t execute_post(adjx_tape_object_t *tape, adjx_entry_t entry,

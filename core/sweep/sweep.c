@@ -1,6 +1,6 @@
 /* Running a tape's entries backwards. */
-#include "core/comm/subject.h"
-#include "core/sweep/turn.h"
+#include "core/comm/wait_reason.h"
+#include "core/sweep/entry_order.h"
 #include "core/tape/peek.h"
 #include "core/types/layout.h"
 #include "progress/call.h"
@@ -177,9 +177,9 @@ static ADJX_NOINLINE adjx_status_t check_records(const adjx_tape_object_t *tape,
 
 static adjx_status_t drain(void)
 {
-    static const adjx_subject_t subject = {.what = "other ranks to take their adjoints"};
+    static const adjx_wait_reason_t reason = {.what = "other ranks to take their adjoints"};
     adjx_outbox_flush();
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, adjx_departing_adjoints == 0);
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, adjx_departing_adjoints == 0);
     return adjx_driver_health();
 }
 
@@ -262,11 +262,11 @@ ADJX_INLINE bool is_inside_waitall(const adjx_tape_object_t *tape, adjx_entry_t 
            adjx_tape_is_completion(tape, entry - 1) && adjx_tape_is_message(tape, entry - 1);
 }
 
-ADJX_INLINE adjx_status_t reverse_in_turn(adjx_tape_object_t *tape, adjx_entry_t begin,
-                                          adjx_entry_t end, void *const *shadows, size_t width)
+ADJX_INLINE adjx_status_t reverse_by_entry(adjx_tape_object_t *tape, adjx_entry_t begin,
+                                           adjx_entry_t end, void *const *shadows, size_t width)
 {
     ADJX_TRY(adjx_check_width(width, 1));
-    ADJX_TRY(adjx_take_turns(tape, begin, end, shadows));
+    ADJX_TRY(adjx_entries_advance(tape, begin, end, shadows));
     adjx_sweep_t sweep;
     begin_sweep(&sweep, tape, width);
     sweep.is_by_entry = true;
@@ -284,7 +284,7 @@ static adjx_status_t reverse_entry(adjx_tape_t handle, adjx_entry_t entry, void 
     ADJX_TRY(adjx_tape_find_idle(handle, &tape));
     ADJX_TRY(adjx_tape_check_entry(tape, entry));
     void *const shadow = adjx_tape_is_completion(tape, entry) ? dy : dx;
-    return reverse_in_turn(tape, entry, entry + 1, &shadow, width);
+    return reverse_by_entry(tape, entry, entry + 1, &shadow, width);
 }
 
 ADJX_FLATTEN adjx_status_t adjx_tape_reverse_entry(adjx_tape_t tape, adjx_entry_t entry, void *dx,
@@ -299,7 +299,7 @@ static adjx_status_t reverse_listed(adjx_tape_t handle, adjx_entry_t begin, adjx
     adjx_tape_object_t *tape = NULL;
     ADJX_TRY(adjx_tape_find_idle(handle, &tape));
     ADJX_TRY(adjx_tape_check_bounds(tape, begin, end));
-    return reverse_in_turn(tape, begin, end, shadows, width);
+    return reverse_by_entry(tape, begin, end, shadows, width);
 }
 
 adjx_status_t adjx_tape_reverse_entries(adjx_tape_t tape, adjx_entry_t begin, adjx_entry_t end,

@@ -125,7 +125,7 @@ typedef struct {
     void (*release)(adjx_record_t *record);
     /* Only the rule of plans has this. It refuses to be reversed by entry, before anything has
      * changed. `starts_now` for a completion that no other entry of the call precedes. */
-    adjx_status_t (*check_turn)(const adjx_record_t *record, bool starts_now, const void *shadow);
+    adjx_status_t (*check_order)(const adjx_record_t *record, bool starts_now, const void *shadow);
     /* May be NULL. They run once around a sweep of a range, whatever its records, but only under
      * ADJX_CHECK or once the tape has added to windows. */
     void (*before_range)(adjx_sweep_t *sweep, adjx_entry_t begin, adjx_entry_t end);

@@ -175,13 +175,13 @@ adjx_status_t adjx_detached_access_await(const adjx_detached_access_t *detached,
     const adjx_target_t *const target = &detached->access.target;
     const bool may_be_held =
         (detached->access.flags & (ADJX_RMA_ACQUIRES | ADJX_RMA_REVERSES)) != 0;
-    const adjx_subject_t subject = {what,
-                                    target->window->comm,
-                                    target->rank,
-                                    ADJX_PROC_NULL,
-                                    may_be_held ? ADJX_NEEDS_RMA_TURN : ADJX_NEEDS_NOTHING,
-                                    .number = detached->access.token};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, detached->is_done);
+    const adjx_wait_reason_t reason = {what,
+                                       target->window->comm,
+                                       target->rank,
+                                       ADJX_PROC_NULL,
+                                       may_be_held ? ADJX_NEEDS_RMA_TURN : ADJX_NEEDS_NOTHING,
+                                       .number = detached->access.token};
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, detached->is_done);
     return ADJX_OK;
 }
 

@@ -48,14 +48,14 @@ typedef struct {
 
 static adjx_status_t share(const adjx_window_object_t *window, news_t *news)
 {
-    const adjx_subject_t subject = adjx_collective_subject(
+    const adjx_wait_reason_t reason = adjx_collective_wait_reason(
         window->comm,
         news->is_freeing ? "the window's other ranks to free it"
                          : "the window's other ranks, at a fence",
         ADJX_SERIES_FENCES, ++window->comm->collectives[ADJX_SERIES_FENCES]);
     /* Direct loads and stores must not cross the fence either. */
     atomic_thread_fence(memory_order_seq_cst);
-    ADJX_TRY(adjx_setup_maximum(window->mpi, &subject, news, sizeof *news / sizeof(int64_t)));
+    ADJX_TRY(adjx_setup_maximum(window->mpi, &reason, news, sizeof *news / sizeof(int64_t)));
     if (ADJX_LIKELY(!news->is_freeing) || (!news->is_forwards && !news->is_backwards))
         return ADJX_OK;
     adjx_fault_on_failure(ADJX_FAIL(ADJX_ERR_MISMATCH,
@@ -146,8 +146,8 @@ static adjx_status_t check_news(const news_t *news)
  * tells whether any rank has. */
 static adjx_status_t synchronise(adjx_window_object_t *window, const pass_t *pass, bool *has_failed)
 {
-    static const adjx_subject_t subject = {.what = "the targets of this epoch's accesses"};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, window->unanswered == 0);
+    static const adjx_wait_reason_t reason = {.what = "the targets of this epoch's accesses"};
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, window->unanswered == 0);
     news_t news = take_news(window, pass);
     ADJX_TRY(share(window, &news));
     adjx_status_t status = check_news(&news);

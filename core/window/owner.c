@@ -260,10 +260,10 @@ static adjx_status_t pass_gaps_from(const adjx_sweep_t *sweep, adjx_place_t plac
     return ADJX_OK;
 }
 
-static void describe_gap(const void *object, adjx_subject_t *subject)
+static void describe_gap(const void *object, adjx_wait_reason_t *reason)
 {
     const adjx_gap_t *const gap = object;
-    *subject = (adjx_subject_t){.what = "the adjoints of accesses to its part of a window"};
+    *reason = (adjx_wait_reason_t){.what = "the adjoints of accesses to its part of a window"};
     ADJX_LIST_EACH (link, &gap->tickets) {
         const adjx_comm_object_t *const comm = gap->window->comm;
         const int rank = is_awaited(adjx_gap_ticket(link)) && adjx_targets_are_idle()
@@ -271,8 +271,8 @@ static void describe_gap(const void *object, adjx_subject_t *subject)
                              : ADJX_PROC_NULL;
         if (rank == ADJX_PROC_NULL || rank == comm->group.rank)
             continue;
-        *subject = (adjx_subject_t){"the adjoint of an access to its part of a window by", comm,
-                                    rank, ADJX_PROC_NULL, .need = ADJX_NEEDS_MESSAGE};
+        *reason = (adjx_wait_reason_t){"the adjoint of an access to its part of a window by", comm,
+                                       rank, ADJX_PROC_NULL, .need = ADJX_NEEDS_MESSAGE};
         return;
     }
 }

@@ -120,10 +120,10 @@ static void destroy(adjx_request_object_t *request)
 }
 
 /* The target serves an access in any call, or by its progress thread, so this needs nothing. */
-static void describe(const adjx_request_object_t *request, adjx_subject_t *subject)
+static void describe(const adjx_request_object_t *request, adjx_wait_reason_t *reason)
 {
-    subject->what = "the completion of an access to the window of";
-    subject->rank = ((const rma_request_t *)request)->operation.target.rank;
+    reason->what = "the completion of an access to the window of";
+    reason->rank = ((const rma_request_t *)request)->operation.target.rank;
 }
 
 static const adjx_request_class_t rma_class = {
@@ -181,8 +181,8 @@ adjx_status_t adjx_window_flush_part(adjx_window_part_t *part)
         part->flushing--;
         ADJX_TRY(status);
     }
-    static const adjx_subject_t subject = {.what = "another thread's flush of the window"};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, part->flushing == 0);
+    static const adjx_wait_reason_t reason = {.what = "another thread's flush of the window"};
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, part->flushing == 0);
     return ADJX_OK;
 }
 
@@ -227,8 +227,9 @@ static adjx_status_t hold_back(const rma_request_t *rma)
     const adjx_window_object_t *const window = rma->operation.target.window;
     if (rma->operation.action == ADJX_ACTION_ADD && rma->access.may_be_overtaken)
         return adjx_request_await(&rma->request);
-    static const adjx_subject_t subject = {.what = "the targets of earlier accesses to the window"};
-    ADJX_WAIT_FOR(adjx_subject_copy, &subject, window->unanswered < MOST_UNANSWERED);
+    static const adjx_wait_reason_t reason = {.what =
+                                                  "the targets of earlier accesses to the window"};
+    ADJX_WAIT_FOR(adjx_wait_reason_copy, &reason, window->unanswered < MOST_UNANSWERED);
     return ADJX_OK;
 }
 

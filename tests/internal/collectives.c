@@ -92,17 +92,17 @@ TEST(memory, collectives_take_at_most_four_times_the_callers_buffers, 0)
 /* Real ones would take minutes to make, so stand-ins fill all contexts but one. */
 TEST(limits, one_communicator_too_many_is_refused, 0)
 {
-    static adjx_comm_object_t stand_in;
+    static adjx_comm_object_t interleaved;
     adjx_comm_t made[2] = {ADJX_COMM_NULL, ADJX_COMM_NULL};
     for (size_t context = 0; context < info.max_comms - 1 && rank == 0; context++)
         if (adjx_comm_by_context[context] == NULL)
-            adjx_comm_by_context[context] = &stand_in;
+            adjx_comm_by_context[context] = &interleaved;
     OK(adjx_comm_from_mpi(world, &made[0]));
     FAILS(adjx_comm_from_mpi(world, &made[1]), ADJX_ERR_LIMIT, "all 65536 communicator contexts");
     OK(adjx_comm_free(&made[0]));
     OK(adjx_comm_from_mpi(world, &made[1]));
     OK(adjx_comm_free(&made[1]));
     for (size_t context = 0; context < info.max_comms; context++)
-        if (adjx_comm_by_context[context] == &stand_in)
+        if (adjx_comm_by_context[context] == &interleaved)
             adjx_comm_by_context[context] = NULL;
 }

@@ -224,8 +224,8 @@ static adjx_status_t broadcast(adjx_batch_t *batch, const adjx_pattern_call_t *c
 }
 
 /* ---- A broadcast or a reduce between two groups ----
- * The root's companions know no size, yet must make as many calls as the others. So there is always
- * one, and never an empty one, which Open MPI would skip. */
+ * The other ranks of the root's group know no size, yet must make as many calls as the others. So
+ * there is always one, and never an empty one, which Open MPI would skip. */
 
 static adjx_status_t start_between_groups(adjx_batch_t *batch, const adjx_pattern_call_t *call)
 {

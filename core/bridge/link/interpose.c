@@ -72,18 +72,18 @@ static bool find_profiler(const char *pmpi_name, void *function)
 #define WINDOW adjx_link_carries_window
 #define NOTHING() false
 
-#define ADJX_MPI_ROW(prefix, name, parameters, arguments, subject, stage, x, y) \
-    INTERPOSE(int, prefix, name, parameters, arguments, {                       \
-        UNLESS_CARRIED(prefix, name, arguments, subject)                        \
-        adjx_mpi_call_t call;                                                   \
-        (void)(stage);                                                          \
-        return adjx_link_run(&call, x, y);                                      \
+#define ADJX_MPI_ROW(prefix, name, parameters, arguments, reason, stage, x, y) \
+    INTERPOSE(int, prefix, name, parameters, arguments, {                      \
+        UNLESS_CARRIED(prefix, name, arguments, reason)                        \
+        adjx_mpi_call_t call;                                                  \
+        (void)(stage);                                                         \
+        return adjx_link_run(&call, x, y);                                     \
     })
 
-#define ADJX_MPI_PASSIVE(name, parameters, arguments, subject, expression) \
-    INTERPOSE(int, MPI_, name, parameters, arguments, {                    \
-        UNLESS_CARRIED(MPI_, name, arguments, subject)                     \
-        return expression;                                                 \
+#define ADJX_MPI_PASSIVE(name, parameters, arguments, reason, expression) \
+    INTERPOSE(int, MPI_, name, parameters, arguments, {                   \
+        UNLESS_CARRIED(MPI_, name, arguments, reason)                     \
+        return expression;                                                \
     })
 
 /* These go on to the process's first PMPI_ name, since the shim chooses the thread level there. */

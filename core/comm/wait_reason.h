@@ -22,7 +22,7 @@ typedef enum {
 } adjx_need_t;
 
 /* What a wait or a request is for. */
-typedef struct adjx_subject {
+typedef struct adjx_wait_reason {
     const char *what; /* such as "a message from"; the rank and tag follow */
     const adjx_comm_object_t *comm;
     int rank; /* ADJX_PROC_NULL for a collective */
@@ -30,17 +30,18 @@ typedef struct adjx_subject {
     adjx_need_t need;
     adjx_series_t series;
     uint64_t number; /* a message's token, or a collective's place in its series, from 1 */
-} adjx_subject_t;
+} adjx_wait_reason_t;
 
-ADJX_INLINE adjx_subject_t adjx_collective_subject(const adjx_comm_object_t *comm, const char *name,
-                                                   adjx_series_t series, uint64_t number)
+ADJX_INLINE adjx_wait_reason_t adjx_collective_wait_reason(const adjx_comm_object_t *comm,
+                                                           const char *name, adjx_series_t series,
+                                                           uint64_t number)
 {
-    return (adjx_subject_t){name,   comm,  ADJX_PROC_NULL, ADJX_PROC_NULL, ADJX_NEEDS_COLLECTIVE,
-                            series, number};
+    return (adjx_wait_reason_t){
+        name, comm, ADJX_PROC_NULL, ADJX_PROC_NULL, ADJX_NEEDS_COLLECTIVE, series, number};
 }
 
-/* For ADJX_WAIT_FOR, where the object is a subject itself. */
-void adjx_subject_copy(const void *object, adjx_subject_t *subject);
+/* For ADJX_WAIT_FOR, where the object is a reason itself. */
+void adjx_wait_reason_copy(const void *object, adjx_wait_reason_t *reason);
 
 /* Ends a message about ranks whose sweeps do not fit together. */
 #define ADJX_REMEDY_FOR_SWEEPS                                                                    \
@@ -56,7 +57,7 @@ typedef struct {
 } adjx_text_t;
 
 void adjx_text_add(adjx_text_t *text, const char *format, ...) ADJX_PRINTF(2, 3);
-void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject);
+void adjx_text_add_reason(adjx_text_t *text, const adjx_wait_reason_t *reason);
 
 /* A sentence of advice, for a text that lists waits which cannot end. */
 const char *adjx_remedy_for_waits(const adjx_text_t *waits);

@@ -1,4 +1,5 @@
-/* Whose turn it is, where the caller reverses or executes entries itself. */
+/* Where the caller reverses or executes entries one by one, this checks their order: an operation's
+ * completion is reversed before its post, and executed after it. */
 #pragma once
 
 #include "core/tape/tape.h"
@@ -11,5 +12,5 @@ adjx_status_t adjx_check_closed(const adjx_tape_object_t *tape, adjx_entry_t ent
 
 /* Moves each operation in the range to its next half, if those are the ones asked for and their
  * shadows are known. Otherwise it changes nothing. `shadows` is as in adjx_tape_reverse_entries. */
-adjx_status_t adjx_take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
-                              void *const *shadows);
+adjx_status_t adjx_entries_advance(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
+                                   void *const *shadows);

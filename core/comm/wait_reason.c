@@ -1,4 +1,4 @@
-#include "core/comm/subject.h"
+#include "core/comm/wait_reason.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,9 +8,9 @@ bool adjx_is_checking;
 bool adjx_is_diagnosing;
 bool adjx_sends_synchronously;
 
-void adjx_subject_copy(const void *object, adjx_subject_t *subject)
+void adjx_wait_reason_copy(const void *object, adjx_wait_reason_t *reason)
 {
-    *subject = *(const adjx_subject_t *)object;
+    *reason = *(const adjx_wait_reason_t *)object;
 }
 
 const char *adjx_mode_name(bool is_recorded, uint32_t width)
@@ -31,24 +31,24 @@ void adjx_text_add(adjx_text_t *text, const char *format, ...)
     text->length = adjx_min(text->length + (size_t)added, sizeof text->text - 1);
 }
 
-void adjx_text_add_subject(adjx_text_t *text, const adjx_subject_t *subject)
+void adjx_text_add_reason(adjx_text_t *text, const adjx_wait_reason_t *reason)
 {
     const bool is_pattern =
-        subject->need == ADJX_NEEDS_COLLECTIVE && subject->series != ADJX_SERIES_FENCES;
-    adjx_text_add(text, "%s%s%s", is_pattern ? "the " : "", subject->what,
-                  subject->series == ADJX_SERIES_ADJOINTS ? "'s adjoint" : "");
-    if (subject->comm == NULL || subject->rank == ADJX_PROC_NULL)
+        reason->need == ADJX_NEEDS_COLLECTIVE && reason->series != ADJX_SERIES_FENCES;
+    adjx_text_add(text, "%s%s%s", is_pattern ? "the " : "", reason->what,
+                  reason->series == ADJX_SERIES_ADJOINTS ? "'s adjoint" : "");
+    if (reason->comm == NULL || reason->rank == ADJX_PROC_NULL)
         return;
-    if (subject->rank == ADJX_ANY_SOURCE)
+    if (reason->rank == ADJX_ANY_SOURCE)
         adjx_text_add(text, " any rank");
     else
-        adjx_text_add(text, " rank %d", subject->rank);
-    if (subject->rank >= 0 &&
-        adjx_group_peer(&subject->comm->group, subject->rank) != (uint32_t)subject->rank)
+        adjx_text_add(text, " rank %d", reason->rank);
+    if (reason->rank >= 0 &&
+        adjx_group_peer(&reason->comm->group, reason->rank) != (uint32_t)reason->rank)
         adjx_text_add(text, " (%u in the job)",
-                      adjx_group_peer(&subject->comm->group, subject->rank));
-    if (subject->tag >= 0)
-        adjx_text_add(text, " with tag %d", subject->tag);
+                      adjx_group_peer(&reason->comm->group, reason->rank));
+    if (reason->tag >= 0)
+        adjx_text_add(text, " with tag %d", reason->tag);
 }
 
 const char *adjx_remedy_for_waits(const adjx_text_t *waits)

@@ -10,9 +10,9 @@ typedef struct {
     uint32_t first_peer; /* with the context, it tells the communicator from all others */
     uint32_t previous_peer;
     uint32_t next_peer;
-} adjx_attendance_t;
+} adjx_collective_counts_t;
 
-adjx_attendance_t adjx_attendance_of(uint16_t context);
+adjx_collective_counts_t adjx_collective_counts_of(uint16_t context);
 
 /* For a communicator that is being destroyed. */
-void adjx_attendance_keep(const adjx_comm_object_t *comm);
+void adjx_collective_counts_keep(const adjx_comm_object_t *comm);

@@ -1,4 +1,4 @@
-#include "core/bridge/strays.h"
+#include "core/bridge/half_bridged.h"
 
 #include "core/base/settings.h"
 #include "core/bridge/errors.h"
@@ -36,25 +36,25 @@ static bool sees_receives;
 typedef struct {
     uint64_t last_look;
     unsigned findings;
-} vigil_t;
+} watchdog_t;
 
-static bool is_due(vigil_t *vigil)
+static bool is_due(watchdog_t *watchdog)
 {
     const uint64_t now = adjx_now();
-    if (now - vigil->last_look < LOOK_INTERVAL)
+    if (now - watchdog->last_look < LOOK_INTERVAL)
         return false;
-    if (now - vigil->last_look > LOOK_INTERVAL + ADJX_GAP_TOLERANCE * 10)
-        vigil->findings = 0;
-    vigil->last_look = now;
+    if (now - watchdog->last_look > LOOK_INTERVAL + ADJX_GAP_TOLERANCE * 10)
+        watchdog->findings = 0;
+    watchdog->last_look = now;
     return true;
 }
 
-static unsigned note(vigil_t *vigil, bool is_found)
+static unsigned note(watchdog_t *watchdog, bool is_found)
 {
-    return vigil->findings = is_found ? vigil->findings + 1 : 0;
+    return watchdog->findings = is_found ? watchdog->findings + 1 : 0;
 }
 
-void adjx_strays_end_job(const char *finding)
+void adjx_half_bridged_end_job(const char *finding)
 {
     adjx_current_call = "adjx/mpi.h";
     adjx_bridge_end_job_on(ADJX_FAIL(ADJX_ERR_STATE, "%s, so " REMEDY, finding));
@@ -99,10 +99,10 @@ static void end_job_for_sender(const MPI_Status *status)
     adjx_text_t text = {"", 0};
     adjx_text_add(&text, "rank %d sent the message with tag %d through MPI itself",
                   status->MPI_SOURCE, status->MPI_TAG);
-    adjx_strays_end_job(text.text);
+    adjx_half_bridged_end_job(text.text);
 }
 
-void adjx_strays_explain_fault(const adjx_mpi_call_t *call)
+void adjx_half_bridged_explain_fault(const adjx_mpi_call_t *call)
 {
     MPI_Status status = {0};
     if (!adjx_host.is_interposed && waits_for_mpi(call, &status))
@@ -111,10 +111,10 @@ void adjx_strays_explain_fault(const adjx_mpi_call_t *call)
 
 static void on_pause(void)
 {
-    static _Thread_local vigil_t vigil;
+    static _Thread_local watchdog_t watchdog;
     MPI_Status status = {0};
-    if (adjx_bridge_running == NULL || !is_due(&vigil) ||
-        note(&vigil, waits_for_mpi(adjx_bridge_running, &status)) < LOOKS_UNTIL_SURE)
+    if (adjx_bridge_running == NULL || !is_due(&watchdog) ||
+        note(&watchdog, waits_for_mpi(adjx_bridge_running, &status)) < LOOKS_UNTIL_SURE)
         return;
     end_job_for_sender(&status);
 }
@@ -156,12 +156,12 @@ static adjx_unexpected_t *find_held(void)
 
 static void on_mpi_pause(void)
 {
-    static vigil_t vigil;
+    static watchdog_t watchdog;
     static bool has_warned;
-    if (adjx_bridged_call != NULL || !is_due(&vigil))
+    if (adjx_bridged_call != NULL || !is_due(&watchdog))
         return;
     const adjx_unexpected_t *const held = find_held();
-    const unsigned looks = note(&vigil, held != NULL);
+    const unsigned looks = note(&watchdog, held != NULL);
     if (held == NULL)
         return;
     adjx_text_t text = {"", 0};
@@ -169,14 +169,14 @@ static void on_mpi_pause(void)
                   sees_receives ? "waits" : "seems to wait", held->arrival.header.tag,
                   (int)held->arrival.header.source);
     if (sees_receives ? looks >= LOOKS_UNTIL_SURE : adjx_is_overdue((looks - 1) * LOOK_INTERVAL))
-        adjx_strays_end_job(text.text);
+        adjx_half_bridged_end_job(text.text);
     if (looks == LOOKS_UNTIL_WARNING && !has_warned)
         (void)fprintf(stderr, "adjx: rank %d: %s; if it does, " REMEDY "\n", adjx_host.rank,
                       text.text);
     has_warned |= looks == LOOKS_UNTIL_WARNING;
 }
 
-void adjx_strays_watch(void)
+void adjx_half_bridged_watch(void)
 {
     adjx_shim_t *const shim = dlsym(RTLD_DEFAULT, ADJX_SHIM_SYMBOL);
     sees_receives = shim != NULL;
@@ -208,7 +208,7 @@ static int on_poll_at_start(void)
     return 0;
 }
 
-void adjx_strays_watch_start(bool is_starting)
+void adjx_half_bridged_watch_start(bool is_starting)
 {
     (void)adjx_bridge_set_hook(on_poll_at_start, is_starting);
 }

@@ -1,4 +1,4 @@
-#include "core/bridge/disguises.h"
+#include "core/bridge/hidden_reals.h"
 
 #include "core/base/array.h"
 #include "core/types/layout.h"
@@ -140,8 +140,8 @@ static adjx_status_t measure(const adjx_mpi_type_t *type, size_t *bytes, size_t 
     return type->has_bytes && !is_gapless ? refuse(true) : ADJX_OK;
 }
 
-adjx_status_t adjx_disguises_examine(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type,
-                                     adjx_mpi_part_t part)
+adjx_status_t adjx_hidden_reals_examine(const adjx_mpi_call_t *call, const adjx_mpi_type_t *type,
+                                        adjx_mpi_part_t part)
 {
     size_t item_bytes = 0;
     size_t step = 0;
@@ -164,7 +164,7 @@ adjx_status_t adjx_disguises_examine(const adjx_mpi_call_t *call, const adjx_mpi
     return watch(call, suspect);
 }
 
-adjx_status_t adjx_disguises_check_adjoints(adjx_entry_t begin, adjx_entry_t end)
+adjx_status_t adjx_hidden_reals_check_adjoints(adjx_entry_t begin, adjx_entry_t end)
 {
     suspects_t *const list = &outputs;
     size_t kept = list->count;

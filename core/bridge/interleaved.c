@@ -1,4 +1,4 @@
-#include "core/bridge/stand_ins.h"
+#include "core/bridge/interleaved.h"
 
 #include "core/base/array.h"
 #include "core/collective/collective.h"
@@ -7,7 +7,7 @@ enum {
     WIDTH = 2
 };
 
-typedef struct adjx_stand_in {
+typedef struct adjx_interleaved {
     adjx_side_t side;
     adjx_mpi_planes_t planes;
     adjx_tape_t tape;
@@ -15,11 +15,11 @@ typedef struct adjx_stand_in {
     char *memory;
     size_t bytes;
     char *shadow; /* where the buffer's own address falls */
-    struct adjx_stand_in *next;
-} stand_in_t;
+    struct adjx_interleaved *next;
+} interleaved_t;
 
 /* Those that this thread's call has finished with. */
-static _Thread_local stand_in_t *finished;
+static _Thread_local interleaved_t *finished;
 
 adjx_status_t adjx_refuse_second_order(const char *what)
 {
@@ -29,7 +29,7 @@ adjx_status_t adjx_refuse_second_order(const char *what)
                      what);
 }
 
-adjx_mpi_planes_t adjx_stand_in_planes(const adjx_mpi_call_t *call, bool is_y)
+adjx_mpi_planes_t adjx_interleaved_planes(const adjx_mpi_call_t *call, bool is_y)
 {
     const void *const buffer = is_y ? call->buffers.y : call->buffers.x;
     void *const tangent = is_y ? call->tangents->y : (void *)(uintptr_t)call->tangents->x;
@@ -42,12 +42,12 @@ adjx_mpi_planes_t adjx_stand_in_planes(const adjx_mpi_call_t *call, bool is_y)
 
 /* ---- Copying ---- */
 
-/* Between one array for each direction, which may be NULL, and the stand-in. `on_arrays` says which
- * way: it packs them, or unpacks or adds to them. */
-static adjx_status_t copy(const stand_in_t *stand_in, void *first, void *second,
+/* Between one array for each direction, which may be NULL, and the interleaved copy. `on_arrays`
+ * says which way: it packs them, or unpacks or adds to them. */
+static adjx_status_t copy(const interleaved_t *interleaved, void *first, void *second,
                           adjx_move_t on_arrays)
 {
-    const adjx_side_t *const side = &stand_in->side;
+    const adjx_side_t *const side = &interleaved->side;
     const size_t bytes = adjx_side_bytes(side, 1);
     const size_t element = adjx_elements[side->layout->active_element].bytes;
     const bool loads = on_arrays == ADJX_MOVE_PACK || on_arrays == ADJX_MOVE_PACK_AND_ZERO;
@@ -58,7 +58,7 @@ static adjx_status_t copy(const stand_in_t *stand_in, void *first, void *second,
     /* An input may name an element twice, and its adjoint must count once. */
     if (!loads)
         adjx_side_move(side, on_arrays == ADJX_MOVE_ADD ? ADJX_MOVE_PACK_AND_ZERO : ADJX_MOVE_PACK,
-                       stand_in->shadow, WIDTH, together);
+                       interleaved->shadow, WIDTH, together);
     for (size_t k = 0; k < WIDTH; k++) {
         if (arrays[k] != NULL && loads)
             adjx_side_move(side, on_arrays, arrays[k], 1, apart);
@@ -70,7 +70,7 @@ static adjx_status_t copy(const stand_in_t *stand_in, void *first, void *second,
             adjx_side_move(side, on_arrays, arrays[k], 1, apart);
     }
     if (loads)
-        adjx_side_move(side, ADJX_MOVE_UNPACK, stand_in->shadow, WIDTH, together);
+        adjx_side_move(side, ADJX_MOVE_UNPACK, interleaved->shadow, WIDTH, together);
     free(apart);
     return ADJX_OK;
 }
@@ -78,33 +78,33 @@ static adjx_status_t copy(const stand_in_t *stand_in, void *first, void *second,
 /* Reversed first. An output's seeds move in, and an input's tangents make way for its adjoints. */
 static adjx_status_t take_adjoints(void *data)
 {
-    const stand_in_t *const stand_in = *(stand_in_t **)data;
-    const adjx_mpi_planes_t *const planes = &stand_in->planes;
-    memset(stand_in->memory, 0, stand_in->bytes);
-    return stand_in->is_output
-               ? copy(stand_in, planes->adjoint, planes->adjoint_tangent, ADJX_MOVE_PACK_AND_ZERO)
-               : ADJX_OK;
+    const interleaved_t *const interleaved = *(interleaved_t **)data;
+    const adjx_mpi_planes_t *const planes = &interleaved->planes;
+    memset(interleaved->memory, 0, interleaved->bytes);
+    return interleaved->is_output ? copy(interleaved, planes->adjoint, planes->adjoint_tangent,
+                                         ADJX_MOVE_PACK_AND_ZERO)
+                                  : ADJX_OK;
 }
 
 /* Reversed last. That also returns the seeds of whatever an output did not overwrite. */
 static adjx_status_t give_adjoints(void *data, size_t width)
 {
-    const stand_in_t *const stand_in = *(stand_in_t **)data;
+    const interleaved_t *const interleaved = *(interleaved_t **)data;
     (void)width;
-    return copy(stand_in, stand_in->planes.adjoint, stand_in->planes.adjoint_tangent,
+    return copy(interleaved, interleaved->planes.adjoint, interleaved->planes.adjoint_tangent,
                 ADJX_MOVE_ADD);
 }
 
-/* ---- A stand-in's life ---- */
+/* ---- An interleaved copy's life ---- */
 
 static void destroy(void *data)
 {
-    stand_in_t *const stand_in = *(stand_in_t **)data;
+    interleaved_t *const interleaved = *(interleaved_t **)data;
     adjx_driver_enter();
-    adjx_side_release(&stand_in->side);
+    adjx_side_release(&interleaved->side);
     adjx_driver_leave();
-    free(stand_in->memory);
-    free(stand_in);
+    free(interleaved->memory);
+    free(interleaved);
 }
 
 static void find_span(const adjx_side_t *side, ptrdiff_t *begin, ptrdiff_t *end)
@@ -124,17 +124,17 @@ static void find_span(const adjx_side_t *side, ptrdiff_t *begin, ptrdiff_t *end)
     }
 }
 
-static void finish(stand_in_t *stand_in)
+static void finish(interleaved_t *interleaved)
 {
-    stand_in->next = finished;
-    finished = stand_in;
+    interleaved->next = finished;
+    finished = interleaved;
 }
 
 static adjx_status_t create(const adjx_mpi_call_t *call, const adjx_side_t *side,
                             adjx_mpi_planes_t planes, bool is_output, adjx_mpi_handle_t *handle,
                             void **shadow)
 {
-    stand_in_t *stand_in = NULL;
+    interleaved_t *interleaved = NULL;
     ptrdiff_t begin = 0;
     ptrdiff_t end = 0;
     if (adjx_side_bytes(side, 1) == 0)
@@ -142,26 +142,27 @@ static adjx_status_t create(const adjx_mpi_call_t *call, const adjx_side_t *side
     if (side->layout->active_element == ADJX_ELEMENT_MIXED)
         return adjx_refuse_second_order("datatypes with reals of several kinds");
     find_span(side, &begin, &end);
-    ADJX_TRY(adjx_array_create(&stand_in, 1, sizeof *stand_in, "second derivatives"));
-    *stand_in =
-        (stand_in_t){*side, planes, call->tape, is_output, .bytes = WIDTH * (size_t)(end - begin)};
+    ADJX_TRY(adjx_array_create(&interleaved, 1, sizeof *interleaved, "second derivatives"));
+    *interleaved = (interleaved_t){*side, planes, call->tape, is_output,
+                                   .bytes = WIDTH * (size_t)(end - begin)};
     adjx_driver_enter();
     adjx_side_retain(side);
     adjx_driver_leave();
-    ADJX_TRY(
-        adjx_tape_push_full(call->tape, give_adjoints, destroy, &stand_in, sizeof(stand_in_t *)));
-    ADJX_TRY(adjx_array_create(&stand_in->memory, stand_in->bytes, 1, "second derivatives"));
-    *shadow = stand_in->shadow = (char *)((uintptr_t)stand_in->memory - (uintptr_t)(WIDTH * begin));
+    ADJX_TRY(adjx_tape_push_full(call->tape, give_adjoints, destroy, &interleaved,
+                                 sizeof(interleaved_t *)));
+    ADJX_TRY(adjx_array_create(&interleaved->memory, interleaved->bytes, 1, "second derivatives"));
+    *shadow = interleaved->shadow =
+        (char *)((uintptr_t)interleaved->memory - (uintptr_t)(WIDTH * begin));
     if (handle != NULL && is_output)
-        handle->stand_in = stand_in;
+        handle->interleaved = interleaved;
     else
-        finish(stand_in);
-    return copy(stand_in, NULL, planes.tangent, ADJX_MOVE_PACK);
+        finish(interleaved);
+    return copy(interleaved, NULL, planes.tangent, ADJX_MOVE_PACK);
 }
 
-adjx_status_t adjx_stand_in_for_message(const adjx_mpi_call_t *call, adjx_type_t type, size_t count,
-                                        adjx_mpi_planes_t planes, bool is_receive,
-                                        adjx_mpi_handle_t *handle, void **shadow)
+adjx_status_t adjx_interleave_for_message(const adjx_mpi_call_t *call, adjx_type_t type,
+                                          size_t count, adjx_mpi_planes_t planes, bool is_receive,
+                                          adjx_mpi_handle_t *handle, void **shadow)
 {
     adjx_side_t side = {.parts = 1, .count = count, .items = count};
     adjx_driver_enter();
@@ -179,15 +180,15 @@ static adjx_status_t create_for(const adjx_mpi_call_t *call, const adjx_collecti
     const adjx_side_t *const x = &collective->x;
     const adjx_side_t *y = collective->ignores_y ? &(adjx_side_t){0} : &collective->y;
     if (!collective->x_is_in_y)
-        ADJX_TRY(create(call, x, adjx_stand_in_planes(call, false), false, NULL, &buffers->dx));
+        ADJX_TRY(create(call, x, adjx_interleaved_planes(call, false), false, NULL, &buffers->dx));
     else if (adjx_side_bytes(x, 1) > adjx_side_bytes(y, 1))
         y = x;
-    return create(call, y, adjx_stand_in_planes(call, true), true, handle, &buffers->dy);
+    return create(call, y, adjx_interleaved_planes(call, true), true, handle, &buffers->dy);
 }
 
-adjx_status_t adjx_stand_ins_for_collective(const adjx_mpi_call_t *call,
-                                            const adjx_descriptor_t *descriptor,
-                                            adjx_mpi_handle_t *handle, adjx_buffers_t *buffers)
+adjx_status_t adjx_interleave_for_collective(const adjx_mpi_call_t *call,
+                                             const adjx_descriptor_t *descriptor,
+                                             adjx_mpi_handle_t *handle, adjx_buffers_t *buffers)
 {
     adjx_collective_t collective;
     adjx_mode_object_t mode;
@@ -201,19 +202,19 @@ adjx_status_t adjx_stand_ins_for_collective(const adjx_mpi_call_t *call,
     return adjx_call_end(status);
 }
 
-void adjx_stand_in_complete(adjx_mpi_handle_t *handle)
+void adjx_interleaved_complete(adjx_mpi_handle_t *handle)
 {
-    if (handle->stand_in != NULL)
-        finish(handle->stand_in);
-    handle->stand_in = NULL;
+    if (handle->interleaved != NULL)
+        finish(handle->interleaved);
+    handle->interleaved = NULL;
 }
 
-adjx_status_t adjx_stand_ins_end_call(void)
+adjx_status_t adjx_interleaved_end_call(void)
 {
     for (; finished != NULL; finished = finished->next) {
         if (finished->is_output)
             ADJX_TRY(copy(finished, NULL, finished->planes.tangent, ADJX_MOVE_UNPACK));
-        ADJX_TRY(adjx_tape_push(finished->tape, take_adjoints, &finished, sizeof(stand_in_t *)));
+        ADJX_TRY(adjx_tape_push(finished->tape, take_adjoints, &finished, sizeof(interleaved_t *)));
     }
     return ADJX_OK;
 }

@@ -1,4 +1,4 @@
-#include "core/sweep/turn.h"
+#include "core/sweep/entry_order.h"
 
 #include "core/tape/peek.h"
 #include "progress/driver.h"
@@ -50,8 +50,8 @@ static ADJX_COLD adjx_status_t check_no_callback_since_peek(const adjx_tape_obje
 }
 
 /* `is_next` if no other entry of the call goes first. */
-static ADJX_NOINLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, adjx_entry_t entry,
-                                              const void *shadow, bool is_next)
+static ADJX_NOINLINE adjx_status_t check_order(const adjx_tape_object_t *tape, adjx_entry_t entry,
+                                               const void *shadow, bool is_next)
 {
     const adjx_record_t *const record = adjx_tape_record(tape, entry);
     const bool is_completion = adjx_tape_is_completion(tape, entry);
@@ -78,13 +78,13 @@ static ADJX_NOINLINE adjx_status_t check_turn(const adjx_tape_object_t *tape, ad
         shadow != NULL && !(is_next && tape->last_reversed == adjx_peek_place(record)))
         ADJX_TRY(check_no_callback_since_peek(tape, entry));
     const adjx_rule_t *const rule = adjx_rules[record->rule];
-    return rule->check_turn != NULL ? rule->check_turn(record, is_completion && is_next, shadow)
-                                    : ADJX_OK;
+    return rule->check_order != NULL ? rule->check_order(record, is_completion && is_next, shadow)
+                                     : ADJX_OK;
 }
 
-/* check_turn's answer for the usual entries, which need no second look. */
-ADJX_INLINE bool is_plainly_in_turn(const adjx_record_t *record, bool is_completion,
-                                    const void *shadow)
+/* check_order's answer for the usual entries, which need no second look. */
+ADJX_INLINE bool is_plainly_in_order(const adjx_record_t *record, bool is_completion,
+                                     const void *shadow)
 {
     const unsigned wanted = ADJX_RECORD_COMPLETED | (is_completion ? 0 : ADJX_RECORD_REVERSING);
     const unsigned late = is_completion ? ADJX_RECORD_LATE_DY : ADJX_RECORD_LATE_DX;
@@ -97,39 +97,39 @@ ADJX_INLINE bool is_plainly_in_turn(const adjx_record_t *record, bool is_complet
 }
 
 /* Returns false for an entry that is left as it was. */
-ADJX_INLINE bool take_plain_turn(adjx_entry_word_t word, bool is_completion, const void *shadow)
+ADJX_INLINE bool advance_plainly(adjx_entry_word_t word, bool is_completion, const void *shadow)
 {
     adjx_record_t *const record = (adjx_record_t *)word;
-    if (ADJX_UNLIKELY(!is_plainly_in_turn(record, is_completion, shadow)))
+    if (ADJX_UNLIKELY(!is_plainly_in_order(record, is_completion, shadow)))
         return false;
     record->flags ^= ADJX_RECORD_REVERSING;
     return true;
 }
 
-static ADJX_COLD void give_back_turns(const adjx_tape_object_t *tape, adjx_entry_t begin,
-                                      adjx_entry_t end)
+static ADJX_COLD void undo_advance(const adjx_tape_object_t *tape, adjx_entry_t begin,
+                                   adjx_entry_t end)
 {
     for (adjx_entry_t entry = begin; entry < end; entry++)
         if (!adjx_tape_is_callback(tape, entry))
             adjx_tape_record(tape, entry)->flags ^= ADJX_RECORD_REVERSING;
 }
 
-ADJX_INLINE adjx_status_t take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
-                                     void *const *shadows)
+ADJX_INLINE adjx_status_t advance(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
+                                  void *const *shadows)
 {
     const adjx_entry_word_t *const entries = tape->entries;
     size_t half_reversed = tape->half_reversed;
     for (adjx_entry_t entry = end; entry-- > begin;) {
         const void *const shadow = shadows != NULL ? shadows[entry - begin] : NULL;
         const bool is_completion = (entries[entry] & 1) != 0;
-        if (is_completion && take_plain_turn(entries[entries[entry] >> 1], true, shadow)) {
+        if (is_completion && advance_plainly(entries[entries[entry] >> 1], true, shadow)) {
             half_reversed++;
-        } else if (!is_completion && take_plain_turn(entries[entry], false, shadow)) {
+        } else if (!is_completion && advance_plainly(entries[entry], false, shadow)) {
             half_reversed--;
         } else if (!adjx_tape_is_callback(tape, entry)) {
-            const adjx_status_t status = check_turn(tape, entry, shadow, entry + 1 == end);
+            const adjx_status_t status = check_order(tape, entry, shadow, entry + 1 == end);
             if (status != ADJX_OK) {
-                give_back_turns(tape, entry + 1, end);
+                undo_advance(tape, entry + 1, end);
                 return status;
             }
             adjx_tape_record(tape, entry)->flags ^= ADJX_RECORD_REVERSING;
@@ -144,10 +144,9 @@ ADJX_INLINE adjx_status_t take_turns(adjx_tape_object_t *tape, adjx_entry_t begi
     return ADJX_OK;
 }
 
-adjx_status_t adjx_take_turns(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
-                              void *const *shadows)
+adjx_status_t adjx_entries_advance(adjx_tape_object_t *tape, adjx_entry_t begin, adjx_entry_t end,
+                                   void *const *shadows)
 {
     /* Without shadows the loop is much shorter. */
-    return shadows == NULL ? take_turns(tape, begin, end, NULL)
-                           : take_turns(tape, begin, end, shadows);
+    return shadows == NULL ? advance(tape, begin, end, NULL) : advance(tape, begin, end, shadows);
 }
