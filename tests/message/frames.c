@@ -25,6 +25,15 @@ static int previous_rank(void)
     return (rank + size - 1) % size;
 }
 
+/* Some jobs have next to no credit. Their sends keep their data until the receiver asks for it. */
+static bool has_credit(void)
+{
+    size_t index = 0;
+    while (strcmp(adjx_get_threshold(index)->name, "credit") != 0)
+        index++;
+    return adjx_get_threshold(index)->shared >= 64 << 10;
+}
+
 static halo_t open_halo(void)
 {
     const size_t all = (size_t)ROWS * LENGTH;
@@ -67,10 +76,14 @@ static uint64_t fewest_frames(halo_t *halo, bool counts_sweep, bool is_by_entry)
 TEST(message, an_exchange_is_one_frame_in_both_sweeps, 0)
 {
     halo_t halo = open_halo();
-    EXPECT(fewest_frames(&halo, false, false) == 1);
-    EXPECT(fewest_frames(&halo, true, false) == 1);
-    /* Only a thread can send a frame that a caller has left behind between two entries. */
-    EXPECT(fewest_frames(&halo, true, true) == (info.progress != ADJX_PROGRESS_INLINE ? 1 : ROWS));
+    const uint64_t forwards = fewest_frames(&halo, false, false);
+    const uint64_t backwards = fewest_frames(&halo, true, false);
+    const uint64_t by_entry = fewest_frames(&halo, true, true);
+    if (has_credit()) {
+        EXPECT(forwards == 1 && backwards == 1);
+        /* Only a thread can send a frame that a caller has left behind between two entries. */
+        EXPECT(by_entry == (info.progress != ADJX_PROGRESS_INLINE ? 1 : ROWS));
+    }
     for (int i = 0; i < REQUESTS; i++)
         OK(adjx_request_free(&halo.requests[i]));
 }
@@ -81,10 +94,10 @@ TEST(message, a_startall_leaves_before_it_returns, 2)
     for (int round = 0; round < 3; round++) {
         MPI_Barrier(world);
         OK(adjx_startall(REQUESTS, halo.requests));
-        if (rank == 0 && round == 2)
+        if (rank == 0 && round == 2 && has_credit())
             EXPECT(await_flag(0, MUST_COME));
         OK(adjx_waitall(REQUESTS, halo.requests, NULL));
-        if (rank == 1 && round == 2)
+        if (rank == 1 && round == 2 && has_credit())
             raise_flag(0);
     }
     EXPECT_ARRAYS(halo.y, ramp((size_t)ROWS * LENGTH, 1 - rank, 1), (size_t)ROWS * LENGTH, 0);
