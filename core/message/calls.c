@@ -1,5 +1,6 @@
 /* The public calls that send and receive. */
 #include "core/message/blocking.h"
+#include "core/message/exchange.h"
 
 typedef enum {
     BLOCKING,
@@ -7,16 +8,35 @@ typedef enum {
     PERSISTENT
 } form_t;
 
+/* For a request that is blocking or persistent. */
 ADJX_INLINE adjx_status_t submit(form_t form, adjx_request_object_t *object,
                                  const adjx_mode_object_t *mode, adjx_request_t *request,
                                  adjx_envelope_t *envelope)
 {
     if (mode != NULL)
         object->mode = mode;
-    if (form == BLOCKING)
-        return adjx_request_run(object, envelope);
-    return form == NONBLOCKING ? adjx_request_launch(object, request)
-                               : adjx_request_persist(object, request);
+    return form == BLOCKING ? adjx_request_run(object, envelope)
+                            : adjx_request_persist(object, request);
+}
+
+/* Most programs spend their time in these two. Each is compiled as one function, in which what
+ * describes the request is still in registers when it is prepared. */
+static ADJX_NOINLINE ADJX_FLATTEN adjx_status_t
+launch_send(adjx_send_mode_t send_mode, const adjx_message_arguments_t *arguments,
+            adjx_comm_object_t *comm, const adjx_mode_object_t *mode, adjx_request_t *request)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_send_create(arguments, send_mode, comm, &object));
+    return adjx_message_launch((adjx_message_request_t *)object, true, mode, request);
+}
+
+static ADJX_NOINLINE ADJX_FLATTEN adjx_status_t
+launch_receive(const adjx_message_arguments_t *arguments, adjx_comm_object_t *comm,
+               const adjx_mode_object_t *mode, adjx_request_t *request)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_receive_create(arguments, comm, &object));
+    return adjx_message_launch((adjx_message_request_t *)object, false, mode, request);
 }
 
 ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
@@ -26,6 +46,8 @@ ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
+    if (form == NONBLOCKING)
+        return launch_send(send_mode, arguments, comm, adjx_comm_mode(comm, mode), request);
     if (form == BLOCKING && send_mode == ADJX_SEND_STANDARD &&
         adjx_send_at_once(arguments, comm, adjx_comm_mode(comm, mode)))
         return ADJX_OK;
@@ -40,6 +62,8 @@ ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *a
     adjx_comm_object_t *comm = NULL;
     adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
+    if (form == NONBLOCKING)
+        return launch_receive(arguments, comm, adjx_comm_mode(comm, mode), request);
     if (form == BLOCKING &&
         adjx_receive_at_once(arguments, comm, adjx_comm_mode(comm, mode), envelope))
         return ADJX_OK;

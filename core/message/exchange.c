@@ -25,11 +25,11 @@ ADJX_INLINE uint64_t number_of(const adjx_comm_object_t *comm, start_t start)
            start.width << 3 | (uint64_t)comm->context << 32;
 }
 
-ADJX_INLINE void prepare_record(adjx_message_request_t *message, bool is_exclusive)
+ADJX_INLINE void prepare_record(adjx_message_request_t *message, bool is_send, bool is_exclusive)
 {
-    const uint8_t late = message->is_send ? ADJX_RECORD_LATE_DX : ADJX_RECORD_LATE_DY;
+    const uint8_t late = is_send ? ADJX_RECORD_LATE_DX : ADJX_RECORD_LATE_DY;
     message->record = (adjx_message_record_t){
-        .head = {.rule = message->is_send ? ADJX_RULE_SEND : ADJX_RULE_RECEIVE,
+        .head = {.rule = is_send ? ADJX_RULE_SEND : ADJX_RULE_RECEIVE,
                  .flags = ADJX_RECORD_BORROWS | (message->shadow == ADJX_SHADOW_LATE ? late : 0),
                  .context = message->request.comm->context},
         .shadow = message->shadow,
@@ -40,14 +40,13 @@ ADJX_INLINE void prepare_record(adjx_message_request_t *message, bool is_exclusi
         .tag = message->tag,
         .mode = message->mode,
         /* Nothing lies between the post and the completion of a blocking send. */
-        .flags = (is_exclusive && (message->request.index != 0 || !message->is_send)
-                      ? ADJX_MESSAGE_EXCLUSIVE
-                      : 0) |
-                 (message->is_send ? 0 : ADJX_MESSAGE_HAS_SENDER),
+        .flags = (is_exclusive && (message->request.index != 0 || !is_send) ? ADJX_MESSAGE_EXCLUSIVE
+                                                                            : 0) |
+                 (is_send ? 0 : ADJX_MESSAGE_HAS_SENDER),
     };
 }
 
-ADJX_INLINE adjx_status_t prepare(adjx_message_request_t *message, start_t start)
+ADJX_INLINE adjx_status_t prepare(adjx_message_request_t *message, bool is_send, start_t start)
 {
     message->request.prepared_for = message->recorded_in = 0;
     message->width = start.width;
@@ -61,8 +60,8 @@ ADJX_INLINE adjx_status_t prepare(adjx_message_request_t *message, start_t start
     message->is_simple = start.width == 0 && message->rank != ADJX_PROC_NULL &&
                          !(adjx_is_tracing | adjx_is_checking);
     if (start.tape != NULL)
-        prepare_record(message, start.is_exclusive);
-    if (message->is_send)
+        prepare_record(message, is_send, start.is_exclusive);
+    if (is_send)
         ADJX_TRY(adjx_send_prepare(message));
     else
         adjx_receive_prepare(message);
@@ -72,7 +71,7 @@ ADJX_INLINE adjx_status_t prepare(adjx_message_request_t *message, start_t start
 
 adjx_status_t adjx_message_prepare(adjx_message_request_t *message, const adjx_mode_object_t *mode)
 {
-    return prepare(message, start_in(mode));
+    return prepare(message, message->is_send, start_in(mode));
 }
 
 /* ---- Recording ---- */
@@ -119,10 +118,22 @@ void adjx_message_record(adjx_message_request_t *message, adjx_tape_object_t *ta
 
 /* ---- Starting ---- */
 
-ADJX_INLINE adjx_status_t post(adjx_message_request_t *message, bool is_listed)
+ADJX_INLINE adjx_status_t post(adjx_message_request_t *message, bool is_send, bool is_listed)
 {
     message->request.is_plain = message->is_simple;
-    return message->is_send ? adjx_send_post(message, is_listed) : adjx_receive_post(message);
+    return is_send ? adjx_send_post(message, is_listed) : adjx_receive_post(message);
+}
+
+ADJX_INLINE adjx_status_t start_alone(adjx_message_request_t *message, bool is_send, start_t start,
+                                      bool is_prepared)
+{
+    if (!is_prepared)
+        ADJX_TRY(prepare(message, is_send, start));
+    if (start.tape != NULL) {
+        ADJX_TRY(adjx_tape_reserve(start.tape, 1, sizeof message->record));
+        adjx_message_record(message, start.tape);
+    }
+    return post(message, is_send, false);
 }
 
 ADJX_FLATTEN adjx_status_t adjx_message_start(adjx_request_object_t *request)
@@ -132,13 +143,18 @@ ADJX_FLATTEN adjx_status_t adjx_message_start(adjx_request_object_t *request)
     const start_t start = ADJX_LIKELY(request->tape == NULL)
                               ? start_in(request->mode)
                               : (start_t){NULL, message->width, true, request->mode->is_exclusive};
-    if (request->prepared_for != number_of(request->comm, start))
-        ADJX_TRY(prepare(message, start));
-    if (start.tape != NULL) {
-        ADJX_TRY(adjx_tape_reserve(start.tape, 1, sizeof message->record));
-        adjx_message_record(message, start.tape);
-    }
-    return post(message, false);
+    return start_alone(message, message->is_send, start,
+                       request->prepared_for == number_of(request->comm, start));
+}
+
+adjx_status_t adjx_message_launch(adjx_message_request_t *message, bool is_send,
+                                  const adjx_mode_object_t *mode, adjx_request_t *handle)
+{
+    adjx_request_object_t *const request = &message->request;
+    ADJX_TRY(adjx_request_give_handle(request, handle));
+    const adjx_status_t status = start_alone(message, is_send, start_in(mode), false);
+    adjx_request_end_start(request, status);
+    return adjx_request_hand_out(request, status, handle);
 }
 
 ADJX_INLINE adjx_message_request_t *message_at(const adjx_request_t *handle)
@@ -203,7 +219,7 @@ ADJX_FLATTEN adjx_status_t adjx_exchange_start(const adjx_request_t **next,
         adjx_message_request_t *const message = message_at(handle);
         adjx_request_begin_start(&message->request);
         message->request.is_active = true;
-        const adjx_status_t status = post(message, true);
+        const adjx_status_t status = post(message, message->is_send, true);
         if (ADJX_UNLIKELY(status != ADJX_OK)) {
             withdraw_list(handle, end, status);
             *next = handle;

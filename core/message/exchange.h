@@ -13,6 +13,10 @@ adjx_status_t adjx_message_prepare(adjx_message_request_t *message, const adjx_m
 /* For a prepared message, and a tape with room. */
 void adjx_message_record(adjx_message_request_t *message, adjx_tape_object_t *tape);
 
+/* adjx_request_launch, for a message that has just been created. */
+adjx_status_t adjx_message_launch(adjx_message_request_t *message, bool is_send,
+                                  const adjx_mode_object_t *mode, adjx_request_t *handle);
+
 /* The `start` and `start_list` of both kinds of request. */
 adjx_status_t adjx_message_start(adjx_request_object_t *request);
 adjx_status_t adjx_exchange_start(const adjx_request_t **next, const adjx_request_t *end,

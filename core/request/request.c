@@ -8,7 +8,7 @@ adjx_handle_table_t adjx_requests = ADJX_HANDLE_TABLE_INIT(ADJX_HANDLE_REQUEST);
 ADJX_THREAD_LOCAL size_t adjx_fleeting_bytes;
 uint64_t adjx_request_events;
 
-void adjx_request_destroy(adjx_request_object_t *request)
+ADJX_NOINLINE void adjx_request_destroy(adjx_request_object_t *request)
 {
     if (request->kind->destroy != NULL)
         request->kind->destroy(request);
@@ -121,26 +121,32 @@ adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *
     return adjx_request_wait(request, envelope);
 }
 
-ADJX_INLINE adjx_status_t give_handle(adjx_request_object_t *object, const adjx_request_t *request)
+adjx_status_t adjx_request_give_handle(adjx_request_object_t *object, const adjx_request_t *request)
 {
-    ADJX_REQUIRE(request);
-    return adjx_handle_insert(&adjx_requests, object, &object->index);
+    return destroy_on_failure(
+        object, request != NULL ? adjx_handle_insert(&adjx_requests, object, &object->index)
+                                : ADJX_FAIL_NULL("request"));
+}
+
+adjx_status_t adjx_request_hand_out(adjx_request_object_t *request, adjx_status_t started,
+                                    adjx_request_t *handle)
+{
+    ADJX_TRY(destroy_on_failure(request, started));
+    *handle = adjx_handle_of(&adjx_requests, request->index);
+    return ADJX_OK;
 }
 
 adjx_status_t adjx_request_launch(adjx_request_object_t *request, adjx_request_t *handle)
 {
-    ADJX_TRY(destroy_on_failure(request, give_handle(request, handle)));
-    ADJX_TRY(destroy_on_failure(request, adjx_request_start(request)));
-    *handle = adjx_handle_of(&adjx_requests, request->index);
-    return ADJX_OK;
+    ADJX_TRY(adjx_request_give_handle(request, handle));
+    return adjx_request_hand_out(request, adjx_request_start(request), handle);
 }
 
 adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_t *handle)
 {
-    ADJX_TRY(destroy_on_failure(request, give_handle(request, handle)));
+    ADJX_TRY(adjx_request_give_handle(request, handle));
     request->is_persistent = true;
-    *handle = adjx_handle_of(&adjx_requests, request->index);
-    return ADJX_OK;
+    return adjx_request_hand_out(request, ADJX_OK, handle);
 }
 
 static ADJX_COLD adjx_status_t refuse_start(adjx_request_t handle, size_t position)

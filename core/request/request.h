@@ -93,6 +93,13 @@ adjx_status_t adjx_request_run(adjx_request_object_t *request, adjx_envelope_t *
 adjx_status_t adjx_request_launch(adjx_request_object_t *request, adjx_request_t *handle);
 adjx_status_t adjx_request_persist(adjx_request_object_t *request, adjx_request_t *handle);
 
+/* The steps of adjx_request_launch before and after the start. They too destroy the request if they
+ * fail, or if its start has failed. */
+adjx_status_t adjx_request_give_handle(adjx_request_object_t *object,
+                                       const adjx_request_t *request);
+adjx_status_t adjx_request_hand_out(adjx_request_object_t *request, adjx_status_t started,
+                                    adjx_request_t *handle);
+
 /* adjx_startall and adjx_start. `mode` is NULL for the communicator's. */
 adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
                                   const adjx_mode_object_t *mode);

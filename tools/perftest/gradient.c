@@ -45,10 +45,30 @@ static adjx_status_t reverse_step(void *bench)
     return ADJX_OK;
 }
 
-static void record(bench_t *bench, bool is_late)
+static void start_persistent(bench_t *bench)
+{
+    check(adjx_startall(REQUESTS, bench->requests));
+}
+
+static void post_one_by_one(bench_t *bench)
+{
+    for (size_t tag = 0; tag < EDGES; tag++) {
+        const size_t ghost = ghost_of(bench, tag);
+        check(adjx_irecv(bench->x + ghost, bench->dx + ghost, bench->count, ADJX_F64,
+                         source_of(bench, tag), (int)tag, bench->recorder, &bench->requests[tag]));
+    }
+    for (size_t tag = 0; tag < EDGES; tag++) {
+        const size_t edge = edge_of(bench, tag);
+        check(adjx_isend(bench->x + edge, bench->dx + edge, bench->count, ADJX_F64,
+                         destination_of(bench, tag), (int)tag, bench->recorder,
+                         &bench->requests[EDGES + tag]));
+    }
+}
+
+static void record(bench_t *bench, void (*start)(bench_t *bench), bool is_late)
 {
     for (size_t step = 0; step < bench->window; step++) {
-        check(adjx_startall(REQUESTS, bench->requests));
+        start(bench);
         check(adjx_waitall(REQUESTS, bench->requests, NULL));
         stencil_step(bench);
         if (!is_late)
@@ -59,13 +79,23 @@ static void record(bench_t *bench, bool is_late)
     }
 }
 
-static uint64_t adjx_gradient(bench_t *bench)
+static uint64_t whole_gradient(bench_t *bench, void (*start_exchange)(bench_t *bench))
 {
     const uint64_t start = stencil_start(bench);
-    record(bench, false);
+    record(bench, start_exchange, false);
     check(adjx_tape_reverse(bench->tape));
     check(adjx_tape_truncate(bench->tape, 0));
     return stop_gradient(start);
+}
+
+static uint64_t adjx_gradient(bench_t *bench)
+{
+    return whole_gradient(bench, start_persistent);
+}
+
+static uint64_t gradient_isend(bench_t *bench)
+{
+    return whole_gradient(bench, post_one_by_one);
 }
 
 /* ---- adjx, as an AD tool with a tape of its own calls it ---- */
@@ -95,7 +125,7 @@ static uint64_t late_gradient(bench_t *bench, reverser_t reverse)
         of_waitall[tag] = bench->dx + ghost_of(bench, tag);
     }
     const uint64_t start = stencil_start(bench);
-    record(bench, true);
+    record(bench, start_persistent, true);
     for (size_t step = bench->window; step-- > 0;) {
         const adjx_entry_t first = step * ENTRIES_PER_STEP;
         reverse(bench->tape, first + ENTRIES_PER_STEP - 2, 2, of_sum);
@@ -194,6 +224,8 @@ static uint64_t arithmetic_alone(bench_t *bench)
 const benchmark_t gradient_benchmarks[] = {
     {"gradient", "a time step of a stencil's gradient, with rows of -s bytes",
      AGAINST_MPI(adjx_gradient, adjx_set_up, .end = adjx_tear_down)},
+    {"gradient_isend", "the same with irecv and isend, where MPI keeps its persistent requests",
+     AGAINST_MPI(.step = gradient_isend)},
     {"gradient_by_entry", "the same with late shadows, reversed entry by entry",
      AGAINST_MPI(gradient_by_entry, adjx_set_up_late, .end = adjx_tear_down)},
     {"gradient_by_call", "the same with late shadows, reversed call by call",
