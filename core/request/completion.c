@@ -114,10 +114,16 @@ static adjx_status_t wait_interruptibly(adjx_request_t *request, int (*is_interr
     ADJX_REQUIRE(request);
     ADJX_REQUIRE(is_interrupted);
     const adjx_request_object_t *const object = active_request(*request);
-    uint64_t asked = adjx_now();
+    if (object != NULL)
+        adjx_request_poll_briefly(object);
+    uint64_t asked = 0;
+    uint64_t steps = 0;
     for (adjx_wait_t wait = {adjx_request_describe, .object = object};
-         object != NULL && object->pending != 0;) {
-        if (adjx_now() - asked >= INTERRUPT_INTERVAL) {
+         object != NULL && object->pending != 0; steps++) {
+        /* Most waits end in their first step, and then need no clock. */
+        if (steps == 1)
+            asked = adjx_now();
+        if (steps > 1 && adjx_now() - asked >= INTERRUPT_INTERVAL) {
             if (ask_without_the_lock(is_interrupted, data))
                 return ADJX_FAIL(ADJX_ERR_INTERRUPTED,
                                  "the wait was interrupted; wait again, or cancel the request");

@@ -81,11 +81,16 @@ adjx_status_t adjx_request_conclude(adjx_request_object_t *request, adjx_envelop
     return request->kind->conclude(request, envelope);
 }
 
-ADJX_NOINLINE adjx_status_t adjx_request_await(const adjx_request_object_t *request)
+void adjx_request_poll_briefly(const adjx_request_object_t *request)
 {
     adjx_outbox_flush();
     if (request->pending != 0 && request->is_plain)
         (void)adjx_reader_await_packet(&(size_t){0});
+}
+
+ADJX_NOINLINE adjx_status_t adjx_request_await(const adjx_request_object_t *request)
+{
+    adjx_request_poll_briefly(request);
     ADJX_WAIT_FOR(adjx_request_describe, request, request->pending == 0);
     return ADJX_OK;
 }

@@ -104,6 +104,10 @@ adjx_status_t adjx_request_hand_out(adjx_request_object_t *request, adjx_status_
 adjx_status_t adjx_requests_start(size_t count, const adjx_request_t *requests,
                                   const adjx_mode_object_t *mode);
 
+/* The beginning of a wait. If a packet is likely to end the wait, this polls for some microseconds
+ * in a loop that sees the packet sooner than the driver's. */
+void adjx_request_poll_briefly(const adjx_request_object_t *request);
+
 /* Waits until an active request has nothing pending. */
 adjx_status_t adjx_request_await(const adjx_request_object_t *request);
 
