@@ -5,6 +5,7 @@
 #include "core/base/settings.h"
 #include "progress/call.h"
 #include "progress/crowding.h"
+#include "progress/takeover.h"
 #include "progress/task.h"
 #include "progress/thread.h"
 #include "transports/mpi/bootstrap.h"
@@ -39,6 +40,9 @@ static atomic_bool serves_mpi_polls;
 /* Set by Open MPI's polling loop, in any thread, and cleared by has_mpi_to_itself. */
 static atomic_bool was_mpi_polled;
 
+/* When a caller last left with long work in flight; 0 once it has waited. Under the lock. */
+static uint64_t left_long_work_at;
+
 ADJX_NOINLINE void adjx_driver_kick(void)
 {
     if (atomic_load(&adjx_driver.parked) && atomic_exchange(&adjx_driver.parked, false))
@@ -47,6 +51,8 @@ ADJX_NOINLINE void adjx_driver_kick(void)
 
 void adjx_driver_depart(void)
 {
+    if (ADJX_UNLIKELY(adjx_wire_has_long_transfers() || adjx_driver.long_reads != 0))
+        left_long_work_at = adjx_now();
     const uint64_t departures = atomic_load_explicit(&adjx_driver.departures, memory_order_relaxed);
     atomic_store_explicit(&adjx_driver.departures, departures + 1, memory_order_relaxed);
     adjx_lock_release();
@@ -166,12 +172,21 @@ static ADJX_NOINLINE adjx_status_t look_up(adjx_wait_t *wait)
     return adjx_driver.on_long_wait != NULL ? adjx_driver.on_long_wait(wait) : ADJX_OK;
 }
 
+/* The wait will be long, and putting the thread off costs less than its waking in vain. The thread
+ * then cannot see for itself that the caller had stayed away, so it is told. */
+static ADJX_NOINLINE void begin_long_wait(void)
+{
+    if (left_long_work_at != 0)
+        adjx_takeover_note_absence(adjx_now() - left_long_work_at);
+    left_long_work_at = 0;
+    adjx_thread_park();
+}
+
 adjx_status_t adjx_driver_wait_step(adjx_wait_t *wait)
 {
-    /* This wait will be long, and putting the thread off costs less than its waking in vain. */
-    if (ADJX_UNLIKELY(adjx_wire_has_long_transfers()) &&
+    if (ADJX_UNLIKELY(adjx_wire_has_long_transfers() || left_long_work_at != 0) &&
         !atomic_load_explicit(&adjx_driver.parked, memory_order_relaxed))
-        adjx_thread_park();
+        begin_long_wait();
     const unsigned patience =
         adjx_driver.is_crowded ? CROWDED_IDLE_ROUNDS_BEFORE_PAUSE : IDLE_ROUNDS_BEFORE_PAUSE;
     if (adjx_driver_step() != 0) {

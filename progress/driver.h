@@ -42,6 +42,8 @@ typedef struct {
     size_t sweeps;
     /* Those among them that no packet will wake the thread for. */
     size_t polled_expectations;
+    /* Adjoints of ADJX_LONG_TRANSFER_BYTES or more that are still being read. Under the lock. */
+    size_t long_reads;
     /* Callers inside an adjx call that have let go of the lock, for MPI or to yield. Under the
      * lock. */
     size_t callers_in_mpi;

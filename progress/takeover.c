@@ -49,6 +49,12 @@ static void lose_patience(void)
     seen.watch_interval = adjx_shortest_sleep();
 }
 
+void adjx_takeover_note_absence(uint64_t nanoseconds)
+{
+    if (nanoseconds > LEAST_PATIENCE)
+        set_patience(0);
+}
+
 uint64_t adjx_shortest_sleep(void)
 {
     return atomic_load_explicit(&seen.patience, memory_order_relaxed);

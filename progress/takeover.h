@@ -30,3 +30,7 @@ void adjx_takeover_forget_mpi(void);
 
 /* In any thread: the program has posted something that needs the worker polled. */
 void adjx_takeover_expect_more(void);
+
+/* A caller has stayed away from work in flight for so long. If the thread could have taken over in
+ * that time, it will come as soon as it can next time. */
+void adjx_takeover_note_absence(uint64_t nanoseconds);

@@ -24,6 +24,7 @@ typedef struct {
     adjx_cell_t *cell; /* NULL unless it is on offer */
     uint64_t offer;    /* the serial number in the cell */
     uint64_t stalled_since;
+    bool is_long;
 } read_t;
 
 static adjx_queue_map_t reads;
@@ -41,7 +42,9 @@ static read_t *open_read(const adjx_outgoing_adjoint_t *adjoint, adjx_message_re
         (read_t){.receive = receive,
                  .tape = tape,
                  .span = adjx_record_span(receive, adjoint->cursor.item, adjoint->cursor.width),
-                 .rest = *adjoint};
+                 .rest = *adjoint,
+                 .is_long = adjoint->bytes >= ADJX_LONG_TRANSFER_BYTES};
+    adjx_driver.long_reads += deferred->is_long;
     adjx_list_append(&tape->deferred, &deferred->in_tape);
     tape->deferred_count++;
     adjx_queue_map_push(&reads, (uintptr_t)receive, &deferred->by_receive);
@@ -58,6 +61,7 @@ static void close_read(read_t *deferred)
     adjx_queue_map_remove(&reads, (uintptr_t)deferred->receive, &deferred->by_receive);
     adjx_list_remove(&deferred->in_tape);
     deferred->tape->deferred_count--;
+    adjx_driver.long_reads -= deferred->is_long;
     deferred->receive->flags &= (uint8_t)~ADJX_MESSAGE_DEFERRED;
     adjx_pool_put(deferred, sizeof *deferred);
 }

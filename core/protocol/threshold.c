@@ -24,7 +24,7 @@ static const struct {
                                 ADJX_CHUNK_DATA_BYTES, KIB(63)},
                                KIB(128)},
     [ADJX_THRESHOLD_OFFER] = {{"offer", "from this, an adjoint in adjx memory is read in place",
-                               KIB(2), NEVER},
+                               KIB(16), NEVER},
                               LARGEST},
     /* That saves a copy at each end. A smaller packet could be a bare frame.
      */

@@ -15,9 +15,6 @@ _Static_assert(sizeof(adjx_transfer_t) <= ADJX_CACHE_LINE, "staging follows its 
 
 #define POLLS_PER_WIDENING 256U
 
-/* It takes longer than the thread's shortest sleep. */
-#define LONG_TRANSFER_BYTES ((size_t)512 << 10)
-
 ADJX_THREAD_LOCAL bool adjx_wire_is_driver;
 size_t adjx_wire_unfinished;
 
@@ -160,7 +157,7 @@ void adjx_transfer_send(adjx_transfer_t *transfer, uint32_t peer, const void *da
         return;
     ucp_request_param_t params;
     adjx_wire_set_params(&params, transfer);
-    transfer->is_long = bytes >= LONG_TRANSFER_BYTES;
+    transfer->is_long = bytes >= ADJX_LONG_TRANSFER_BYTES;
     after_start(transfer, ucp_tag_send_sync_nbx(
                               adjx_peer_endpoint(peer), data, bytes,
                               TRANSFER_TAG | key_of(transfer, peer) << CONTEXT_BITS, &params));
@@ -178,7 +175,7 @@ void adjx_transfer_receive(adjx_transfer_t *transfer, uint64_t key, void *data, 
     }
     ucp_request_param_t params;
     adjx_wire_set_params(&params, transfer);
-    transfer->is_long = bytes >= LONG_TRANSFER_BYTES;
+    transfer->is_long = bytes >= ADJX_LONG_TRANSFER_BYTES;
     params.cb.recv = on_received;
     after_start(transfer, ucp_tag_recv_nbx(adjx_ucp_worker, data, bytes,
                                            TRANSFER_TAG | key << CONTEXT_BITS, FULL_MASK, &params));

@@ -73,6 +73,9 @@ bool adjx_wire_has_news(void);
 
 /* Frames and transfers that this process has begun, and that are not done. */
 size_t adjx_wire_open_transfers(void);
+
+/* Moving so much takes longer than the progress thread's shortest sleep. */
+#define ADJX_LONG_TRANSFER_BYTES ((size_t)512 << 10)
 bool adjx_wire_has_long_transfers(void);
 
 /* Reports, for good, a frame that was lost or a transfer that failed. */
