@@ -9,8 +9,9 @@
 #define ADJX_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ADJX_INLINE static inline __attribute__((always_inline))
 #define ADJX_NOINLINE __attribute__((noinline))
-#define ADJX_FLATTEN __attribute__((flatten)) /* inlines all that it calls, unless ADJX_NOINLINE \
-                                               */
+#define ADJX_FLATTEN                                                            \
+    __attribute__((flatten)) /* inlines all that it calls, unless ADJX_NOINLINE \
+                              */
 #define ADJX_COLD __attribute__((cold, noinline))
 #define ADJX_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 

@@ -9,19 +9,19 @@
 /* A standard send up to this size does not wait for its receive. */
 #define ADJX_EAGER_BYTES 8192
 
-#define ADJX_PACKET_KINDS(X)                                                        \
-    X(ADJOINT) /* a fragment of one */                                              \
-    X(ACK)     /* a synchronous send has matched, or shared data has been read */   \
-    X(PLAN)    /* one message of a binding */                                       \
-    X(REGION)  /* an invitation to map memory; then its two answers, and its end */ \
-    X(REGION_MAPPED)                                                                \
-    X(REGION_REFUSED)                                                               \
-    X(REGION_GONE) X(CREDIT_REQUEST) X(CREDIT) X(ACCESS) /* to a window */          \
-        X(ACCESS_REPLY) X(TICKET_RETURNED)                                          \
-            X(SIGNATURE)     /* these two are ADJX_CHECK's notes on messages */     \
-        X(MANIFEST) X(ALARM) /* these six belong to core/diagnosis */               \
-        X(PROBE) X(SURVEY) X(ROLL_CALL) X(PRESENT) X(BALLOT)                        \
-            X(ADDRESS) /* lets the receiver's progress thread answer without PMIx */
+/* clang-format off */
+#define ADJX_PACKET_KINDS(X)                                                                 \
+    X(ADJOINT) /* a fragment of one */                                                       \
+    X(ACK)     /* a synchronous send has matched, or shared data has been read */            \
+    X(PLAN)    /* one message of a binding */                                                \
+    /* An invitation to map memory, its two answers, and the memory's end. */                \
+    X(REGION) X(REGION_MAPPED) X(REGION_REFUSED) X(REGION_GONE)                              \
+    X(CREDIT_REQUEST) X(CREDIT)                                                              \
+    X(ACCESS) X(ACCESS_REPLY) X(TICKET_RETURNED) /* for windows */                           \
+    X(SIGNATURE) X(MANIFEST)                     /* ADJX_CHECK's descriptions of messages */ \
+    X(ALARM) X(PROBE) X(SURVEY) X(ROLL_CALL) X(PRESENT) X(BALLOT) /* see core/diagnosis */   \
+    X(ADDRESS) /* lets the receiver's progress thread answer without PMIx */
+/* clang-format on */
 
 /* A kind below ADJX_ELEMENT_END is a primal message, and names its element. */
 enum {

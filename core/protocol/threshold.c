@@ -16,7 +16,7 @@ static const struct {
     size_t most;
 } rows[ADJX_THRESHOLD_END] = {
     /* A rendezvous costs more than copying this much. */
-    [ADJX_THRESHOLD_EAGER] = {{"eager", "up to this, a message travels in its packet",
+    [ADJX_THRESHOLD_EAGER] = {{"eager", "up to this, a message may travel in its packet",
                                ADJX_CHUNK_DATA_BYTES, KIB(64)},
                               KIB(128)},
     /* With its headers, such a packet fills one chunk, or one TCP segment. */
