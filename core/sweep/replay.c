@@ -18,7 +18,6 @@ static adjx_status_t execute_post(adjx_tape_object_t *tape, adjx_entry_t entry,
     ADJX_TRY(adjx_request_launch(request, &handle));
     record->replay = request->index;
     tape->was_replayed = true;
-    adjx_tape_note_owner(tape, entry);
     return ADJX_OK;
 }
 

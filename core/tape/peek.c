@@ -40,7 +40,7 @@ adjx_status_t adjx_peek_note(adjx_tape_object_t *tape, adjx_entry_t post)
     adjx_list_init(&peek->held);
     adjx_queue_map_push(&peeks, (uintptr_t)record, &peek->by_record);
     record->flags |= ADJX_RECORD_PEEKED;
-    adjx_tape_note_owner(tape, post);
+    tape->owners_end = adjx_max(tape->owners_end, post + 1);
     return ADJX_OK;
 }
 

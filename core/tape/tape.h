@@ -268,12 +268,6 @@ ADJX_INLINE adjx_status_t adjx_tape_reserve(adjx_tape_object_t *tape, size_t ope
                : adjx_tape_make_room(tape, bytes);
 }
 
-/* Says that dropping this entry will have something to release. */
-ADJX_INLINE void adjx_tape_note_owner(adjx_tape_object_t *tape, adjx_entry_t entry)
-{
-    tape->owners_end = adjx_max(tape->owners_end, entry + 1);
-}
-
 /* `bytes` is a multiple of 8. Only the record's head is initialised. */
 ADJX_INLINE adjx_status_t adjx_tape_append(adjx_tape_object_t *tape, adjx_rule_id_t rule,
                                            size_t bytes, adjx_record_t **record)
