@@ -110,7 +110,10 @@ static void try_send(generator_t *g, operation_t *message)
     if (is_behind(g, message, 0, ADJX_ANY_TAG))
         return;
     const bool is_expected = message->parts[1].phase != NOT_POSTED;
-    send->in = draw_operand(g, find_slot(g, message->source, false, -1), send->in.count, true);
+    /* Unmatched sends leave the last slot free, or two ranks could both lack one to receive into.
+     */
+    const int slot = find_slot(g, message->source, false, is_expected ? -1 : SLOTS - 1);
+    send->in = draw_operand(g, slot, send->in.count, true);
     message->mode = draw(g, is_expected ? SEND_MODES : READY);
     send->form = (form_t[]){NONBLOCKING, NONBLOCKING, PERSISTENT,
                             BLOCKING}[draw(g, is_expected || message->mode == BUFFERED ? 4 : 3)];
