@@ -367,6 +367,7 @@ add_failure(refuses_request "MPI_Rput: it has no derivative" 1 window_rules requ
 add_failure(refuses_query "MPI_Win_shared_query: ranks that read" 1 window_rules query)
 add_failure(refuses_second_order "MPI_MAXLOC have no second derivatives" 1 second_rules maxloc)
 add_failure(refuses_freed_reals "drop its derivative" 2 freed_buffers real)
+add_job(slow_rules 3 borrowed rules slow ENV ADJX_STALL_DELAY=0.05)
 foreach(scenario alone alone_with_integers)
   add_failure(stalls_${scenario} "put all ranks in the same mode" 2 rules ${scenario} ENV ADJX_STALL_DELAY=0.2)
 endforeach()

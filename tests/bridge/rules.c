@@ -1,4 +1,5 @@
-/* Usage: rules [MISTAKE [forward]]. Messages and collectives, as Enzyme would run them. On 3 ranks.
+/* Usage: rules [slow | MISTAKE [forward]]. Messages and collectives, as Enzyme would run them. On 3
+ * ranks.
  */
 #include "rules.h"
 
@@ -6,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #if OMPI_MAJOR_VERSION >= 5
 #define ALLREDUCE_INIT MPI_Allreduce_init
@@ -494,10 +496,41 @@ static void make_mistake(const char *mistake)
     }
 }
 
+/* Each rank in turn works alone, and then lags in a checkpoint segment, while its neighbours go on
+ * to the next. Under a short ADJX_STALL_DELAY that must raise no alarm. */
+static void lag_behind(void)
+{
+    const useconds_t nap = 300000;
+    for (int segment = 0; segment < 3; segment++) {
+        double x = rank;
+        double dx = 0;
+        double y = 0;
+        double dy = 10 + rank;
+        MPI_Request requests[2];
+        (void)usleep(rank == segment ? nap : 0);
+        stage_message(ADJX_MPI_SEND, ADJX_MPI_NONBLOCKING, MPI_DOUBLE, (rank + 1) % 3,
+                      &requests[0]);
+        run(&x, &dx, NONE, NONE);
+        stage_message(ADJX_MPI_RECV, ADJX_MPI_NONBLOCKING, MPI_DOUBLE, (rank + 2) % 3,
+                      &requests[1]);
+        run(NONE, NONE, &y, &dy);
+        run_on_requests(ADJX_MPI_WAITALL, 2, requests);
+        (void)usleep(rank == segment ? nap : 0);
+        reverse();
+        expect(dx, 10 + (rank + 1) % 3);
+    }
+    (void)usleep(rank == 0 ? nap : 0);
+    MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
+    if (argc > 1 && strcmp(argv[1], "slow") == 0) {
+        lag_behind();
+        return MPI_Finalize();
+    }
     if (argc > 1) {
         is_forward_mode = argc > 2;
         make_mistake(argv[1]);

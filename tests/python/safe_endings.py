@@ -1,5 +1,6 @@
 """Usage: safe_endings.py jax|torch CASE. Jobs on 2 ranks in which the way that they end matters."""
 
+import math
 import sys
 import time
 
@@ -50,6 +51,31 @@ def one_rank_works_alone():
         time.sleep(1.0 * (R == slow))
         check(gradient(loss, x.tolist()), [1, 4, 1])
     time.sleep(1.0 * R)
+
+
+def ranks_are_in_different_checkpoint_segments():
+    """Each rank lags in one segment, both in the first pass and in its recomputation."""
+    def lag(x):
+        if sys.argv[1] == "jax":
+            return slowly(x[0]) * 0 + x
+        time.sleep(0.5)
+        return x
+
+    def segment(x, slow):
+        x = xp.sin(lag(x) if R == slow else x)
+        return 2 * adjx.sendrecv(x, x, 1 - R, 1 - R)
+
+    def loss(x):
+        for slow in 0, 1:
+            if sys.argv[1] == "jax":
+                import jax
+                x = jax.checkpoint(segment, static_argnums=1)(x, slow)
+            else:
+                from torch.utils.checkpoint import checkpoint
+                x = checkpoint(segment, x, slow, use_reentrant=False)
+        return x.sum()
+
+    check(gradient(loss, [1.0]), [4 * math.cos(1) * math.cos(2 * math.sin(1))])
 
 
 def both_receive_first():

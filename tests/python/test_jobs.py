@@ -123,9 +123,10 @@ def test_a_deadlock_beside_other_threads_names_both_waits(framework, mistake, wa
 
 # ADJX_CHECK also makes a handle that the package has not freed fail the job.
 @pytest.mark.parametrize("framework, settings", [("jax", {}), ("torch", {"ADJX_CHECK": "1"})])
-def test_a_slow_rank_raises_no_alarm(framework, settings):
-    job = run(HERE / "safe_endings.py", framework, "one_rank_works_alone", ranks=2,
-              settings=IMPATIENT | settings)
+@pytest.mark.parametrize("case",
+                         ["one_rank_works_alone", "ranks_are_in_different_checkpoint_segments"])
+def test_a_slow_rank_raises_no_alarm(framework, settings, case):
+    job = run(HERE / "safe_endings.py", framework, case, ranks=2, settings=IMPATIENT | settings)
     assert (job.returncode, job.stderr) == (0, "")
 
 
