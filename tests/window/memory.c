@@ -152,7 +152,7 @@ static int count_mappings(void)
 TEST(churn, ten_thousand_rounds_leak_nothing_and_see_no_stale_mapping, 2)
 {
     enum {
-        N = 2000
+        N = 2100 /* over the threshold `offer`, so that the adjoints are read in place */
     };
     adjx_stats_t early = {0};
     int early_mappings = 0;
