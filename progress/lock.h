@@ -44,9 +44,10 @@ ADJX_INLINE bool adjx_lock_try(void)
 ADJX_INLINE void adjx_lock_release(void)
 {
     adjx_wire_is_driver = false;
-    atomic_store_explicit(adjx_lock_favours_me ? &adjx_lock.favourite_is_inside
-                                               : &adjx_lock.other_is_inside,
-                          false, memory_order_release);
+    if (ADJX_LIKELY(adjx_lock_favours_me))
+        atomic_store_explicit(&adjx_lock.favourite_is_inside, false, memory_order_release);
+    else
+        atomic_store_explicit(&adjx_lock.other_is_inside, false, memory_order_release);
 }
 
 ADJX_INLINE bool adjx_lock_is_contended(void)

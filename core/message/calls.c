@@ -39,20 +39,41 @@ launch_receive(const adjx_message_arguments_t *arguments, adjx_comm_object_t *co
     return adjx_message_launch((adjx_message_request_t *)object, false, mode, request);
 }
 
+/* These two stay out of line, which keeps the blocking calls short. */
+static ADJX_NOINLINE adjx_status_t submit_send(form_t form, adjx_send_mode_t send_mode,
+                                               adjx_message_arguments_t arguments,
+                                               adjx_comm_object_t *comm,
+                                               const adjx_mode_object_t *mode,
+                                               adjx_request_t *request)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_send_create(&arguments, send_mode, comm, &object));
+    return submit(form, object, mode, request, NULL);
+}
+
+static ADJX_NOINLINE adjx_status_t submit_receive(form_t form, adjx_message_arguments_t arguments,
+                                                  adjx_comm_object_t *comm,
+                                                  const adjx_mode_object_t *mode,
+                                                  adjx_request_t *request,
+                                                  adjx_envelope_t *envelope)
+{
+    adjx_request_object_t *object = NULL;
+    ADJX_TRY(adjx_receive_create(&arguments, comm, &object));
+    return submit(form, object, mode, request, envelope);
+}
+
 ADJX_INLINE adjx_status_t send(form_t form, adjx_send_mode_t send_mode,
                                const adjx_message_arguments_t *arguments, adjx_comm_t handle,
                                const adjx_mode_object_t *mode, adjx_request_t *request)
 {
     adjx_comm_object_t *comm = NULL;
-    adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
     if (form == NONBLOCKING)
         return launch_send(send_mode, arguments, comm, adjx_comm_mode(comm, mode), request);
     if (form == BLOCKING && send_mode == ADJX_SEND_STANDARD &&
         adjx_send_at_once(arguments, comm, adjx_comm_mode(comm, mode)))
         return ADJX_OK;
-    ADJX_TRY(adjx_send_create(arguments, send_mode, comm, &object));
-    return submit(form, object, mode, request, NULL);
+    return submit_send(form, send_mode, *arguments, comm, mode, request);
 }
 
 ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *arguments,
@@ -60,28 +81,27 @@ ADJX_INLINE adjx_status_t receive(form_t form, const adjx_message_arguments_t *a
                                   adjx_request_t *request, adjx_envelope_t *envelope)
 {
     adjx_comm_object_t *comm = NULL;
-    adjx_request_object_t *object = NULL;
     ADJX_TRY(adjx_comm_find(handle, &comm));
     if (form == NONBLOCKING)
         return launch_receive(arguments, comm, adjx_comm_mode(comm, mode), request);
     if (form == BLOCKING &&
         adjx_receive_at_once(arguments, comm, adjx_comm_mode(comm, mode), envelope))
         return ADJX_OK;
-    ADJX_TRY(adjx_receive_create(arguments, comm, &object));
-    return submit(form, object, mode, request, envelope);
+    return submit_receive(form, *arguments, comm, mode, request, envelope);
 }
 
-adjx_status_t adjx_message_send(adjx_send_mode_t send_mode,
-                                const adjx_message_arguments_t *arguments, adjx_comm_t comm,
-                                const adjx_mode_object_t *mode, adjx_request_t *request)
+ADJX_FLATTEN adjx_status_t adjx_message_send(adjx_send_mode_t send_mode,
+                                             const adjx_message_arguments_t *arguments,
+                                             adjx_comm_t comm, const adjx_mode_object_t *mode,
+                                             adjx_request_t *request)
 {
     return send(request != NULL ? NONBLOCKING : BLOCKING, send_mode, arguments, comm, mode,
                 request);
 }
 
-adjx_status_t adjx_message_receive(const adjx_message_arguments_t *arguments, adjx_comm_t comm,
-                                   const adjx_mode_object_t *mode, adjx_request_t *request,
-                                   adjx_envelope_t *envelope)
+ADJX_FLATTEN adjx_status_t adjx_message_receive(const adjx_message_arguments_t *arguments,
+                                                adjx_comm_t comm, const adjx_mode_object_t *mode,
+                                                adjx_request_t *request, adjx_envelope_t *envelope)
 {
     return receive(request != NULL ? NONBLOCKING : BLOCKING, arguments, comm, mode, request,
                    envelope);
@@ -92,7 +112,7 @@ adjx_status_t adjx_message_receive(const adjx_message_arguments_t *arguments, ad
 #define SEND_ARGUMENTS (&(adjx_message_arguments_t){x, dx, count, type, dest, tag})
 
 #define DEFINE_SENDS(blocking, nonblocking, persistent, mode)                             \
-    adjx_status_t blocking(SEND_PARAMETERS)                                               \
+    ADJX_FLATTEN adjx_status_t blocking(SEND_PARAMETERS)                                  \
     {                                                                                     \
         ADJX_RETURN_LOCKED(send(BLOCKING, mode, SEND_ARGUMENTS, comm, NULL, NULL));       \
     }                                                                                     \
@@ -110,8 +130,8 @@ DEFINE_SENDS(adjx_ssend, adjx_issend, adjx_ssend_init, ADJX_SEND_SYNCHRONOUS)
 DEFINE_SENDS(adjx_bsend, adjx_ibsend, adjx_bsend_init, ADJX_SEND_BUFFERED)
 DEFINE_SENDS(adjx_rsend, adjx_irsend, adjx_rsend_init, ADJX_SEND_STANDARD)
 
-adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int source, int tag,
-                        adjx_comm_t comm, adjx_envelope_t *envelope)
+ADJX_FLATTEN adjx_status_t adjx_recv(void *y, void *dy, size_t count, adjx_type_t type, int source,
+                                     int tag, adjx_comm_t comm, adjx_envelope_t *envelope)
 {
     const adjx_message_arguments_t arguments = {y, dy, count, type, source, tag};
     ADJX_RETURN_LOCKED(receive(BLOCKING, &arguments, comm, NULL, NULL, envelope));

@@ -135,12 +135,15 @@ adjx_status_t adjx_receive_describe(const adjx_message_arguments_t *arguments,
 /* For a simple send that is prepared. Sends it as a bare frame, or does nothing. */
 bool adjx_send_alone(const adjx_message_request_t *send, uint64_t token);
 
-/* Whether a message is known to fit a prepared receive, and needs only to be unpacked. */
+/* Whether a message is known to fit a prepared receive, and needs only to be unpacked. It
+ * compares field by field, since memcmp would force a blocking call's request into memory. */
 ADJX_INLINE bool adjx_receive_expects(const adjx_message_request_t *receive,
                                       const adjx_header_t *header, size_t payload_bytes)
 {
     return receive->has_accepted && payload_bytes == receive->found_bytes &&
-           memcmp(header, &receive->header, offsetof(adjx_header_t, token)) == 0;
+           header->kind == receive->header.kind && header->flags == receive->header.flags &&
+           header->context == receive->header.context && header->source == receive->header.source &&
+           header->tag == receive->header.tag;
 }
 
 /* The two steps of a start that differ between the kinds; exchange.c calls them. The first sets the

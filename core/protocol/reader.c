@@ -11,10 +11,27 @@
 
 adjx_reader_t adjx_reader;
 
-static ADJX_NOINLINE bool open_next(void)
+ADJX_INLINE void close_frame(void)
+{
+    ADJX_ASSERT(adjx_reader.head != NULL && !adjx_reader_has_packet());
+    if (adjx_reader.chunk != NULL)
+        adjx_chunk_count_reader(adjx_reader.chunk, -1);
+    if (adjx_reader.head->sender != ADJX_UNKNOWN_SENDER)
+        adjx_credit_on_frame(adjx_reader.head);
+    adjx_reader.head = NULL;
+    adjx_reader.chunk = NULL;
+    adjx_inbox_consume();
+}
+
+ADJX_NOINLINE void adjx_reader_close(void)
+{
+    close_frame();
+}
+
+ADJX_INLINE bool open_next(void)
 {
     if (adjx_reader.head != NULL)
-        adjx_reader_close();
+        close_frame();
     const adjx_frame_head_t *const head = adjx_inbox_next();
     if (head == NULL)
         return false;
@@ -42,34 +59,26 @@ bool adjx_reader_open(void)
 }
 
 /* This loop is much shorter than the driver's, so it sees a frame sooner. */
-static ADJX_NOINLINE bool poll_for_frame(void)
+static ADJX_NOINLINE ADJX_FLATTEN void poll_for_frame(void)
 {
     enum {
         POLLS = 256
     };
     adjx_outbox_flush();
-    return open_next() || (adjx_list_is_empty(&adjx_tasks) && !adjx_driver.is_crowded &&
-                           adjx_wire_await_news(POLLS) && open_next());
+    if (!open_next() && adjx_list_is_empty(&adjx_tasks) && !adjx_driver.is_crowded &&
+        adjx_wire_await_news(POLLS))
+        (void)open_next();
 }
 
 const adjx_header_t *adjx_reader_await_packet(size_t *bytes)
 {
-    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK) ||
-        (!adjx_reader_has_packet() && (!poll_for_frame() || !adjx_reader_has_packet())))
+    if (ADJX_UNLIKELY(adjx_driver.fault.status != ADJX_OK))
+        return NULL;
+    if (!adjx_reader_has_packet())
+        poll_for_frame();
+    if (!adjx_reader_has_packet())
         return NULL;
     const uint32_t *const length = (const void *)adjx_reader.next;
     *bytes = *length;
     return ADJX_LIKELY(*length >= sizeof(adjx_header_t)) ? (const void *)(length + 1) : NULL;
-}
-
-ADJX_NOINLINE void adjx_reader_close(void)
-{
-    ADJX_ASSERT(adjx_reader.head != NULL && !adjx_reader_has_packet());
-    if (adjx_reader.chunk != NULL)
-        adjx_chunk_count_reader(adjx_reader.chunk, -1);
-    if (adjx_reader.head->sender != ADJX_UNKNOWN_SENDER)
-        adjx_credit_on_frame(adjx_reader.head);
-    adjx_reader.head = NULL;
-    adjx_reader.chunk = NULL;
-    adjx_inbox_consume();
 }

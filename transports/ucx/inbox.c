@@ -46,10 +46,10 @@ ADJX_INLINE void *buffer_of(receive_t *receive)
 static struct {
     /* A thread in Open MPI's polling loop may look at these three at any time, without the lock.
      * Callbacks append, one at a time under the worker's lock. */
+    _Atomic(receive_t *) completed[MOST_RECEIVES];
     _Atomic(receive_t *) current; /* being read, or next in its sender's order */
     atomic_uint taken;            /* these two count freely, and wrap */
     atomic_uint appended;
-    _Atomic(receive_t *) completed[MOST_RECEIVES];
     adjx_frame_t *first_own; /* the queue of this process's frames to itself */
     adjx_frame_t *last_own;
     bool reads_own;   /* `first_own` is being read */

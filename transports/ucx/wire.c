@@ -225,9 +225,12 @@ unsigned adjx_wire_progress(void)
 bool adjx_wire_await_news(unsigned polls)
 {
     adjx_inbox_refill();
-    for (; polls != 0 && !adjx_wire_has_news(); polls--)
+    for (; polls != 0; polls--) {
         (void)adjx_worker_progress();
-    return polls != 0;
+        if (adjx_wire_has_news())
+            return true;
+    }
+    return false;
 }
 
 bool adjx_wire_has_news(void)
